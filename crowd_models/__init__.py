@@ -1,0 +1,9 @@
+"""Bayesian models that turn noisy labels from many workers into true labels.
+
+The public names are those in ``__init__.pyi``. They load on first use, so that the command line
+can answer without importing PyMC.
+"""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
