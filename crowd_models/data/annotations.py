@@ -1,0 +1,197 @@
+"""The votes that every model is fitted to."""
+
+import html
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from .account import Account
+from .classes import find_classes, given_classes
+from .frames import as_frame, as_truth, candidates, find_columns
+from .ids import match
+from .votes import Votes, gold_codes, long_votes, sort_votes, wide_votes
+from .wording import counted, listed, option
+
+__all__ = ["Annotations", "Codes", "as_annotations", "as_frame", "as_truth", "assemble"]
+
+
+class Codes(NamedTuple):
+    """Votes as int32 positions, sorted by item: item i's are at ``offsets[i]:offsets[i + 1]``.
+
+    ``gold`` holds each item's known class, or -1.
+    """
+
+    offsets: np.ndarray
+    worker: np.ndarray
+    label: np.ndarray
+    gold: np.ndarray
+
+    @property
+    def item(self) -> np.ndarray:
+        """The item of each vote."""
+        return np.repeat(np.arange(len(self.gold), dtype=np.int32), np.diff(self.offsets))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Annotations:
+    """Who gave which label to which item, under the user's own ids. Immutable.
+
+    Make one with `from_long`, `from_wide` or `crowd_models.read`. ``items``, ``workers`` and
+    ``classes`` are pandas Indexes; ``account`` says what was read and what was left out.
+    """
+
+    items: pd.Index
+    workers: pd.Index
+    classes: pd.Index
+    codes: Codes
+    account: Account = field(default_factory=Account)
+
+    def __post_init__(self) -> None:
+        arrays = [np.ascontiguousarray(array, np.int32).view() for array in self.codes]
+        for array in arrays:
+            array.flags.writeable = False
+        settled = {
+            "items": pd.Index(self.items, name="item"),
+            "workers": pd.Index(self.workers, name="worker"),
+            "classes": pd.Index(self.classes, name="class"),
+            "codes": Codes(*arrays),
+        }
+        if self.account == Account():
+            settled["account"] = Account(self.n_votes, self.n_votes)
+        for name, value in settled.items():
+            object.__setattr__(self, name, value)
+
+    @classmethod
+    def from_long(
+        cls,
+        frame: Any,
+        *,
+        item: Hashable | None = None,
+        worker: Hashable | None = None,
+        label: Hashable | None = None,
+        gold: Any = None,
+        classes: Iterable[Any] | None = None,
+        repeats: str = "keep",
+    ) -> "Annotations":
+        """Votes from a pandas, Polars or Arrow table with one row a vote.
+
+        Parameters
+        ----------
+        item, worker, label
+            Columns, by name or by position from 0. Usual names are found unaided.
+        gold
+            Known classes of some items: a mapping, a Series, a table of item and class, or the
+            name of a column.
+        classes
+            Every class, in order. By default, those that were voted for, sorted, with spellings
+            that differ only in case or spaces counted as one.
+        repeats
+            When a worker votes again on an item: "keep" all, the "first", the "last", or "error".
+        """
+        frame = as_frame(frame)
+        in_column = isinstance(gold, str | int)
+        votes = long_votes(frame, item, worker, label, gold if in_column else None)
+        votes = replace(votes, item=votes.item.sorted(), worker=votes.worker.sorted())
+        if classes is None and any(isinstance(t, pd.CategoricalDtype) for t in frame.dtypes):
+            at = find_columns(frame.columns, item=item, worker=worker, label=label)
+            classes = _ordered_categories(frame.dtypes.iloc[at["label"]], votes.label.values)
+        return assemble(votes, None if in_column else gold, classes, repeats)
+
+    @classmethod
+    def from_wide(
+        cls, table: Any, *, gold: Any = None, classes: Iterable[Any] | None = None
+    ) -> "Annotations":
+        """Votes from a table or 2-D array of items by workers, with NaN or None for no vote.
+
+        Items are named by the index, or by a column such as ``item``, and keep the table's order,
+        as workers do. ``gold`` and ``classes`` are as in `from_long`; ``gold`` can also be a
+        list with an entry for each row.
+        """
+        if isinstance(table, list | tuple | np.ndarray):
+            cells = table if isinstance(table, np.ndarray) else np.array(table, dtype=object)
+            if cells.ndim != 2:
+                raise ValueError("A wide table has two dimensions: rows of items, equally long.")
+            table = pd.DataFrame(cells)
+        table = as_frame(table)
+        if all(candidates(table.columns, role) for role in ("item", "worker", "label")):
+            raise ValueError("This table has one row a vote: use Annotations.from_long.")
+        if table.index.name is None and (ids := candidates(table.columns, "item")):
+            table = table.set_index(table.columns[ids[0]])
+        if isinstance(gold, str):
+            name = table.columns[find_columns(table.columns, gold=gold)["gold"]]
+            gold, table = table[name], table.drop(columns=name)
+        elif isinstance(gold, list | tuple | np.ndarray):
+            if len(gold) != len(table):
+                raise ValueError(f"gold has {len(gold):,} entries for {len(table):,} items.")
+            gold = pd.Series(gold, index=table.index)
+        return assemble(wide_votes(table), gold, classes, "keep")
+
+    @property
+    def n_votes(self) -> int:
+        return len(self.codes.label)
+
+    @property
+    def gold(self) -> pd.Series:
+        """The known classes, by item."""
+        known = self.codes.gold >= 0
+        return pd.Series(self.classes[self.codes.gold[known]], self.items[known], name="gold")
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row a vote: ``item``, ``worker``, ``label``."""
+        return pd.DataFrame(
+            {
+                "item": self.items[self.codes.item],
+                "worker": self.workers[self.codes.worker],
+                "label": self.classes[self.codes.label],
+            }
+        )
+
+    def __repr__(self) -> str:
+        n_gold = np.count_nonzero(self.codes.gold >= 0)
+        return (
+            f"Annotations: {counted(self.n_votes, 'vote')} on {counted(len(self.items), 'item')} "
+            f"by {counted(len(self.workers), 'worker')}; {counted(len(self.classes), 'class')} "
+            f"({listed(self.classes, 10)})" + (f"; {n_gold:,} gold" if n_gold else "")
+        )
+
+    def _repr_html_(self) -> str:
+        votes = np.bincount(self.codes.label, minlength=len(self.classes))
+        table = pd.DataFrame({"class": self.classes, "votes": votes, "share": votes / votes.sum()})
+        shares = table.to_html(index=False, max_rows=12, float_format="{:.1%}".format)
+        account = html.escape(str(self.account)).replace("\n", "<br>")
+        return f"<div><p><b>{html.escape(repr(self))}</b></p>{shares}<p>{account}</p></div>"
+
+
+def as_annotations(data: Any) -> Annotations:
+    """``data`` itself, or the votes of a table with one row a vote."""
+    return data if isinstance(data, Annotations) else Annotations.from_long(data)
+
+
+def assemble(votes: Votes, gold: Any, classes: Iterable[Any] | None, repeats: str) -> Annotations:
+    """Settle the classes, sort the votes, attach the gold, and complete the account."""
+    if classes is None:
+        label, notes = find_classes(votes.label, votes.source)
+    else:
+        label, notes = given_classes(votes.label, classes, votes.source)
+    arrays, kept = sort_votes(votes.item, votes.worker, label, repeats)
+    account = votes.account + kept + Account(notes=tuple(notes))
+    if not account.votes_kept:
+        raise ValueError(f"There are no votes in {votes.source}. {account}")
+    if len(label.values) < 2:
+        raise ValueError(
+            f"There is only one class, {listed(label.values)}, in {votes.source}, so nothing can "
+            f"be learned about items or workers. If there are others, list them all in "
+            f"{option('classes')}."
+        )
+    items = votes.item.values.rename("item")
+    known = gold_codes(votes.gold + ([] if gold is None else [gold]), items, label.values)
+    return Annotations(items, votes.worker.values, label.values, Codes(*arrays, known), account)
+
+
+def _ordered_categories(dtype: Any, used: pd.Index) -> pd.Index | None:
+    if not isinstance(dtype, pd.CategoricalDtype) or not dtype.ordered:
+        return None
+    return dtype.categories[match(dtype.categories, used.rename("item")) >= 0]

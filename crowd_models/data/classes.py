@@ -1,0 +1,151 @@
+"""From the labels that workers gave to the classes that they meant."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from .ids import (
+    WHOLE_NUMBER,
+    Column,
+    as_series,
+    as_text,
+    factorize,
+    is_text,
+    match,
+    natural_order,
+    spelling,
+    without_decimals,
+)
+from .wording import counted, listed, option
+
+MAX_CLASSES = 1000
+NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]+)?")
+
+
+def label_column(values: pd.Series | np.ndarray, source: str) -> Column:
+    """``factorize`` for labels. A list of one tag is that tag."""
+    try:
+        return factorize(values)
+    except (TypeError, pa.ArrowNotImplementedError):
+        cells = values.tolist()
+    if any(isinstance(cell, dict) for cell in cells):
+        raise ValueError(f"The labels in {source} are mappings, not classes.")
+    tags = [list(c) if isinstance(c, list | set | np.ndarray) else [c] for c in cells]
+    if several := [cell for cell in tags if len(cell) > 1]:
+        raise several_tags(several[0], source)
+    return factorize([cell[0] if cell else None for cell in tags])
+
+
+def several_tags(example: Any, source: str) -> ValueError:
+    return ValueError(
+        f"Answers in {source} hold several tags, such as {listed([example])}, and a vote is for "
+        f"one class. Fit one yes/no question per tag: read the file with {option('tag')} once "
+        f"for each. If each answer is really one class, list them all in {option('classes')}."
+    )
+
+
+def find_classes(label: Column, source: str) -> tuple[Column, list[str]]:
+    """The labels with one value a class, in order, and a note on each merger of spellings."""
+    n_labels = len(label.values)
+    if n_labels > 10 * MAX_CLASSES:  # too many to be spellings, or to be worth a loop
+        raise _too_many(label.values, source)
+    notes: list[str] = []
+    if is_text(label.values):
+        label, notes = _merge_spellings(label)
+    n_classes = len(label.values)
+    if n_classes > MAX_CLASSES or n_classes > max(50, np.count_nonzero(label.codes >= 0) / 2):
+        raise _too_many(label.values, source)
+    if not is_text(label.values):
+        return label.sorted(), notes
+    _refuse_joined_tags(label.values.tolist(), source)
+    names = label.values[natural_order(label.values)].tolist()
+    names.sort(key=lambda name: float(name) if NUMBER.fullmatch(name) else np.inf)
+    classes = pd.Index(names, dtype="str")
+    return label.recoded(classes.get_indexer(label.values), classes), notes
+
+
+def given_classes(label: Column, classes: Iterable[Any], source: str) -> tuple[Column, list[str]]:
+    """The labels as codes into the classes that the user listed."""
+    if isinstance(classes, str):
+        raise ValueError(f"classes must be a list of classes, not the text {classes!r}.")
+    wanted = as_series(classes)
+    column = factorize(wanted)
+    if (column.codes < 0).any() or column.values.nunique() < len(wanted):
+        raise ValueError(f"classes must name each class once, and holds {listed(list(wanted))}.")
+    if len(wanted) > MAX_CLASSES:
+        raise ValueError(f"classes names {len(wanted):,} classes; the limit is {MAX_CLASSES:,}.")
+    index = column.values[column.codes].rename(None)
+    found = match(label.values, index)
+    blank = np.asarray(as_text(label.values).str.strip() == "")
+    if (unknown := (found < 0) & ~blank).any():
+        raise ValueError(
+            f"The labels in {source} include {listed(label.values[unknown])}, "
+            f"which the classes do not: they are {listed(index, 20)}."
+        )
+    spelt = zip(as_text(label.values)[~blank], as_text(index)[found[~blank]], strict=True)
+    notes = [f"Counted {old!r} as {new!r}." for old, new in spelt if without_decimals(old) != new]
+    return label.recoded(found, index), notes
+
+
+def typed(names: pd.Index) -> pd.Index:
+    """Classes that came from a file as text, as numbers or booleans if that loses nothing."""
+    if not is_text(names):
+        return names
+    texts = names.tolist()
+    values: list[Any] = texts
+    if all(text.lower() in ("true", "false") for text in texts):
+        values = [text.lower() == "true" for text in texts]
+    elif all(WHOLE_NUMBER.fullmatch(text) and len(text) < 19 for text in texts):
+        values = [int(without_decimals(text)) for text in texts]
+    elif all(_is_plain_number(text) for text in texts):
+        values = [float(text) for text in texts]
+    return pd.Index(values) if len(set(values)) == len(texts) else names
+
+
+def _is_plain_number(text: str) -> bool:
+    return bool(NUMBER.fullmatch(text)) and str(float(text)) in (text, text + ".0")
+
+
+def _merge_spellings(label: Column) -> tuple[Column, list[str]]:
+    texts = label.values.tolist()
+    uses = np.bincount(label.codes + 1, minlength=len(texts) + 1)[1:]
+    groups: dict[str, Counter[str]] = defaultdict(Counter)
+    for text, n in sorted(zip(texts, uses.tolist(), strict=True)):
+        groups[spelling(text)][text] += n
+    groups.pop("", None)
+    name, notes = {}, []
+    for key, group in groups.items():
+        tidy: Counter[str] = Counter()
+        for text, n in group.items():
+            tidy[" ".join(text.split())] += n
+        is_number = len(group) > 1 and WHOLE_NUMBER.fullmatch(key)
+        name[key] = key if is_number else tidy.most_common(1)[0][0]
+        if len(group) > 1:
+            notes.append(
+                f"Counted the spellings {listed(list(group))} as one class, {name[key]!r}."
+            )
+    return label.renamed(pd.Index([name.get(spelling(t)) for t in texts], dtype="str")), notes
+
+
+def _refuse_joined_tags(names: list[str], source: str) -> None:
+    """A pipe joins tags. A comma does so only if all that it joins are classes too."""
+    known = {spelling(name) for name in names}
+    for name in names:
+        parts = [spelling(part.strip(" '\"")) for part in re.split("[|;,]", name.strip("[]"))]
+        is_list = "|" in name.strip("|") or name.startswith(('["', "['"))
+        if len(parts) > 1 and (is_list or known.issuperset(parts)):
+            raise several_tags(name, source)
+
+
+def _too_many(labels: pd.Index, source: str) -> ValueError:
+    return ValueError(
+        f"There are {counted(len(labels), 'different label')} in {source}, such as "
+        f"{listed(labels[:3])}: they look like free text or ids, not classes. Choose another "
+        f"column with {option('label')}, or list the classes, at most {MAX_CLASSES:,}, in "
+        f"{option('classes')}."
+    )

@@ -1,0 +1,139 @@
+"""Users' tables as pandas frames, and which of their columns is which."""
+
+import re
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from .wording import listed, option, refuse
+
+# For each role, the names that surely mean it, then those that mean it if nothing else does.
+USUAL_NAMES = {
+    "item": (
+        "item task",
+        "example sample instance unit subject object document doc image question prompt",
+        "id uid",
+    ),
+    "worker": ("worker rater annotator judge coder labeler labeller", "reviewer grader user"),
+    "label": (
+        "label rating answer vote verdict judgment judgement",
+        "response annotation class category choice grade",
+    ),
+    "truth": ("truth gold goldlabel truelabel groundtruth trueclass", "label class agglabel"),
+}
+
+
+def as_frame(table: Any) -> pd.DataFrame:
+    """A pandas, Polars or Arrow table, or a mapping of columns, as a pandas frame."""
+    if isinstance(table, pd.DataFrame):
+        return table
+    if hasattr(table, "__arrow_c_stream__") and not isinstance(table, pd.Series):
+        # Nullable integers, as a gap would otherwise round long ids to floats.
+        exact = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
+        arrow = pa.table(table)
+        has_gaps = any(c.null_count and c.type in exact for c in arrow.columns)
+        return arrow.to_pandas(types_mapper=exact.get if has_gaps else None)
+    if isinstance(table, Mapping):
+        return pd.DataFrame(table)
+    raise ValueError(
+        f"Expected a pandas, Polars or Arrow table, not {type(table).__name__}. "
+        "For a file use read; for an array of items by workers use Annotations.from_wide."
+    )
+
+
+def as_truth(truth: Any) -> pd.Series:
+    """Known classes by item, from a mapping, a Series, or a table of item and class.
+
+    A plain sequence is taken to be for items 0, 1, 2 and so on. Missing classes are left out.
+    """
+    if isinstance(truth, Mapping):
+        items = pd.Index(list(truth), tupleize_cols=False)
+        truth = pd.Series(list(truth.values()), index=items)
+    elif isinstance(truth, list | tuple | np.ndarray):
+        truth = pd.Series(truth)
+    elif not isinstance(truth, pd.Series):
+        if not hasattr(truth, "__arrow_c_stream__"):
+            raise ValueError(
+                "Known classes must be a mapping, a Series, or a table of item and class, "
+                f"not {type(truth).__name__}."
+            )
+        truth = _truth_column(as_frame(truth))
+    truth = truth.dropna()
+    truth.index = truth.index.to_flat_index().rename("item")
+    if not truth.index.is_unique:
+        truth = truth[~pd.MultiIndex.from_arrays([truth.index, truth]).duplicated()]
+        if len(torn := truth.index[truth.index.duplicated()].unique()):
+            raise ValueError(f"Some items have more than one true class: {listed(torn)}.")
+    return truth
+
+
+def _truth_column(frame: pd.DataFrame) -> pd.Series:
+    if frame.shape[1] == 1:
+        return frame.iloc[:, 0]
+    if not candidates(frame.columns, "item") and frame.index.name is not None:
+        frame = frame.reset_index()
+    item, truth = candidates(frame.columns, "item"), candidates(frame.columns, "truth")
+    if frame.shape[1] == 2:
+        item = [1] if item == [1] or truth == [0] else [0]
+        truth = [1 - item[0]]
+    if len(item) != 1 or len(truth) != 1:
+        raise ValueError(
+            "Known classes need one column 'item' and one column 'truth'; "
+            f"the columns are {listed(frame.columns, 20)}."
+        )
+    return frame.iloc[:, truth[0]].set_axis(pd.Index(frame.iloc[:, item[0]]))
+
+
+def bare(name: Hashable) -> str:
+    """A column's name without case, spaces or punctuation."""
+    return re.sub(r"[\W_]+", "", str(name)).casefold()
+
+
+def candidates(columns: Sequence[Hashable], role: str) -> list[int]:
+    """The positions of the columns whose names suggest this role most strongly."""
+    names = [bare(column) for column in columns]
+    for tier in USUAL_NAMES[role]:
+        usual = {name + end for name in tier.split() for end in ("", "id", "name")}
+        if found := [position for position, name in enumerate(names) if name in usual]:
+            return found
+    return []
+
+
+def named(columns: Sequence[Hashable], wanted: Hashable) -> list[int]:
+    """The positions of the columns of this name, or else the position that it is."""
+    found = [position for position, name in enumerate(columns) if name == wanted]
+    if found or not isinstance(wanted, int | str):
+        return found
+    if str(wanted).isdecimal() and int(wanted) < len(columns):
+        return [int(wanted)]
+    return [position for position, name in enumerate(columns) if bare(name) == bare(wanted) != ""]
+
+
+def find_columns(columns: Sequence[Hashable], **wanted: Hashable | None) -> dict[str, int]:
+    """The position of each role's column: the one asked for, or the one with a usual name."""
+    columns = list(columns)
+    found = {role: named(columns, name) for role, name in wanted.items() if name is not None}
+    taken = [position for positions in found.values() for position in positions]
+    free = ["" if position in taken else name for position, name in enumerate(columns)]
+    problems = []
+    for role, name in wanted.items():
+        positions = found.setdefault(role, []) if name is not None else candidates(free, role)
+        found[role] = positions
+        if len(positions) > 1:
+            choices = listed([columns[position] for position in positions])
+            problems.append(
+                f"Several columns could be the {role}: {choices}. "
+                f"Choose one, by name or position, with {option(role)}."
+            )
+        elif not positions and name is not None:
+            problems.append(f"There is no column {name!r}, which {option(role)} asks for.")
+        elif not positions:
+            problems.append(f"No column is clearly the {role}. Choose one with {option(role)}.")
+        elif taken.count(positions[0]) > 1:
+            problems.append(f"Column {name!r} cannot be the {role} and something else too.")
+    if problems:
+        refuse([*problems, f"The columns are {listed(columns, 40)}."])
+    return {role: found[role][0] for role in wanted}

@@ -1,0 +1,170 @@
+"""Ids as integer codes into their distinct values, on which all the cleaning is done."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from .wording import listed
+
+WHOLE_NUMBER = re.compile(r"\+?(-?(?:0|[1-9][0-9]*))(?:\.0+)?")
+
+
+class Column(NamedTuple):
+    """Row r holds ``values[codes[r]]``, or nothing where its code is -1."""
+
+    codes: np.ndarray
+    values: pd.Index
+
+    def recoded(self, new_codes: np.ndarray, values: pd.Index) -> "Column":
+        """The column in which value v has become ``values[new_codes[v]]``."""
+        if np.array_equal(new_codes, np.arange(len(new_codes))):
+            return Column(self.codes, values)
+        return Column(np.append(new_codes, -1).astype(np.int32)[self.codes], values)
+
+    def renamed(self, names: pd.Index) -> "Column":
+        """The column with a new name for each value: equal names merge, and missing ones go."""
+        return self.recoded(*pd.factorize(names))
+
+    def sorted(self) -> "Column":
+        order = natural_order(self.values)
+        rank = np.empty_like(order)
+        rank[order] = np.arange(len(order))
+        return self.recoded(rank, self.values[order])
+
+
+def as_series(values: Any) -> pd.Series:
+    """Any sequence of ids as a Series, with tuples left whole."""
+    if isinstance(values, pd.MultiIndex):
+        values = values.to_flat_index()
+    if isinstance(values, pd.Series | pd.Index | np.ndarray):
+        return pd.Series(values, copy=False)
+    return pd.Series(list(values), dtype=object)
+
+
+def factorize(values: Any) -> Column:
+    """The codes and distinct values of a sequence. Empty text counts as missing."""
+    series = as_series(values)
+    if isinstance(series.dtype, np.dtype) and series.dtype.kind == "i" and len(series):
+        numbers = series.to_numpy()
+        low, high = int(numbers.min()), int(numbers.max())
+        if high - low < 4 * len(numbers):  # a table is several times faster than hashing
+            shifted = np.subtract(numbers, low, dtype=np.intp) if low else numbers
+            seen = np.zeros(high - low + 1, bool)
+            seen[shifted] = True
+            rank = np.cumsum(seen, dtype=np.int32) - np.int32(1)
+            return Column(rank[shifted], pd.Index(np.flatnonzero(seen) + low))
+    codes, distinct = pd.factorize(series)
+    column = Column(codes.astype(np.int32), plain(distinct))
+    if is_text(column.values) and (empty := column.values == "").any():
+        return column.renamed(column.values.where(~empty))
+    return column
+
+
+def distinct_ids(values: Any, what: str) -> Column:
+    """``factorize``, refusing two ids that would be written the same, such as 7 and "7"."""
+    try:
+        column = factorize(values)
+    except (TypeError, pa.ArrowNotImplementedError):
+        raise ValueError(f"The {what} ids hold lists or mappings; use numbers or text.") from None
+    if values.dtype == object and not column.values.is_unique:
+        twice = column.values[column.values.duplicated()]
+        raise ValueError(
+            f"Different {what} ids are written the same way: {listed(twice)}. "
+            "Make them all numbers or all text."
+        )
+    return column
+
+
+def plain(values: pd.Index) -> pd.Index:
+    """Distinct values as int64, float64, bool or text, which are what a saved fit can hold."""
+    if is_text(values):
+        return values.astype("str")
+    if isinstance(values, pd.CategoricalIndex):
+        return plain(values.categories[values.codes])
+    if values.dtype == object or not isinstance(values.dtype, np.dtype):
+        values = pd.Index(values.tolist(), tupleize_cols=False)
+    kind = values.dtype.kind
+    if kind == "b" or is_text(values):
+        return values
+    if kind == "i" or (kind == "u" and values.max() < 2**63) or not len(values):
+        return values.astype(np.int64)
+    if kind == "f":
+        numbers = values.to_numpy()
+        whole = np.all((numbers == np.floor(numbers)) & (np.abs(numbers) <= 2**53))
+        return values.astype(np.int64 if whole else np.float64)
+    return as_text(values)
+
+
+def is_text(values: pd.Index) -> bool:
+    return isinstance(values.dtype, pd.StringDtype)
+
+
+def as_text(values: pd.Index) -> pd.Index:
+    """Values as they are written, with 7.0 as ``7``."""
+    if values.dtype.kind == "i":
+        return pd.Index(pa.array(values.to_numpy()).cast(pa.large_string()), dtype="str")
+    if is_text(values) or values.dtype.kind in "bM":
+        return values.astype("str")
+    written = [int(v) if isinstance(v, float) and v.is_integer() else v for v in values]
+    return pd.Index([str(v) for v in written], dtype="str")
+
+
+def natural_order(values: pd.Index) -> np.ndarray:
+    """The positions that sort the values, with ``w2`` before ``w10``."""
+    if not is_text(values) or values.empty:
+        return values.argsort()
+    # Each run of digits gets its length in front, so that plain byte order is the natural one.
+    text = pa.chunked_array(pa.array(values)).combine_chunks().cast(pa.large_binary())
+    bounds = np.frombuffer(text.buffers()[1], np.int64)[text.offset :][: len(text) + 1]
+    data = np.frombuffer(text.buffers()[2], np.uint8)[bounds[0] : bounds[-1]]
+    bounds = bounds - bounds[0]
+    digit = (data >= ord("0")) & (data <= ord("9"))
+    joined = np.concatenate([[False], digit[:-1] & digit[1:], [False]])
+    joined[bounds] = False
+    first, last = np.flatnonzero(digit & ~joined[:-1]), np.flatnonzero(digit & ~joined[1:])
+    keys = np.insert(data, first, np.minimum(ord("0") + last - first, 255))
+    buffers = [None, pa.py_buffer(bounds + np.searchsorted(first, bounds)), pa.py_buffer(keys)]
+    order = pc.sort_indices(pa.Array.from_buffers(pa.large_binary(), len(text), buffers))
+    return order.to_numpy().astype(np.intp)
+
+
+def without_decimals(text: str) -> str:
+    """``7`` for ``7.0`` and ``+7``; anything else, such as ``007``, as it is."""
+    number = WHOLE_NUMBER.fullmatch(text)
+    return number[1] if number else text
+
+
+def spelling(text: str) -> str:
+    """What all the spellings of one class have in common."""
+    return without_decimals(" ".join(text.split())).casefold()
+
+
+def match(values: Iterable[Any], index: pd.Index) -> np.ndarray:
+    """The position in ``index`` of each of the user's ids or labels, or -1.
+
+    A value that is written as an entry is matches it, so 7, 7.0 and "7" agree, and "007" does
+    not. A class also matches in another case or with other spaces, if only one class is spelt
+    so; entries of an index named "item" or "worker" do not.
+    """
+    column, known = factorize(values), plain(index)
+    wanted = column.values
+    if not is_text(wanted) and not is_text(known):
+        common = np.result_type(wanted.dtype, known.dtype)
+        return column.recoded(known.astype(common).get_indexer(wanted.astype(common)), index).codes
+    texts, known_texts = as_text(wanted), as_text(known)
+    found = known_texts.get_indexer(texts)
+    is_id = index.name in ("item", "worker")
+    absent = np.flatnonzero(found < 0)
+    if len(absent) and not (is_id and is_text(wanted) and is_text(known)):
+        key = without_decimals if is_id else spelling
+        keys = [key(text) for text in known_texts.tolist()]
+        uses = Counter(keys)
+        position = {k: p for p, k in enumerate(keys) if uses[k] == 1}
+        found[absent] = [position.get(key(text), -1) for text in texts[absent].tolist()]
+    return column.recoded(found, index).codes

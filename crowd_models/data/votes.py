@@ -1,0 +1,154 @@
+"""Votes as they were given, one entry a row or cell, and the checks that make them fit to use."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .account import Account
+from .classes import label_column
+from .frames import as_truth, find_columns
+from .ids import Column, distinct_ids, match
+from .wording import counted, listed, option, refuse, rows
+
+MAX_VOTES = 2**31 - 1
+REPEATS = ("keep", "first", "last", "error")
+
+
+@dataclass(frozen=True)
+class Votes:
+    """Three columns of equal length. An entry without a label is no vote, but its ids are kept.
+
+    ``source`` says where the labels were, for messages. ``gold`` holds classes by item.
+    """
+
+    item: Column
+    worker: Column
+    label: Column
+    source: str
+    account: Account
+    gold: list[pd.Series] = field(default_factory=list)
+
+
+def long_votes(
+    frame: pd.DataFrame,
+    item: Hashable | None,
+    worker: Hashable | None,
+    label: Hashable | None,
+    gold: Hashable | None = None,
+) -> Votes:
+    """The votes of a frame with one row a vote. Messages name a row by the frame's index."""
+    if any(name is not None and name not in frame.columns for name in frame.index.names):
+        frame = frame.reset_index(allow_duplicates=True)
+    wanted = {"item": item, "worker": worker, "label": label}
+    at = find_columns(frame.columns, **wanted, **({} if gold is None else {"gold": gold}))
+    cells = {role: frame.iloc[:, position] for role, position in at.items()}
+    source = f"column {frame.columns[at['label']]!r}"
+    ids = {role: distinct_ids(cells[role], role) for role in ("item", "worker")}
+    labels = label_column(cells["label"], source)
+    refuse(
+        f"A vote has no {role} (column {cells[role].name!r}) in {rows(frame.index[orphans])}."
+        for role, column in ids.items()
+        if (orphans := (column.codes < 0) & (labels.codes >= 0)).any()
+    )
+    known = [] if gold is None else [cells["gold"].set_axis(pd.Index(cells["item"])).dropna()]
+    return Votes(ids["item"], ids["worker"], labels, source, Account(len(frame)), known)
+
+
+def wide_votes(table: pd.DataFrame) -> Votes:
+    """The votes of a frame of items by workers, with ids in the table's order."""
+    ids = []
+    for role, names in ("item", table.index), ("worker", table.columns):
+        column = distinct_ids(names, role)
+        if (column.codes < 0).any():
+            raise ValueError(f"Every {role} of a wide table needs an id, and some have none.")
+        ids.append(_as_seen(column))
+    cells = table.to_numpy(object if table.dtypes.nunique() > 1 else None)
+    row, position = np.nonzero(pd.notna(cells))
+    label = label_column(cells[row, position], "the table")
+    given = label.codes >= 0
+    return Votes(
+        ids[0]._replace(codes=ids[0].codes[row[given]]),
+        ids[1]._replace(codes=ids[1].codes[position[given]]),
+        label._replace(codes=label.codes[given]),
+        "the table",
+        Account(len(table)),
+    )
+
+
+def _as_seen(column: Column) -> Column:
+    codes, order = pd.factorize(column.codes)
+    return Column(codes.astype(np.int32), column.values[order])
+
+
+def sort_votes(
+    item: Column, worker: Column, label: Column, repeats: str
+) -> tuple[tuple[np.ndarray, np.ndarray, np.ndarray], Account]:
+    """Offsets by item, workers and labels, in an order that does not depend on that of the rows."""
+    if repeats not in REPEATS:
+        raise ValueError(f"repeats must be one of {listed(REPEATS)}, not {repeats!r}.")
+    item_bits, worker_bits, label_bits = (len(c.values).bit_length() for c in (item, worker, label))
+    if len(label.codes) > MAX_VOTES or item_bits + worker_bits + label_bits > 63:
+        raise ValueError(f"There are too many votes or ids; the limit is {MAX_VOTES:,} votes.")
+    # One integer a vote: sorting it in place is much faster and leaner than sorting an index.
+    keys = item.codes.astype(np.int64)
+    keys <<= worker_bits
+    keys |= worker.codes
+    keys <<= label_bits
+    keys |= label.codes
+    left_out = {}
+    if (blank := label.codes < 0).any():
+        keys = keys[~blank]
+        left_out["no label"] = int(blank.sum())
+    if repeats in ("first", "last"):
+        again = pd.Index(keys >> label_bits).duplicated(keep=repeats)
+        keys = keys[~again]
+        left_out[f"repeated votes, of which the {repeats} was kept"] = int(again.sum())
+    keys.sort()
+    labels = _pop_bits(keys, label_bits)
+    repeated = keys[1:][keys[1:] == keys[:-1]]
+    if repeats == "error" and len(repeated):
+        i, j = divmod(int(repeated[0]), 1 << worker_bits)
+        raise ValueError(
+            f"Found {counted(len(repeated), 'repeated vote')}: worker "
+            f"{listed(worker.values[[j]])} voted more than once on item "
+            f"{listed(item.values[[i]])}. Set {option('repeats')} to keep, first or last."
+        )
+    workers = _pop_bits(keys, worker_bits)
+    offsets = np.append(0, np.bincount(keys, minlength=len(item.values)).cumsum())
+    return (offsets, workers, labels), Account(0, len(keys), left_out, len(repeated))
+
+
+def _pop_bits(keys: np.ndarray, n: int) -> np.ndarray:
+    low = keys.astype(np.int32)
+    low &= (1 << n) - 1
+    keys >>= n
+    return low
+
+
+def gold_codes(sources: list[Any], items: pd.Index, classes: pd.Index) -> np.ndarray:
+    """The known class of each item, or -1."""
+    gold = np.full(len(items), -1, np.int32)
+    problems = []
+    for source in sources:
+        truth = source.dropna() if isinstance(source, pd.Series) else as_truth(source)
+        truth = truth[truth != ""]
+        item, label = match(truth.index, items), match(truth, classes)
+        if (item < 0).any():
+            unknown = truth.index[item < 0].unique()
+            problems.append(f"Gold is given for items that the votes lack: {listed(unknown)}.")
+        if (label < 0).any():
+            problems.append(
+                f"Gold has classes that no vote mentions: {listed(truth[label < 0].unique())}. "
+                f"The classes are {listed(classes, 20)}; if one is missing, list them all in "
+                f"{option('classes')}."
+            )
+        usable = (item >= 0) & (label >= 0)
+        item, label = item[usable], label[usable]
+        gold[item] = np.where(gold[item] < 0, label, gold[item])
+        if len(torn := np.unique(item[gold[item] != label])):
+            problems.append(f"Some items have more than one gold class: {listed(items[torn])}.")
+    refuse(problems)
+    return gold
