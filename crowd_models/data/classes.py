@@ -1,6 +1,7 @@
 """From the labels that workers gave to the classes that they meant."""
 
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import Any
@@ -122,8 +123,8 @@ def _merge_spellings(label: Column) -> tuple[Column, list[str]]:
     for key, group in groups.items():
         tidy: Counter[str] = Counter()
         for text, n in group.items():
-            tidy[" ".join(text.split())] += n
-        is_number = len(group) > 1 and WHOLE_NUMBER.fullmatch(key)
+            tidy[" ".join(unicodedata.normalize("NFC", text).split())] += n
+        is_number = NUMBER.fullmatch(key) and (len(group) > 1 or key.startswith("-"))
         name[key] = key if is_number else tidy.most_common(1)[0][0]
         if len(group) > 1:
             notes.append(

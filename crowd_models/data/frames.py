@@ -60,7 +60,7 @@ def as_truth(truth: Any) -> pd.Series:
                 "Known classes must be a mapping, a Series, or a table of item and class, "
                 f"not {type(truth).__name__}."
             )
-        truth = _truth_column(as_frame(truth))
+        truth = truth_column(as_frame(truth))
     truth = truth.dropna()
     truth.index = truth.index.to_flat_index().rename("item")
     if not truth.index.is_unique:
@@ -70,7 +70,8 @@ def as_truth(truth: Any) -> pd.Series:
     return truth
 
 
-def _truth_column(frame: pd.DataFrame) -> pd.Series:
+def truth_column(frame: pd.DataFrame) -> pd.Series:
+    """The column of known classes, indexed by the column of items."""
     if frame.shape[1] == 1:
         return frame.iloc[:, 0]
     if not candidates(frame.columns, "item") and frame.index.name is not None:

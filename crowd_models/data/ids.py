@@ -1,6 +1,7 @@
 """Ids as integer codes into their distinct values, on which all the cleaning is done."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -30,6 +31,10 @@ class Column(NamedTuple):
     def renamed(self, names: pd.Index) -> "Column":
         """The column with a new name for each value: equal names merge, and missing ones go."""
         return self.recoded(*pd.factorize(names))
+
+    def only(self, rows: np.ndarray) -> "Column":
+        """Some of the rows, with all of the values."""
+        return Column(self.codes[rows], self.values)
 
     def sorted(self) -> "Column":
         order = natural_order(self.values)
@@ -142,7 +147,8 @@ def without_decimals(text: str) -> str:
 
 def spelling(text: str) -> str:
     """What all the spellings of one class have in common."""
-    return without_decimals(" ".join(text.split())).casefold()
+    text = " ".join(unicodedata.normalize("NFKC", text).replace("−", "-").split())
+    return without_decimals(text.removesuffix(".") or text).casefold()
 
 
 def match(values: Iterable[Any], index: pd.Index) -> np.ndarray:

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from . import wording
 from .account import Account
 from .classes import label_column
 from .frames import as_truth, find_columns
 from .ids import Column, distinct_ids, match
-from .wording import counted, listed, option, refuse, rows
+from .wording import counted, listed, option, refuse
 
 MAX_VOTES = 2**31 - 1
 REPEATS = ("keep", "first", "last", "error")
@@ -21,12 +22,13 @@ REPEATS = ("keep", "first", "last", "error")
 class Votes:
     """Three columns of equal length. An entry without a label is no vote, but its ids are kept.
 
-    ``source`` says where the labels were, for messages. ``gold`` holds classes by item.
+    ``rows`` and ``source`` say where the labels were, for messages. ``gold`` holds classes by item.
     """
 
     item: Column
     worker: Column
     label: Column
+    rows: pd.Index
     source: str
     account: Account
     gold: list[pd.Series] = field(default_factory=list)
@@ -48,39 +50,42 @@ def long_votes(
     source = f"column {frame.columns[at['label']]!r}"
     ids = {role: distinct_ids(cells[role], role) for role in ("item", "worker")}
     labels = label_column(cells["label"], source)
-    refuse(
-        f"A vote has no {role} (column {cells[role].name!r}) in {rows(frame.index[orphans])}."
-        for role, column in ids.items()
-        if (orphans := (column.codes < 0) & (labels.codes >= 0)).any()
-    )
     known = [] if gold is None else [cells["gold"].set_axis(pd.Index(cells["item"])).dropna()]
-    return Votes(ids["item"], ids["worker"], labels, source, Account(len(frame)), known)
+    account = Account(len(frame))
+    return Votes(ids["item"], ids["worker"], labels, frame.index, source, account, known)
 
 
-def wide_votes(table: pd.DataFrame) -> Votes:
+def wide_votes(table: pd.DataFrame, rows: pd.Index) -> Votes:
     """The votes of a frame of items by workers, with ids in the table's order."""
-    ids = []
-    for role, names in ("item", table.index), ("worker", table.columns):
-        column = distinct_ids(names, role)
-        if (column.codes < 0).any():
-            raise ValueError(f"Every {role} of a wide table needs an id, and some have none.")
-        ids.append(_as_seen(column))
+    items = _as_seen(distinct_ids(table.index, "item"))
+    workers = _as_seen(distinct_ids(table.columns, "worker"))
     cells = table.to_numpy(object if table.dtypes.nunique() > 1 else None)
     row, position = np.nonzero(pd.notna(cells))
     label = label_column(cells[row, position], "the table")
     given = label.codes >= 0
     return Votes(
-        ids[0]._replace(codes=ids[0].codes[row[given]]),
-        ids[1]._replace(codes=ids[1].codes[position[given]]),
-        label._replace(codes=label.codes[given]),
+        items.only(row[given]),
+        workers.only(position[given]),
+        label.only(given),
+        rows[row[given]],
         "the table",
         Account(len(table)),
     )
 
 
 def _as_seen(column: Column) -> Column:
-    codes, order = pd.factorize(column.codes)
-    return Column(codes.astype(np.int32), column.values[order])
+    order = pd.unique(column.codes[column.codes >= 0])
+    return column.recoded(np.argsort(order), column.values[order])
+
+
+def orphans(votes: Votes) -> list[str]:
+    """A message for each kind of id that some vote lacks."""
+    return [
+        f"A vote has no {role} in {wording.rows(votes.rows[lacking].unique())}."
+        for role, column in (("item", votes.item), ("worker", votes.worker))
+        if column.codes.min(initial=0) < 0
+        and (lacking := (column.codes < 0) & (votes.label.codes >= 0)).any()
+    ]
 
 
 def sort_votes(

@@ -1,0 +1,124 @@
+"""CSV and TSV. Arrow parses every cell as text, so that no id is altered on the way in."""
+
+import csv
+import io
+from collections import Counter
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+from pathlib import PurePath
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from ..frames import as_frame
+from ..wording import rows
+from .table import HEAD, Table, header_position, width, with_header
+
+SEPARATORS = "\t;,|"
+SAMPLE = 2**17 - 1  # the longest cell that the csv module accepts
+
+
+def delimited(path: PurePath, text: str, header: bool) -> Table:
+    """The table in a delimited text. Short rows are filled out with gaps."""
+    separator = max(SEPARATORS, key=lambda s: _regularity(_head(text, s)))
+    head = _head(text, separator)
+    above = head[: header_position(head) + 1] if header else []
+    n_columns = _usual_length(head[len(above) :]) or _usual_length(head) or 1
+    body = _parse(text, separator, n_columns, len(above))
+    problems = []
+    if _ends_inside_quotes(body, text):
+        problems.append(f"A quotation mark opens in row {body.index[-1]} and never closes.")
+    if not header:
+        return Table(path, body, problems=tuple(problems))
+    if (overflow := body.iloc[:, len(above[-1]) :].notna().any(axis=1)).any():
+        problems.append(
+            f"There are more cells than the header's {len(above[-1])} in "
+            f"{rows(body.index[overflow])}. A cell that holds {separator!r} needs quotes."
+        )
+    return with_header(path, body.reindex(columns=range(len(above[-1]))), above, problems)
+
+
+def _head(text: str, separator: str) -> list[list[str]]:
+    return list(islice(_split(text[:SAMPLE], separator), HEAD))
+
+
+def _split(text: str, separator: str) -> Iterator[list[str]]:
+    return csv.reader(io.StringIO(text, newline=""), delimiter=separator)
+
+
+def _usual_length(head: list[list[str]]) -> int:
+    lengths = Counter(len(row) for row in head if width(row))
+    return max(lengths, key=lambda n: (lengths[n], n), default=0)
+
+
+def _regularity(head: list[list[str]]) -> tuple[int, int]:
+    """The right separator splits the most rows, and into equal numbers of cells."""
+    split = [row for row in head if len(row) > 1]
+    usual = _usual_length(split)
+    return len(split), sum(len(row) == usual for row in split)
+
+
+def _parse(text: str, separator: str, n_columns: int, skip: int) -> pd.DataFrame:
+    """The rows after the first ``skip``, with blank lines kept so that row numbers are true."""
+    uneven: dict[int, list[str | None]] = {}
+
+    def set_aside(row: pyarrow.csv.InvalidRow) -> str:
+        cells: list[str] = next(_split(row.text[:SAMPLE], separator), [])
+        uneven[row.number] = [cell if cell.strip() else None for cell in cells]
+        return "skip"
+
+    names = [str(position) for position in range(n_columns)]
+    table = pyarrow.csv.read_csv(
+        pa.BufferReader(text.encode()),
+        # Rows have numbers only on one thread.
+        pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=2**23),
+        pyarrow.csv.ParseOptions(
+            delimiter=separator,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=set_aside,
+        ),
+        pyarrow.csv.ConvertOptions(
+            column_types=dict.fromkeys(names, pa.string()),
+            null_values=[""],
+            strings_can_be_null=True,
+            check_utf8=False,
+        ),
+    )
+    numbers = pd.RangeIndex(1, 1 + len(table) + len(uneven)).difference(list(uneven))
+    first = int(np.count_nonzero(numbers[:skip] <= skip))
+    table, numbers = table.slice(first), numbers[first:]
+    uneven = {number: cells for number, cells in uneven.items() if number > skip}
+    if not uneven:
+        with ThreadPoolExecutor() as pool:
+            table = pa.table(list(pool.map(integers_if_plain, table.columns)), names)
+    frame = as_frame(table).set_axis(numbers).set_axis(range(n_columns), axis=1)
+    if uneven:
+        extra = pd.DataFrame(list(uneven.values()), list(uneven), dtype="str")
+        frame = pd.concat([frame, extra]).sort_index()
+    return frame
+
+
+def integers_if_plain(texts: pa.ChunkedArray | pa.Array) -> pa.ChunkedArray | pa.Array:
+    """Texts as int64 if each would be written back as it is; not ``007``, nor 20 digits."""
+    try:
+        texts[:HEAD].cast(pa.int64())  # fails fast on most text
+        numbers = texts.cast(pa.int64())
+    except pa.ArrowInvalid:
+        return texts
+    # The cast also accepts 007, 0x7 and -0, all of which start with a zero that is not needed.
+    padded = pc.and_not(pc.starts_with(texts, "0"), pc.equal(pc.binary_length(texts), 1))
+    if pc.any(padded).as_py() or pc.any(pc.starts_with(texts, "-0")).as_py():
+        return texts
+    return numbers
+
+
+def _ends_inside_quotes(body: pd.DataFrame, text: str) -> bool:
+    """An open quote swallows the rest of the file into one cell, without any error."""
+    cells = [] if body.empty else body.iloc[-1].dropna().tolist()
+    last = cells[-1] if cells else None
+    return isinstance(last, str) and "\n" in last and text.endswith('"' + last.replace('"', '""'))

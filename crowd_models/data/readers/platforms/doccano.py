@@ -1,0 +1,26 @@
+"""doccano's export: a zip with one file a user, each listing every example."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from ...frames import candidates
+from ..options import FILE_NAME
+from ..table import Table
+from .answer import Answer, has, records
+
+
+def recognises(table: Table) -> bool:
+    if not has(table, "id", "label") or candidates(table.frame.columns, "worker"):
+        return False
+    labels = table.frame.rename(columns=str.casefold)["label"]
+    return len(labels) > 0 and isinstance(labels.iloc[0], list)
+
+
+def answers(table: Table, question: Any) -> Iterator[Answer]:
+    if table.path.stem == "all":
+        raise ValueError(
+            "doccano writes all.jsonl for a project with shared annotations, and it does not say "
+            "which worker gave which label. Export a project in which each user labels alone."
+        )
+    for row, record in records(table):
+        yield Answer(row, record["id"], FILE_NAME, "label", record["label"] or None)

@@ -1,0 +1,37 @@
+"""Zooniverse's classification export. There, a "task" is a question and a "subject" an item."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from ..table import Table
+from .answer import Answer, has, nested, records
+
+
+def recognises(table: Table) -> bool:
+    return has(table, "subject_ids", "user_name", "annotations")
+
+
+def answers(table: Table, question: Any) -> Iterator[Answer]:
+    # In time order, so that a worker's first and last vote on an item are what they say.
+    rows = sorted(records(table), key=lambda pair: pair[1].word("created_at"))
+    several = len({record["workflow_id"] for _, record in rows}) > 1
+    for row, record in rows:
+        prefix = f"{record['workflow_id']}/" if several else ""  # each workflow has its own T0
+        item = Answer(row, record["subject_ids"], key=record["classification_id"])
+        tasks = list(_tasks(nested(record["annotations"] or [], row)))
+        for name, value in tasks:
+            yield item._replace(worker=record["user_name"], question=prefix + name, label=value)
+        if not tasks:
+            yield item._replace(left_out="no label")
+
+
+def _tasks(annotations: list[dict[str, Any]]) -> Iterator[tuple[str, Any]]:
+    """Questions and answers, from inside combined tasks too. Drawings are not questions."""
+    for annotation in annotations:
+        value = annotation.get("value")
+        parts = (
+            [part for part in value if isinstance(part, dict)] if isinstance(value, list) else []
+        )
+        if not parts and not isinstance(value, dict):
+            yield annotation["task"], value
+        yield from _tasks([part for part in parts if "task" in part])

@@ -1,0 +1,74 @@
+"""A file's cells, before any meaning is given to them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import PurePath
+from typing import Any
+
+import pandas as pd
+
+from ..account import Account
+from ..frames import USUAL_NAMES, candidates
+from ..wording import counted
+
+HEAD = 100
+"""How many rows are looked at to find the header and the separator."""
+
+
+@dataclass(frozen=True)
+class Table:
+    """A frame whose index holds row numbers as the user sees them, from 1.
+
+    ``problems`` are faults that did not stop the parser; they are reported with any later ones.
+    """
+
+    path: PurePath
+    frame: pd.DataFrame
+    account: Account = field(default_factory=Account)
+    problems: tuple[str, ...] = ()
+
+    def records(self) -> Iterator[tuple[int, dict[Any, Any]]]:
+        """Each row's number and its filled cells."""
+        columns = self.frame.columns.tolist()
+        cells, filled = self.frame.to_numpy(object).tolist(), self.frame.notna().to_numpy().tolist()
+        for row, values, keep in zip(self.frame.index, cells, filled, strict=True):
+            yield row, {c: v for c, v, k in zip(columns, values, keep, strict=True) if k}
+
+
+def width(row: Sequence[str]) -> int:
+    return sum(bool(cell.strip()) for cell in row)
+
+
+def header_position(head: Sequence[Sequence[str]]) -> int:
+    """Which of the first rows is the header: the first that is not blank, a title or a remark."""
+    widest = max(map(width, head), default=0)
+    for position, row in enumerate(head):
+        if not (filled := width(row)):
+            continue
+        has_corner = not row[0].strip()  # a wide table need not name its column of items
+        names_a_role = filled > 1 and any(candidates(row, role) for role in USUAL_NAMES)
+        if names_a_role or filled + has_corner >= widest or filled > max(2, widest / 2):
+            return position
+    return 0
+
+
+def with_header(
+    path: PurePath, body: pd.DataFrame, above: Sequence[Sequence[str]], problems: Sequence[str] = ()
+) -> Table:
+    """The table whose header is the last of the rows ``above`` its body."""
+    names = [name.strip() for name in above[-1]][: body.shape[1]]
+    body.columns = names = names + [""] * (body.shape[1] - len(names))
+    body = body.iloc[:, [bool(n) or body.iloc[:, p].notna().any() for p, n in enumerate(names)]]
+    left_out = {}
+    if body.shape[1] and all(body.iloc[:, p].hasnans for p in range(body.shape[1])):
+        blank = body.isna().all(axis=1)
+        body, left_out["blank rows"] = body[~blank], int(blank.sum())
+    if body.shape[1] > 1 and all(isinstance(t, pd.StringDtype) for t in body.dtypes):
+        suspects = body[body.iloc[:, -1] == body.columns[-1]]  # files joined end to end
+        again = suspects.index[(suspects.fillna("") == suspects.columns).all(axis=1)]
+        if len(again):
+            body, left_out["rows that repeat the header"] = body.drop(again), len(again)
+    titles = sum(width(row) > 0 for row in above[:-1])
+    notes = (f"Skipped {counted(titles, 'row')} above the header of {path.name}.",) * (titles > 0)
+    account = Account(sum(left_out.values()), left_out=left_out, notes=notes)
+    return Table(path, body, account, tuple(problems))

@@ -1,0 +1,57 @@
+"""Files of known classes: gold for a fit, or truth to score one."""
+
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+
+import pandas as pd
+
+from ..classes import typed
+from ..frames import USUAL_NAMES, as_truth, candidates, truth_column
+from ..ids import factorize
+from ..wording import refuse
+from .cells import tidy_truth
+from .files import load
+from .options import Options
+from .table import Table
+
+
+def read_table(path: str | PathLike[str], options: Options) -> Table:
+    """The one table in a file."""
+    tables = load(Path(path), options)
+    if len(tables) > 1:
+        raise ValueError("The zip holds several files; give one.")
+    refuse(tables[0].problems)
+    return tables[0]
+
+
+def read_truth(path: str | PathLike[str], options: Options | None = None) -> pd.Series:
+    """Classes by item, from a table of item and class, with or without a header.
+
+    A file of a single column has the class of item 0, 1, 2 and so on, one a line.
+    """
+    options = replace(options or Options(), tag=None, sheet=None)
+    try:
+        frame = read_table(path, replace(options, header=False)).frame
+        if _has_header(frame, options.header):
+            frame = read_table(path, replace(options, header=True)).frame
+        if frame.shape[1] == 1:  # blank lines count
+            frame = frame.set_axis(frame.index - frame.index.min())
+        truth = as_truth(tidy_truth(truth_column(frame), options))
+        if truth.empty:
+            raise ValueError("There are no known classes in the file.")
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from None
+    label = factorize(truth)
+    return pd.Series(typed(label.values)[label.codes], truth.index, name="truth")
+
+
+def _has_header(frame: pd.DataFrame, expected: bool) -> bool:
+    """A header has usual names, or at least is not followed by its own last cell as a class."""
+    if frame.empty or frame.shape[1] > 2:
+        return True
+    first = frame.iloc[0].tolist()
+    if any(candidates(first, role) for role in USUAL_NAMES):
+        return True
+    last = frame.iloc[:, -1]
+    return expected and last.dtype.kind != "i" and not (last.iloc[1:] == first[-1]).any()

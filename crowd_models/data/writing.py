@@ -1,0 +1,44 @@
+"""CSV that a spreadsheet opens without running anything, and that reads back the same."""
+
+from pathlib import Path
+from typing import IO
+
+import pandas as pd
+
+from .ids import as_text, is_text
+
+# Text that already has the guard gets another, so that removing one always undoes it.
+_FORMULA = r"'*[\s]*[=+\-@]|'*[\t\r]"
+_NUMBER = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
+
+
+def guarded(texts: pd.Index) -> pd.Index:
+    """Texts with an apostrophe before each that a spreadsheet would take for a formula."""
+    risky = _is_risky(texts)
+    return texts.where(~risky, "'" + texts) if risky.any() else texts
+
+
+def unguarded(texts: pd.Index) -> pd.Index:
+    """Undo `guarded`, unless a bare formula shows that these texts were never guarded."""
+    if not texts.str.startswith("'").any():
+        return texts
+    inner = texts.str.removeprefix("'")
+    bare = _is_risky(texts) & (inner == texts)
+    return texts if bare.any() else texts.where(~_is_risky(inner), inner)
+
+
+def _is_risky(texts: pd.Index) -> pd.Series:
+    return texts.str.match(f"(?:{_FORMULA})") & ~texts.str.fullmatch(_NUMBER)
+
+
+def write_csv(frame: pd.DataFrame, target: Path | IO[str]) -> None:
+    """Write the columns of a frame, and its index if that has a name."""
+    if frame.index.name is not None:
+        frame = frame.reset_index(allow_duplicates=True)
+    safe = frame.copy(deep=False)
+    for position, dtype in enumerate(frame.dtypes):
+        if dtype.kind == "O":
+            cells = pd.Index(frame.iloc[:, position])
+            safe.isetitem(position, guarded(cells if is_text(cells) else cells.astype("str")))
+    safe.columns = guarded(as_text(frame.columns))
+    safe.to_csv(target, index=False, lineterminator="\n", encoding="utf-8")
