@@ -12,7 +12,8 @@ from .account import Account
 from .classes import find_classes, given_classes
 from .frames import as_frame, as_truth, candidates, find_columns
 from .ids import match
-from .votes import Votes, gold_codes, long_votes, orphans, sort_votes, wide_votes
+from .sorting import sort_votes
+from .votes import Votes, gold_codes, long_votes, orphans, wide_votes
 from .wording import counted, listed, option, refuse
 
 __all__ = ["Annotations", "Codes", "as_annotations", "as_frame", "as_truth", "assemble"]
@@ -94,6 +95,7 @@ class Annotations:
         frame = as_frame(frame)
         in_column = isinstance(gold, str | int)
         votes = long_votes(frame, item, worker, label, gold if in_column else None)
+        refuse(orphans(votes))
         votes = replace(votes, item=votes.item.sorted(), worker=votes.worker.sorted())
         if classes is None and any(isinstance(t, pd.CategoricalDtype) for t in frame.dtypes):
             at = find_columns(frame.columns, item=item, worker=worker, label=label)
@@ -127,7 +129,9 @@ class Annotations:
             if len(gold) != len(table):
                 raise ValueError(f"gold has {len(gold):,} entries for {len(table):,} items.")
             gold = pd.Series(gold, index=table.index)
-        return assemble(wide_votes(table, pd.RangeIndex(len(table))), gold, classes, "keep")
+        votes = wide_votes(table, pd.RangeIndex(len(table)))
+        refuse(orphans(votes))
+        return assemble(votes, gold, classes, "keep")
 
     @property
     def n_votes(self) -> int:
@@ -172,7 +176,6 @@ def as_annotations(data: Any) -> Annotations:
 
 def assemble(votes: Votes, gold: Any, classes: Iterable[Any] | None, repeats: str) -> Annotations:
     """Settle the classes, sort the votes, attach the gold, and complete the account."""
-    refuse(orphans(votes))
     if classes is None:
         label, notes = find_classes(votes.label, votes.source)
     else:

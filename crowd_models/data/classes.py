@@ -64,6 +64,8 @@ def find_classes(label: Column, source: str) -> tuple[Column, list[str]]:
     if not is_text(label.values):
         return label.sorted(), notes
     _refuse_joined_tags(label.values.tolist(), source)
+    if len(rare := label.values[label.uses() == 1]) and len(label.codes) > 5 * n_classes:
+        notes.append(f"Check for slips: only one vote each is for {listed(rare)}.")
     names = label.values[natural_order(label.values)].tolist()
     names.sort(key=lambda name: float(name) if NUMBER.fullmatch(name) else np.inf)
     classes = pd.Index(names, dtype="str")
@@ -114,9 +116,8 @@ def _is_plain_number(text: str) -> bool:
 
 def _merge_spellings(label: Column) -> tuple[Column, list[str]]:
     texts = label.values.tolist()
-    uses = np.bincount(label.codes + 1, minlength=len(texts) + 1)[1:]
     groups: dict[str, Counter[str]] = defaultdict(Counter)
-    for text, n in sorted(zip(texts, uses.tolist(), strict=True)):
+    for text, n in sorted(zip(texts, label.uses().tolist(), strict=True)):
         groups[spelling(text)][text] += n
     groups.pop("", None)
     name, notes = {}, []
@@ -124,7 +125,7 @@ def _merge_spellings(label: Column) -> tuple[Column, list[str]]:
         tidy: Counter[str] = Counter()
         for text, n in group.items():
             tidy[" ".join(unicodedata.normalize("NFC", text).split())] += n
-        is_number = NUMBER.fullmatch(key) and (len(group) > 1 or key.startswith("-"))
+        is_number = NUMBER.fullmatch(key) and (len(group) > 1 or not NUMBER.fullmatch(*tidy))
         name[key] = key if is_number else tidy.most_common(1)[0][0]
         if len(group) > 1:
             notes.append(

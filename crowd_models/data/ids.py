@@ -11,9 +11,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from .blocks import BLOCK, in_blocks
 from .wording import listed
 
 WHOLE_NUMBER = re.compile(r"\+?(-?(?:0|[1-9][0-9]*))(?:\.0+)?")
+SCIENTIFIC = re.compile(r"-?[0-9](?:\.[0-9]+)?[eE][+-][0-9]{2}")
 
 
 class Column(NamedTuple):
@@ -36,7 +38,13 @@ class Column(NamedTuple):
         """Some of the rows, with all of the values."""
         return Column(self.codes[rows], self.values)
 
+    def uses(self) -> np.ndarray:
+        """How many rows hold each value."""
+        return np.bincount(self.codes + 1, minlength=len(self.values) + 1)[1:]
+
     def sorted(self) -> "Column":
+        if not is_text(self.values) and self.values.is_monotonic_increasing:
+            return self
         order = natural_order(self.values)
         rank = np.empty_like(order)
         rank[order] = np.arange(len(order))
@@ -55,20 +63,44 @@ def as_series(values: Any) -> pd.Series:
 def factorize(values: Any) -> Column:
     """The codes and distinct values of a sequence. Empty text counts as missing."""
     series = as_series(values)
-    if isinstance(series.dtype, np.dtype) and series.dtype.kind == "i" and len(series):
-        numbers = series.to_numpy()
-        low, high = int(numbers.min()), int(numbers.max())
-        if high - low < 4 * len(numbers):  # a table is several times faster than hashing
-            shifted = np.subtract(numbers, low, dtype=np.intp) if low else numbers
-            seen = np.zeros(high - low + 1, bool)
-            seen[shifted] = True
-            rank = np.cumsum(seen, dtype=np.int32) - np.int32(1)
-            return Column(rank[shifted], pd.Index(np.flatnonzero(seen) + low))
+    is_integer = isinstance(series.dtype, np.dtype) and series.dtype.kind == "i"
+    if is_integer and len(series) and (dense := _factorize_dense(series.to_numpy())):
+        return dense
+    if is_text(series) and len(series) > BLOCK and _has_runs(series.array[:1000]):
+        # An item's rows mostly follow each other, and comparing is cheaper than hashing.
+        starts = np.flatnonzero(np.append(True, series.array[1:] != series.array[:-1]))
+        if len(starts) < len(series) / 2:
+            runs = factorize(series.iloc[starts])
+            return Column(runs.codes.repeat(np.diff(starts, append=len(series))), runs.values)
     codes, distinct = pd.factorize(series)
     column = Column(codes.astype(np.int32), plain(distinct))
     if is_text(column.values) and (empty := column.values == "").any():
         return column.renamed(column.values.where(~empty))
     return column
+
+
+def _has_runs(values: Any) -> bool:
+    return bool(np.mean(values[1:] == values[:-1]) > 0.5)
+
+
+def _factorize_dense(numbers: np.ndarray) -> Column | None:
+    """For integers in a narrow range, a table is several times faster than hashing."""
+    ranges = in_blocks(lambda block: (numbers[block].min(), numbers[block].max()), len(numbers))
+    low, high = int(np.min(ranges)), int(np.max(ranges))
+    if high - low >= min(4 * len(numbers), 2**31):
+        return None
+    codes, seen = np.empty(len(numbers), np.int32), np.zeros(high - low + 1, bool)
+
+    def mark(block: slice) -> None:
+        codes[block] = shifted = np.subtract(numbers[block], low, dtype=np.intp)
+        seen[shifted] = True
+
+    in_blocks(mark, len(numbers))
+    if seen.all():
+        return Column(codes, pd.Index(np.arange(low, high + 1), copy=False))
+    rank = np.cumsum(seen, dtype=np.int32) - np.int32(1)
+    in_blocks(lambda block: rank.take(codes[block], out=codes[block]), len(numbers))
+    return Column(codes, pd.Index(np.flatnonzero(seen) + low, copy=False))
 
 
 def distinct_ids(values: Any, what: str) -> Column:
@@ -140,7 +172,9 @@ def natural_order(values: pd.Index) -> np.ndarray:
 
 
 def without_decimals(text: str) -> str:
-    """``7`` for ``7.0`` and ``+7``; anything else, such as ``007``, as it is."""
+    """``7`` for ``7.0``, ``+7`` and ``7e+00``; anything else, such as ``007``, as it is."""
+    if SCIENTIFIC.fullmatch(text):
+        text = str(float(text))
     number = WHOLE_NUMBER.fullmatch(text)
     return number[1] if number else text
 

@@ -9,13 +9,11 @@ import pandas as pd
 
 from . import wording
 from .account import Account
+from .blocks import BLOCK, in_threads
 from .classes import label_column
 from .frames import as_truth, find_columns
 from .ids import Column, distinct_ids, match
-from .wording import counted, listed, option, refuse
-
-MAX_VOTES = 2**31 - 1
-REPEATS = ("keep", "first", "last", "error")
+from .wording import listed, option, refuse
 
 
 @dataclass(frozen=True)
@@ -48,11 +46,18 @@ def long_votes(
     at = find_columns(frame.columns, **wanted, **({} if gold is None else {"gold": gold}))
     cells = {role: frame.iloc[:, position] for role, position in at.items()}
     source = f"column {frame.columns[at['label']]!r}"
-    ids = {role: distinct_ids(cells[role], role) for role in ("item", "worker")}
-    labels = label_column(cells["label"], source)
+
+    def encode(role: str) -> Column:
+        if role == "label":
+            return label_column(cells[role], source)
+        return distinct_ids(cells[role], role)
+
+    items, workers, labels = (
+        in_threads(encode, list(wanted)) if len(frame) > BLOCK else map(encode, wanted)
+    )
     known = [] if gold is None else [cells["gold"].set_axis(pd.Index(cells["item"])).dropna()]
     account = Account(len(frame))
-    return Votes(ids["item"], ids["worker"], labels, frame.index, source, account, known)
+    return Votes(items, workers, labels, frame.index, source, account, known)
 
 
 def wide_votes(table: pd.DataFrame, rows: pd.Index) -> Votes:
@@ -86,51 +91,6 @@ def orphans(votes: Votes) -> list[str]:
         if column.codes.min(initial=0) < 0
         and (lacking := (column.codes < 0) & (votes.label.codes >= 0)).any()
     ]
-
-
-def sort_votes(
-    item: Column, worker: Column, label: Column, repeats: str
-) -> tuple[tuple[np.ndarray, np.ndarray, np.ndarray], Account]:
-    """Offsets by item, workers and labels, in an order that does not depend on that of the rows."""
-    if repeats not in REPEATS:
-        raise ValueError(f"repeats must be one of {listed(REPEATS)}, not {repeats!r}.")
-    item_bits, worker_bits, label_bits = (len(c.values).bit_length() for c in (item, worker, label))
-    if len(label.codes) > MAX_VOTES or item_bits + worker_bits + label_bits > 63:
-        raise ValueError(f"There are too many votes or ids; the limit is {MAX_VOTES:,} votes.")
-    # One integer a vote: sorting it in place is much faster and leaner than sorting an index.
-    keys = item.codes.astype(np.int64)
-    keys <<= worker_bits
-    keys |= worker.codes
-    keys <<= label_bits
-    keys |= label.codes
-    left_out = {}
-    if (blank := label.codes < 0).any():
-        keys = keys[~blank]
-        left_out["no label"] = int(blank.sum())
-    if repeats in ("first", "last"):
-        again = pd.Index(keys >> label_bits).duplicated(keep=repeats)
-        keys = keys[~again]
-        left_out[f"repeated votes, of which the {repeats} was kept"] = int(again.sum())
-    keys.sort()
-    labels = _pop_bits(keys, label_bits)
-    repeated = keys[1:][keys[1:] == keys[:-1]]
-    if repeats == "error" and len(repeated):
-        i, j = divmod(int(repeated[0]), 1 << worker_bits)
-        raise ValueError(
-            f"Found {counted(len(repeated), 'repeated vote')}: worker "
-            f"{listed(worker.values[[j]])} voted more than once on item "
-            f"{listed(item.values[[i]])}. Set {option('repeats')} to keep, first or last."
-        )
-    workers = _pop_bits(keys, worker_bits)
-    offsets = np.append(0, np.bincount(keys, minlength=len(item.values)).cumsum())
-    return (offsets, workers, labels), Account(0, len(keys), left_out, len(repeated))
-
-
-def _pop_bits(keys: np.ndarray, n: int) -> np.ndarray:
-    low = keys.astype(np.int32)
-    low &= (1 << n) - 1
-    keys >>= n
-    return low
 
 
 def gold_codes(sources: list[Any], items: pd.Index, classes: pd.Index) -> np.ndarray:

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from ..account import Account
-from ..ids import Column, as_text, factorize, is_text, spelling
+from ..ids import SCIENTIFIC, Column, as_text, factorize, is_text, spelling, without_decimals
 from ..votes import Votes
 from ..wording import listed, option
 from ..writing import unguarded
@@ -41,7 +41,9 @@ def tidy(votes: Votes, options: Options) -> Votes:
     item, worker = tidy_ids(votes.item), tidy_ids(votes.worker)
     for role, before, after in ("item", votes.item, item), ("worker", votes.worker, worker):
         if len(after.values) < len(before.values):
-            account += Account(notes=(f"Ignored spaces around {role} ids.",))
+            account += Account(
+                notes=(f"Joined {role} ids that differ only by spaces around them.",)
+            )
     gold = [tidy_truth(known, options) for known in votes.gold]
     votes = replace(votes, item=item, worker=worker, label=label, gold=gold)
     return replace(votes, account=votes.account + account)
@@ -53,6 +55,14 @@ def tidy_ids(ids: Column) -> Column:
     names = unguarded(ids.values).str.strip()
     if not names.str.isascii().all():
         names = names.str.normalize("NFC")
+    if len(rounded := names[names.str.fullmatch(r"[0-9](?:\.[0-9]+)?E\+[1-9][0-9]")]):
+        raise ValueError(
+            f"A spreadsheet has rounded some ids, such as {listed(rounded, 2)}, and may have made "
+            "different ones equal. Export the file again, with the ids as text."
+        )
+    saved_as_float = rf"-?[0-9]+\.0+|{SCIENTIFIC.pattern}"
+    if all(some.str.fullmatch(saved_as_float).all() for some in (names[:1], names)):
+        names = names.map(without_decimals).astype("str")
     return ids if names.equals(ids.values) else ids.renamed(names.where(names != ""))
 
 

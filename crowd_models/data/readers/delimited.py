@@ -4,7 +4,6 @@ import csv
 import io
 from collections import Counter
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from pathlib import PurePath
 
@@ -14,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from ..blocks import in_threads
 from ..frames import as_frame
 from ..wording import rows
 from .table import HEAD, Table, header_position, width, with_header
@@ -28,12 +28,14 @@ def delimited(path: PurePath, text: str, header: bool) -> Table:
     head = _head(text, separator)
     above = head[: header_position(head) + 1] if header else []
     n_columns = _usual_length(head[len(above) :]) or _usual_length(head) or 1
-    body = _parse(text, separator, n_columns, len(above))
+    body, unsplit = _parse(text, separator, n_columns, len(above))
     problems = []
     if _ends_inside_quotes(body, text):
         problems.append(f"A quotation mark opens in row {body.index[-1]} and never closes.")
     if not header:
         return Table(path, body, problems=tuple(problems))
+    if unsplit and not problems:
+        problems.append(f"There is no {separator!r} in {rows(unsplit)}, unlike in the others.")
     if (overflow := body.iloc[:, len(above[-1]) :].notna().any(axis=1)).any():
         problems.append(
             f"There are more cells than the header's {len(above[-1])} in "
@@ -62,9 +64,32 @@ def _regularity(head: list[list[str]]) -> tuple[int, int]:
     return len(split), sum(len(row) == usual for row in split)
 
 
-def _parse(text: str, separator: str, n_columns: int, skip: int) -> pd.DataFrame:
-    """The rows after the first ``skip``, with blank lines kept so that row numbers are true."""
-    uneven: dict[int, list[str | None]] = {}
+def _parse(text: str, separator: str, n_columns: int, skip: int) -> tuple[pd.DataFrame, list[int]]:
+    """The rows after the first ``skip``, blank ones too, and the numbers of those with one cell."""
+    content = text.encode()
+    table, uneven = _arrow_rows(content, separator, n_columns, threads=len(text) > 2**24)
+    if None in uneven:  # Arrow numbers rows only on one thread
+        table, uneven = _arrow_rows(content, separator, n_columns, threads=False)
+    numbers = pd.RangeIndex(1, 1 + len(table) + len(uneven)).difference(list(uneven))
+    first = int(np.count_nonzero(numbers[:skip] <= skip))
+    table, numbers = table.slice(first), numbers[first:]
+    uneven = {number: cells for number, cells in uneven.items() if number > skip}
+    if not uneven:
+        table = pa.table(in_threads(integers_if_plain, table.columns), table.column_names)
+    frame = as_frame(table).set_axis(numbers).set_axis(range(n_columns), axis=1)
+    if uneven:
+        extra = pd.DataFrame(
+            [dict(enumerate(cells)) for cells in uneven.values()], list(uneven), dtype="str"
+        )
+        frame = pd.concat([frame, extra]).sort_index()
+    return frame, [number for number, cells in uneven.items() if len(cells) == 1 and cells[0]]
+
+
+def _arrow_rows(
+    content: bytes, separator: str, n_columns: int, threads: bool
+) -> tuple[pa.Table, dict[int, list[str | None]]]:
+    """The rows of ``n_columns`` cells, and the others by their number."""
+    uneven = {}
 
     def set_aside(row: pyarrow.csv.InvalidRow) -> str:
         cells: list[str] = next(_split(row.text[:SAMPLE], separator), [])
@@ -73,9 +98,8 @@ def _parse(text: str, separator: str, n_columns: int, skip: int) -> pd.DataFrame
 
     names = [str(position) for position in range(n_columns)]
     table = pyarrow.csv.read_csv(
-        pa.BufferReader(text.encode()),
-        # Rows have numbers only on one thread.
-        pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=2**23),
+        pa.BufferReader(content),
+        pyarrow.csv.ReadOptions(column_names=names, use_threads=threads, block_size=2**22),
         pyarrow.csv.ParseOptions(
             delimiter=separator,
             newlines_in_values=True,
@@ -83,24 +107,13 @@ def _parse(text: str, separator: str, n_columns: int, skip: int) -> pd.DataFrame
             invalid_row_handler=set_aside,
         ),
         pyarrow.csv.ConvertOptions(
-            column_types=dict.fromkeys(names, pa.string()),
+            column_types=dict.fromkeys(names, pa.large_string()),
             null_values=[""],
             strings_can_be_null=True,
             check_utf8=False,
         ),
     )
-    numbers = pd.RangeIndex(1, 1 + len(table) + len(uneven)).difference(list(uneven))
-    first = int(np.count_nonzero(numbers[:skip] <= skip))
-    table, numbers = table.slice(first), numbers[first:]
-    uneven = {number: cells for number, cells in uneven.items() if number > skip}
-    if not uneven:
-        with ThreadPoolExecutor() as pool:
-            table = pa.table(list(pool.map(integers_if_plain, table.columns)), names)
-    frame = as_frame(table).set_axis(numbers).set_axis(range(n_columns), axis=1)
-    if uneven:
-        extra = pd.DataFrame(list(uneven.values()), list(uneven), dtype="str")
-        frame = pd.concat([frame, extra]).sort_index()
-    return frame
+    return table, uneven
 
 
 def integers_if_plain(texts: pa.ChunkedArray | pa.Array) -> pa.ChunkedArray | pa.Array:
@@ -111,10 +124,9 @@ def integers_if_plain(texts: pa.ChunkedArray | pa.Array) -> pa.ChunkedArray | pa
     except pa.ArrowInvalid:
         return texts
     # The cast also accepts 007, 0x7 and -0, all of which start with a zero that is not needed.
-    padded = pc.and_not(pc.starts_with(texts, "0"), pc.equal(pc.binary_length(texts), 1))
-    if pc.any(padded).as_py() or pc.any(pc.starts_with(texts, "-0")).as_py():
-        return texts
-    return numbers
+    padded = pc.and_(pc.less(texts, "1"), pc.greater(pc.binary_length(texts), 1))
+    odd = texts.filter(padded)  # negative numbers too
+    return numbers if odd.equals(numbers.filter(padded).cast(odd.type)) else texts
 
 
 def _ends_inside_quotes(body: pd.DataFrame, text: str) -> bool:

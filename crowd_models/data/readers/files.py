@@ -5,6 +5,7 @@ import json
 import re
 import zipfile
 import zlib
+from dataclasses import replace
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -155,4 +156,4 @@ def _workbook(path: PurePath, content: bytes, options: Options) -> Table:
     else:
         table = Table(path, body)
     notes = (f"Read the sheet {names[0]!r} of {path.name}.",) * (len(book.sheet_names) > 1)
-    return Table(path, table.frame, table.account + Account(notes=notes))
+    return replace(table, account=table.account + Account(notes=notes))

@@ -75,7 +75,7 @@ def read_wide(table: Table, options: Options, guessed: bool, several: bool) -> V
         raise ValueError(f"To join several files, each needs item ids: use {option('item')}.")
     if chosen is None:
         chosen = [position for position in free if position != at.get("item")]
-        chosen = _worker_columns(frame, chosen, options, guessed)
+        chosen = _worker_columns(frame, chosen, options, unsure=guessed and "item" not in at)
     unused = [c for p, c in enumerate(frame.columns) if p not in chosen and p not in at.values()]
     ids = written(frame.iloc[:, at["item"]]) if "item" in at else pd.RangeIndex(len(frame))
     if guessed and options.workers is None and len(twice := ids[ids.duplicated()].dropna()):
@@ -123,7 +123,7 @@ def _item_column(frame: pd.DataFrame, free: list[int], options: Options) -> dict
 
 
 def _worker_columns(
-    frame: pd.DataFrame, free: list[int], options: Options, guessed: bool
+    frame: pd.DataFrame, free: list[int], options: Options, unsure: bool
 ) -> list[int]:
     """The columns of votes. Anything else that is left, such as text or a count, is refused."""
     names = frame.columns
@@ -136,10 +136,10 @@ def _worker_columns(
         for p in free
         if bare(names[p]) in COUNTS and options.count is None and p == len(names) - 1
     )
-    if len(free) < (2 if guessed else 1):
+    if len(free) < (2 if unsure else 1):
         raise ValueError(f"There are too few columns. {_choices(frame)}")
     strangers = _strangers(frame, free, options) if len(free) > 1 else {}
-    if odd := [names[p] for p, n_answers in strangers.items() if guessed or n_answers > 2]:
+    if odd := [names[p] for p, n_answers in strangers.items() if unsure or n_answers > 2]:
         raise ValueError(
             f"It is not clear where the votes are: the values in {listed(odd)} are unlike those "
             f"of the other columns. {_choices(frame)}"
@@ -149,9 +149,8 @@ def _worker_columns(
 
 def _answers(frame: pd.DataFrame, position: int, options: Options) -> Counter[str]:
     label, _ = tidy_answers(factorize(written(frame.iloc[:, position])), options)
-    uses = np.bincount(label.codes + 1, minlength=len(label.values) + 1)[1:].tolist()
     answers: Counter[str] = Counter()
-    for text, n in zip(as_text(label.values).tolist(), uses, strict=True):
+    for text, n in zip(as_text(label.values).tolist(), label.uses().tolist(), strict=True):
         answers[spelling(text)] += n
     return answers
 

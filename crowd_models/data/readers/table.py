@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from ..account import Account
-from ..frames import USUAL_NAMES, candidates
+from ..frames import USUAL_NAMES, bare, candidates
 from ..wording import counted
 
 HEAD = 100
@@ -58,17 +59,32 @@ def with_header(
     """The table whose header is the last of the rows ``above`` its body."""
     names = [name.strip() for name in above[-1]][: body.shape[1]]
     body.columns = names = names + [""] * (body.shape[1] - len(names))
-    body = body.iloc[:, [bool(n) or body.iloc[:, p].notna().any() for p, n in enumerate(names)]]
+    is_used = [bool(name) or body.iloc[:, p].notna().any() for p, name in enumerate(names)]
+    body = body if all(is_used) else body.iloc[:, is_used]
     left_out = {}
     if body.shape[1] and all(body.iloc[:, p].hasnans for p in range(body.shape[1])):
         blank = body.isna().all(axis=1)
         body, left_out["blank rows"] = body[~blank], int(blank.sum())
     if body.shape[1] > 1 and all(isinstance(t, pd.StringDtype) for t in body.dtypes):
-        suspects = body[body.iloc[:, -1] == body.columns[-1]]  # files joined end to end
+        suspects = body.iloc[np.flatnonzero(body.iloc[:, -1] == body.columns[-1])]  # joined files
         again = suspects.index[(suspects.fillna("") == suspects.columns).all(axis=1)]
         if len(again):
             body, left_out["rows that repeat the header"] = body.drop(again), len(again)
     titles = sum(width(row) > 0 for row in above[:-1])
     notes = (f"Skipped {counted(titles, 'row')} above the header of {path.name}.",) * (titles > 0)
     account = Account(sum(left_out.values()), left_out=left_out, notes=notes)
-    return Table(path, body, account, tuple(problems))
+    return Table(path, body, account, (*problems, *_decorations(body)))
+
+
+def _decorations(body: pd.DataFrame) -> Iterator[str]:
+    """A row of units or of totals would otherwise become an item, and its cells classes."""
+    if len(body) < 4 or body.shape[1] < 2:
+        return
+    is_number = body.head(HEAD).apply(
+        lambda c: pd.to_numeric(c, errors="coerce").notna() | c.isna()
+    )
+    if not is_number.iloc[0].any() and is_number.iloc[1:].all(axis=None):
+        yield f"Row {body.index[0]} holds text above columns of numbers. Keep one header row."
+    last = body.iloc[-1, 0]
+    if bare(last) in ("total", "totals", "grandtotal") and (body.iloc[:, 0] == last).sum() == 1:
+        yield f"Row {body.index[-1]}, {last!r}, sums up the table. Remove it."

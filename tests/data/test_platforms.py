@@ -1,0 +1,218 @@
+import json
+import zipfile
+
+import pandas as pd
+import pytest
+
+import crowd_models as cm
+
+MTURK = """HITId,AssignmentId,WorkerId,AssignmentStatus,Input.text,Answer.pet,Answer.tags,Approve,Reject
+H1,A1,W1,Approved,"a, b",cat,red|big
+H1,A2,W2,Submitted,"a, b",dog,big
+H2,A3,W3,Rejected,c,cat,red
+H2,A4,W1,Approved,c,dog,red,x,
+"""
+
+
+def test_mturk(file, triples):
+    path = file(MTURK)
+    with pytest.raises(
+        ValueError, match=r"several questions.*--label.*'Answer.pet', 'Answer.tags'"
+    ):
+        cm.read(path)
+    data = cm.read(path, label="pet")
+    assert triples(data) == [("H1", "W1", "cat"), ("H1", "W2", "dog"), ("H2", "W1", "dog")]
+    assert data.account.left_out == {"rejected": 1, "answers to other questions": 4}
+    with pytest.raises(ValueError, match="several tags"):
+        cm.read(path, label="Answer.tags")
+    assert list(cm.read(path, label="tags", tag="red").codes.label) == [1, 0, 1]
+
+
+def test_mturk_without_a_status_and_downloaded_twice(file):
+    text = "HITId,AssignmentId,WorkerId,Answer.q\nH1,A1,W1,a\nH1,A2,W2,b\n"
+    data = cm.read([file(text, "monday.csv"), file(text + "H2,A3,W1,a\n", "tuesday.csv")])
+    assert (data.n_votes, data.account.left_out) == (3, {"exported twice": 2})
+
+
+def annotation(id, who, *choices, question="pet", **fields):
+    result = [{"from_name": question, "type": "choices", "value": {"choices": list(choices)}}]
+    return {"id": id, "completed_by": who, "result": result if choices else [], **fields}
+
+
+def task(id, text, *annotations, **fields):
+    return {"id": id, "data": {"text": text}, "annotations": list(annotations), **fields}
+
+
+def test_label_studio_json(file, triples):
+    first = task(1, "a", annotation(1, 5, "cat"), annotation(2, {"id": 6, "email": "e"}, "dog"))
+    second = task(
+        2,
+        "b",
+        annotation(3, 5, was_cancelled=True),
+        annotation(4, 6, "cat", last_action="rejected"),
+        annotation(5, 7, "dog", ground_truth=True),
+        drafts=[annotation(6, 5, "cat")],
+        predictions=[annotation(7, None, "cat")],
+    )
+    data = cm.read(file([first, second, first, task(3, "c")], "export.json"))
+    assert triples(data) == [(1, 5, "cat"), (1, 6, "dog"), (2, 7, "dog")]
+    assert (list(data.items), data.gold.to_dict()) == ([1, 2, 3], {2: "dog"})
+    ones = dict.fromkeys(["cancelled", "rejected", "drafts", "predictions"], 1)
+    assert data.account.left_out == ones | {"exported twice": 2}
+
+
+def test_label_studio_questions_tags_and_damage(file):
+    tasks = [task(1, "a", annotation(1, 5, "x", "y", question="tags"), annotation(2, 6, "cat"))]
+    with pytest.raises(ValueError, match="'tags', 'pet'"):
+        cm.read(path := file(tasks, "export.json"))
+    with pytest.raises(ValueError, match="several tags"):
+        cm.read(path, label="tags")
+    with pytest.raises(ValueError, match="row 2, a field is missing"):
+        cm.read(file([*tasks, task(2, "b", "oops")], "export.json"))
+
+
+@pytest.mark.parametrize("ids", [(11, 12), (2, 1)])
+def test_label_studio_projects_join_on_a_data_field(file, triples, ids):
+    ann = [task(1, "a", annotation(1, 1, "cat")), task(2, "b", annotation(2, 1, "dog"))]
+    bo = [task(ids[0], "a", annotation(1, 1, "cat")), task(ids[1], "b", annotation(2, 1, "cat"))]
+    paths = [file(ann, "ann.json"), file(bo, "bo.json")]
+    with pytest.raises(ValueError, match=r"--item.*'text'"):
+        cm.read(paths)
+    data = cm.read(paths, item="text", worker="filename")
+    assert triples(data)[2:] == [("b", "ann", "dog"), ("b", "bo", "cat")]
+    assert list(cm.read(paths, item="data.text").items) == ["a", "b"]
+
+
+def test_label_studio_csv(file, triples):
+    text = (
+        "annotation_id,annotator,id,lead_time,pet,text\n1,5,1,2.5,cat,a\n2,6,1,1.5,dog,a\n,,2,,,b\n"
+    )
+    data = cm.read(file(text))
+    assert (triples(data), list(data.items)) == ([(1, 5, "cat"), (1, 6, "dog")], [1, 2])
+    assert data.account.left_out == {"tasks that nobody has labelled": 1}
+    several = file(text + '3,5,3,1,"{""choices"":[""cat"",""dog""]}",c\n')
+    with pytest.raises(ValueError, match="several tags"):
+        cm.read(several)
+    assert list(cm.read(several, tag="dog").codes.label) == [0, 1, 1]
+
+
+def test_toloka(file, triples):
+    header = "INPUT:image\tOUTPUT:pet\tGOLDEN:pet\tASSIGNMENT:assignment_id\tASSIGNMENT:worker_id"
+    first = f"{header}\na.png\tcat\tcat\tp1\tw1\nb.png\tdog\t\tp1\tw1\n\t\t\t\t\n"
+    statuses = ["APPROVED", "REJECTED", "SKIPPED", "EXPIRED"]
+    rows = "".join(f"b.png\tcat\t\tp{i + 2}\tw{i + 2}\t{s}\n" for i, s in enumerate(statuses))
+    data = cm.read([file(first, "1.tsv"), file(f"{header}\tASSIGNMENT:status\n{rows}", "2.tsv")])
+    assert triples(data) == [("a.png", "w1", "cat"), ("b.png", "w1", "dog"), ("b.png", "w2", "cat")]
+    assert data.gold.to_dict() == {"a.png": "cat"}
+    assert data.account.left_out == {"blank rows": 1, "rejected": 1, "skipped": 1, "expired": 1}
+
+
+def test_toloka_prefers_the_task_id(file):
+    header = "INPUT:x\tOUTPUT:y\tGOLDEN:y\tASSIGNMENT:task_id\tASSIGNMENT:worker_id\n"
+    data = cm.read(file(header + "same\ta\t\tt1\tw\nsame\tb\t\tt2\tw\n", "pool.tsv"))
+    assert (list(data.items), len(data.gold)) == (["t1", "t2"], 0)
+
+
+def test_appen(file, triples):
+    text = """_unit_id,_id,_tainted,_worker_id,pet,pet_gold,text,text_gold
+1,1,false,10,cat,cat,a,
+1,2,false,11,dog,cat,a,
+2,3,true,12,cat,,b,
+2,4,false,10,dog,"cat
+dog",b,
+"""
+    data = cm.read(file(text), format="CrowdFlower")
+    assert triples(data) == [(1, 10, "cat"), (1, 11, "dog"), (2, 10, "dog")]
+    assert (data.gold.to_dict(), data.account.left_out) == ({1: "cat"}, {"tainted": 1})
+
+
+def test_prodigy_choice(file, triples):
+    rows = [("ann", ["cat"], "accept"), ("bo", ["dog"], "accept"), ("cy", [], "ignore")]
+    records = [
+        {"_task_hash": -5, "_annotator_id": who, "accept": accept, "answer": answer}
+        for who, accept, answer in rows
+    ]
+    data = cm.read(file(records, "db.jsonl"))
+    assert triples(data) == [(-5, "ann", "cat"), (-5, "bo", "dog")]
+    assert data.account.left_out == {"ignored": 1}
+
+
+def test_prodigy_binary_without_annotators(file, triples):
+    record = {"_task_hash": 1, "label": "PET", "answer": "accept"}
+    paths = [file([record], "ann.jsonl"), file([record | {"answer": "reject"}], "bo.jsonl")]
+    assert triples(cm.read(paths)) == [(1, "ann", "accept"), (1, "bo", "reject")]
+    with pytest.raises(ValueError, match="'PET', 'WILD'"):
+        cm.read([*paths, file([record | {"label": "WILD"}], "cy.jsonl")])
+
+
+@pytest.mark.parametrize("form", ["nested", "flat", "parquet"])
+def test_argilla(file, triples, tmp_path, form):
+    values, users, statuses = (
+        ["cat", "dog", "cat"],
+        ["u1", "u2", "u3"],
+        ["submitted"] * 2 + ["draft"],
+    )
+    if form == "nested":
+        given = zip(values, users, statuses, strict=True)
+        responses = {"pet": [{"value": v, "user_id": u, "status": s} for v, u, s in given]}
+        record = {"responses": responses, "suggestions": {"pet": {"value": "fish"}}}
+    else:
+        record = {"pet.responses": values, "pet.responses.users": users, "pet.suggestion": "fish"}
+        record["pet.responses.status"] = statuses
+    path = file([{"id": "r1", **record}, {"id": "r2"}], "records.json")
+    if form == "parquet":
+        pd.read_json(path).to_parquet(path := tmp_path / "records.parquet")
+    data = cm.read(path)
+    assert triples(data) == [("r1", "u1", "cat"), ("r1", "u2", "dog")]
+    assert (len(data.items), data.account.left_out) == (2, {"not submitted (draft)": 1})
+
+
+def test_zooniverse(file, triples):
+    rows = [
+        (
+            1,
+            "ann",
+            3,
+            "2020-01-02 UTC",
+            [{"task": "T0", "value": "cat"}, {"task": "T1", "value": "big"}],
+        ),
+        (2, "ann", 3, "2020-01-01 UTC", [{"task": "T0", "value": "dog"}]),
+        (3, "not-logged-in-1", None, "2020-01-03 UTC", [{"task": "T0", "value": ["cat"]}]),
+    ]
+    frame = pd.DataFrame(
+        rows, columns=["classification_id", "user_name", "user_id", "created_at", "annotations"]
+    )
+    path = file(
+        frame.assign(annotations=frame["annotations"].map(json.dumps), subject_ids=9).to_csv(
+            index=False
+        )
+    )
+    with pytest.raises(ValueError, match="'T0', 'T1'"):
+        cm.read(path)
+    assert cm.read(path, label="T0").account.repeats == 1
+    first = cm.read(path, label="T0", repeats="first")
+    assert triples(first) == [(9, "ann", "dog"), (9, "not-logged-in-1", "cat")]
+
+
+def doccano(path, **labels):
+    with zipfile.ZipFile(path, "w") as archive:
+        for user, given in labels.items():
+            records = [{"id": i, "text": "t", "label": label} for i, label in enumerate(given, 1)]
+            archive.writestr(f"{user}.jsonl", "\n".join(map(json.dumps, records)))
+        archive.writestr("__MACOSX/._ann.jsonl", b"\0\5\26")
+    return path
+
+
+def test_doccano(tmp_path, triples):
+    data = cm.read(doccano(tmp_path / "a.zip", ann=[["cat"], []], bo=[["dog"], []], idle=[[], []]))
+    assert triples(data) == [(1, "ann", "cat"), (1, "bo", "dog")]
+    assert (list(data.items), list(data.workers)) == ([1, 2], ["ann", "bo", "idle"])
+    with pytest.raises(ValueError, match=r"all\.jsonl.*which worker"):
+        cm.read(doccano(tmp_path / "b.zip", all=[["cat"], ["dog"]]))
+
+
+def test_a_wrong_format_is_refused(file):
+    with pytest.raises(ValueError, match="not an export of toloka"):
+        cm.read(file(MTURK), format="toloka")
+    with pytest.raises(ValueError, match="must be one of 'long'"):
+        cm.read(file(MTURK), format="turk")
