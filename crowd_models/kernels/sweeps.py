@@ -1,0 +1,73 @@
+"""The compiled loops of Gibbs and EM, around a model's own ``update``.
+
+``update(rng, parameters, prior, counts, table)`` is a `jitable` function. From the votes'
+``counts[worker, given, true]`` it updates the arrays in ``parameters`` and writes the vote
+probabilities that they imply to ``table``, of the same shape. ``rng`` is a generator for Gibbs.
+For EM it is None, the counts are expectations, and ``update`` returns the log prior.
+"""
+
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from crowd_models.kernels.compilation import Kernel, compiled
+from crowd_models.kernels.conditionals import Rng, dirichlet
+from crowd_models.kernels.marginal import redraw_labels
+
+
+class State(NamedTuple):
+    """Everything that one iteration reads and overwrites."""
+
+    prevalence: np.ndarray
+    parameters: Any
+    table: np.ndarray
+    class_sizes: np.ndarray
+    counts: np.ndarray
+
+    def variables(self) -> dict[str, np.ndarray]:
+        return {"prevalence": self.prevalence, **self.parameters._asdict()}
+
+
+@cache
+def parameter_step(update: Kernel) -> Kernel:
+    """Compile the update of all parameters. An empty ``prevalence_prior`` fixes the prevalence."""
+
+    def given_labels(rng: Rng, state: State, prevalence_prior: np.ndarray, prior: Any) -> float:
+        log_prior = update(rng, state.parameters, prior, state.counts, state.table)
+        if len(prevalence_prior):
+            log_prior += dirichlet(rng, prevalence_prior, state.class_sizes, state.prevalence)
+        return log_prior
+
+    return compiled(given_labels, around=update)
+
+
+@cache
+def gibbs_loop(update: Kernel) -> Kernel:
+    """Compile a chain that stores ``values``, of which the parameters are views, in ``draws``."""
+
+    def chain(
+        rng: np.random.Generator,
+        state: State,
+        prevalence_prior: np.ndarray,
+        prior: Any,
+        votes: tuple[np.ndarray, np.ndarray, np.ndarray],
+        labels: np.ndarray,
+        values: np.ndarray,
+        sweeps: int,
+        draws: np.ndarray,
+    ) -> None:
+        shape = (-1, len(state.prevalence))
+        table, counts = state.table.reshape(shape), state.counts.reshape(shape)
+        for draw in range(len(draws)):
+            for _ in range(sweeps):
+                update(rng, state.parameters, prior, state.counts, state.table)
+                if len(prevalence_prior):
+                    dirichlet(rng, prevalence_prior, state.class_sizes, state.prevalence)
+                redraw_labels(
+                    state.prevalence, table, votes, rng, labels, state.class_sizes, counts
+                )
+            for position in range(len(values)):
+                draws[draw, position] = values[position]
+
+    return compiled(chain, around=update)

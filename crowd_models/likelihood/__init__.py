@@ -1,0 +1,1 @@
+"""The marginal likelihood as a PyTensor Op, and the call that attaches votes to a model."""

@@ -1,0 +1,156 @@
+"""The log-likelihood of each item with its class summed out, and its gradient.
+
+    log p(votes on item i) = log Σ_k prevalence[k] Π_{votes v on i} table[rows[v], k]
+
+Every Op here takes ``(prevalence, table, offsets, rows, gold)``, as in `kernels.marginal`.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.gradient import DisconnectedType, disconnected_type, grad_not_implemented
+from pytensor.graph import Apply, FunctionGraph
+from pytensor.graph.rewriting.basic import node_rewriter
+from pytensor.tensor import TensorVariable
+from pytensor.tensor.math import Sum
+from pytensor.tensor.rewriting.basic import register_canonicalize
+
+from crowd_models.kernels.compilation import compiled, jitable
+from crowd_models.kernels.marginal import expected_counts, item_log_likelihood
+from crowd_models.likelihood.op import KernelOp
+
+
+@jitable
+def _checked(
+    prevalence: np.ndarray,
+    table: np.ndarray,
+    offsets: np.ndarray,
+    rows: np.ndarray,
+    gold: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """The kernels' arguments. They trust their indices, which `pm.set_data` can change."""
+    offsets, rows = np.ascontiguousarray(offsets), np.ascontiguousarray(rows)
+    last_row = last_vote = np.uint32(0)
+    for vote in range(len(rows)):
+        last_row = max(last_row, np.uint32(rows[vote]))
+    for item in range(len(offsets)):
+        last_vote = max(last_vote, np.uint32(offsets[item]))
+    fits = last_row < len(table) and last_vote <= len(rows) and len(offsets) == len(gold) + 1
+    if not fits or table.shape[1] != len(prevalence):
+        raise ValueError("The votes do not fit the model's items, workers and classes.")
+    votes = (offsets, rows, np.ascontiguousarray(gold))
+    return np.ascontiguousarray(prevalence), np.ascontiguousarray(table), votes
+
+
+@jitable
+def _to_gradient(counts: np.ndarray, probabilities: np.ndarray) -> None:
+    counts, probabilities = counts.reshape(-1), probabilities.reshape(-1)
+    for cell in range(len(counts)):
+        counts[cell] /= probabilities[cell] + (probabilities[cell] == 0)
+
+
+@jitable
+def _value_and_gradient(weights: np.ndarray | None, inputs: Any) -> tuple[np.ndarray, ...]:
+    prevalence, table, votes = _checked(*inputs)
+    class_sizes, counts = np.zeros(prevalence.shape), np.zeros(table.shape)
+    value = expected_counts(prevalence, table, votes, weights, class_sizes, counts)
+    _to_gradient(class_sizes, prevalence)
+    _to_gradient(counts, table)
+    return np.asarray(value), class_sizes, counts
+
+
+@compiled
+def _total(*inputs: np.ndarray) -> tuple[np.ndarray, ...]:
+    return _value_and_gradient(None, inputs)
+
+
+@compiled
+def _weighted_gradient(weights: np.ndarray, *inputs: np.ndarray) -> tuple[np.ndarray, ...]:
+    return _value_and_gradient(weights, inputs)[1:]
+
+
+@compiled
+def _per_item(*inputs: np.ndarray) -> np.ndarray:
+    prevalence, table, votes = _checked(*inputs)
+    out = np.empty(len(votes[2]))
+    item_log_likelihood(prevalence, table, votes, out)
+    return out
+
+
+def item_of_each_vote(offsets: TensorVariable, votes: TensorVariable) -> TensorVariable:
+    return pt.searchsorted(offsets, pt.cumsum(pt.ones_like(votes)) - 1, side="right") - 1
+
+
+class ItemLogLikelihood(KernelOp):
+    """One log-likelihood an item."""
+
+    kernel = staticmethod(_per_item)
+    output_ndims = (1,)
+
+    def as_graph(self, *inputs: TensorVariable) -> list[TensorVariable]:
+        prevalence, table, offsets, rows, gold = inputs
+        classes = pt.cumsum(pt.ones_like(prevalence)) - 1
+        allowed = (gold[:, None] < 0) | pt.eq(gold[:, None], classes)
+        joint = pt.where(allowed, pt.log(prevalence), -np.inf)
+        joint = joint[item_of_each_vote(offsets, rows)].inc(pt.log(table)[rows])
+        return [pt.logsumexp(joint, axis=1)]
+
+    def infer_shape(self, node: Apply, shapes: Sequence[Any]) -> list[Any]:
+        return [shapes[4]]
+
+    def connection_pattern(self, node: Apply) -> list[list[bool]]:
+        return [[True], [True], [False], [False], [False]]
+
+    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[TensorVariable]:
+        return [*WeightedGradient()(*cotangents, *inputs), *(disconnected_type() for _ in range(3))]
+
+
+class WeightedGradient(KernelOp):
+    """The gradient of Σ_i weights[i] · log p(votes on i); the weights are the first input."""
+
+    kernel = staticmethod(_weighted_gradient)
+    output_ndims = (1, 2)
+
+    def as_graph(self, *inputs: TensorVariable) -> list[TensorVariable]:
+        weights, *rest = inputs
+        [per_item] = ItemLogLikelihood().as_graph(*rest)
+        return pt.grad(None, rest[:2], known_grads={per_item: weights})
+
+    def infer_shape(self, node: Apply, shapes: Sequence[Any]) -> list[Any]:
+        return list(shapes[1:3])
+
+
+class TotalLogLikelihood(KernelOp):
+    """The sum over items, and its gradient for prevalence and table, in one pass over the votes."""
+
+    kernel = staticmethod(_total)
+    output_ndims = (0, 1, 2)
+
+    def as_graph(self, *inputs: TensorVariable) -> list[TensorVariable]:
+        total = ItemLogLikelihood().as_graph(*inputs)[0].sum()
+        return [total, *pt.grad(total, inputs[:2])]
+
+    def infer_shape(self, node: Apply, shapes: Sequence[Any]) -> list[Any]:
+        return [(), *shapes[:2]]
+
+    def connection_pattern(self, node: Apply) -> list[list[bool]]:
+        return [[True] * 3] * 2 + [[False] * 3] * 3
+
+    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[TensorVariable]:
+        if all(isinstance(cotangent.type, DisconnectedType) for cotangent in cotangents[1:]):
+            gradients = [cotangents[0] * gradient for gradient in outputs[1:]]
+        else:
+            gradients = [grad_not_implemented(self, i, inputs[i], "no Hessian") for i in (0, 1)]
+        return [*gradients, *(disconnected_type() for _ in range(3))]
+
+
+@register_canonicalize
+@node_rewriter([Sum])
+def _sum_in_the_kernel(fgraph: FunctionGraph, node: Apply) -> list[TensorVariable] | None:
+    """Fuse value and gradient. PyMC canonicalises the log density before it differentiates."""
+    inner = node.inputs[0].owner
+    if inner is None or not isinstance(inner.op, ItemLogLikelihood) or node.outputs[0].ndim:
+        return None
+    return [TotalLogLikelihood()(*inner.inputs)[0]]

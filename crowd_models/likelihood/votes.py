@@ -1,0 +1,195 @@
+"""Attach votes to a model, as one observed variable with one log-likelihood an item."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.distributions.distribution import Discrete
+from pytensor.graph import Apply
+from pytensor.link.numba.dispatch.basic import numba_njit
+from pytensor.link.numba.dispatch.random import numba_core_rv_funcify
+from pytensor.tensor import TensorVariable
+from pytensor.tensor.random.op import RandomVariable
+
+from crowd_models.data.annotations import Annotations, as_annotations
+from crowd_models.kernels.compilation import Kernel, compiled, source_hash
+from crowd_models.kernels.conditionals import categorical
+from crowd_models.likelihood.marginal import ItemLogLikelihood
+
+CONFUSION_DIMS = ("worker", "true_class", "given_class")
+
+
+@compiled
+def draw_votes(
+    rng: np.random.Generator,
+    prevalence: np.ndarray,
+    confusion: np.ndarray,
+    offsets: np.ndarray,
+    source: np.ndarray,
+    gold: np.ndarray,
+) -> np.ndarray:
+    """Draw each item's class, unless it is gold, then vote v from ``confusion[source[v]]``."""
+    labels = np.empty(len(source), np.int32)
+    for item in range(len(gold)):
+        true = gold[item] if gold[item] >= 0 else categorical(rng, prevalence)
+        for vote in range(offsets[item], offsets[item + 1]):
+            labels[vote] = categorical(rng, confusion[source[vote], true])
+    return labels
+
+
+class VotesRV(RandomVariable):
+    name = "votes"
+    signature = "(k),(s,k,k),(o),(v),(i)->(v)"
+    dtype = "int32"
+    _print_name = ("Votes", "\\operatorname{Votes}")
+
+    def rng_fn(self, rng: np.random.Generator, *args: Any) -> np.ndarray:
+        *parameters, size = args
+        if size:
+            raise NotImplementedError("Draw the votes one set at a time.")
+        return draw_votes(rng, *parameters)
+
+
+@numba_core_rv_funcify.register(VotesRV)
+def _numba_form(op: VotesRV, node: Apply) -> tuple[Kernel, int]:
+    @numba_njit
+    def draw(
+        rng: Any, prevalence: Any, confusion: Any, offsets: Any, source: Any, gold: Any
+    ) -> Any:
+        return draw_votes(rng, prevalence, confusion, offsets, source, gold)
+
+    return draw, int(source_hash(draw_votes), 16)
+
+
+class Votes(Discrete):
+    """The labels that workers give. Votes on one item share its class, which is summed out."""
+
+    rv_op = VotesRV()
+
+    @classmethod
+    def dist(cls, *parameters: Any, **kwargs: Any) -> TensorVariable:
+        return super().dist([pt.as_tensor(value) for value in parameters], **kwargs)
+
+    def logp(
+        value: TensorVariable,
+        prevalence: TensorVariable,
+        confusion: TensorVariable,
+        offsets: TensorVariable,
+        source: TensorVariable,
+        gold: TensorVariable,
+    ) -> TensorVariable:
+        n_classes = confusion.shape[-1]
+        table = confusion.mT.reshape((-1, n_classes))
+        rows = source * n_classes.astype("int32") + value
+        return ItemLogLikelihood()(prevalence, table, offsets, rows, gold)
+
+    def support_point(rv: TensorVariable, size: Any, *parameters: Any) -> TensorVariable:
+        return pt.zeros_like(parameters[3])
+
+
+def coordinates(data: Annotations) -> dict[str, pd.Index]:
+    """The user's ids, by dimension."""
+    ids = {"item": data.items, "worker": data.workers}
+    ids |= {"true_class": data.classes, "given_class": data.classes}
+    return {dim: index.rename(dim) for dim, index in ids.items()}
+
+
+def model_coordinates(data: Annotations) -> dict[str, list[Any]]:
+    """`coordinates` as integers or text, the only kinds that nutpie accepts."""
+    return {
+        dim: (index if index.dtype.kind == "i" else index.astype("str")).tolist()
+        for dim, index in coordinates(data).items()
+    }
+
+
+def vote_arrays(data: Annotations) -> dict[str, tuple[str, np.ndarray]]:
+    """The dimension and values of each `pm.Data` that holds the votes."""
+    return {
+        "vote_offsets": ("item_boundary", data.codes.offsets),
+        "vote_worker": ("vote", data.codes.worker),
+        "vote_label": ("vote", data.codes.label),
+        "gold": ("item", data.codes.gold),
+    }
+
+
+def add_votes(data: Annotations) -> list[TensorVariable]:
+    """Put the votes in the model as `pm.Data`, which keeps them out of the compile cache's key."""
+    model = pm.modelcontext(None)
+    variables = []
+    for name, (dim, values) in vote_arrays(data).items():
+        if dim not in model.coords:
+            model.add_coord(dim, length=len(values))
+        variables.append(pm.Data(name, values, dims=dim))
+    # A tag survives `pm.do` and `model.copy`, where an attribute of the model would not.
+    model["vote_label"].tag.annotations = data
+    return variables
+
+
+def votes_of(model: pm.Model) -> Annotations:
+    """The votes that were attached to ``model``."""
+    if not isinstance(model, pm.Model):
+        raise ValueError(
+            f"Expected a model, such as biased_worker(data), but got {type(model).__name__}."
+        )
+    if "vote_label" not in model.named_vars:
+        raise ValueError("This model has no votes. Attach them with observe_votes.")
+    data = model["vote_label"].tag.annotations
+    for name, (_, values) in vote_arrays(data).items():
+        if not np.array_equal(model[name].get_value(borrow=True), values):
+            raise ValueError(f"The model's {name} was changed. Build a new model for new votes.")
+    return data
+
+
+def observe_votes(data: Any, *, prevalence: Any, confusion: Any) -> TensorVariable:
+    """Attach the votes to the model in context, with each item's true class summed out.
+
+        p(votes on item i) = Σ_k prevalence[k] Π_{votes (j, l) on i} confusion[j, k, l]
+
+    Parameters
+    ----------
+    data
+        `Annotations`, or a long table of votes.
+    prevalence
+        A tensor of class shares, in the order of ``data.classes``.
+    confusion
+        A tensor of shape (worker, true class, given class) whose rows sum to 1.
+
+    Both are recorded under these names, unless the model already has them. That is all that
+    `sample` and the result functions need.
+    """
+    data, model = as_annotations(data), pm.modelcontext(None)
+    for dim, ids in model_coordinates(data).items():
+        if dim not in model.coords:
+            model.add_coord(dim, ids)
+        elif [str(value) for value in model.coords[dim] or ids] != [str(value) for value in ids]:
+            raise ValueError(f"The model's {dim} coordinate must list the data's ids, in order.")
+    prevalence = _recorded(model, "prevalence", prevalence, ("true_class",))
+    confusion = _recorded(model, "confusion", confusion, CONFUSION_DIMS)
+    return attach_votes(data, prevalence, confusion)
+
+
+def attach_votes(data: Annotations, prevalence: Any, confusion: Any) -> TensorVariable:
+    """`observe_votes` for a factory, which has its coordinates and records what it needs."""
+    offsets, worker, label, gold = add_votes(data)
+    return Votes("votes", prevalence, confusion, offsets, worker, gold, observed=label)
+
+
+def _recorded(model: pm.Model, name: str, value: Any, dims: tuple[str, ...]) -> TensorVariable:
+    tensor = pt.as_tensor(value).astype("float64")
+    shape = tuple(tensor.shape.eval(mode="FAST_COMPILE").tolist())
+    expected = tuple(int(model.dim_lengths[dim].eval(mode="FAST_COMPILE")) for dim in dims)
+    if shape != expected:
+        raise ValueError(f"{name} has shape {shape}, but needs {expected}: {', '.join(dims)}.")
+    if name not in model.named_vars:
+        return pm.Deterministic(name, tensor, dims=dims)
+    if model[name] is not tensor:
+        raise ValueError(f"The model has another variable called {name}. Rename it.")
+    return tensor
+
+
+def one_coin(capacity: Any, n_classes: int) -> Any:
+    """Confusion matrices, as arrays or tensors: right with ``capacity``, or else at random."""
+    capacity, right = capacity[..., None, None], np.eye(n_classes)
+    return capacity * right + (1 - capacity) * ((1 - right) / (n_classes - 1))
