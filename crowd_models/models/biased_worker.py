@@ -1,0 +1,89 @@
+"""Biased Worker: a confusion matrix a worker (Dawid and Skene 1979; Kim and Ghahramani 2012)."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pymc as pm
+
+from crowd_models.data.annotations import as_annotations
+from crowd_models.kernels.compilation import inlined
+from crowd_models.kernels.conditionals import Rng, dirichlet
+from crowd_models.likelihood.simplex import mistake_odds
+from crowd_models.likelihood.votes import CONFUSION_DIMS, attach_votes, model_coordinates
+from crowd_models.models.family import Family, sign
+from crowd_models.models.priors import mean_shares, positive, read_prevalence, worker_prior
+
+_CONFUSION_PRIOR = (5, 1)
+
+
+def biased_worker(
+    data: Any,
+    *,
+    confusion_prior: Any = _CONFUSION_PRIOR,
+    prevalence: Any = None,
+    prevalence_prior: Any = None,
+) -> pm.Model:
+    """Each worker has their own chance of giving each answer, for each true class.
+
+        C_j[k, :] ~ Dirichlet(confusion_prior[k, :])
+
+    Parameters
+    ----------
+    data, prevalence, prevalence_prior
+        As in `honest_worker`.
+    confusion_prior
+        A pair (on the diagonal, off it) or a K × K matrix, with the true class in its rows. Or an
+        array with a matrix for each worker, or a mapping from some workers to a pair or matrix.
+    """
+    data = as_annotations(data)
+    n_classes = len(data.classes)
+
+    def as_matrix(name: str, value: Any) -> np.ndarray:
+        array = positive(name, value)
+        return np.where(np.eye(n_classes), *array) if array.shape == (2,) else array
+
+    shares = read_prevalence(data, prevalence, prevalence_prior)
+    shape = (n_classes, n_classes)
+    prior = worker_prior(
+        "confusion_prior", confusion_prior, _CONFUSION_PRIOR, data.workers, shape, read=as_matrix
+    )
+
+    with pm.Model(coords=model_coordinates(data)) as model:
+        confusion = pm.Dirichlet(
+            "confusion", prior.values, dims=CONFUSION_DIMS, default_transform=mistake_odds
+        )
+        attach_votes(data, shares.variable(), confusion)
+
+    newcomer = mean_shares(prior.values).reshape(-1, *shape).mean(axis=0)
+    settings = {"confusion_prior": prior.setting}
+    return sign(model, FAMILY, Prior(prior.each), shares, settings, newcomer)
+
+
+class Prior(NamedTuple):
+    confusion: np.ndarray
+
+
+class Parameters(NamedTuple):
+    confusion: np.ndarray
+
+
+def start(counts: np.ndarray, prior: Prior) -> Parameters:
+    return Parameters(mean_shares(prior.confusion + counts.mT))
+
+
+@inlined
+def update(
+    rng: Rng, parameters: Parameters, prior: Prior, counts: np.ndarray, table: np.ndarray
+) -> float:
+    n_workers, n_classes, _ = counts.shape
+    log_prior = 0.0
+    for j in range(n_workers):
+        for true in range(n_classes):
+            row = parameters.confusion[j, true]
+            log_prior += dirichlet(rng, prior.confusion[j, true], counts[j, :, true], row)
+            for given in range(n_classes):
+                table[j, given, true] = row[given]
+    return log_prior
+
+
+FAMILY = Family(factory=biased_worker, marker="confusion", start=start, update=update)

@@ -1,0 +1,225 @@
+"""Community: workers come in a few kinds (Winn and Bishop, ch. 7; Venanzi et al. 2014).
+
+If members had exactly their community's capacity, memberships and item classes could not both be
+summed out: the votes couple them. So each worker has a skill of their own, close to the
+community's, and membership is summed out of that mixture prior.
+"""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytensor.tensor as pt
+from pytensor.tensor import TensorVariable
+
+from crowd_models.data.annotations import as_annotations
+from crowd_models.kernels.community import Parameters, Prior, update
+from crowd_models.likelihood.simplex import LogConfusion
+from crowd_models.likelihood.votes import CONFUSION_DIMS, attach_votes, model_coordinates, one_coin
+from crowd_models.models.family import Draws, Family, sign
+from crowd_models.models.priors import by_id, positive, read_prevalence, whole
+
+
+def community(
+    data: Any,
+    *,
+    n_communities: int = 2,
+    membership: Any = None,
+    confusion: bool = False,
+    spread: float = 0.4,
+    gaps_prior: Any = None,
+    weights_prior: Any = 1,
+    bias_spread: float = 1,
+    prevalence: Any = None,
+    prevalence_prior: Any = None,
+) -> pm.Model:
+    """Workers belong to communities whose capacities are ordered, lowest first, and above chance.
+
+        community_gaps ~ Dirichlet(gaps_prior) cut the range from 1/K to 1 at community_capacity
+        community_weights ~ Dirichlet(weights_prior)
+        skill[j] ~ Σ_m community_weights[m] · Normal(logit community_capacity[m], spread)
+        capacity[j] = sigmoid(skill[j]), and C_j is as in `honest_worker`
+
+    The variable ``membership`` holds each worker's probability of being in each community.
+
+    Parameters
+    ----------
+    data, prevalence, prevalence_prior
+        As in `honest_worker`.
+    membership
+        Known communities, from 0 for the least able: a mapping from some or all workers, or a
+        sequence with an entry for each worker, None where it is unknown.
+    confusion
+        Give each community a confusion matrix. Skill then has an entry for each possible mistake,
+        log(C[k, k] / ((K - 1) C[k, l])), and each community adds its own zero-sum
+        ``community_bias`` ~ Normal(0, bias_spread) to them. Their mean stays logit capacity.
+    spread
+        How far members' skills lie from their community's. 0 would be the textbook model.
+    gaps_prior
+        Concentrations for the ``n_communities + 1`` gaps. By default 1 for the first, and 2 for
+        the others, which keeps communities apart and the best one short of perfect.
+    weights_prior
+        One concentration, or one a community.
+    """
+    data = as_annotations(data)
+    n_classes, n = len(data.classes), whole("n_communities", n_communities, 1)
+    shares = read_prevalence(data, prevalence, prevalence_prior)
+    known = _read_membership(membership, data.workers, n)
+    gaps = positive("gaps_prior", [1] + [2] * n if gaps_prior is None else gaps_prior, (n + 1,))
+    weights = positive("weights_prior", weights_prior, (n,))
+    spread = float(positive("spread", spread, ()))
+    bias_spread = float(positive("bias_spread", bias_spread, ()))
+    n_skills = n_classes * (n_classes - 1) if confusion else 1
+    # Known members are evidence on the weights, and the update is conjugate.
+    sizes = weights + np.bincount(known[known >= 0], minlength=n)
+    prior = Prior(known, gaps, sizes, spread**-2, spread**-2, bias_spread**-2, n_skills)
+
+    coords = {"community": range(n), "gap": range(n + 1)}
+    coords |= {"mistake": range(n_skills)} if confusion else {}
+    with pm.Model(coords=model_coordinates(data) | coords) as model:
+        cuts = pt.cumsum(pm.Dirichlet("community_gaps", gaps, dims="gap"))[:-1]
+        capacity = (1 + (n_classes - 1) * cuts) / n_classes
+        centre = pm.math.logit(pm.Deterministic("community_capacity", capacity, dims="community"))
+        if confusion:
+            dims = ("community", "mistake")
+            centre = centre[:, None] + pm.ZeroSumNormal("community_bias", bias_spread, dims=dims)
+            dims = ("community", *CONFUSION_DIMS[1:])
+            pm.Deterministic("community_confusion", _matrices(centre, n_classes), dims=dims)
+        skill = _skill(centre, spread, known, sizes)
+        if confusion:
+            matrices = pm.Deterministic(
+                "confusion", _matrices(skill, n_classes), dims=CONFUSION_DIMS
+            )
+        else:
+            own = pm.Deterministic("capacity", pm.math.sigmoid(skill), dims="worker")
+            matrices = one_coin(own, n_classes)
+        attach_votes(data, shares.variable(), matrices)
+
+    settings = {
+        "n_communities": n,
+        "membership": {str(data.workers[j]): int(known[j]) for j in np.flatnonzero(known >= 0)},
+        "confusion": bool(confusion),
+        "spread": spread,
+        "gaps_prior": gaps.tolist(),
+        "weights_prior": weights.tolist(),
+        "bias_spread": bias_spread,
+    }
+    return sign(model, FAMILY, prior, shares, settings)
+
+
+def _skill(
+    centre: TensorVariable, spread: float, known: np.ndarray, sizes: np.ndarray
+) -> TensorVariable:
+    """Add the mixture prior on skill, and the memberships that it implies."""
+    if len(sizes) > 1:
+        weights = pm.Dirichlet("community_weights", sizes, dims="community")
+    else:
+        weights = pm.Deterministic("community_weights", pt.ones(1), dims="community")
+    given = known[:, None]
+    log_weights = pt.where(
+        given < 0, pt.log(weights), np.where(given == np.arange(len(sizes)), 0, -np.inf)
+    )
+    mistakes = ("mistake",) * (centre.ndim - 1)
+    skill = pm.CustomDist(
+        "skill",
+        log_weights,
+        centre[None],
+        spread,
+        dist=_draw_skill,
+        logp=lambda *args: pt.logsumexp(_log_joint(*args), axis=-1),
+        support_point=lambda rv, size, log_weights, centre, _: pt.exp(log_weights) @ centre[0],
+        signature="(j,m),(b,m,d),()->(j,d)" if mistakes else "(j,m),(b,m),()->(j)",
+        dims=("worker", *mistakes),
+    )
+    log_joint = _log_joint(skill, log_weights, centre[None], spread)
+    pm.Deterministic(
+        "membership", pm.math.softmax(log_joint, axis=-1), dims=("worker", "community")
+    )
+    return skill
+
+
+def _draw_skill(log_weights: Any, centre: Any, spread: Any, size: Any) -> TensorVariable:
+    return pm.Normal.dist(centre[0][pm.Categorical.dist(pt.exp(log_weights))], spread)
+
+
+def _log_joint(skill: Any, log_weights: Any, centre: Any, spread: Any) -> TensorVariable:
+    """log p(community, skill), by worker and community."""
+    density = pm.logp(pm.Normal.dist(centre, spread), skill[:, None])
+    return log_weights + (density.sum(axis=-1) if density.ndim > 2 else density)
+
+
+def _matrices(skill: TensorVariable, n_classes: int) -> TensorVariable:
+    odds = -skill.reshape((-1, n_classes, n_classes - 1)) - np.log(n_classes - 1)
+    return pt.exp(LogConfusion()(odds))
+
+
+def _read_membership(membership: Any, workers: pd.Index, n_communities: int) -> np.ndarray:
+    """Each worker's community, or -1."""
+    given = {} if membership is None else by_id("membership", membership, workers)
+    if given is None:
+        if np.shape(membership) != workers.shape:
+            raise ValueError(
+                f"membership has shape {np.shape(membership)}, but there are {len(workers)} "
+                "workers. To give it for some of them, use a mapping from worker to community."
+            )
+        given = dict(enumerate(membership))
+    known = np.full(len(workers), -1)
+    for position, value in given.items():
+        if pd.isna(value):
+            continue
+        if value not in range(-1, n_communities):
+            raise ValueError(
+                f"membership puts worker {workers[position]} in community {value!r}, but they are "
+                f"numbered from 0, the least able, to {n_communities - 1}."
+            )
+        known[position] = value
+    return known
+
+
+def start(counts: np.ndarray, prior: Prior) -> Parameters:
+    n_workers, n_classes, _ = counts.shape
+    n = len(prior.weights)
+    accuracy = (np.einsum("jkk->j", counts) + 2) / (counts.sum(axis=(1, 2)) + 3)
+    # Each community starts at a quantile of the workers' lead over chance.
+    lead = np.clip((n_classes * accuracy - 1) / (n_classes - 1), 0, 1)
+    levels = (np.arange(n) + 0.5) / n
+    cuts = 0.8 * np.quantile(lead, levels) + 0.2 * levels
+    capacity = (1 + (n_classes - 1) * cuts) / n_classes
+    nearest = np.abs(accuracy[:, None] - capacity).argmin(axis=1)
+    matrices = prior.n_skills > 1
+    return Parameters(
+        community_gaps=np.diff(cuts, prepend=0, append=1),
+        community_capacity=capacity,
+        community_weights=np.full(n, 1 / n),
+        community_bias=np.zeros((n, prior.n_skills)),
+        community_confusion=np.zeros((n * matrices, n_classes, n_classes)),
+        skill=np.tile(np.log(accuracy / (1 - accuracy))[:, None], prior.n_skills),
+        membership=np.eye(n)[np.where(prior.known < 0, nearest, prior.known)],
+        capacity=accuracy,
+        confusion=np.zeros((n_workers * matrices, n_classes, n_classes)),
+    )
+
+
+def worker_confusion(draws: Draws) -> np.ndarray:
+    if "confusion" in draws:
+        return draws["confusion"]
+    return one_coin(draws["capacity"], draws["prevalence"].shape[-1])
+
+
+def columns(means: Draws) -> dict[str, np.ndarray]:
+    membership = means["membership"]
+    own = {"capacity": means["capacity"]} if "capacity" in means else {}
+    own["community"] = membership.argmax(axis=1)
+    return own | {f"membership_{m}": column for m, column in enumerate(membership.T)}
+
+
+FAMILY = Family(
+    factory=community,
+    marker="community_gaps",
+    start=start,
+    update=update,
+    flatten=lambda prior: prior._replace(pull=0.0),
+    confusion=worker_confusion,
+    columns=columns,
+)

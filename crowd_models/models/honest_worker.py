@@ -1,0 +1,96 @@
+"""Honest Worker: one capacity a worker (Winn and Bishop, Model-Based Machine Learning, ch. 7)."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pymc as pm
+
+from crowd_models.data.annotations import as_annotations
+from crowd_models.kernels.compilation import inlined
+from crowd_models.kernels.conditionals import Rng, beta, fill_one_coin, hits_and_misses
+from crowd_models.likelihood.votes import attach_votes, model_coordinates, one_coin
+from crowd_models.models.family import Draws, Family, sign
+from crowd_models.models.priors import mean_shares, read_prevalence, worker_prior
+
+_CAPACITY_PRIOR = (2, 1)
+
+
+def honest_worker(
+    data: Any,
+    *,
+    capacity_prior: Any = _CAPACITY_PRIOR,
+    prevalence: Any = None,
+    prevalence_prior: Any = None,
+) -> pm.Model:
+    """Each worker is right with their own probability, and otherwise picks a wrong class at random.
+
+        capacity[j] ~ Beta(a, b)
+        C_j[k, l] = capacity[j] if l = k, else (1 - capacity[j]) / (K - 1)
+
+    Parameters
+    ----------
+    data
+        `Annotations`, or a long table of votes.
+    capacity_prior
+        ``(a, b)`` for all, an array with a pair for each worker, or a mapping from some workers
+        to their pair, such as ``{"ann": (9, 1)}``.
+    prevalence
+        Fixes the class shares: "uniform", a sequence, or a mapping from class to share.
+    prevalence_prior
+        Otherwise they are learned, under a Dirichlet with this concentration: one number or one a
+        class. The default is worth 20 items, and at least one a class.
+    """
+    data = as_annotations(data)
+    n_classes = len(data.classes)
+    shares = read_prevalence(data, prevalence, prevalence_prior)
+    prior = worker_prior("capacity_prior", capacity_prior, _CAPACITY_PRIOR, data.workers, (2,))
+
+    with pm.Model(coords=model_coordinates(data)) as model:
+        capacity = pm.Beta("capacity", *prior.values.T, dims="worker")
+        attach_votes(data, shares.variable(), one_coin(capacity, n_classes))
+
+    newcomer = one_coin(mean_shares(prior.each)[:, 0], n_classes).mean(axis=0)
+    settings = {"capacity_prior": prior.setting}
+    return sign(model, FAMILY, Prior(prior.each), shares, settings, newcomer)
+
+
+class Prior(NamedTuple):
+    capacity: np.ndarray
+
+
+class Parameters(NamedTuple):
+    capacity: np.ndarray
+
+
+def start(counts: np.ndarray, prior: Prior) -> Parameters:
+    hits, votes = np.einsum("jkk->j", counts), counts.sum(axis=(1, 2))
+    return Parameters((hits + prior.capacity[:, 0]) / (votes + prior.capacity.sum(axis=1)))
+
+
+@inlined
+def update(
+    rng: Rng, parameters: Parameters, prior: Prior, counts: np.ndarray, table: np.ndarray
+) -> float:
+    log_prior = 0.0
+    for j in range(len(counts)):
+        a, b = prior.capacity[j, 0], prior.capacity[j, 1]
+        hits, misses = hits_and_misses(counts[j])
+        parameters.capacity[j] = capacity = beta(rng, a + hits, b + misses)
+        fill_one_coin(capacity, table[j])
+        if rng is None:
+            log_prior += a * np.log(capacity) + b * np.log1p(-capacity)
+    return log_prior
+
+
+def confusion(draws: Draws) -> np.ndarray:
+    return one_coin(draws["capacity"], draws["prevalence"].shape[-1])
+
+
+FAMILY = Family(
+    factory=honest_worker,
+    marker="capacity",
+    start=start,
+    update=update,
+    confusion=confusion,
+    columns=lambda means: {"capacity": means["capacity"]},
+)

@@ -1,0 +1,128 @@
+"""MACE: a worker knows the answer, or guesses from habit (Hovy et al. 2013)."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pymc as pm
+
+from crowd_models.data.annotations import as_annotations
+from crowd_models.kernels.compilation import jitable
+from crowd_models.kernels.conditionals import Rng, beta, dirichlet
+from crowd_models.likelihood.votes import attach_votes, model_coordinates
+from crowd_models.models.family import Draws, Family, sign
+from crowd_models.models.priors import mean_shares, positive, read_prevalence, worker_prior
+
+_COMPETENCE_PRIOR = (1, 1)
+_HABIT_PRIOR = 2
+
+
+def mace(
+    data: Any,
+    *,
+    competence_prior: Any = _COMPETENCE_PRIOR,
+    habit_prior: Any = _HABIT_PRIOR,
+    prevalence: Any = None,
+    prevalence_prior: Any = None,
+) -> pm.Model:
+    """Each worker either knows the answer, or guesses without looking at the item.
+
+        competence[j] ~ Beta(a, b)        habit[j] ~ Dirichlet(habit_prior)
+        C_j[k, l] = competence[j] · [l = k] + (1 - competence[j]) · habit[j, l]
+
+    Parameters
+    ----------
+    data, prevalence, prevalence_prior
+        As in `honest_worker`.
+    competence_prior, habit_prior
+        ``(a, b)``; and one number, or one a class. Each can be an array with an entry for each
+        worker, or a mapping from some workers to theirs.
+    """
+    data = as_annotations(data)
+    n_classes = len(data.classes)
+
+    def as_vector(name: str, value: Any) -> np.ndarray:
+        return positive(name, value, (n_classes,) if np.isscalar(value) else None)
+
+    shares = read_prevalence(data, prevalence, prevalence_prior)
+    knows = worker_prior(
+        "competence_prior", competence_prior, _COMPETENCE_PRIOR, data.workers, (2,)
+    )
+    guesses = worker_prior(
+        "habit_prior", habit_prior, _HABIT_PRIOR, data.workers, (n_classes,), read=as_vector
+    )
+
+    with pm.Model(coords=model_coordinates(data)) as model:
+        competence = pm.Beta("competence", *knows.values.T, dims="worker")
+        habit = pm.Dirichlet("habit", guesses.values, dims=("worker", "given_class"))
+        attach_votes(data, shares.variable(), _confusion(competence, habit, n_classes))
+
+    means = mean_shares(knows.each)[:, 0], mean_shares(guesses.each)
+    newcomer = _confusion(*means, n_classes).mean(axis=0)
+    settings = {"competence_prior": knows.setting, "habit_prior": guesses.setting}
+    return sign(model, FAMILY, Prior(knows.each, guesses.each), shares, settings, newcomer)
+
+
+def _confusion(competence: Any, habit: Any, n_classes: int) -> Any:
+    competence = competence[..., None, None]
+    return competence * np.eye(n_classes) + (1 - competence) * habit[..., None, :]
+
+
+class Prior(NamedTuple):
+    competence: np.ndarray
+    habit: np.ndarray
+
+
+class Parameters(NamedTuple):
+    competence: np.ndarray
+    habit: np.ndarray
+
+
+def start(counts: np.ndarray, prior: Prior) -> Parameters:
+    hits = np.einsum("jkk->jk", counts)
+    misses = counts.sum(axis=2) - hits
+    lead = np.maximum(hits.sum(axis=1) - misses.sum(axis=1) / (counts.shape[1] - 1), 0)
+    competence = (lead + 1) / (counts.sum(axis=(1, 2)) + 2)
+    return Parameters(competence, mean_shares(prior.habit + misses))
+
+
+@jitable
+def update(
+    rng: Rng, parameters: Parameters, prior: Prior, counts: np.ndarray, table: np.ndarray
+) -> float:
+    """Split each worker's right answers into known and guessed; the rest is then conjugate."""
+    n_workers, n_classes, _ = counts.shape
+    guessed = np.empty(n_classes)
+    log_prior = 0.0
+    for j in range(n_workers):
+        competence, habit = parameters.competence[j], parameters.habit[j]
+        n_known = 0.0
+        for given in range(n_classes):
+            hits = counts[j, given, given]
+            share = competence / (competence + (1 - competence) * habit[given])
+            known = hits * share if rng is None else rng.binomial(int(hits), share)
+            guessed[given] = max(counts[j, given].sum() - known, 0.0)
+            n_known += known
+
+        a, b = prior.competence[j, 0], prior.competence[j, 1]
+        parameters.competence[j] = competence = beta(rng, a + n_known, b + guessed.sum())
+        log_prior += dirichlet(rng, prior.habit[j], guessed, habit)
+        if rng is None:
+            log_prior += a * np.log(competence) + b * np.log1p(-competence)
+        for given in range(n_classes):
+            table[j, given] = (1 - competence) * habit[given]
+            table[j, given, given] += competence
+    return log_prior
+
+
+def confusion(draws: Draws) -> np.ndarray:
+    return _confusion(draws["competence"], draws["habit"], draws["habit"].shape[-1])
+
+
+FAMILY = Family(
+    factory=mace,
+    marker="competence",
+    start=start,
+    update=update,
+    confusion=confusion,
+    columns=lambda means: {"competence": means["competence"]},
+)

@@ -1,0 +1,89 @@
+"""Votes drawn from a model, with the truth behind them."""
+
+import inspect
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+
+from crowd_models.data.annotations import Annotations, Codes
+from crowd_models.models import family_named
+from crowd_models.models.priors import numbers, read_prevalence, whole
+
+
+class Simulation(NamedTuple):
+    """The votes, each item's true class, and the values of the model's variables."""
+
+    data: Annotations
+    truth: pd.Series
+    parameters: dict[str, np.ndarray]
+
+
+def simulate(
+    model_name: str,
+    *,
+    n_items: int = 200,
+    n_workers: int = 10,
+    n_classes: int = 2,
+    votes_per_item: int | None = None,
+    prevalence: Any = "uniform",
+    random_seed: Any = None,
+    **given: Any,
+) -> Simulation:
+    """Draw workers from a model's prior, then items, then votes.
+
+    Each item goes to ``votes_per_item`` different workers, picked at random; by default to all.
+    Other keywords are arguments of the model's factory, such as ``capacity_prior=(8, 2)``, or fix
+    one of its variables, such as ``capacity=[0.9, 0.6, 0.6]``.
+    """
+    factory, rng = family_named(model_name).factory, np.random.default_rng(random_seed)
+    design = _design(rng, n_items, n_workers, n_classes, votes_per_item)
+    shares = read_prevalence(design, prevalence, None).shares
+    truth = rng.choice(n_classes, n_items, p=shares)
+
+    arguments = inspect.signature(factory).parameters
+    settings = {name: given.pop(name) for name in list(given) if name in arguments}
+    # With the truth as gold, the model draws the votes that go with it.
+    all_gold = replace(design, codes=design.codes._replace(gold=truth))
+    model = factory(all_gold, prevalence=shares, **settings)
+    names = [variable.name for variable in model.unobserved_RVs]
+    if given:
+        model = pm.do(model, {name: _fixed(model, name, given[name], names) for name in given})
+    variables = [model[name] for name in ["votes", *names]]
+    labels, *values = pm.draw(variables, random_seed=rng, mode="FAST_COMPILE")
+
+    data = replace(design, codes=design.codes._replace(label=labels))
+    parameters = dict(zip(names, values, strict=True))
+    return Simulation(data, pd.Series(truth, data.items, name="truth"), parameters)
+
+
+def _design(
+    rng: np.random.Generator, n_items: int, n_workers: int, n_classes: int, per_item: int | None
+) -> Annotations:
+    """Who votes on what, with every label 0 for now."""
+    sizes = whole("n_items", n_items, 1), whole("n_workers", n_workers, 1)
+    ids = [pd.Index(np.arange(size)) for size in (*sizes, whole("n_classes", n_classes, 2))]
+    per_item = n_workers if per_item is None else whole("votes_per_item", per_item, 1)
+    if per_item > n_workers:
+        raise ValueError(f"votes_per_item is {per_item}, but there are only {n_workers} workers.")
+    # Floyd's sampling without replacement, for all items at once.
+    workers = np.empty((n_items, per_item), np.int32)
+    for slot, last in enumerate(range(n_workers - per_item, n_workers)):
+        pick = rng.integers(last + 1, size=n_items)
+        workers[:, slot] = np.where((workers[:, :slot] == pick[:, None]).any(axis=1), last, pick)
+    workers.sort(axis=1)
+    offsets = np.arange(n_items + 1) * per_item
+    codes = Codes(offsets, workers.ravel(), np.zeros(workers.size, np.int32), np.full(n_items, -1))
+    return Annotations(ids[0], ids[1], ids[2], codes)
+
+
+def _fixed(model: pm.Model, name: str, value: Any, names: list[str]) -> np.ndarray:
+    if name not in names:
+        raise ValueError(f"{name} is no argument of this model, nor one of {', '.join(names)}.")
+    shape = tuple(len(model.coords[dim]) for dim in model.named_vars_to_dims.get(name, ()))
+    array = numbers(name, value)
+    if array.shape != shape[len(shape) - array.ndim :]:
+        raise ValueError(f"{name} has shape {array.shape}, but needs shape {shape}.")
+    return np.full(shape, array)
