@@ -1,0 +1,52 @@
+"""What the benchmarks share: the public data sets, timing, and writing tables into the docs."""
+
+import os
+import re
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+ROOT = Path(__file__).parents[1]
+DATA = Path(os.environ.get("CROWD_MODELS_DATA", ROOT.parent / "shared" / "data")) / "benchmark"
+PAGE = ROOT / "docs" / "benchmarks.md"
+SETS = ("CF", "MS", "SP", "ZC_all", "ZC_in", "product", "face", "bird", "rte", "trec", "web")
+
+
+def load_votes(name: str) -> pd.DataFrame:
+    """``item``, ``worker``, ``label``, without exact duplicates, as in the sets' papers."""
+    return pd.read_csv(DATA / name / "label.csv").drop_duplicates(ignore_index=True)
+
+
+def load_truth(name: str) -> pd.Series:
+    return pd.read_csv(DATA / name / "truth.csv", index_col="item")["truth"]
+
+
+def timed[T](call: Callable[[], T]) -> tuple[float, T]:
+    """Wall seconds, and the result."""
+    start = time.perf_counter()
+    result = call()
+    return time.perf_counter() - start, result
+
+
+def markdown(table: pd.DataFrame) -> str:
+    """A named index is the first column. Floats get three decimals; format others beforehand."""
+
+    def cell(value: Any) -> str:
+        return "" if pd.isna(value) else f"{value:.3f}" if isinstance(value, float) else str(value)
+
+    table = table.reset_index() if any(table.index.names) else table
+    rows = [table.columns, ["---"] * table.shape[1], *table.itertuples(index=False)]
+    return "\n".join(f"| {' | '.join(map(cell, row))} |" for row in rows)
+
+
+def publish(name: str, content: str | pd.DataFrame) -> None:
+    """Print a result, and put it between ``<!-- name -->`` and ``<!-- /name -->`` in the docs."""
+    text = content if isinstance(content, str) else markdown(content)
+    print(f"\n{name}\n{text}", flush=True)
+    block, page = f"<!-- {name} -->\n{text.strip()}\n<!-- /{name} -->", PAGE.read_text("utf-8")
+    marked = re.compile(f"<!-- {re.escape(name)} -->.*?<!-- /{re.escape(name)} -->", re.DOTALL)
+    page = marked.sub(lambda _: block, page) if marked.search(page) else f"{page}\n{block}\n"
+    PAGE.write_text(page, "utf-8")

@@ -1,0 +1,1 @@
+"""Samplers, EM, and the layout of a result in memory and on disk."""

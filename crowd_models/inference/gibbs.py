@@ -1,0 +1,138 @@
+"""Gibbs sampling: draw each item's class, then the parameters given those classes."""
+
+import math
+import warnings
+from copy import deepcopy
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pymc as pm
+import xarray as xr
+from rich.console import Console
+from rich.progress import Progress
+
+from crowd_models.inference.convergence import Mixing, check_mixing
+from crowd_models.inference.layout import posterior_of
+from crowd_models.inference.parallel import in_threads
+from crowd_models.inference.run import QUICK_CHECK, Plan, Run, too_large
+from crowd_models.inference.start import first_guess, kernel_votes, starting_state
+from crowd_models.kernels.sweeps import State, gibbs_loop
+from crowd_models.models.family import unchanged
+from crowd_models.models.priors import whole
+
+_TUNE = 300
+_FEWEST_DRAWS = 50
+_MOST_SWEEPS = 32
+# Work is counted in multiplications: about one for each vote and class in a sweep.
+_WORK_PER_CALL = 100_000_000  # a fraction of a second, so that Ctrl-C is heard
+_WORK_PER_DRAW = 10_000_000  # sweeps are added unasked only up to this
+
+
+class Chain(NamedTuple):
+    rng: np.random.Generator
+    state: State
+    labels: np.ndarray
+    values: np.ndarray
+    """The variables to store, end to end. The state's arrays are views of it."""
+
+
+def run_gibbs(model: pm.Model, plan: Plan, *, sweeps: int | None = None) -> Run:
+    """Sample with ``sweeps`` passes over the votes for each stored draw.
+
+    By default that starts at 1, and doubles while the slowest parameters mix poorly: every other
+    draw so far is kept, and the chains run on to replace the rest.
+    """
+    data, blueprint = unchanged(model, "Gibbs sampling")
+    n_classes = len(data.classes)
+    labels = first_guess(data).argmax(axis=1).astype(np.int32)
+    start = starting_state(data, blueprint, np.eye(n_classes)[labels])
+    stored = {name: array for name, array in start.variables().items() if name in model}
+    bounds = np.cumsum([0, *(array.size for array in stored.values())])
+    places = {name: slice(*bounds[i : i + 2]) for i, name in enumerate(stored)}
+
+    thin = _thinning(plan, bounds[-1])
+    n_draws, tune = plan.draws // thin, _TUNE if plan.tune is None else plan.tune
+    draws = np.empty((plan.chains, n_draws, bounds[-1]))
+    work = data.n_votes * n_classes + 8 * start.table.size
+    most_sweeps = min(_WORK_PER_DRAW // work, _MOST_SWEEPS) if sweeps is None else 0
+    sweeps = thin * (1 if sweeps is None else whole("sweeps", sweeps, 1))
+
+    seeds = np.random.SeedSequence(plan.seed).spawn(plan.chains)
+    chains = [_chain(seed, start, labels, places) for seed in seeds]
+    loop = gibbs_loop(blueprint.family.update)
+    constants = blueprint.prevalence.prior, blueprint.prior, kernel_votes(data, blueprint.family)
+    sweeps_per_call = max(_WORK_PER_CALL // work, 1)
+
+    def run_chain(each: int, part: slice, c: int) -> None:
+        rng, state, labels, values = chains[c]
+        loop(rng, state, *constants, labels, values, each, draws[c, part])
+
+    with Progress(console=Console(stderr=True), disable=not plan.progressbar) as progress:
+
+        def advance(title: str, calls: list[tuple[int, slice]]) -> None:
+            for each, part in (
+                progress.track(calls, description=title) if plan.progressbar else calls
+            ):
+                in_threads(partial(run_chain, each, part), range(plan.chains), plan.cores)
+
+        # Warm-up draws all land on the first slot, which is then overwritten.
+        left = range(tune, 0, -sweeps_per_call)
+        advance("Warming up", [(min(n, sweeps_per_call), slice(1)) for n in left])
+        kept = 0
+        while True:
+            block = max(sweeps_per_call // sweeps, 1)
+            calls = [(sweeps, slice(first, first + block)) for first in range(kept, n_draws, block)]
+            advance(f"Sampling, {sweeps} sweeps a draw" if sweeps > 1 else "Sampling", calls)
+            mixing = check_mixing([draws], QUICK_CHECK)
+            if 2 * sweeps > most_sweeps or not _mixes_poorly(mixing, plan.chains, n_draws):
+                break
+            kept, sweeps = n_draws // 2, 2 * sweeps
+            for row in range(kept):
+                draws[:, row] = draws[:, 2 * row + 1]
+
+    posterior = posterior_of(model, {name: draws[..., place] for name, place in places.items()})
+    if extras := [
+        variable.name for variable in model.deterministics if variable.name not in stored
+    ]:
+        added = pm.compute_deterministics(
+            posterior, var_names=extras, model=model, progressbar=False
+        )
+        posterior = posterior.assign({name: added[name].variable for name in extras})
+    stats = xr.Dataset({"diverging": (("chain", "draw"), np.zeros(draws.shape[:2], bool))})
+    return Run(posterior, stats, mixing, {"tune": tune, "sweeps": sweeps, "thin": thin})
+
+
+def _thinning(plan: Plan, n_values: int) -> int:
+    """Keep one draw in how many, to stay within the memory budget?"""
+    bytes_per_draw = 8 * plan.chains * n_values
+    room, fewest = int(plan.max_bytes // bytes_per_draw), min(_FEWEST_DRAWS, plan.draws)
+    limit = f"max_bytes, {plan.max_bytes / 1e9:.3g} GB"
+    if room < fewest:
+        what = f"Even {fewest} draws a chain of {n_values:,} parameters"
+        raise too_large(what, fewest * bytes_per_draw, limit, "")
+    thin = math.ceil(plan.draws / room)
+    if thin > 1:
+        warnings.warn(
+            f"All the draws would take {plan.draws * bytes_per_draw / 1e9:.3g} GB, over {limit}. "
+            f"Thinning to one in {thin}: {plan.draws // thin} a chain.",
+            stacklevel=4,
+        )
+    return thin
+
+
+def _chain(
+    seed: np.random.SeedSequence, start: State, labels: np.ndarray, places: dict[str, slice]
+) -> Chain:
+    state = deepcopy(start)
+    variables = state.variables()
+    values = np.concatenate([variables[name].ravel() for name in places])
+    views = {name: values[place].reshape(variables[name].shape) for name, place in places.items()}
+    prevalence = views.pop("prevalence")
+    state = state._replace(prevalence=prevalence, parameters=state.parameters._replace(**views))
+    return Chain(np.random.Generator(np.random.SFC64(seed)), state, labels.copy(), values)
+
+
+def _mixes_poorly(mixing: Mixing, chains: int, draws: int) -> bool:
+    """The bar on r_hat leaves room for unchecked parameters, and for the noise of a short run."""
+    return mixing.min_ess < chains * draws / 5 or mixing.max_r_hat > 1 + 8 / min(draws, 1000)

@@ -1,0 +1,76 @@
+"""The one runner."""
+
+import warnings
+from collections.abc import Callable
+from contextlib import nullcontext
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import xarray as xr
+
+from crowd_models.inference.gibbs import run_gibbs
+from crowd_models.inference.layout import assemble
+from crowd_models.inference.nuts import run_nuts
+from crowd_models.inference.parallel import available_cores
+from crowd_models.inference.run import Plan, Run
+from crowd_models.inference.start import warn_if_workers_never_meet
+from crowd_models.kernels.compilation import announce_compilation
+from crowd_models.likelihood.votes import votes_of
+from crowd_models.models.priors import positive, whole
+
+SAMPLERS: dict[str, Callable[..., Run]] = {"nuts": run_nuts, "gibbs": run_gibbs}
+
+
+def sample(
+    model: pm.Model,
+    *,
+    method: str = "nuts",
+    draws: int = 1000,
+    tune: int | None = None,
+    chains: int = 4,
+    cores: int | None = None,
+    random_seed: Any = None,
+    progressbar: bool = True,
+    max_bytes: float = 1e9,
+    **options: Any,
+) -> xr.DataTree:
+    """Draw from a model's posterior, from the majority vote. Warn if the chains have not converged.
+
+    Parameters
+    ----------
+    method
+        "nuts" works for any model with votes. "gibbs" draws from the same posterior many times
+        faster, for built-in models that have not been changed.
+    draws, tune, chains
+        Draws kept and warm-up steps, for each chain. ``tune`` is 600 for NUTS and 300 for Gibbs.
+    cores
+        All, by default. The draws do not depend on it.
+    random_seed
+        An integer or a NumPy generator.
+    max_bytes
+        The budget for stored draws. Past it, Gibbs thins and says so; NUTS, which cannot thin and
+        needs about four times as much while it runs, refuses.
+    **options
+        For NUTS: ``target_accept`` (0.85), ``initvals``, and other arguments of `nutpie.sample`.
+        For Gibbs: ``sweeps``, the passes over the votes for each draw. By default it doubles, up to
+        32 and less on large data, until the slowest parameters mix well.
+    """
+    data = votes_of(model)
+    if method not in SAMPLERS:
+        raise ValueError(f"method must be one of {', '.join(SAMPLERS)}, not {method!r}.")
+    plan = Plan(
+        draws=whole("draws", draws, 1),
+        tune=None if tune is None else whole("tune", tune, 0),
+        chains=whole("chains", chains, 1),
+        cores=available_cores() if cores is None else whole("cores", cores, 1),
+        seed=int(np.random.default_rng(random_seed).integers(2**63)),
+        progressbar=bool(progressbar),
+        max_bytes=float(positive("max_bytes", max_bytes, ())),
+    )
+    warn_if_workers_never_meet(data)
+    with announce_compilation() if progressbar else nullcontext():
+        run = SAMPLERS[method](model, plan, **options)
+    if problems := run.mixing.problems(int(run.sample_stats["diverging"].sum())):
+        warnings.warn(" ".join(problems), stacklevel=2)
+    return assemble(model, data, run.posterior, run.sample_stats, method=method, **run.attrs)

@@ -1,0 +1,1 @@
+"""What a fit says about labels, workers and itself."""
