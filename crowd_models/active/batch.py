@@ -1,0 +1,156 @@
+"""The votes to buy next."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from crowd_models.active.stopping import is_done
+from crowd_models.data.annotations import Annotations, as_annotations
+from crowd_models.data.frames import as_frame, find_columns
+from crowd_models.data.ids import distinct_ids
+from crowd_models.data.joining import extend
+from crowd_models.data.wording import rows
+from crowd_models.inference.fit import Fit, as_fit
+from crowd_models.inference.start import first_guess
+from crowd_models.kernels.selection import Crowd, Market, by_information, empty_batch, in_rounds
+from crowd_models.models.priors import whole
+from crowd_models.results.labels import entropy, label_probabilities
+from crowd_models.results.prediction import with_newcomer
+from crowd_models.results.workers import gives_one_answer, information, mean_confusion
+
+STRATEGIES = ("information", "entropy")
+
+
+class Offer(NamedTuple):
+    """The fit's items and workers, followed by any new ones. ``pairs`` holds the candidates' ids,
+    indexed by item's position × number of workers + worker's position."""
+
+    items: pd.Index
+    workers: pd.Index
+    pairs: pd.DataFrame | None
+
+
+def next_votes(
+    idata: Any,
+    n: int,
+    *,
+    strategy: str = "information",
+    candidates: Any = None,
+    max_per_worker: int | None = None,
+    threshold: float | None = None,
+) -> pd.DataFrame:
+    """The ``n`` votes to buy next, in the order chosen: ``item``, ``worker``, ``score`` in bits.
+
+    Nobody is asked about an item twice, or about a gold item. There are fewer than ``n`` rows if no
+    more votes are allowed.
+
+    Parameters
+    ----------
+    idata
+        A fit. For "entropy", votes will do too: their shares then stand for the probabilities.
+    strategy
+        "information" scores a vote by its mutual information with the item's class, given the
+        rows above it. "entropy" scores an item by the entropy of its label, gives each one vote
+        before any gets two, and lets the workers take turns.
+    candidates
+        A table of the ``item``, ``worker`` pairs that can be had; by default, all. It can name
+        items and workers that the fit has not seen.
+    max_per_worker
+        The most votes for one worker in this batch. Without it, the best workers get them all.
+    threshold
+        Leave out items whose label has at least this probability, as `progress` counts them.
+    """
+    if strategy not in STRATEGIES:
+        raise ValueError(f"strategy must be one of {', '.join(STRATEGIES)}, not {strategy!r}.")
+    n = whole("n", n, 0)
+    limit = n if max_per_worker is None else whole("max_per_worker", max_per_worker, 1)
+    if strategy == "entropy" and not isinstance(idata, xr.DataTree):
+        data = as_annotations(idata)
+        known, prior = first_guess(data), np.full(len(data.classes), 1 / len(data.classes))
+    else:
+        fit = as_fit(idata)
+        data, prior = fit.data, fit.means["prevalence"]
+        known = label_probabilities(idata).to_numpy()
+    offer = _read_offer(data, candidates)
+    n_items, n_workers = len(offer.items), len(offer.workers)
+    unvoted = np.tile(prior, (n_items - len(data.items), 1))
+    probabilities = np.ascontiguousarray(np.vstack([known, unvoted]))
+
+    wanted = np.ones(n_items, bool) if threshold is None else ~is_done(probabilities, threshold)
+    wanted[np.flatnonzero(data.codes.gold >= 0)] = False
+    on_offer = n_items * n_workers if offer.pairs is None else len(offer.pairs)
+    batch = empty_batch(min(n, on_offer, limit * n_workers), n_items)
+    limit, items = min(limit, len(batch.item)), np.flatnonzero(wanted)
+    if strategy == "entropy":
+        order, bits = np.arange(n_workers), entropy(probabilities)
+        items = items[np.argsort(-bits[items], kind="stable")]
+        size = in_rounds(items, bits, _market(data, offer, order, limit), batch)
+    else:
+        order, crowd = _ranked_crowd(fit, n_workers)
+        market = _market(data, offer, order, limit)
+        size = by_information(items, probabilities, crowd, market, batch)
+
+    item, worker = batch.item[:size], order[batch.worker[:size]]
+    if offer.pairs is None:
+        chosen = pd.DataFrame({"item": offer.items[item], "worker": offer.workers[worker]})
+    else:
+        chosen = offer.pairs.loc[item * n_workers + worker].reset_index(drop=True)
+    return chosen.assign(score=batch.score[:size])
+
+
+def _read_offer(data: Annotations, candidates: Any) -> Offer:
+    if candidates is None:
+        return Offer(data.items, data.workers, None)
+    frame = as_frame(candidates)
+    try:
+        at = find_columns(frame.columns, item=None, worker=None)
+    except ValueError:
+        raise ValueError(
+            f"candidates needs one column 'item' and one 'worker', and has {list(frame.columns)}."
+        ) from None
+    pairs = frame.iloc[:, list(at.values())].set_axis(list(at), axis=1)
+
+    def positions(known: pd.Index) -> tuple[np.ndarray, pd.Index]:
+        codes, ids = distinct_ids(pairs[known.name], str(known.name))
+        if (codes < 0).any():
+            raise ValueError(f"A candidate has no {known.name} in {rows(pairs.index[codes < 0])}.")
+        found, extended = extend(known, ids)
+        return found[codes].astype(np.int64), extended
+
+    (item, items), (worker, workers) = positions(data.items), positions(data.workers)
+    pairs = pairs.set_axis(item * len(workers) + worker)
+    return Offer(items, workers, pairs[~pairs.index.duplicated()])
+
+
+def _market(data: Annotations, offer: Offer, order: np.ndarray, limit: int) -> Market:
+    """The kernels know each worker by their place in ``order``."""
+    n_items, n_workers, rank = len(offer.items), len(offer.workers), np.argsort(order)
+    if offer.pairs is None:
+        first, last = np.zeros(n_items, np.int64), np.full(n_items, n_workers)
+        offered = np.arange(n_workers)
+    else:
+        item, worker = np.divmod(offer.pairs.index.to_numpy(), n_workers)
+        counts = np.bincount(item, minlength=n_items)
+        first, last = counts.cumsum() - counts, counts.cumsum()
+        offered = np.sort(item * n_workers + rank[worker]) % n_workers
+    offsets = np.pad(data.codes.offsets, (0, n_items - len(data.items)), "edge")
+    return Market(first, last, offered, offsets, rank[data.codes.worker], np.full(n_workers, limit))
+
+
+def _ranked_crowd(fit: Fit, n_workers: int) -> tuple[np.ndarray, Crowd]:
+    """The workers from the most informative down, and their mean confusion in that order."""
+    matrices, constant = mean_confusion(fit), np.flatnonzero(gives_one_answer(fit))
+    known = np.minimum(np.arange(n_workers), len(matrices))
+    matrices, prevalence = with_newcomer(fit, matrices[None])[0, known], fit.means["prevalence"]
+    matrices[constant] = (prevalence @ matrices[constant])[:, None]
+    order = np.argsort(-information(prevalence, matrices), kind="stable")
+    matrices = np.ascontiguousarray(matrices[order])
+    # I(class; vote) ≤ (1 - B²) H(class), where B is the Bhattacharyya coefficient of the two least
+    # alike rows: the strong data processing inequality, as bounded by Ordentlich and Polyanskiy.
+    roots = np.sqrt(matrices)
+    reach = np.maximum(1 - (roots @ roots.mT).min(axis=(1, 2)) ** 2, 0)
+    return order, Crowd(
+        matrices, entropy(matrices), np.maximum.accumulate(reach[::-1])[::-1].copy()
+    )

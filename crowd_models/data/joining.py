@@ -1,0 +1,97 @@
+"""Adding a batch of votes to earlier ones, so that no vote counts twice."""
+
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from crowd_models.data.account import Account
+from crowd_models.data.annotations import Annotations, Codes
+from crowd_models.data.ids import Column, match, plain
+from crowd_models.data.sorting import sort_votes
+from crowd_models.data.wording import counted, listed
+
+
+class Joined(NamedTuple):
+    """All the votes, in which earlier items and workers keep their positions, and the batch's
+    items: their ids as the batch has them, and their positions."""
+
+    data: Annotations
+    items: pd.Index
+    positions: np.ndarray
+
+
+def extend(known: pd.Index, ids: pd.Index) -> tuple[np.ndarray, pd.Index]:
+    """The positions of distinct ``ids`` in ``known`` followed by the new ones, and that index."""
+    positions = match(ids, known)
+    new = positions < 0
+    if not new.any():
+        return positions, known
+    positions[new] = len(known) + np.arange(new.sum())
+    return positions, plain(known.astype(object).append(ids[new])).rename(known.name)
+
+
+def join(earlier: Annotations, new_data: Any) -> Joined:
+    """Add a batch, as `Annotations` or a long table. Its classes must be among the earlier ones.
+
+    A vote that is there m times in one and n times in the other is kept max(m, n) times, so a batch
+    can hold the new votes alone or all the votes so far.
+    """
+    classes = earlier.classes
+    if not isinstance(new_data, Annotations):
+        new_data = Annotations.from_long(new_data, classes=classes)
+    label = match(new_data.classes, classes)
+    if (label < 0).any():
+        raise ValueError(
+            f"The new votes have classes that the fit has not seen: "
+            f"{listed(new_data.classes[label < 0])}. Its classes are {listed(classes, 20)}. "
+            "To add one, fit all the votes together."
+        )
+    item, items = extend(earlier.items, new_data.items)
+    worker, workers = extend(earlier.workers, new_data.workers)
+    old = earlier.codes.item, earlier.codes.worker, earlier.codes.label
+    new = item[new_data.codes.item], worker[new_data.codes.worker], label[new_data.codes.label]
+
+    in_batch = np.zeros(len(items), bool)
+    in_batch[item] = True
+    shared = in_batch[old[0]]
+    shape = len(items), len(workers), len(classes)
+    held = np.sort(np.ravel_multi_index([codes[shared] for codes in old], shape))
+    given = np.sort(np.ravel_multi_index(new, shape))
+    fresh = given[np.arange(len(given)) - given.searchsorted(given) >= _copies(given, held)]
+    _warn_of_second_votes(fresh // len(classes), held // len(classes), items, workers)
+
+    parts = zip(old, np.unravel_index(fresh, shape), (items, workers, classes), strict=True)
+    item_of, worker_of, label_of = (Column(np.append(a, b), ids) for a, b, ids in parts)
+    arrays, kept = sort_votes(item_of, worker_of, label_of, "keep")
+    again = {"votes that the fit already had, each counted once": len(given) - len(fresh)}
+    read = earlier.account + new_data.account + Account(left_out=again)
+    account = Account(read.rows_read, kept.votes_kept, read.left_out, kept.repeats, read.notes)
+
+    gold = np.append(earlier.codes.gold, np.full(len(items) - len(earlier.items), -1))
+    known = new_data.codes.gold >= 0
+    at, truth = item[known], label[new_data.codes.gold[known]]
+    if len(torn := at[(gold[at] >= 0) & (gold[at] != truth)]):
+        raise ValueError(f"The new gold differs from the fit's for items {listed(items[torn])}.")
+    gold[at] = truth
+    data = Annotations(items, workers, classes, Codes(*arrays, gold), account)
+    return Joined(data, new_data.items, item)
+
+
+def _copies(keys: np.ndarray, ordered: np.ndarray) -> np.ndarray:
+    return ordered.searchsorted(keys, "right") - ordered.searchsorted(keys)
+
+
+def _warn_of_second_votes(
+    fresh: np.ndarray, held: np.ndarray, items: pd.Index, workers: pd.Index
+) -> None:
+    """They are also what a batch looks like if it numbers other items from the start again."""
+    if len(second := fresh[_copies(fresh, held) > 0]):
+        item, worker = divmod(int(second[0]), len(workers))
+        warnings.warn(
+            f"Added {counted(len(second), 'vote')} by workers who had already voted on the same "
+            f"item, such as worker {listed(workers[[worker]])} on item {listed(items[[item]])}. "
+            "The earlier votes still count. If these are other items, give them new ids.",
+            stacklevel=4,
+        )

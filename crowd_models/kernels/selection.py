@@ -1,0 +1,204 @@
+"""Choosing a batch of votes, one at a time, with no table of items by workers.
+
+An item has class probabilities p, and worker j has the confusion matrix C_j. With A the answers to
+the votes already in the batch, one more vote on that item is worth
+
+    I(class; vote | A) = Σ_a P(a) H(p_a C_j) - Σ_k p[k] H(C_j[k, :]),    p_a = P(class | A = a)
+
+That never grows as the batch does, so an old value bounds the new one, and only the item on top of
+a heap has to be valued again (Minoux's lazy greedy search).
+"""
+
+import heapq
+from typing import NamedTuple
+
+import numpy as np
+
+from crowd_models.kernels.compilation import compiled, inlined, jitable
+
+MOST_TRIED = 256
+"""The search for an item's best worker ends after this many, who are the best overall."""
+_MOST_OUTCOMES = 64
+
+
+class Market(NamedTuple):
+    """The votes on offer. Item i can go to ``offered[first[i]:last[i]]``, in ascending order,
+    except for ``voters[offsets[i]:offsets[i + 1]]``. Worker j has ``room[j]`` votes left."""
+
+    first: np.ndarray
+    last: np.ndarray
+    offered: np.ndarray
+    offsets: np.ndarray
+    voters: np.ndarray
+    room: np.ndarray
+
+
+class Crowd(NamedTuple):
+    """``noise[j, k]`` is H(C_j[k, :]). No worker from j on can remove more than the share
+    ``reach[j]`` of an item's entropy."""
+
+    confusion: np.ndarray
+    noise: np.ndarray
+    reach: np.ndarray
+
+
+class Batch(NamedTuple):
+    """The votes chosen. Item i's last is at ``latest[i]``, and vote v follows ``earlier[v]`` on
+    its item; -1 ends the list."""
+
+    item: np.ndarray
+    worker: np.ndarray
+    score: np.ndarray
+    earlier: np.ndarray
+    latest: np.ndarray
+
+
+def empty_batch(size: int, n_items: int) -> Batch:
+    item, worker, earlier = np.empty((3, size), np.int64)
+    return Batch(item, worker, np.empty(size), earlier, np.full(n_items, -1))
+
+
+@inlined
+def _add(batch: Batch, market: Market, size: int, item: int, worker: int, score: float) -> None:
+    batch.item[size], batch.worker[size], batch.score[size] = item, worker, score
+    batch.earlier[size], batch.latest[item] = batch.latest[item], size
+    market.room[worker] -= 1
+
+
+@inlined
+def _mark_asked(batch: Batch, market: Market, item: int, asked: np.ndarray) -> None:
+    """Set ``asked[j]`` to ``item`` for all who have voted on it or are about to."""
+    for vote in range(market.offsets[item], market.offsets[item + 1]):
+        asked[market.voters[vote]] = item
+    vote = batch.latest[item]
+    while vote >= 0:
+        asked[batch.worker[vote]] = item
+        vote = batch.earlier[vote]
+
+
+@jitable
+def _after_vote(outcomes: np.ndarray, confusion: np.ndarray) -> np.ndarray:
+    """Rows of P(answers, class), with one more answer. If too many, an evenly spaced sample."""
+    n_classes = len(confusion)
+    grown, chance = np.empty((len(outcomes) * n_classes, n_classes)), 0.0
+    kept, is_sampled = 0, len(grown) > _MOST_OUTCOMES
+    for given in range(n_classes):
+        for outcome in range(len(outcomes)):
+            weight = 0.0
+            for k in range(n_classes):
+                grown[kept, k] = outcomes[outcome, k] * confusion[k, given]
+                weight += grown[kept, k]
+            if is_sampled and weight > 0:
+                before, chance = chance, chance + weight * _MOST_OUTCOMES
+                copies = np.floor(chance + 0.5) - np.floor(before + 0.5)
+                for k in range(n_classes):
+                    grown[kept, k] *= copies / (_MOST_OUTCOMES * weight)
+                weight = copies
+            kept += weight > 0
+    return grown[:kept]
+
+
+@inlined
+def _bits(chance: float, total: float) -> float:
+    return chance * np.log2(total / chance) if chance > 0 else 0.0
+
+
+@inlined
+def _entropy_left(outcomes: np.ndarray) -> float:
+    """H(class | answers)."""
+    bits = 0.0
+    for outcome in range(len(outcomes)):
+        total = 0.0
+        for k in range(outcomes.shape[1]):
+            total += outcomes[outcome, k]
+        for k in range(outcomes.shape[1]):
+            bits += _bits(outcomes[outcome, k], total)
+    return bits
+
+
+@inlined
+def _information(outcomes: np.ndarray, crowd: Crowd, worker: int) -> float:
+    """I(class; the worker's vote | answers)."""
+    bits, n_classes = 0.0, outcomes.shape[1]
+    for outcome in range(len(outcomes)):
+        total = 0.0
+        for k in range(n_classes):
+            total += outcomes[outcome, k]
+            bits -= outcomes[outcome, k] * crowd.noise[worker, k]
+        for given in range(n_classes):
+            chance = 0.0
+            for k in range(n_classes):
+                chance += outcomes[outcome, k] * crowd.confusion[worker, k, given]
+            bits += _bits(chance, total)
+    return max(bits, 0.0)
+
+
+@jitable
+def _best_worker(
+    outcomes: np.ndarray, crowd: Crowd, market: Market, item: int, asked: np.ndarray, start: int
+) -> tuple[int, float]:
+    """Who is worth most on an item, of those from ``start`` on, and how much; or -1."""
+    offered = market.offered[market.first[item] : market.last[item]]
+    entropy, best, most, tried = _entropy_left(outcomes), -1, -1.0, 0
+    for worker in offered[np.searchsorted(offered, start) :]:
+        if entropy * crowd.reach[worker] <= most or tried == MOST_TRIED:
+            break
+        if market.room[worker] > 0 and asked[worker] != item:
+            bits, tried = _information(outcomes, crowd, worker), tried + 1
+            # Among equals, such as new workers, the one with the most room: they share the work.
+            if bits > most or (bits == most and market.room[worker] > market.room[best]):
+                best, most = worker, bits
+    return best, most
+
+
+@compiled
+def by_information(
+    items: np.ndarray, probabilities: np.ndarray, crowd: Crowd, market: Market, batch: Batch
+) -> int:
+    """Fill the batch with the most informative votes on ``items``; return how many there were."""
+    heap = [(-_entropy_left(probabilities[i : i + 1]) * crowd.reach[0], i) for i in items]
+    heapq.heapify(heap)
+    asked, size, start = np.full(len(market.room), -1), 0, 0
+    while heap and size < len(batch.item) and start < len(market.room):
+        bound, item = heapq.heappop(heap)
+        outcomes, vote = probabilities[item : item + 1], batch.latest[item]
+        while vote >= 0:
+            outcomes = _after_vote(outcomes, crowd.confusion[batch.worker[vote]])
+            vote = batch.earlier[vote]
+        _mark_asked(batch, market, item, asked)
+        worker, bits = _best_worker(outcomes, crowd, market, item, asked, start)
+        if worker < 0:
+            continue
+        bits = min(bits, -bound)  # sampled outcomes can overshoot
+        if not heap or bits >= -heap[0][0]:
+            _add(batch, market, size, item, worker, bits)
+            size += 1
+            while start < len(market.room) and market.room[start] == 0:
+                start += 1
+        heapq.heappush(heap, (-bits, item))
+    return size
+
+
+@compiled
+def in_rounds(items: np.ndarray, scores: np.ndarray, market: Market, batch: Batch) -> int:
+    """Give each of ``items`` in order one vote, and go round again while the batch has room.
+
+    Workers take turns, from a place that moves with the number of votes cast.
+    """
+    asked, size, waiting = np.full(len(market.room), -1), 0, len(items)
+    while waiting:
+        served = 0
+        for item in items[:waiting]:
+            if size == len(batch.item):
+                return size
+            _mark_asked(batch, market, item, asked)
+            offered = market.offered[market.first[item] : market.last[item]]
+            for turn in range(len(offered)):
+                worker = offered[(len(market.voters) + size + turn) % len(offered)]
+                if market.room[worker] > 0 and asked[worker] != item:
+                    _add(batch, market, size, item, worker, scores[item])
+                    items[served] = item
+                    size, served = size + 1, served + 1
+                    break
+        waiting = served
+    return size
