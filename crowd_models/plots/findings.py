@@ -1,0 +1,86 @@
+"""What a fit shows, in the terms of the report."""
+
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from crowd_models.inference.convergence import Mixing
+from crowd_models.inference.fit import as_fit
+from crowd_models.results.diagnostics import Diagnosis, diagnose, mirror_problems, overlap_problems
+from crowd_models.results.labels import label_probabilities, label_table
+from crowd_models.results.workers import interval, workers
+
+SURE = 0.95
+_METHODS = {"nuts": "NUTS", "gibbs": "Gibbs sampling", "em": "EM"}
+
+
+class Findings:
+    """Each table is computed once, on first use, so that files and the report can share it."""
+
+    def __init__(self, idata: xr.DataTree) -> None:
+        self.idata, self.fit = idata, as_fit(idata)
+        self.data = self.fit.data
+
+    @cached_property
+    def probabilities(self) -> pd.DataFrame:
+        return label_probabilities(self.idata)
+
+    @cached_property
+    def labels(self) -> pd.DataFrame:
+        return label_table(self.probabilities, self.data)
+
+    @cached_property
+    def workers(self) -> pd.DataFrame:
+        return workers(self.idata)
+
+    @cached_property
+    def shares(self) -> pd.DataFrame:
+        d = self.fit.draws["prevalence"]
+        low, high = interval(d, 0.9)
+        return pd.DataFrame({"share": d.mean(0), "low": low, "high": high}, self.data.classes)
+
+    @cached_property
+    def diagnosis(self) -> Diagnosis | None:
+        """None for a point estimate."""
+        return None if self.fit.is_point else diagnose(self.idata)
+
+    @property
+    def calibrated(self) -> bool:
+        return "calibration" in self.idata.attrs or "calibration" in self.idata.children
+
+    @property
+    def unsettled(self) -> list[str]:
+        """The problems that a longer run would mend."""
+        if found := self.diagnosis:
+            return Mixing(found.max_r_hat, found.min_ess, 0, 0).problems(found.divergences)
+        stopped = ["EM stopped before it had converged. Raise max_iter."]
+        return [] if self.fit.attrs.get("converged", 1) else stopped
+
+    @cached_property
+    def problems(self) -> list[str]:
+        if self.diagnosis:
+            return self.diagnosis.problems
+        return mirror_problems(self.fit) + self.unsettled + overlap_problems(self.data)
+
+    @property
+    def notes(self) -> list[str]:
+        if self.diagnosis:
+            return self.diagnosis.notes
+        return ["This is a point estimate, so there are no chains to check."]
+
+    @property
+    def description(self) -> str:
+        """The model, and how it was fitted."""
+        attrs = self.fit.attrs
+        model, method = attrs.get("model", "custom"), _METHODS.get(attrs.get("method", ""))
+        subject = "Your own model" if model == "custom" else f"The {model} model"
+        return attrs.get("summary") or (f"{subject}, fitted by {method}." if method else "")
+
+
+def least_sure(labels: pd.DataFrame, n: int) -> np.ndarray:
+    """The positions of the ``n`` least sure items, among those that have votes."""
+    voted = np.flatnonzero(labels["votes"])
+    probability = labels["probability"].iloc[voted].reset_index(drop=True)
+    return voted[probability.nsmallest(n).index]
