@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from .account import Account
-from .classes import find_classes, given_classes
-from .frames import as_frame, as_truth, candidates, find_columns
-from .ids import match
-from .sorting import sort_votes
-from .votes import Votes, gold_codes, long_votes, orphans, wide_votes
-from .wording import counted, listed, option, refuse
+from crowd_models.data.account import Account
+from crowd_models.data.classes import find_classes, given_classes
+from crowd_models.data.frames import as_frame, as_truth, candidates, find_columns
+from crowd_models.data.ids import match
+from crowd_models.data.sorting import sort_votes
+from crowd_models.data.votes import Votes, gold_codes, long_votes, orphans, wide_votes
+from crowd_models.data.wording import counted, listed, option, refuse
 
 __all__ = ["Annotations", "Codes", "as_annotations", "as_frame", "as_truth", "assemble"]
 

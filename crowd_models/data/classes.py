@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from .ids import (
+from crowd_models.data.ids import (
     WHOLE_NUMBER,
     Column,
     as_series,
@@ -22,7 +22,7 @@ from .ids import (
     spelling,
     without_decimals,
 )
-from .wording import counted, listed, option
+from crowd_models.data.wording import counted, listed, option
 
 MAX_CLASSES = 1000
 NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]+)?")
@@ -125,7 +125,7 @@ def _merge_spellings(label: Column) -> tuple[Column, list[str]]:
         tidy: Counter[str] = Counter()
         for text, n in group.items():
             tidy[" ".join(unicodedata.normalize("NFC", text).split())] += n
-        is_number = NUMBER.fullmatch(key) and (len(group) > 1 or not NUMBER.fullmatch(*tidy))
+        is_number = NUMBER.fullmatch(key) and (len(group) > 1 or not NUMBER.fullmatch(min(tidy)))
         name[key] = key if is_number else tidy.most_common(1)[0][0]
         if len(group) > 1:
             notes.append(

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from .wording import listed, option, refuse
+from crowd_models.data.wording import listed, option, refuse
 
 # For each role, the names that surely mean it, then those that mean it if nothing else does.
 USUAL_NAMES = {

@@ -11,8 +11,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .blocks import BLOCK, in_blocks
-from .wording import listed
+from crowd_models.data.blocks import BLOCK, in_blocks
+from crowd_models.data.wording import listed
 
 WHOLE_NUMBER = re.compile(r"\+?(-?(?:0|[1-9][0-9]*))(?:\.0+)?")
 SCIENTIFIC = re.compile(r"-?[0-9](?:\.[0-9]+)?[eE][+-][0-9]{2}")

@@ -7,10 +7,10 @@ in place is several times faster and leaner than sorting an index.
 import numpy as np
 import pandas as pd
 
-from .account import Account
-from .blocks import BLOCK, in_blocks, in_threads
-from .ids import Column
-from .wording import counted, listed, option
+from crowd_models.data.account import Account
+from crowd_models.data.blocks import BLOCK, in_blocks, in_threads
+from crowd_models.data.ids import Column
+from crowd_models.data.wording import counted, listed, option
 
 MAX_VOTES = 2**31 - 1
 REPEATS = ("keep", "first", "last", "error")

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from . import wording
-from .account import Account
-from .blocks import BLOCK, in_threads
-from .classes import label_column
-from .frames import as_truth, find_columns
-from .ids import Column, distinct_ids, match
-from .wording import listed, option, refuse
+from crowd_models.data import wording
+from crowd_models.data.account import Account
+from crowd_models.data.blocks import BLOCK, in_threads
+from crowd_models.data.classes import label_column
+from crowd_models.data.frames import as_truth, find_columns
+from crowd_models.data.ids import Column, distinct_ids, match
+from crowd_models.data.wording import listed, option, refuse
 
 
 @dataclass(frozen=True)

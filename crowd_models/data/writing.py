@@ -5,7 +5,10 @@ from typing import IO
 
 import pandas as pd
 
-from .ids import as_text, is_text
+from crowd_models.data.ids import as_text, is_text
+
+PROBABILITY = "p_"
+"""Starts the name of a class's column, so that a class can be called ``label`` or ``item``."""
 
 # Text that already has the guard gets another, so that removing one always undoes it.
 _FORMULA = r"'*[\s]*[=+\-@]|'*[\t\r]"
@@ -29,6 +32,12 @@ def unguarded(texts: pd.Index) -> pd.Index:
 
 def _is_risky(texts: pd.Index) -> pd.Series:
     return texts.str.match(f"(?:{_FORMULA})") & ~texts.str.fullmatch(_NUMBER)
+
+
+def with_probabilities(labels: pd.DataFrame, probabilities: pd.DataFrame) -> pd.DataFrame:
+    """The table in labels.csv."""
+    names = PROBABILITY + as_text(probabilities.columns)
+    return pd.concat([labels, probabilities.set_axis(names, axis=1)], axis=1)
 
 
 def write_csv(frame: pd.DataFrame, target: Path | IO[str]) -> None:

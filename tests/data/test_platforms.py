@@ -6,7 +6,8 @@ import pytest
 
 import crowd_models as cm
 
-MTURK = """HITId,AssignmentId,WorkerId,AssignmentStatus,Input.text,Answer.pet,Answer.tags,Approve,Reject
+MTURK = """\
+HITId,AssignmentId,WorkerId,AssignmentStatus,Input.x,Answer.pet,Answer.tags,Approve,Reject
 H1,A1,W1,Approved,"a, b",cat,red|big
 H1,A2,W2,Submitted,"a, b",dog,big
 H2,A3,W3,Rejected,c,cat,red

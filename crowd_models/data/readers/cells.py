@@ -8,13 +8,21 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from ..account import Account
-from ..ids import SCIENTIFIC, Column, as_text, factorize, is_text, spelling, without_decimals
-from ..votes import Votes
-from ..wording import listed, option
-from ..writing import unguarded
-from .delimited import integers_if_plain
-from .options import Options
+from crowd_models.data.account import Account
+from crowd_models.data.ids import (
+    SCIENTIFIC,
+    Column,
+    as_text,
+    factorize,
+    is_text,
+    spelling,
+    without_decimals,
+)
+from crowd_models.data.readers.delimited import integers_if_plain
+from crowd_models.data.readers.options import Options
+from crowd_models.data.votes import Votes
+from crowd_models.data.wording import listed, option
+from crowd_models.data.writing import unguarded
 
 NO_TAGS = "|"
 """An answer that ticks no box: a "no" for every tag, and otherwise no vote."""

@@ -13,10 +13,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from ..blocks import in_threads
-from ..frames import as_frame
-from ..wording import rows
-from .table import HEAD, Table, header_position, width, with_header
+from crowd_models.data.blocks import in_threads
+from crowd_models.data.frames import as_frame
+from crowd_models.data.readers.table import HEAD, Table, header_position, width, with_header
+from crowd_models.data.wording import rows
 
 SEPARATORS = "\t;,|"
 SAMPLE = 2**17 - 1  # the longest cell that the csv module accepts

@@ -7,15 +7,15 @@ from typing import Any
 
 import pandas as pd
 
-from ..account import Account
-from ..frames import bare, named
-from ..votes import Votes, long_votes
-from ..wording import listed, option
-from .cells import written
-from .options import FILE_NAME, Options
-from .platforms import PLATFORMS
-from .platforms.answer import Answer
-from .table import Table
+from crowd_models.data.account import Account
+from crowd_models.data.frames import bare, named
+from crowd_models.data.readers.cells import written
+from crowd_models.data.readers.options import FILE_NAME, Options
+from crowd_models.data.readers.platforms import PLATFORMS
+from crowd_models.data.readers.platforms.answer import Answer
+from crowd_models.data.readers.table import Table
+from crowd_models.data.votes import Votes, long_votes
+from crowd_models.data.wording import listed, option
 
 
 def export_answers(table: Table, platform: str, options: Options, owner: str) -> list[Answer]:

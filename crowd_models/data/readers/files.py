@@ -14,13 +14,13 @@ import pyarrow as pa
 import pyarrow.parquet
 from python_calamine import CalamineError, CalamineWorkbook
 
-from ..account import Account
-from ..frames import as_frame
-from ..ids import as_text
-from ..wording import listed, option
-from .delimited import SAMPLE, delimited
-from .options import Options
-from .table import HEAD, Table, header_position, with_header
+from crowd_models.data.account import Account
+from crowd_models.data.frames import as_frame
+from crowd_models.data.ids import as_text
+from crowd_models.data.readers.delimited import SAMPLE, delimited
+from crowd_models.data.readers.options import Options
+from crowd_models.data.readers.table import HEAD, Table, header_position, with_header
+from crowd_models.data.wording import listed, option
 
 MAX_UNPACKED = 2**29
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")

@@ -6,14 +6,14 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from ..account import Account
-from ..frames import bare, candidates, find_columns, named
-from ..ids import as_text, factorize, spelling
-from ..votes import Votes, long_votes, wide_votes
-from ..wording import listed, option, refuse, rows
-from .cells import tidy_answers, written
-from .options import FILE_NAME, Options
-from .table import Table
+from crowd_models.data.account import Account
+from crowd_models.data.frames import bare, candidates, find_columns, named
+from crowd_models.data.ids import as_text, factorize, spelling
+from crowd_models.data.readers.cells import tidy_answers, written
+from crowd_models.data.readers.options import FILE_NAME, Options
+from crowd_models.data.readers.table import Table
+from crowd_models.data.votes import Votes, long_votes, wide_votes
+from crowd_models.data.wording import listed, option, refuse, rows
 
 MAX_GROUPED = 50_000_000
 COUNTS = ("n", "count", "freq", "frequency")

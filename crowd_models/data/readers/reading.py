@@ -10,21 +10,26 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..account import Account
-from ..annotations import Annotations, assemble
-from ..classes import typed
-from ..frames import bare, named
-from ..ids import Column, as_text
-from ..votes import Votes, orphans
-from ..wording import listed, option, refuse
-from .cells import numbered, tidy
-from .exports import choose_question, export_answers, export_votes, refuse_unjoined
-from .files import load
-from .layouts import layout_of, read_long, read_wide
-from .options import MISSING, Options
-from .platforms import PLATFORMS
-from .table import Table
-from .truth import read_truth
+from crowd_models.data.account import Account
+from crowd_models.data.annotations import Annotations, assemble
+from crowd_models.data.classes import typed
+from crowd_models.data.frames import bare, named
+from crowd_models.data.ids import Column, as_text
+from crowd_models.data.readers.cells import numbered, tidy
+from crowd_models.data.readers.exports import (
+    choose_question,
+    export_answers,
+    export_votes,
+    refuse_unjoined,
+)
+from crowd_models.data.readers.files import load
+from crowd_models.data.readers.layouts import layout_of, read_long, read_wide
+from crowd_models.data.readers.options import MISSING, Options
+from crowd_models.data.readers.platforms import PLATFORMS
+from crowd_models.data.readers.table import Table
+from crowd_models.data.readers.truth import read_truth
+from crowd_models.data.votes import Votes, orphans
+from crowd_models.data.wording import listed, option, refuse
 
 FORMATS = ("long", "wide", *PLATFORMS)
 type File = str | PathLike[str]

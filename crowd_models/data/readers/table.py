@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..account import Account
-from ..frames import USUAL_NAMES, bare, candidates
-from ..wording import counted
+from crowd_models.data.account import Account
+from crowd_models.data.frames import USUAL_NAMES, bare, candidates
+from crowd_models.data.wording import counted
 
 HEAD = 100
 """How many rows are looked at to find the header and the separator."""

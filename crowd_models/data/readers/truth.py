@@ -6,14 +6,14 @@ from pathlib import Path
 
 import pandas as pd
 
-from ..classes import typed
-from ..frames import USUAL_NAMES, as_truth, candidates, truth_column
-from ..ids import factorize
-from ..wording import refuse
-from .cells import tidy_truth
-from .files import load
-from .options import Options
-from .table import Table
+from crowd_models.data.classes import typed
+from crowd_models.data.frames import USUAL_NAMES, as_truth, candidates, truth_column
+from crowd_models.data.ids import factorize
+from crowd_models.data.readers.cells import tidy_truth
+from crowd_models.data.readers.files import load
+from crowd_models.data.readers.options import Options
+from crowd_models.data.readers.table import Table
+from crowd_models.data.wording import refuse
 
 
 def read_table(path: str | PathLike[str], options: Options) -> Table:

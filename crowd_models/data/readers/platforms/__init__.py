@@ -6,7 +6,16 @@ everything that might be a vote, with the reason when it is not.
 
 from types import ModuleType
 
-from . import appen, argilla, doccano, label_studio, mturk, prodigy, toloka, zooniverse
+from crowd_models.data.readers.platforms import (
+    appen,
+    argilla,
+    doccano,
+    label_studio,
+    mturk,
+    prodigy,
+    toloka,
+    zooniverse,
+)
 
 PLATFORMS: dict[str, ModuleType] = {
     "mturk": mturk,

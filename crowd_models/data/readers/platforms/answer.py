@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from ...frames import bare
-from ..cells import written
-from ..table import Table
+from crowd_models.data.frames import bare
+from crowd_models.data.readers.cells import written
+from crowd_models.data.readers.table import Table
 
 
 class Answer(NamedTuple):

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from ..table import Table
-from .answer import Answer, answer_columns, has, records
+from crowd_models.data.readers.platforms.answer import Answer, answer_columns, has, records
+from crowd_models.data.readers.table import Table
 
 
 def recognises(table: Table) -> bool:

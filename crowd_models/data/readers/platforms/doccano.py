@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
-from ...frames import candidates
-from ..options import FILE_NAME
-from ..table import Table
-from .answer import Answer, has, records
+from crowd_models.data.frames import candidates
+from crowd_models.data.readers.options import FILE_NAME
+from crowd_models.data.readers.platforms.answer import Answer, has, records
+from crowd_models.data.readers.table import Table
 
 
 def recognises(table: Table) -> bool:

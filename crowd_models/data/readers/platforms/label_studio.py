@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from ..table import Table
-from .answer import Answer, answer_columns, has, nested, records
+from crowd_models.data.readers.platforms.answer import Answer, answer_columns, has, nested, records
+from crowd_models.data.readers.table import Table
 
 BOOKKEEPING = [
     "id",

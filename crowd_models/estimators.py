@@ -1,0 +1,294 @@
+"""Our fits behind crowd-kit's classes, so that a script moves over by changing one import.
+
+Each takes a table with the columns ``task``, ``worker`` and ``label``. Ids and labels are used
+exactly as given, as crowd-kit does, so ``Cat`` and ``cat`` are two classes here.
+"""
+
+from dataclasses import dataclass, fields
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import xarray as xr
+
+from crowd_models.data.annotations import Annotations, as_frame, as_truth
+from crowd_models.data.wording import listed
+from crowd_models.inference.em import fit_em
+from crowd_models.models.biased_worker import biased_worker
+from crowd_models.models.glad import glad
+from crowd_models.models.honest_worker import honest_worker
+from crowd_models.models.mace import mace
+from crowd_models.results.labels import label_probabilities
+from crowd_models.results.majority import majority_vote
+from crowd_models.results.workers import confusion
+
+__all__ = ["GLAD", "MACE", "DawidSkene", "MajorityVote", "OneCoinDawidSkene"]
+
+# crowd-kit's least count. Unlike an exact 0, it lets EM leave a class that no one voted for.
+_FLOOR = 1e-10
+
+
+class _Votes(NamedTuple):
+    """Votes on positions, and the ids at those positions in the order that crowd-kit lists them."""
+
+    data: Annotations
+    tasks: pd.Index
+    workers: pd.Index
+    labels: pd.Index
+
+
+def _votes(table: Any, *, sort: tuple[str, ...], true_labels: Any = None) -> _Votes:
+    frame, columns = as_frame(table), ["task", "worker", "label"]
+    if absent := [name for name in columns if name not in frame]:
+        raise ValueError(f"The table lacks the column {listed(absent)}.")
+    frame = frame[columns].dropna(subset="label")
+    codes, ids = {}, []
+    for name in columns:
+        positions, distinct = pd.factorize(frame[name], sort=name in sort)
+        if (positions < 0).any():
+            raise ValueError(f"A vote has no {name} in row {listed(frame.index[positions < 0])}.")
+        codes[name] = positions
+        ids.append(distinct.rename(name))
+    tasks, workers, labels = ids
+    gold = None
+    if true_labels is not None:
+        truth = as_truth(true_labels)
+        truth = truth[truth.index.isin(tasks)]
+        gold = pd.Series(labels.get_indexer(truth), tasks.get_indexer(truth.index))
+        if (unknown := gold.to_numpy() < 0).any():
+            raise ValueError(f"No vote is for the true label {listed(truth[unknown].unique())}.")
+    # A batch in which everyone agrees is no error in crowd-kit, so it gets an unused class.
+    data = Annotations.from_long(codes, gold=gold, classes=range(max(len(labels), 2)))
+    return _Votes(data, tasks, workers, labels)
+
+
+def _shares(values: Any, votes: _Votes) -> np.ndarray:
+    """Probabilities over the labels that occur."""
+    used = np.asarray(values)[..., : len(votes.labels)]
+    return used / used.sum(axis=-1, keepdims=True)
+
+
+def _point(idata: xr.DataTree, name: str) -> np.ndarray:
+    return idata["posterior"][name].to_numpy()[0, 0]
+
+
+class _Estimator:
+    labels_: pd.Series
+    probas_: pd.DataFrame
+    loss_history_: list[float]
+
+    def fit(self, data: Any) -> Self:
+        raise NotImplementedError
+
+    def fit_predict(self, data: Any, *args: Any, **kwargs: Any) -> pd.Series:
+        """`fit`, then the most probable label of each task."""
+        return self.fit(data, *args, **kwargs).labels_
+
+    def fit_predict_proba(self, data: Any, *args: Any, **kwargs: Any) -> pd.DataFrame:
+        """`fit`, then the probabilities, tasks by labels."""
+        return self.fit(data, *args, **kwargs).probas_
+
+    def _set_labels(self, probabilities: pd.DataFrame, votes: _Votes) -> None:
+        values = _shares(probabilities, votes)
+        self.probas_ = pd.DataFrame(values, votes.tasks, votes.labels)
+        self.labels_ = pd.Series(votes.labels[values.argmax(axis=1)], votes.tasks, name="agg_label")
+
+    def _fit_em(self, model: pm.Model, votes: _Votes, n_iter: int, tol: float) -> xr.DataTree:
+        idata = fit_em(model, max_iter=n_iter, tol=max(tol, 0))
+        self._set_labels(label_probabilities(idata), votes)
+        objective = idata["sample_stats"]["objective"].to_numpy()
+        self.loss_history_ = (objective / votes.data.n_votes).tolist()
+        return idata
+
+    def _refuse_changed(self: Any, *names: str, why: str) -> None:
+        for field in fields(self):
+            value = getattr(self, field.name)
+            is_default = value is None if field.default is None else value == field.default
+            if field.name in names and not is_default:
+                raise ValueError(f"{type(self).__name__} cannot honour {field.name}: {why}.")
+
+    def _announce(self) -> None:
+        n, last = len(self.loss_history_), self.loss_history_[-1]
+        print(f"{type(self).__name__}: objective {last:.5f} a vote after {n} iterations")
+
+
+@dataclass(eq=False)
+class MajorityVote(_Estimator):
+    """Vote shares. Sets ``labels_``, ``probas_`` and ``skills_``, the agreement with ``labels_``.
+
+    For a worker who is not in ``skills``, ``on_missing_skill`` is to raise an "error", to "ignore"
+    their votes, or to use the "value" ``default_skill``.
+    """
+
+    default_skill: float | None = None
+    on_missing_skill: str = "error"
+
+    def __post_init__(self) -> None:
+        if self.on_missing_skill not in ("error", "ignore", "value"):
+            raise ValueError("on_missing_skill must be 'error', 'ignore' or 'value'.")
+        if (self.on_missing_skill == "value") != (self.default_skill is not None):
+            raise ValueError("default_skill and on_missing_skill='value' must be given together.")
+
+    def fit(self, data: Any, skills: pd.Series | None = None) -> Self:
+        votes, weights = _votes(data, sort=("task", "worker", "label")), None
+        if skills is not None:
+            weights = pd.Series(skills, dtype=float).reindex(votes.workers)
+            if len(unknown := votes.workers[weights.isna()]):
+                if self.on_missing_skill == "error":
+                    raise ValueError(f"skills lacks the worker {listed(unknown)}.")
+                if self.on_missing_skill == "ignore":
+                    frame = as_frame(data)
+                    return self.fit(frame[~frame["worker"].isin(unknown)], skills)
+                weights = weights.fillna(self.default_skill)
+            weights = weights.to_numpy()
+        self._set_labels(majority_vote(votes.data, weights=weights), votes)
+        distinct = votes.data.to_frame().drop_duplicates()
+        agrees = distinct["label"] == self.probas_.to_numpy().argmax(axis=1)[distinct["item"]]
+        agreement = agrees.groupby(distinct["worker"]).mean()
+        self.skills_ = agreement.set_axis(votes.workers).rename("skill")
+        return self
+
+
+@dataclass(eq=False)
+class DawidSkene(_Estimator):
+    """`biased_worker` by maximum likelihood.
+
+    Sets ``labels_``, ``probas_``, ``priors_``, ``loss_history_`` and ``errors_``, which has a row
+    for each label that a worker gave, and the true label in its columns.
+    """
+
+    n_iter: int = 100
+    tol: float = 1e-5
+    initial_error_strategy: str | None = None
+
+    def __post_init__(self) -> None:
+        self._refuse_changed("initial_error_strategy", why="EM starts from the majority vote")
+
+    def fit(self, data: Any, true_labels: Any = None, initial_error: None = None) -> Self:
+        if initial_error is not None:
+            raise ValueError("initial_error cannot be honoured: EM starts from the majority vote.")
+        votes = _votes(data, sort=("label",), true_labels=true_labels)
+        idata = self._fit_em(self._model(votes.data), votes, self.n_iter, self.tol)
+        self.priors_ = self.probas_.mean().rename("prior")
+        codes, n_labels = votes.data.codes, len(votes.labels)
+        worker, given = np.divmod(np.unique(codes.worker * n_labels + codes.label), n_labels)
+        rows = pd.MultiIndex(
+            [votes.workers, votes.labels], [worker, given], names=["worker", "label"]
+        )
+        errors = confusion(idata).to_numpy()[worker, :n_labels, given]
+        self.errors_ = pd.DataFrame(errors, rows, votes.labels)
+        self._set_skills(idata, votes)
+        return self
+
+    def _model(self, data: Annotations) -> pm.Model:
+        # Where a worker has met no task of some class, crowd-kit spreads that class's answers over
+        # the labels that they have used, not over all. With few votes a worker it changes labels.
+        n_classes = len(data.classes)
+        floor = np.full((len(data.workers), n_classes, n_classes), _FLOOR**3)
+        floor[data.codes.worker, :, data.codes.label] = _FLOOR
+        return biased_worker(data, confusion_prior=floor, prevalence_prior=_FLOOR)
+
+    def _set_skills(self, idata: xr.DataTree, votes: _Votes) -> None:
+        """A whole matrix a worker has no one skill."""
+
+
+@dataclass(eq=False)
+class OneCoinDawidSkene(DawidSkene):
+    """`honest_worker` by maximum likelihood. As `DawidSkene`, and sets ``skills_`` too."""
+
+    def _model(self, data: Annotations) -> pm.Model:
+        return honest_worker(data, capacity_prior=(_FLOOR, _FLOOR), prevalence_prior=_FLOOR)
+
+    def _set_skills(self, idata: xr.DataTree, votes: _Votes) -> None:
+        self.skills_ = pd.Series(_point(idata, "capacity"), votes.workers, name="skill")
+
+
+@dataclass(eq=False)
+class GLAD(_Estimator):
+    """`glad` at its posterior mode, under crowd-kit's priors: alpha and beta ~ Normal(1, 1).
+
+    Sets ``labels_``, ``probas_``, ``loss_history_``, ``alphas_`` by worker and ``betas_`` by task.
+    A larger beta is an easier task.
+    """
+
+    n_iter: int = 100
+    tol: float = 1e-5
+    silent: bool = True
+    labels_priors: pd.Series | None = None
+    alphas_priors_mean: pd.Series | None = None
+    betas_priors_mean: None = None
+    m_step_max_iter: int = 25
+    m_step_tol: float = 1e-2
+
+    def __post_init__(self) -> None:
+        self._refuse_changed("betas_priors_mean", why="all tasks have one prior")
+        self._refuse_changed("m_step_max_iter", "m_step_tol", why="there is no inner optimiser")
+
+    def fit(self, data: Any) -> Self:
+        votes = _votes(data, sort=("task", "label"))
+        shares: Any = "uniform"
+        means = np.ones(len(votes.workers))
+        self.priors_ = pd.Series(1 / len(votes.labels), votes.labels.rename(None))
+        if self.labels_priors is not None:
+            self.priors_[:] = shares = _by_id("labels_priors", self.labels_priors, votes.labels)
+        if self.alphas_priors_mean is not None:
+            means = _by_id("alphas_priors_mean", self.alphas_priors_mean, votes.workers)
+        # alpha · exp(beta) = ability · easiness, with ability = e · alpha.
+        ability_prior = np.e * np.column_stack([means, np.ones_like(means)])
+        model = glad(votes.data, ability_prior=ability_prior, easiness_spread=1, prevalence=shares)
+        idata = self._fit_em(model, votes, self.n_iter, self.tol)
+        self.alphas_ = pd.Series(_point(idata, "ability") / np.e, votes.workers, name="alpha")
+        self.betas_ = pd.Series(np.log(_point(idata, "easiness")) + 1, votes.tasks, name="beta")
+        if not self.silent:
+            self._announce()
+        return self
+
+
+def _by_id(name: str, values: pd.Series, ids: pd.Index) -> Any:
+    found = pd.Series(values, dtype=float).reindex(ids)
+    if found.hasnans:
+        raise ValueError(f"{name} lacks the {ids.name} {listed(ids[found.isna()])}.")
+    return found.to_numpy()
+
+
+@dataclass(eq=False)
+class MACE(_Estimator):
+    """`mace` at its posterior mode. Nothing in it is random, so any ``random_state`` holds.
+
+    ``method="vb"`` uses the priors of crowd-kit's variational fit: ``alpha`` on guessing, ``beta``
+    on knowing. ``method="em"`` adds ``smoothing`` to every count instead. Sets ``labels_``,
+    ``probas_``, ``loss_history_``, ``spamming_`` (P(guess), P(know)) and ``thetas_`` (guesses).
+    """
+
+    n_restarts: int = 10
+    n_iter: int = 50
+    method: str = "vb"
+    smoothing: float = 0.1
+    default_noise: float = 0.5
+    alpha: float = 0.5
+    beta: float = 0.5
+    random_state: int = 0
+    verbose: int = 0
+
+    def __post_init__(self) -> None:
+        if self.method not in ("vb", "em"):
+            raise ValueError(f"method must be 'vb' or 'em', not {self.method!r}.")
+        starts = ["default_noise"] + ["n_restarts"] * (self.n_restarts != 1)
+        self._refuse_changed(*starts, why="EM starts once, from the majority vote")
+        unused = ["smoothing"] if self.method == "vb" else ["alpha", "beta"]
+        self._refuse_changed(*unused, why=f"method={self.method!r} does not use it")
+
+    def fit(self, data: Any) -> Self:
+        votes = _votes(data, sort=())
+        knows, habit = (self.beta, self.alpha), 10.0
+        if self.method == "em":
+            knows, habit = (self.smoothing, self.smoothing), self.smoothing
+        model = mace(votes.data, competence_prior=knows, habit_prior=habit, prevalence="uniform")
+        idata = self._fit_em(model, votes, self.n_iter, 0)
+        competence = _point(idata, "competence")
+        self.spamming_ = np.column_stack([1 - competence, competence])
+        self.thetas_ = _shares(_point(idata, "habit"), votes)
+        if self.verbose:
+            self._announce()
+        return self
