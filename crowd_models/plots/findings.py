@@ -10,7 +10,8 @@ from crowd_models.inference.convergence import Mixing
 from crowd_models.inference.fit import as_fit
 from crowd_models.results.diagnostics import Diagnosis, diagnose, mirror_problems, overlap_problems
 from crowd_models.results.labels import label_probabilities, label_table
-from crowd_models.results.workers import interval, workers
+from crowd_models.results.prevalence import prevalence
+from crowd_models.results.workers import workers
 
 SURE = 0.95
 _METHODS = {"nuts": "NUTS", "gibbs": "Gibbs sampling", "em": "EM"}
@@ -37,9 +38,13 @@ class Findings:
 
     @cached_property
     def shares(self) -> pd.DataFrame:
-        d = self.fit.draws["prevalence"]
-        low, high = interval(d, 0.9)
-        return pd.DataFrame({"share": d.mean(0), "low": low, "high": high}, self.data.classes)
+        return prevalence(self.idata)
+
+    def largest_classes(self, n: int) -> pd.DataFrame:
+        """At most ``n`` rows of `shares`, with each class's share of the votes as ``voted``."""
+        votes = np.bincount(self.data.codes.label, minlength=len(self.data.classes))
+        table = self.shares.assign(voted=votes / votes.sum())
+        return table if len(table) <= n else table.nlargest(n, "share")
 
     @cached_property
     def diagnosis(self) -> Diagnosis | None:
@@ -48,7 +53,7 @@ class Findings:
 
     @property
     def calibrated(self) -> bool:
-        return "calibration" in self.idata.attrs or "calibration" in self.idata.children
+        return "calibration" in self.idata.attrs
 
     @property
     def unsettled(self) -> list[str]:

@@ -79,15 +79,9 @@ def _percent(share: float, digits: int = 0) -> str:
 
 
 def _classes(found: Findings) -> list[dict[str, Any]]:
-    data = found.data
-    table = found.shares.assign(
-        name=data.classes,
-        labelled=found.labels["label"].value_counts().reindex(data.classes, fill_value=0),
-        voted=np.bincount(data.codes.label, minlength=len(data.classes)) / data.n_votes,
-    )
-    if len(table) > _MOST_CLASSES:
-        table = table.nlargest(_MOST_CLASSES, "share")
-    return table.to_dict("records")
+    table = found.largest_classes(_MOST_CLASSES)
+    labelled = found.labels["label"].value_counts().reindex(table.index, fill_value=0)
+    return table.assign(name=table.index, labelled=labelled).to_dict("records")
 
 
 def _labels(found: Findings) -> dict[str, Any]:
@@ -137,7 +131,7 @@ def _review(found: Findings) -> list[dict[str, Any]]:
 
 
 def _crowd(found: Findings) -> dict[str, Any]:
-    table, reasons = found.workers, suspects(found.data, found.labels)
+    table, reasons = found.workers, suspects(found.fit)
     votes = table["votes"].to_numpy()
     busiest = np.argsort(-votes, kind="stable")[: min(_MOST_WORKERS, np.count_nonzero(votes))]
     named = list(reasons)[:_MOST_SUSPECTS]

@@ -1,0 +1,119 @@
+"""Figures of classes and labels."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator, StrMethodFormatter
+from scipy.special import betaincinv
+
+from crowd_models.models.priors import whole
+from crowd_models.plots.canvas import (
+    FLAG,
+    GREY,
+    MAIN,
+    MOST_ROWS,
+    NAME_WIDTH,
+    PALETTE,
+    count_rows,
+    legend_above,
+    name_rows,
+    panel,
+)
+from crowd_models.plots.findings import SURE, Findings, least_sure
+from crowd_models.plots.names import short
+from crowd_models.results import evaluation
+from crowd_models.results.labels import label_probabilities
+
+
+def prevalence(idata: xr.DataTree, *, ax: Axes | None = None) -> Axes:
+    """Each class's share of the items, with its 90% interval, beside its share of the votes.
+
+    Of more than 40 classes, the 40 largest are shown.
+    """
+    found = Findings(idata)
+    table = found.largest_classes(MOST_ROWS)
+    ax, rows = panel(ax, len(table)), np.arange(len(table))
+    ax.hlines(rows, table["low"], table["high"], color=MAIN)
+    handles = [
+        *ax.plot(table["share"], rows, "o", color=MAIN),
+        *ax.plot(table["voted"], rows, "|", color=FLAG, markersize=11, markeredgewidth=1.5),
+    ]
+    ranged = (table["low"] < table["high"]).any()
+    legend_above(ax, handles, ["Items, with 90% interval" if ranged else "Items", "Votes"])
+    name_rows(ax, table.index)
+    n_classes = len(found.data.classes)
+    ax.set_ylabel("Class" if len(table) == n_classes else f"Largest of {n_classes:,} classes")
+    ax.set(xlabel="Share", xlim=(0, min(1.08 * table.max(axis=None), 1)))
+    return ax
+
+
+def probabilities(idata: xr.DataTree, *, ax: Axes | None = None) -> Axes:
+    """A histogram of the probability of each item's label. Gold items are left out."""
+    found = Findings(idata)
+    best = found.labels["probability"].to_numpy()[found.data.codes.gold < 0]
+    if not len(best):
+        raise ValueError("Every item is gold, so there are no probabilities to plot.")
+    edges = np.arange(40 // len(found.data.classes), 41) / 40
+    counts = np.histogram(best.clip(edges[0], 1), edges)[0]
+    ax, sure = panel(ax), edges[:-1] >= SURE
+    colours = np.where(sure, MAIN, GREY)
+    bars = ax.bar(edges[:-1], counts, 1 / 40, align="edge", color=colours, edgecolor="white")
+    n_sure = counts[sure].sum()
+    names = [f"Under {SURE}: {len(best) - n_sure:,}", f"{SURE} or more: {n_sure:,}"]
+    legend_above(ax, [bars[0], bars[-1]], names)
+    ax.yaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
+    ax.yaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
+    ax.set(xlabel="Probability of the label", ylabel="Items", xlim=(edges[0], 1))
+    return ax
+
+
+def uncertain_items(idata: xr.DataTree, *, n: int = 15, ax: Axes | None = None) -> Axes:
+    """The class probabilities of the ``n`` least sure items that have votes."""
+    found = Findings(idata)
+    chosen = least_sure(found.labels, whole("n", n, 1))
+    table = found.probabilities.iloc[chosen]
+    shown = np.sort(np.argsort(-table.sum().to_numpy())[: len(PALETTE)])
+    values = table.to_numpy()[:, shown]
+    names = [short(name, NAME_WIDTH) for name in table.columns[shown]]
+    if len(shown) < table.shape[1]:
+        values, names = np.column_stack([values, 1 - values.sum(axis=1)]), [*names, "All others"]
+
+    ax, starts = panel(ax, len(table) + len(names) // 3), values.cumsum(axis=1) - values
+    bars = [
+        ax.barh(range(len(table)), width, left=left, color=colour, edgecolor="white", linewidth=0.5)
+        for width, left, colour in zip(values.T, starts.T, [*PALETTE, GREY], strict=False)
+    ]
+    legend_above(ax, bars, names, "Class")
+    name_rows(ax, table.index)
+    count_rows(ax, found.labels["votes"].iloc[chosen], "Votes")
+    ax.set(xlabel="Probability", ylabel="Item", xlim=(0, 1))
+    return ax
+
+
+def reliability(result: Any, truth: Any, *, ax: Axes | None = None) -> Axes:
+    """How often labels are right, against how sure they claim to be, with 90% intervals.
+
+    The arguments and the ten bins are those of `evaluate`. Below the diagonal is overconfidence.
+    """
+    table = result if isinstance(result, pd.DataFrame) else label_probabilities(result)
+    items, claimed, right = evaluation.reliability(*evaluation.align(table, truth)[:2])
+    # Jeffreys's interval, which reaches the edge when none or all are right.
+    low, high = betaincinv(items * right + 0.5, items * (1 - right) + 0.5, [[0.05], [0.95]])
+    low, high = np.minimum(low, right), np.maximum(high, right)
+
+    ax = panel(ax)
+    diagonal = ax.axline((0, 0), (1, 1), color=GREY, linestyle="--", linewidth=1)
+    ax.vlines(claimed, low, high, color=MAIN, linewidth=1)
+    (curve,) = ax.plot(claimed, right, "o-", color=MAIN)
+    for count, x, y in zip(items, claimed, low, strict=True):
+        style: dict[str, Any] = {"ha": "center", "va": "top", "fontsize": "x-small"}
+        ax.annotate(f"{count:,}", (x, y), (0, -5), textcoords="offset points", **style)
+    legend_above(ax, [curve, diagonal], ["Observed, with number of items", "Perfect calibration"])
+    least = 1 / table.shape[1]
+    bottom = min(least, low.min())
+    ax.set(xlim=(least - 0.03, 1.03), ylim=(bottom - 0.1 * (1 - bottom), 1.03))
+    ax.set(xlabel="Probability of the label", ylabel="Share of labels that are right")
+    return ax
