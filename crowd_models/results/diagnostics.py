@@ -13,6 +13,7 @@ from crowd_models.data.annotations import Annotations
 from crowd_models.data.wording import counted, listed
 from crowd_models.inference.convergence import check_mixing
 from crowd_models.inference.fit import Fit, as_fit
+from crowd_models.results.agreement import check_agreement
 from crowd_models.results.workers import mean_confusion
 
 _MOST_CHECKED = 200
@@ -24,13 +25,19 @@ _LEAST_SHARED = 0.1
 
 @dataclass(frozen=True)
 class Diagnosis:
-    """``problems`` make a fit not ``ok``; ``notes`` say what was checked. Both are sentences."""
+    """``problems`` make a fit not ``ok``; ``notes`` say what was checked. Both are sentences.
+
+    ``correlated`` says whether workers share mistakes, and ``independent_votes`` how many
+    independent votes the average item's votes are worth.
+    """
 
     max_r_hat: float
     min_ess: float
     divergences: int
     problems: list[str]
     notes: list[str]
+    correlated: bool
+    independent_votes: float
 
     @property
     def ok(self) -> bool:
@@ -51,7 +58,7 @@ class Diagnosis:
 
 
 def diagnose(idata: xr.DataTree) -> Diagnosis:
-    """Check r_hat, ESS, divergences, mirrored chains, and the overlap between workers.
+    """Check r_hat, ESS, divergences, mirrored chains, and how workers overlap and agree.
 
     With more than 200 parameters, r_hat and ESS are of the 200 that mix most slowly.
     """
@@ -71,7 +78,22 @@ def diagnose(idata: xr.DataTree) -> Diagnosis:
     if (thin := fit.attrs.get("thin", 1)) > 1:
         notes.append(f"One draw in {thin} was kept, to stay within the memory budget.")
     problems = mirror_problems(fit) + mixing.problems(divergences) + overlap_problems(fit.data)
-    return Diagnosis(mixing.max_r_hat, mixing.min_ess, divergences, problems, notes)
+    agreement = check_agreement(fit)
+    notes += agreement.notes
+    if agreement.copies and "calibration" not in fit.attrs:
+        problems.append(
+            "Some workers are so correlated that the fit takes their agreement for accuracy, and "
+            "its labels follow them. Use calibrate or aggregate, which count such a group once."
+        )
+    return Diagnosis(
+        mixing.max_r_hat,
+        mixing.min_ess,
+        divergences,
+        problems,
+        notes,
+        agreement.correlated,
+        agreement.independent_votes,
+    )
 
 
 def mirror_problems(fit: Fit) -> list[str]:

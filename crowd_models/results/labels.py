@@ -10,9 +10,8 @@ from crowd_models.inference.fit import Fit, as_fit
 from crowd_models.inference.parallel import in_threads
 from crowd_models.inference.start import kernel_votes
 from crowd_models.kernels.marginal import add_posterior
+from crowd_models.results.correction import corrected, never_certain
 
-# Votes never make a class certain, though many of them can round its probability to 1.
-_LEAST = 1e-12
 _THREADS = 4
 _TIE = 1e-9
 
@@ -24,7 +23,9 @@ def label_probabilities(idata: xr.DataTree, *, calibrated: bool = True) -> pd.Da
     gives that posterior. Past three billion votes × classes × draws, evenly spaced draws are used.
     """
     fit = as_fit(idata)
-    return pd.DataFrame(posterior_classes(fit), fit.data.items, fit.data.classes, copy=False)
+    values = corrected(idata, fit.data) if calibrated else None
+    values = posterior_classes(fit) if values is None else values
+    return pd.DataFrame(values, fit.data.items, fit.data.classes, copy=False)
 
 
 def labels(idata: xr.DataTree) -> pd.DataFrame:
@@ -72,11 +73,3 @@ def posterior_classes(fit: Fit, picks: np.ndarray | None = None) -> np.ndarray:
 
     first, *rest = in_threads(add_up, np.array_split(picks, min(_THREADS, len(picks))))
     return never_certain(sum(rest, first) / len(picks), data.codes.gold)
-
-
-def never_certain(probabilities: np.ndarray, gold: np.ndarray) -> np.ndarray:
-    """Keep probabilities off 0 and 1, in place, except for gold items."""
-    np.maximum(probabilities, _LEAST, out=probabilities)
-    probabilities /= probabilities.sum(axis=1, keepdims=True)
-    probabilities[gold >= 0] = gold[gold >= 0, None] == np.arange(probabilities.shape[1])
-    return probabilities

@@ -1,0 +1,173 @@
+"""Pooled Worker: confusion matrices that borrow strength from one another."""
+
+from typing import Any
+
+import numpy as np
+import pymc as pm
+
+from crowd_models.data.annotations import as_annotations
+from crowd_models.kernels.compilation import jitable
+from crowd_models.kernels.conditionals import Rng, dirichlet
+from crowd_models.kernels.pooling import (
+    UNSKILLED,
+    Parameters,
+    Prior,
+    digamma,
+    log_evidence,
+    sources,
+    update_pooling,
+    update_targets,
+)
+from crowd_models.likelihood.simplex import mistake_odds
+from crowd_models.likelihood.votes import CONFUSION_DIMS, attach_votes, model_coordinates
+from crowd_models.models.family import Family, sign
+from crowd_models.models.priors import mean_shares, positive, read_prevalence
+
+# Votes added to each row, spread over its cells. Near zero, a concentration makes NUTS diverge.
+_FLOOR = 0.5
+
+
+def pooled_worker(
+    data: Any,
+    *,
+    crowd_skill_prior: Any = (2, 2),
+    pooling_prior: Any = None,
+    habit_prior: Any = None,
+    mistakes_prior: Any = None,
+    prevalence: Any = None,
+    prevalence_prior: Any = None,
+) -> pm.Model:
+    """Each worker's confusion matrix shrinks towards a simple one, as strongly as the votes ask.
+
+    In the simple one a worker knows the answer, or else errs as the crowd does, or else from habit:
+
+        guess_j[k, l] = conformity[j] · mistakes[k, l] + (1 - conformity[j]) · habit[j, l]
+        target_j[k, l] = skill[j] · [l = k] + (1 - skill[j]) · guess_j[k, l]
+        C_j[k, :] ~ Dirichlet(pooling · target_j[k, :] + 1 / 2K)
+
+    ``skill[j]`` ~ Beta(a, 2), with a learned mean ``crowd_skill``, and ``conformity[j]`` is uniform.
+    Strong pooling with even guesses gives Honest Worker; weak pooling gives Biased Worker.
+
+    `fit_em` integrates the rows out variationally, so its objective is a lower bound, and takes
+    ``crowd_skill`` from the majority vote.
+
+    Parameters
+    ----------
+    data, prevalence, prevalence_prior
+        As in `honest_worker`.
+    crowd_skill_prior
+        ``(a, b)`` of a Beta.
+    pooling_prior
+        The median of a log-normal, in votes a row, and the standard deviation of its log. By default
+        K² and 0.5.
+    habit_prior, mistakes_prior
+        Dirichlet concentrations: one number, or one a class. By default 1 / K for habits, and
+        200 / K³, but at least 1, for mistakes.
+    """
+    data = as_annotations(data)
+    n_classes = len(data.classes)
+    shares = read_prevalence(data, prevalence, prevalence_prior)
+    habit_prior = 1 / n_classes if habit_prior is None else habit_prior
+    pooling_prior = (n_classes**2, 0.5) if pooling_prior is None else pooling_prior
+    # With few classes, skill and habit can mimic any shared mistake, and a weak prior leaves a ridge.
+    mistakes_prior = max(200 / n_classes**3, 1) if mistakes_prior is None else mistakes_prior
+    given = {
+        "crowd_skill_prior": positive("crowd_skill_prior", crowd_skill_prior, (2,)),
+        "pooling_prior": positive("pooling_prior", pooling_prior, (2,)),
+        "habit_prior": positive("habit_prior", habit_prior, (n_classes,)),
+        "mistakes_prior": positive("mistakes_prior", mistakes_prior, (n_classes,)),
+    }
+    skills, (median, spread), habits, errors = given.values()
+    floor = np.full(n_classes, _FLOOR / n_classes)
+    prior = Prior(skills, np.array([np.log(median), spread]), habits, errors, floor)
+
+    with pm.Model(coords=model_coordinates(data)) as model:
+        crowd_skill = pm.Beta("crowd_skill", *prior.crowd_skill)
+        odds = crowd_skill / (1 - crowd_skill)
+        skill = pm.Beta("skill", UNSKILLED * odds, UNSKILLED, dims="worker")[:, None, None]
+        conformity = pm.Beta("conformity", 1, 1, dims="worker")[:, None, None]
+        habit = pm.Dirichlet("habit", prior.habit, dims=("worker", "given_class"))[:, None]
+        mistakes = pm.Dirichlet("mistakes", prior.mistakes, dims=CONFUSION_DIMS[1:])
+        guess = conformity * mistakes + (1 - conformity) * habit
+        target = skill * np.eye(n_classes) + (1 - skill) * guess
+        concentration = pm.LogNormal("pooling", *prior.pooling) * target + floor
+        confusion = pm.Dirichlet(
+            "confusion", concentration, dims=CONFUSION_DIMS, default_transform=mistake_odds
+        )
+        attach_votes(data, shares.variable(), confusion)
+
+    return sign(model, FAMILY, prior, shares, {name: given[name].tolist() for name in given})
+
+
+def start(counts: np.ndarray, prior: Prior) -> Parameters:
+    n_classes = counts.shape[1]
+    votes, hits = counts.sum(axis=(1, 2)), np.einsum("jkk->j", counts)
+    known = np.maximum(hits - (votes - hits) / (n_classes - 1), 0)
+    skill = (known + 1) / (votes + 2)
+    return Parameters(
+        confusion=mean_shares(counts.mT + np.eye(n_classes) + 1 / n_classes),
+        skill=skill,
+        conformity=np.full(len(counts), 0.5),
+        habit=mean_shares(counts.sum(axis=2) + 1),
+        mistakes=np.full((n_classes, n_classes), 1 / n_classes),
+        crowd_skill=skill.mean(keepdims=True),
+        pooling=np.exp(prior.pooling[:1]),
+    )
+
+
+@jitable
+def update(
+    rng: Rng, parameters: Parameters, prior: Prior, counts: np.ndarray, table: np.ndarray
+) -> float:
+    n_workers, n_classes, _ = counts.shape
+    pooled, bound = prior.floor[0] > 0, 0.0  # maximum likelihood has no prior to pool by
+    if rng is not None:
+        update_targets(rng, parameters, prior, counts)
+        if rng.random() < 0.5:  # it costs as much as all the rest
+            update_pooling(rng, parameters, prior, counts)
+    elif pooled:
+        bound = _raise_evidence(parameters, prior, counts)
+
+    concentration = np.zeros(n_classes)
+    for j in range(n_workers):
+        for true in range(n_classes):
+            row, votes, total = parameters.confusion[j, true], counts[j, :, true], 0.0
+            for given in range(n_classes if pooled else 0):
+                concentration[given] = sum(sources(parameters, j, true, given)) + prior.floor[given]
+                total += concentration[given] + votes[given]
+            dirichlet(rng, concentration, votes, row)
+            for given in range(n_classes):
+                table[j, given, true] = row[given]
+            if rng is None and pooled:
+                # Variational Bayes weighs a vote by exp E[log C].
+                normaliser = digamma(total)
+                for given in range(n_classes):
+                    expected_log = digamma(concentration[given] + votes[given]) - normaliser
+                    table[j, given, true] = np.exp(expected_log)
+                    bound -= votes[given] * expected_log
+    return bound
+
+
+@jitable
+def _raise_evidence(p: Parameters, prior: Prior, counts: np.ndarray) -> float:
+    """Minka's step can overshoot where an expected count is below 1. Then go half as far."""
+    fields = p.skill, p.conformity, p.habit.ravel(), p.mistakes.ravel()
+    update_pooling(None, p, prior, counts)
+    before, earlier = log_evidence(p, prior, counts), [field.copy() for field in fields]
+    update_targets(None, p, prior, counts)
+    for keep in (0.5, 0.5, 0.0):
+        evidence = log_evidence(p, prior, counts)
+        if evidence >= before:
+            return evidence
+        for position, field in enumerate(fields):
+            for cell in range(len(field)):
+                field[cell] = keep * field[cell] + (1 - keep) * earlier[position][cell]
+    return before
+
+
+FAMILY = Family(
+    factory=pooled_worker,
+    marker="pooling",
+    start=start,
+    update=update,
+)
