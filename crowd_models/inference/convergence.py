@@ -50,7 +50,7 @@ def check_mixing(variables: Iterable[np.ndarray], most: int) -> Mixing:
     arrays = [values.reshape(*values.shape[:2], -1) for values in variables]
     if arrays[0].shape[1] < _FEWEST_DRAWS:
         return Mixing(np.nan, np.nan, 0, sum(values.shape[2] for values in arrays))
-    scores = np.concatenate([_screen(values) for values in arrays], axis=1)
+    scores = np.concatenate([screen(values) for values in arrays], axis=1)
     varying = np.flatnonzero(scores[0] >= 0)
     if not len(varying):
         return Mixing(np.nan, np.nan, 0, 0)
@@ -70,7 +70,7 @@ def check_mixing(variables: Iterable[np.ndarray], most: int) -> Mixing:
     return Mixing(float(np.fmax.reduce(r_hat)), float(ess.min()), len(chosen), len(varying))
 
 
-def _screen(values: np.ndarray) -> np.ndarray:
+def screen(values: np.ndarray) -> np.ndarray:
     """The share of each parameter's variance between batches, and between half-chains; or -1."""
     n_chains, n_draws, size = values.shape
     n_batches = min(_BATCHES, n_draws // 2 * 2)

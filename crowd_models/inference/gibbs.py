@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections.abc import Collection
 from copy import deepcopy
 from functools import partial
 from typing import NamedTuple
@@ -15,7 +16,7 @@ from rich.progress import Progress
 from crowd_models.inference.convergence import Mixing, check_mixing
 from crowd_models.inference.layout import posterior_of
 from crowd_models.inference.parallel import in_threads
-from crowd_models.inference.run import QUICK_CHECK, Plan, Run, too_large
+from crowd_models.inference.run import QUICK_CHECK, Plan, Run, stored_names, too_large
 from crowd_models.inference.start import first_guess, kernel_votes, starting_state
 from crowd_models.kernels.sweeps import State, gibbs_loop
 from crowd_models.models.family import unchanged
@@ -37,17 +38,20 @@ class Chain(NamedTuple):
     """The variables to store, end to end. The state's arrays are views of it."""
 
 
-def run_gibbs(model: pm.Model, plan: Plan, *, sweeps: int | None = None) -> Run:
+def run_gibbs(
+    model: pm.Model, plan: Plan, *, sweeps: int | None = None, var_names: Collection[str] = ()
+) -> Run:
     """Sample with ``sweeps`` passes over the votes for each stored draw.
 
     By default that starts at 1, and doubles while the slowest parameters mix poorly: every other
     draw so far is kept, and the chains run on to replace the rest.
     """
     data, blueprint = unchanged(model, "Gibbs sampling")
-    n_classes = len(data.classes)
+    family, n_classes = blueprint.family, len(data.classes)
     labels = first_guess(data).argmax(axis=1).astype(np.int32)
     start = starting_state(data, blueprint, np.eye(n_classes)[labels])
-    stored = {name: array for name, array in start.variables().items() if name in model}
+    wanted = stored_names(model, var_names)
+    stored = {name: array for name, array in start.variables().items() if name in wanted}
     bounds = np.cumsum([0, *(array.size for array in stored.values())])
     places = {name: slice(*bounds[i : i + 2]) for i, name in enumerate(stored)}
 
@@ -60,8 +64,8 @@ def run_gibbs(model: pm.Model, plan: Plan, *, sweeps: int | None = None) -> Run:
 
     seeds = np.random.SeedSequence(plan.seed).spawn(plan.chains)
     chains = [_chain(seed, start, labels, places) for seed in seeds]
-    loop = gibbs_loop(blueprint.family.update)
-    constants = blueprint.prevalence.prior, blueprint.prior, kernel_votes(data, blueprint.family)
+    loop = gibbs_loop(family.update, family.overrelax or family.update)
+    constants = blueprint.prevalence.prior, blueprint.prior, kernel_votes(data, family)
     sweeps_per_call = max(_WORK_PER_CALL // work, 1)
 
     def run_chain(each: int, part: slice, c: int) -> None:
@@ -92,9 +96,7 @@ def run_gibbs(model: pm.Model, plan: Plan, *, sweeps: int | None = None) -> Run:
                 draws[:, row] = draws[:, 2 * row + 1]
 
     posterior = posterior_of(model, {name: draws[..., place] for name, place in places.items()})
-    if extras := [
-        variable.name for variable in model.deterministics if variable.name not in stored
-    ]:
+    if extras := [name for name in wanted if name not in stored]:
         added = pm.compute_deterministics(
             posterior, var_names=extras, model=model, progressbar=False
         )

@@ -1,5 +1,6 @@
 """NUTS, by nutpie."""
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import xarray as xr
 from crowd_models.data.annotations import Annotations
 from crowd_models.inference.convergence import check_mixing
 from crowd_models.inference.layout import shape_of
-from crowd_models.inference.run import QUICK_CHECK, Plan, Run, too_large
+from crowd_models.inference.run import QUICK_CHECK, Plan, Run, stored_names, too_large
 from crowd_models.inference.start import count_votes, first_guess, starting_state
 from crowd_models.likelihood.votes import CONFUSION_DIMS, votes_of
 from crowd_models.models.family import Form, blueprint_of
@@ -26,6 +27,7 @@ def run_nuts(
     *,
     target_accept: float = 0.85,
     initvals: dict[str, Any] | None = None,
+    var_names: Collection[str] = (),
     **nutpie_options: Any,
 ) -> Run:
     import nutpie  # slow to import, and Gibbs has no use for it
@@ -37,6 +39,7 @@ def run_nuts(
     tune = _TUNE if plan.tune is None else max(plan.tune, 1)
     _check_size(model, plan, tune)
     starts = _majority_start(model, votes_of(model)) | (initvals or {})
+    wanted = stored_names(model, var_names)
     compiled = nutpie.compile_pymc_model(model, initial_points=starts)
     # A blocking call would answer Ctrl-C with a trace padded with NaN.
     sampler = nutpie.sample(
@@ -59,6 +62,7 @@ def run_nuts(
         raise
 
     posterior, stats = (_bare(trace[group]) for group in ("posterior", "sample_stats"))
+    posterior = posterior[wanted]
     # Its messages are None where there was no divergence, which netCDF cannot hold.
     stats = stats.map(lambda array: array.fillna("") if array.dtype == object else array)
     mixing = check_mixing([array.to_numpy() for array in posterior.values()], QUICK_CHECK)

@@ -1,9 +1,12 @@
 """What the runner asks of a sampler, and what it gets back."""
 
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
+import pymc as pm
 import xarray as xr
 
+from crowd_models.data.wording import listed
 from crowd_models.inference.convergence import Mixing
 
 QUICK_CHECK = 8
@@ -25,6 +28,14 @@ class Run(NamedTuple):
     sample_stats: xr.Dataset
     mixing: Mixing
     attrs: dict[str, Any]
+
+
+def stored_names(model: pm.Model, var_names: Collection[str]) -> list[str]:
+    """The variables asked for and the prevalence; by default all."""
+    names = [variable.name for variable in model.unobserved_RVs]
+    if unknown := sorted(set(var_names) - set(names)):
+        raise ValueError(f"var_names has {listed(unknown)}, but the model has {listed(names)}.")
+    return [name for name in names if not var_names or name in ("prevalence", *var_names)]
 
 
 def too_large(what: str, n_bytes: float, limit: str, way_out: str) -> ValueError:

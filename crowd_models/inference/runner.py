@@ -54,7 +54,8 @@ def sample(
     **options
         For NUTS: ``target_accept`` (0.85), ``initvals``, and other arguments of `nutpie.sample`.
         For Gibbs: ``sweeps``, the passes over the votes for each draw. By default it doubles, up to
-        32 and less on large data, until the slowest parameters mix well.
+        32 and less on large data, until the slowest parameters mix well. For both:
+        ``var_names``, the variables to store; the result functions need the model's main ones.
     """
     data = votes_of(model)
     if method not in SAMPLERS:

@@ -15,7 +15,7 @@ from numba.extending import intrinsic, register_jitable
 
 type Kernel = Callable[..., Any]
 
-_OPTIONS = {"error_model": "numpy", "fastmath": {"arcp", "contract", "nsz", "reassoc"}}
+_OPTIONS = {"error_model": "numpy", "fastmath": {"arcp", "contract", "nsz"}}
 _MOST_UNROLLED = 5
 
 
@@ -67,25 +67,25 @@ def _stack_memory(typing_context: Any) -> Any:
 
 
 def specialised(body: Kernel) -> Kernel:
-    """Compile ``body(n_classes, scratch, prevalence, *args)`` as ``kernel(prevalence, *args)``.
+    """Compile ``body(classes, scratch, prevalence, *args)`` as ``kernel(prevalence, *args)``.
 
-    Each usual class count gets a copy in which the count is a constant and ``scratch``, a vector
-    over classes, is on the stack. LLVM then unrolls the loops over classes and keeps their sums in
-    registers. All copies are compiled together, so no data set compiles the kernel again.
+    ``classes`` and ``scratch`` have an entry for each class. For the usual counts, ``classes`` is
+    a tuple, whose length is part of its type, and ``scratch`` is on the stack: LLVM then unrolls
+    the loops over classes and keeps their sums in registers. All the versions are compiled
+    together, so no data set compiles the kernel again.
     """
 
     def kernel(prevalence: np.ndarray, *args: Any) -> Any:
-        n_classes = len(prevalence)
-        scratch = numba.carray(_stack_memory(), _MOST_UNROLLED)
-        if n_classes == 2:
-            return body(2, scratch, prevalence, *args)
-        if n_classes == 3:
-            return body(3, scratch, prevalence, *args)
-        if n_classes == 4:
-            return body(4, scratch, prevalence, *args)
-        if n_classes == 5:
-            return body(5, scratch, prevalence, *args)
-        return body(n_classes, np.empty(n_classes), prevalence, *args)
+        n = len(prevalence)
+        if n == 2:
+            return body((0, 1), numba.carray(_stack_memory(), 2), prevalence, *args)
+        if n == 3:
+            return body((0, 1, 2), numba.carray(_stack_memory(), 3), prevalence, *args)
+        if n == 4:
+            return body((0, 1, 2, 3), numba.carray(_stack_memory(), 4), prevalence, *args)
+        if n == 5:
+            return body((0, 1, 2, 3, 4), numba.carray(_stack_memory(), 5), prevalence, *args)
+        return body(prevalence, np.empty(n), prevalence, *args)
 
     return compiled(kernel, around=body)
 

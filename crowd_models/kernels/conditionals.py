@@ -66,6 +66,37 @@ def dirichlet(rng: Rng, prior: np.ndarray, counts: np.ndarray, out: np.ndarray) 
     return log_prior
 
 
+@inlined
+def reflect_dirichlet(
+    rng: np.random.Generator, prior: np.ndarray, counts: np.ndarray, out: np.ndarray
+) -> float:
+    """Move ``out`` to the far side of Dirichlet(prior + counts), which this move preserves.
+
+    Scale ``out`` to independent gammas. The root of a gamma is nearly symmetric, so its reflection
+    about the middle is nearly always accepted. This over-relaxation costs what a draw does, and
+    carries a chain along directions in which draws would only diffuse.
+    """
+    shape = 0.0
+    for k in range(len(out)):
+        shape += prior[k] + counts[k]
+    scale, total = _gamma(rng, shape), 0.0
+    for k in range(len(out)):
+        shape, gamma = prior[k] + counts[k], scale * out[k]
+        if shape < 4:  # too skewed
+            gamma = _gamma(rng, shape)
+        else:
+            root = np.sqrt(gamma)
+            mirror = 2 * np.sqrt(shape - 1 / 3) - root
+            gain = (2 * shape - 1) * np.log(max(mirror, FLOOR) / root) + gamma - mirror**2
+            if gain > -rng.standard_exponential():
+                gamma = mirror**2
+        out[k] = gamma
+        total += gamma
+    for k in range(len(out)):
+        out[k] /= total
+    return 0.0
+
+
 @jitable
 def step(rng: Rng, log_density: Callable[..., float], x: float, width: float, args: Any) -> float:
     """Update a scalar whose conditional is ``log_density(x, *args)``, a `jitable` function.

@@ -10,6 +10,8 @@ Arrays are C-contiguous and indices are not checked. Unsigned indices spare numb
 negative one.
 """
 
+from collections.abc import Sized
+
 import numpy as np
 from numpy import uintp
 
@@ -21,7 +23,7 @@ _SAFE = 1e-140
 
 @inlined
 def _joint(
-    n_classes: int,
+    classes: Sized,
     joint: np.ndarray,
     prevalence: np.ndarray,
     table: np.ndarray,
@@ -31,29 +33,29 @@ def _joint(
     """Set ``joint[k]`` to p(class k, votes) / exp(shift); return its sum and the shift."""
     offsets, rows, gold = votes
     start, stop, known = uintp(offsets[item]), uintp(offsets[item + 1]), gold[item]
-    for k in range(n_classes):
+    for k in range(len(classes)):
         joint[k] = prevalence[k] if known < 0 or known == k else 0.0
     for vote in range(start, stop):
         row = uintp(rows[vote])
-        for k in range(n_classes):
+        for k in range(len(classes)):
             joint[k] *= table[row, k]
     total = 0.0
-    for k in range(n_classes):
+    for k in range(len(classes)):
         total += joint[k]
     if total > _SAFE:
         return total, 0.0
 
     # The products came near underflow: do this item again with logs.
-    for k in range(n_classes):
+    for k in range(len(classes)):
         joint[k] = np.log(prevalence[k]) if known < 0 or known == k else -np.inf
     for vote in range(start, stop):
-        for k in range(n_classes):
+        for k in range(len(classes)):
             joint[k] += np.log(table[rows[vote], k])
     shift = -np.inf
-    for k in range(n_classes):
+    for k in range(len(classes)):
         shift = max(shift, joint[k])
     total = 0.0
-    for k in range(n_classes):
+    for k in range(len(classes)):
         joint[k] = np.exp(joint[k] - shift) if shift > -np.inf else 1.0
         total += joint[k]
     return total, shift
@@ -61,7 +63,7 @@ def _joint(
 
 @inlined
 def _expected_counts(
-    n_classes: int,
+    classes: Sized,
     joint: np.ndarray,
     prevalence: np.ndarray,
     table: np.ndarray,
@@ -78,7 +80,7 @@ def _expected_counts(
     offsets, rows, gold = votes
     log_likelihood, product = 0.0, 1.0
     for item in range(len(gold)):
-        total, shift = _joint(n_classes, joint, prevalence, table, votes, item)
+        total, shift = _joint(classes, joint, prevalence, table, votes, item)
         # A log costs as much as several votes, so take one for many items.
         log_likelihood += shift
         product *= total
@@ -86,19 +88,19 @@ def _expected_counts(
             log_likelihood += np.log(product)
             product = 1.0
         scale = 1 / total if weights is None else weights[item] / total
-        for k in range(n_classes):
+        for k in range(len(classes)):
             joint[k] *= scale
             class_sizes[k] += joint[k]
         for vote in range(uintp(offsets[item]), uintp(offsets[item + 1])):
             row = uintp(rows[vote])
-            for k in range(n_classes):
+            for k in range(len(classes)):
                 counts[row, k] += joint[k]
     return log_likelihood + np.log(product)
 
 
 @inlined
 def _item_log_likelihood(
-    n_classes: int,
+    classes: Sized,
     joint: np.ndarray,
     prevalence: np.ndarray,
     table: np.ndarray,
@@ -107,13 +109,13 @@ def _item_log_likelihood(
 ) -> None:
     """Set ``out[i]`` to log p(votes on item i)."""
     for item in range(len(out)):
-        total, shift = _joint(n_classes, joint, prevalence, table, votes, item)
+        total, shift = _joint(classes, joint, prevalence, table, votes, item)
         out[item] = np.log(total) + shift
 
 
 @inlined
 def _add_posterior(
-    n_classes: int,
+    classes: Sized,
     joint: np.ndarray,
     prevalence: np.ndarray,
     table: np.ndarray,
@@ -122,14 +124,14 @@ def _add_posterior(
 ) -> None:
     """Add p(class k | votes on item i) to ``out[i, k]``."""
     for item in range(len(out)):
-        total, _ = _joint(n_classes, joint, prevalence, table, votes, item)
-        for k in range(n_classes):
+        total, _ = _joint(classes, joint, prevalence, table, votes, item)
+        for k in range(len(classes)):
             out[item, k] += joint[k] / total
 
 
 @inlined
 def _redraw_labels(
-    n_classes: int,
+    classes: Sized,
     joint: np.ndarray,
     prevalence: np.ndarray,
     table: np.ndarray,
@@ -147,16 +149,16 @@ def _redraw_labels(
     """
     offsets, rows, gold = votes
     for item in range(len(gold)):
-        total, _ = _joint(n_classes, joint, prevalence, table, votes, item)
+        total, _ = _joint(classes, joint, prevalence, table, votes, item)
         old, uniform = labels[item], rng.random()
         point = longest = 0.0
-        for k in range(n_classes):
+        for k in range(len(classes)):
             point += joint[k] * ((k < old) + (k == old) * uniform)
             longest = max(longest, joint[k])
         point += longest
         point -= total * (point >= total)
         new = 0
-        for k in range(n_classes - 1):
+        for k in range(len(classes) - 1):
             point -= joint[k]
             new += point >= 0
         if new != old and gold[item] < 0:

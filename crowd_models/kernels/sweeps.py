@@ -12,8 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from crowd_models.kernels.compilation import Kernel, compiled
-from crowd_models.kernels.conditionals import Rng, dirichlet
+from crowd_models.kernels.conditionals import Rng, dirichlet, reflect_dirichlet
 from crowd_models.kernels.marginal import redraw_labels
+
+_REFLECTIONS = 8
 
 
 class State(NamedTuple):
@@ -43,8 +45,12 @@ def parameter_step(update: Kernel) -> Kernel:
 
 
 @cache
-def gibbs_loop(update: Kernel) -> Kernel:
-    """Compile a chain that stores ``values``, of which the parameters are views, in ``draws``."""
+def gibbs_loop(update: Kernel, overrelax: Kernel) -> Kernel:
+    """Compile a chain that stores ``values``, of which the parameters are views, in ``draws``.
+
+    Sweeps use ``overrelax``, but for every eighth and a draw's last: reflections alone would never
+    change a parameter's distance from the middle.
+    """
 
     def chain(
         rng: np.random.Generator,
@@ -60,9 +66,14 @@ def gibbs_loop(update: Kernel) -> Kernel:
         shape = (-1, len(state.prevalence))
         table, counts = state.table.reshape(shape), state.counts.reshape(shape)
         for draw in range(len(draws)):
-            for _ in range(sweeps):
-                update(rng, state.parameters, prior, state.counts, state.table)
-                if len(prevalence_prior):
+            for left in range(sweeps - 1, -1, -1):
+                if left % _REFLECTIONS:
+                    overrelax(rng, state.parameters, prior, state.counts, state.table)
+                else:
+                    update(rng, state.parameters, prior, state.counts, state.table)
+                if len(prevalence_prior) and left % _REFLECTIONS:
+                    reflect_dirichlet(rng, prevalence_prior, state.class_sizes, state.prevalence)
+                elif len(prevalence_prior):
                     dirichlet(rng, prevalence_prior, state.class_sizes, state.prevalence)
                 redraw_labels(
                     state.prevalence, table, votes, rng, labels, state.class_sizes, counts

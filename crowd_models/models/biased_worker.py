@@ -6,8 +6,8 @@ import numpy as np
 import pymc as pm
 
 from crowd_models.data.annotations import as_annotations
-from crowd_models.kernels.compilation import inlined
-from crowd_models.kernels.conditionals import Rng, dirichlet
+from crowd_models.kernels.compilation import Kernel, inlined
+from crowd_models.kernels.conditionals import Rng, dirichlet, reflect_dirichlet
 from crowd_models.likelihood.simplex import mistake_odds
 from crowd_models.likelihood.votes import CONFUSION_DIMS, attach_votes, model_coordinates
 from crowd_models.models.family import Family, sign
@@ -72,18 +72,39 @@ def start(counts: np.ndarray, prior: Prior) -> Parameters:
 
 
 @inlined
-def update(
-    rng: Rng, parameters: Parameters, prior: Prior, counts: np.ndarray, table: np.ndarray
+def _move_rows(
+    move: Kernel,
+    rng: Rng,
+    confusion: np.ndarray,
+    prior: Prior,
+    counts: np.ndarray,
+    table: np.ndarray,
 ) -> float:
     n_workers, n_classes, _ = counts.shape
     log_prior = 0.0
     for j in range(n_workers):
         for true in range(n_classes):
-            row = parameters.confusion[j, true]
-            log_prior += dirichlet(rng, prior.confusion[j, true], counts[j, :, true], row)
+            row = confusion[j, true]
+            log_prior += move(rng, prior.confusion[j, true], counts[j, :, true], row)
             for given in range(n_classes):
                 table[j, given, true] = row[given]
     return log_prior
 
 
-FAMILY = Family(factory=biased_worker, marker="confusion", start=start, update=update)
+@inlined
+def update(
+    rng: Rng, parameters: Parameters, prior: Prior, counts: np.ndarray, table: np.ndarray
+) -> float:
+    return _move_rows(dirichlet, rng, parameters.confusion, prior, counts, table)
+
+
+@inlined
+def overrelax(
+    rng: Rng, parameters: Parameters, prior: Prior, counts: np.ndarray, table: np.ndarray
+) -> float:
+    return _move_rows(reflect_dirichlet, rng, parameters.confusion, prior, counts, table)
+
+
+FAMILY = Family(
+    factory=biased_worker, marker="confusion", start=start, update=update, overrelax=overrelax
+)

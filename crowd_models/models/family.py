@@ -74,6 +74,9 @@ class Family(Form):
     update: Kernel
     """Overwrites those arrays; see `kernels.sweeps`."""
 
+    overrelax: Kernel | None = None
+    """Like ``update`` under Gibbs, but moves to the far side of each conditional distribution."""
+
     flatten: Callable[[Any], Any] = zeroed
     """The prior under which EM gives maximum likelihood."""
 

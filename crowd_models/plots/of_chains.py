@@ -5,7 +5,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
 
-from crowd_models.inference.convergence import _screen
+from crowd_models.inference.convergence import screen
 from crowd_models.inference.fit import as_fit
 from crowd_models.plots.canvas import AS_TYPED
 from crowd_models.plots.names import short
@@ -50,7 +50,7 @@ def convergence(idata: xr.DataTree) -> Figure:
 def _slowest(array: xr.DataArray) -> tuple[float, xr.DataArray]:
     """The element that wanders most, and how much: -1 if none varies."""
     array = array.transpose("chain", "draw", ...)
-    scores = _screen(array.to_numpy().reshape(*array.shape[:2], -1))[0]
+    scores = screen(array.to_numpy().reshape(*array.shape[:2], -1))[0]
     # A dimension of the user's own may have no coordinates to name the element by.
     array = array.assign_coords({dim: array[dim] for dim in array.dims})
     return scores.max(), array[(..., *np.unravel_index(scores.argmax(), array.shape[2:]))]
