@@ -8,12 +8,15 @@ import xarray as xr
 
 from crowd_models.inference.convergence import Mixing
 from crowd_models.inference.fit import as_fit
+from crowd_models.results.agreement import Agreement, check_agreement
 from crowd_models.results.diagnostics import Diagnosis, diagnose, mirror_problems, overlap_problems
 from crowd_models.results.labels import label_probabilities, label_table
 from crowd_models.results.prevalence import prevalence
 from crowd_models.results.workers import workers
 
 SURE = 0.95
+_GRAVE_R_HAT = 1.05
+_GRAVE_ESS = 100
 _METHODS = {"nuts": "NUTS", "gibbs": "Gibbs sampling", "em": "EM"}
 
 
@@ -67,21 +70,43 @@ class Findings:
     def problems(self) -> list[str]:
         if self.diagnosis:
             return self.diagnosis.problems
-        return mirror_problems(self.fit) + self.unsettled + overlap_problems(self.data)
+        found = mirror_problems(self.fit) + self.unsettled + overlap_problems(self.data)
+        # The first notes name the groups that copy, which only calibration discounts.
+        agreement = self._agreement
+        return found + (agreement.notes[: len(agreement.copies)] if agreement else [])
+
+    @property
+    def grave(self) -> bool:
+        """Whether the labels are in doubt, and not only the last digit of the figures."""
+        found = self.diagnosis
+        if found and (found.max_r_hat > _GRAVE_R_HAT or not found.min_ess >= _GRAVE_ESS):
+            return True
+        return self.problems != self.unsettled
 
     @property
     def notes(self) -> list[str]:
+        """What was checked, unless `description` or `problems` already says it."""
         if self.diagnosis:
-            return self.diagnosis.notes
-        return ["This is a point estimate, so there are no chains to check."]
+            notes = self.diagnosis.notes
+        else:
+            notes = ["This is a point estimate, so there are no chains to check."]
+            notes += self._agreement.notes if self._agreement else []
+        said = " ".join([self.description, *self.problems])
+        return [note for note in notes if note not in said]
+
+    @cached_property
+    def _agreement(self) -> Agreement | None:
+        """None where calibration has looked already."""
+        return None if self.calibrated else check_agreement(self.fit)
 
     @property
     def description(self) -> str:
-        """The model, and how it was fitted."""
+        """The model, how it was fitted, and what calibration found."""
         attrs = self.fit.attrs
-        model, method = attrs.get("model", "custom"), _METHODS.get(attrs.get("method", ""))
-        subject = "Your own model" if model == "custom" else f"The {model} model"
-        return attrs.get("summary") or (f"{subject}, fitted by {method}." if method else "")
+        if "summary" in attrs:
+            return attrs["summary"]
+        model, method = attrs.get("model", "PyMC"), _METHODS.get(attrs.get("method", ""), "MCMC")
+        return f"A fit of the {model} model, by {method}. {attrs.get('calibration', '')}".strip()
 
 
 def least_sure(labels: pd.DataFrame, n: int) -> np.ndarray:

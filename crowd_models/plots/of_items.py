@@ -114,6 +114,6 @@ def reliability(result: Any, truth: Any, *, ax: Axes | None = None) -> Axes:
     legend_above(ax, [curve, diagonal], ["Observed, with number of items", "Perfect calibration"])
     least = 1 / table.shape[1]
     bottom = min(least, low.min())
-    ax.set(xlim=(least - 0.03, 1.03), ylim=(bottom - 0.1 * (1 - bottom), 1.03))
+    ax.set(xlim=(least - 0.03, 1.03), ylim=(bottom - 0.13 * (1 - bottom), 1.03))
     ax.set(xlabel="Probability of the label", ylabel="Share of labels that are right")
     return ax

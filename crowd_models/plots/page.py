@@ -22,7 +22,7 @@ from crowd_models.results.labels import tied_for_best
 _MOST_CLASSES = 50
 _MOST_ITEMS = 20
 _MOST_ANSWERS = 4
-_MOST_SUSPECTS = 20
+_MOST_SUSPECTS = 500
 _MOST_WORKERS = 1000
 _NAME_WIDTH = 160
 

@@ -95,7 +95,7 @@ def _reasons(
             f"{given:,} times on an item that seems to be of another class.",
         )
 
-    record = f"Passed {agreed:,} of {n:,} checks ({agreed / n:.0%})"
+    record = f"Agreed in {agreed:,} of {n:,} checks ({agreed / n:.0%})"
     if agreed / n < luck * (1 - _NEAR_CHANCE) and bdtr(agreed, n, luck) < level:
         yield Reason(
             "Steadily wrong",
@@ -108,7 +108,7 @@ def _reasons(
         yield Reason("Near chance", f"{record}; guessing would give {luck:.0%}.")
     yield from _mix_up(own, usual, level, names)
     if below:
-        yield Reason("Often wrong", f"{record}; the others would pass {expected:.0%}.")
+        yield Reason("Often wrong", f"{record}; the others would reach {expected:.0%}.")
 
 
 def _mix_up(own: np.ndarray, usual: np.ndarray, level: float, names: list[str]) -> Iterator[Reason]:
