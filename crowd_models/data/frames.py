@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Hashable, Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,7 @@ from crowd_models.data.wording import listed, option, refuse
 USUAL_NAMES = {
     "item": (
         "item task",
-        "example sample instance unit subject object document doc image question prompt",
-        "id uid",
+        "id uid example sample instance unit subject object document doc image question prompt",
     ),
     "worker": ("worker rater annotator judge coder labeler labeller", "reviewer grader user"),
     "label": (
@@ -96,11 +96,16 @@ def bare(name: Hashable) -> str:
 def candidates(columns: Sequence[Hashable], role: str) -> list[int]:
     """The positions of the columns whose names suggest this role most strongly."""
     names = [bare(column) for column in columns]
-    for tier in USUAL_NAMES[role]:
-        usual = {name + end for name in tier.split() for end in ("", "id", "name")}
+    for usual in _usual_names(role):
         if found := [position for position, name in enumerate(names) if name in usual]:
             return found
     return []
+
+
+@cache
+def _usual_names(role: str) -> list[set[str]]:
+    endings = ("", "id", "name")
+    return [{name + end for name in tier.split() for end in endings} for tier in USUAL_NAMES[role]]
 
 
 def named(columns: Sequence[Hashable], wanted: Hashable) -> list[int]:

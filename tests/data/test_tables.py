@@ -144,6 +144,9 @@ def test_all_problems_are_reported_at_once_by_file_and_row(file):
         ("img,who,said\n1,a,x\n1,b,y\n2,a,x\n", "a.csv", "--worker.*'img', 'who', 'said'"),
         ("item,who,label\n1,a,x\n1,b,y\n", "a.csv", "No column is clearly the worker"),
         ("item,worker,label,label\n1,a,x,y\n", "a.csv", "Several columns could be the label"),
+        ("0,1,1\n1,1,0\n0,0,1\n", "a.csv", "looks like votes.*--no-header"),
+        ("item,question,worker,label\n1,q,a,x\n1,r,a,y\n", "a.csv", "several questions.*'q', 'r'"),
+        ("id,prompt,judge,verdict\n1,q,a,x\n", "a.csv", "could be the item: 'id', 'prompt'"),
         ("not parquet", "a.parquet", "damaged"),
         ("not a workbook", "a.xlsx", "damaged"),
         ("not a zip", "a.zip", "damaged"),
@@ -156,6 +159,11 @@ def test_all_problems_are_reported_at_once_by_file_and_row(file):
 def test_refusals(file, content, name, message):
     with pytest.raises(ValueError, match=f"(?s){name}: .*{message}"):
         cm.read(file(content, name))
+
+
+def test_long_rows_are_read_whole(file, triples):
+    text = f"item,text,worker,label,note\n1,{'x' * 200_000},a,yes\n2,t,a,no,n\n3,t,a,no,n\n"
+    assert triples(cm.read(file(text)))[0] == (1, "a", "yes")
 
 
 def test_a_zip_past_the_limit_is_not_unpacked(tmp_path, monkeypatch):
@@ -226,6 +234,11 @@ def test_wide_without_a_header_keeps_blank_lines_as_items(file, triples):
     data = cm.read(path, format="wide", header=False, gold=file("\n0\n1\n", "gold.txt"))
     assert triples(data) == [(0, 0, 0), (0, 1, 1), (2, 0, 1)]
     assert (len(data.workers), data.gold.to_dict()) == (3, {1: 0, 2: 1})
+
+
+def test_wide_without_ids_numbers_items_by_row(file):
+    data = cm.read(file("a,b\nx,y\n,\ny,y\n"), gold=file("truth\n\n\ny\n", "gold.csv"))
+    assert (list(data.items), data.gold.to_dict()) == ([0, 2], {2: "y"})
 
 
 def test_long_without_a_header(file, triples):

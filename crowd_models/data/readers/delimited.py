@@ -19,7 +19,7 @@ from crowd_models.data.readers.table import HEAD, Table, header_position, width,
 from crowd_models.data.wording import rows
 
 SEPARATORS = "\t;,|"
-SAMPLE = 2**17 - 1  # the longest cell that the csv module accepts
+LONGEST_ROW = 2**22
 
 
 def delimited(path: PurePath, text: str, header: bool) -> Table:
@@ -45,10 +45,11 @@ def delimited(path: PurePath, text: str, header: bool) -> Table:
 
 
 def _head(text: str, separator: str) -> list[list[str]]:
-    return list(islice(_split(text[:SAMPLE], separator), HEAD))
+    return list(islice(_split(text[:LONGEST_ROW], separator), HEAD))
 
 
 def _split(text: str, separator: str) -> Iterator[list[str]]:
+    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
     return csv.reader(io.StringIO(text, newline=""), delimiter=separator)
 
 
@@ -92,14 +93,14 @@ def _arrow_rows(
     uneven = {}
 
     def set_aside(row: pyarrow.csv.InvalidRow) -> str:
-        cells: list[str] = next(_split(row.text[:SAMPLE], separator), [])
+        cells: list[str] = next(_split(row.text, separator), [])
         uneven[row.number] = [cell if cell.strip() else None for cell in cells]
         return "skip"
 
     names = [str(position) for position in range(n_columns)]
     table = pyarrow.csv.read_csv(
         pa.BufferReader(content),
-        pyarrow.csv.ReadOptions(column_names=names, use_threads=threads, block_size=2**22),
+        pyarrow.csv.ReadOptions(column_names=names, use_threads=threads, block_size=LONGEST_ROW),
         pyarrow.csv.ParseOptions(
             delimiter=separator,
             newlines_in_values=True,

@@ -17,7 +17,7 @@ from python_calamine import CalamineError, CalamineWorkbook
 from crowd_models.data.account import Account
 from crowd_models.data.frames import as_frame
 from crowd_models.data.ids import as_text
-from crowd_models.data.readers.delimited import SAMPLE, delimited
+from crowd_models.data.readers.delimited import delimited
 from crowd_models.data.readers.options import Options
 from crowd_models.data.readers.table import HEAD, Table, header_position, with_header
 from crowd_models.data.wording import listed, option
@@ -99,7 +99,7 @@ def _decoded(content: bytes, encoding: str) -> str:
         ) from None
     except LookupError:
         raise ValueError(f"There is no encoding {encoding!r}. {advice}") from None
-    if "\0" in text[:SAMPLE]:
+    if "\0" in text:
         raise ValueError(f"The file holds NUL characters, which text does not. {advice}")
     return text.removeprefix("\ufeff")
 

@@ -23,11 +23,12 @@ from crowd_models.data.readers.exports import (
     refuse_unjoined,
 )
 from crowd_models.data.readers.files import load
-from crowd_models.data.readers.layouts import layout_of, read_long, read_wide
+from crowd_models.data.readers.layouts import layout_of, read_long
 from crowd_models.data.readers.options import MISSING, Options
 from crowd_models.data.readers.platforms import PLATFORMS
 from crowd_models.data.readers.table import Table
 from crowd_models.data.readers.truth import read_truth
+from crowd_models.data.readers.wide import read_wide
 from crowd_models.data.votes import Votes, orphans
 from crowd_models.data.wording import listed, option, refuse
 
@@ -190,7 +191,8 @@ def _votes(
             for n, (table, answers) in exports.items():
                 votes = export_votes(table, answers, question, seen)
                 note = f"Read the answers to {question!r} in an export of {formats[n]}."
-                parts[n] = replace(votes, account=votes.account + Account(notes=(note,)))
+                account = votes.account + Account(notes=(note,) if question else ())
+                parts[n] = replace(votes, account=account)
     for n, votes in parts.items():
         with _noting(tables[n].path, problems):
             parts[n] = tidy(replace(votes, account=tables[n].account + votes.account), options)

@@ -27,6 +27,7 @@ class Table:
     frame: pd.DataFrame
     account: Account = field(default_factory=Account)
     problems: tuple[str, ...] = ()
+    first_row: int = 1
 
     def records(self) -> Iterator[tuple[int, dict[Any, Any]]]:
         """Each row's number and its filled cells."""
@@ -65,7 +66,7 @@ def with_header(
     if body.shape[1] and all(body.iloc[:, p].hasnans for p in range(body.shape[1])):
         blank = body.isna().all(axis=1)
         body, left_out["blank rows"] = body[~blank], int(blank.sum())
-    if body.shape[1] > 1 and all(isinstance(t, pd.StringDtype) for t in body.dtypes):
+    if len(body) and body.shape[1] > 1 and all(isinstance(t, pd.StringDtype) for t in body.dtypes):
         suspects = body.iloc[np.flatnonzero(body.iloc[:, -1] == body.columns[-1])]  # joined files
         again = suspects.index[(suspects.fillna("") == suspects.columns).all(axis=1)]
         if len(again):
@@ -73,7 +74,7 @@ def with_header(
     titles = sum(width(row) > 0 for row in above[:-1])
     notes = (f"Skipped {counted(titles, 'row')} above the header of {path.name}.",) * (titles > 0)
     account = Account(sum(left_out.values()), left_out=left_out, notes=notes)
-    return Table(path, body, account, (*problems, *_decorations(body)))
+    return Table(path, body, account, (*problems, *_decorations(body.iloc[:, :20])), len(above) + 1)
 
 
 def _decorations(body: pd.DataFrame) -> Iterator[str]:

@@ -32,11 +32,12 @@ def read_truth(path: str | PathLike[str], options: Options | None = None) -> pd.
     """
     options = replace(options or Options(), tag=None, sheet=None)
     try:
-        frame = read_table(path, replace(options, header=False)).frame
-        if _has_header(frame, options.header):
-            frame = read_table(path, replace(options, header=True)).frame
+        table = read_table(path, replace(options, header=False))
+        if _has_header(table.frame, options.header):
+            table = read_table(path, replace(options, header=True))
+        frame = table.frame
         if frame.shape[1] == 1:  # blank lines count
-            frame = frame.set_axis(frame.index - frame.index.min())
+            frame = frame.set_axis(frame.index - table.first_row)
         truth = as_truth(tidy_truth(truth_column(frame), options))
         if truth.empty:
             raise ValueError("There are no known classes in the file.")

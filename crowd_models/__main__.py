@@ -1,0 +1,3 @@
+from crowd_models.cli import main
+
+raise SystemExit(main())

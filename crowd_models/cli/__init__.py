@@ -1,0 +1,49 @@
+"""The ``crowd-models`` command. It only parses and prints; the work is the library's."""
+
+import io
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Any
+
+from crowd_models.cli.parser import PROGRAM, build_parser
+
+__all__ = ["main"]
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command. The status is 0, 2 for bad input, or 130 after Ctrl-C."""
+    try:
+        args = build_parser().parse_args(argv)
+    except SystemExit as stop:
+        return int(stop.code or 0)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            # Imported only now, so that --help and a mistyped option answer at once.
+            getattr(import_module(f"crowd_models.cli.{args.module}"), args.command)(args)
+            sys.stdout.flush()
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        return 130
+    except BrokenPipeError:  # the reader, such as head, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (ValueError, OSError, MemoryError) as error:
+        print(f"{PROGRAM}: error: {_described(error)}", file=sys.stderr)
+        return 2
+    return 0
+
+
+def _described(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}."
+    return f"Out of memory. {error}" if isinstance(error, MemoryError) else str(error)
+
+
+def _show_warning(message: Warning | str, *details: Any, **more: Any) -> None:
+    print("Warning:", *str(message).split(), file=sys.stderr)

@@ -1,0 +1,80 @@
+"""The commands that start from a saved fit: ``next``, ``predict``, ``evaluate`` and ``report``."""
+
+import sys
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+import crowd_models as cm
+from crowd_models.cli.files import check_writable, fit_path, put_table, read_votes, writing
+from crowd_models.data.readers import read_truth
+from crowd_models.data.readers.options import Options
+from crowd_models.data.readers.outputs import read_pairs, read_probabilities
+from crowd_models.data.wording import counted
+from crowd_models.data.writing import with_probabilities
+from crowd_models.inference.fit import as_fit
+from crowd_models.kernels.compilation import announce_compilation
+from crowd_models.results.labels import label_table
+from crowd_models.results.prediction import predict_batch
+
+
+def _check_out(out: Path | None, *inputs: Any) -> None:
+    if out is not None:
+        check_writable(out.parent, [out.name], inputs)
+
+
+@announce_compilation()
+def next(args: Namespace) -> None:
+    path = fit_path(args.fit)
+    _check_out(args.out, path, args.candidates, args.experts)
+    _check_out(args.experts, path, args.candidates)
+    candidates = None
+    if args.candidates is not None:
+        candidates = read_pairs(args.candidates, Options(encoding=args.encoding))
+    idata = cm.load(path)
+    votes = cm.next_votes(
+        idata,
+        args.n,
+        strategy=args.strategy,
+        candidates=candidates,
+        max_per_worker=args.max_per_worker,
+        threshold=args.threshold,
+    )
+    progress = cm.progress(
+        idata, **({} if args.threshold is None else {"threshold": args.threshold})
+    )
+    put_table(votes, args.out)
+    if args.experts is not None:
+        put_table(progress.for_expert, args.experts)
+    chosen = f"Chose {counted(len(votes), 'vote')} on {counted(votes['item'].nunique(), 'item')}"
+    short = "; no more are allowed" if len(votes) < args.n else ""
+    print(f"{chosen} from {counted(votes['worker'].nunique(), 'worker')}{short}.", file=sys.stderr)
+    print(progress, file=sys.stderr)
+
+
+@announce_compilation()
+def predict(args: Namespace) -> None:
+    path = fit_path(args.fit)
+    _check_out(args.out, path, args.gold, *args.votes)
+    idata = cm.load(path)
+    batch = read_votes(args, classes=as_fit(idata).data.classes)
+    probabilities, data = predict_batch(idata, batch)
+    print(data.account, file=sys.stderr)
+    put_table(with_probabilities(label_table(probabilities, data), probabilities), args.out)
+
+
+@announce_compilation()
+def evaluate(args: Namespace) -> None:
+    path, truth = fit_path(args.result), read_truth(args.truth, Options(encoding=args.encoding))
+    result = cm.load(path) if path.suffix == ".nc" else read_probabilities(path, Options())
+    print(cm.evaluate(result, truth))
+
+
+@announce_compilation()
+def report(args: Namespace) -> None:
+    path = fit_path(args.fit)
+    idata, out = cm.load(path), args.out or path.with_name("report.html")
+    _check_out(out, path)
+    with writing(out.parent) as drafts:
+        cm.report(idata, drafts / out.name)
+    print(f"Wrote {out}.")
