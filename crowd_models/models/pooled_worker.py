@@ -45,7 +45,7 @@ def pooled_worker(
         target_j[k, l] = skill[j] · [l = k] + (1 - skill[j]) · guess_j[k, l]
         C_j[k, :] ~ Dirichlet(pooling · target_j[k, :] + 1 / 2K)
 
-    ``skill[j]`` ~ Beta(a, 2), with a learned mean ``crowd_skill``, and ``conformity[j]`` is uniform.
+    ``skill[j]`` ~ Beta(a, 2), with a learned mean ``crowd_skill``, and ``conformity[j]`` is flat.
     Strong pooling with even guesses gives Honest Worker; weak pooling gives Biased Worker.
 
     `fit_em` integrates the rows out variationally, so its objective is a lower bound, and takes
@@ -58,8 +58,8 @@ def pooled_worker(
     crowd_skill_prior
         ``(a, b)`` of a Beta.
     pooling_prior
-        The median of a log-normal, in votes a row, and the standard deviation of its log. By default
-        K² and 0.5.
+        The median of a log-normal, in votes a row, and the standard deviation of its log. By
+        default K² and 0.5.
     habit_prior, mistakes_prior
         Dirichlet concentrations: one number, or one a class. By default 1 / K for habits, and
         200 / K³, but at least 1, for mistakes.
@@ -69,7 +69,7 @@ def pooled_worker(
     shares = read_prevalence(data, prevalence, prevalence_prior)
     habit_prior = 1 / n_classes if habit_prior is None else habit_prior
     pooling_prior = (n_classes**2, 0.5) if pooling_prior is None else pooling_prior
-    # With few classes, skill and habit can mimic any shared mistake, and a weak prior leaves a ridge.
+    # With few classes, skill and habit can mimic a shared mistake, so a weak prior leaves a ridge.
     mistakes_prior = max(200 / n_classes**3, 1) if mistakes_prior is None else mistakes_prior
     given = {
         "crowd_skill_prior": positive("crowd_skill_prior", crowd_skill_prior, (2,)),

@@ -40,9 +40,8 @@ def aggregate(data: Any, *, random_seed: Any = None, progressbar: bool = False) 
             chains=_CHAINS,
             random_seed=random_seed,
             progressbar=progressbar,
-            sweeps=2,
+            var_names=["confusion"],
         )
-        idata["posterior"] = idata["posterior"].to_dataset()[["prevalence", "confusion"]]
         method = f"Gibbs sampling, {_CHAINS} chains of {draws:,} draws"
     else:
         idata = fit_em(model, max_iter=100, tol=1e-6)

@@ -7,18 +7,20 @@ from scipy.optimize import minimize
 from crowd_models.data.wording import counted
 from crowd_models.inference.fit import Fit, as_fit
 from crowd_models.likelihood.votes import one_coin
+from crowd_models.models.priors import mean_shares
 from crowd_models.results.agreement import Agreement, check_agreement, shares, smoothed
 from crowd_models.results.correction import GROUP, Correction
 from crowd_models.results.held_out import HeldOut, best_prediction
 from crowd_models.results.tallies import by_item, crowd_confusion, reach, some_items
 from crowd_models.results.workers import mean_confusion
 
-SLIP = 0.15
-"""The weight for what votes cannot show: that correlated workers were all misled."""
+# Chosen on real data. benchmarks/accuracy.py chooses them again with one set left out at a time.
+SHRINK = 0.15
+BLUR = 0.6
 
 _MOST_GOLD_CELLS = 200_000
-# How far gold is expected to move the correlation, the slip and each class's log-odds.
-_GOLD_SCALES = (0.25, 0.2, 0.5)
+# How far gold is expected to move the correlation, the blur and each class's log-odds.
+_GOLD_SCALES = (0.25, 0.25, 0.5)
 # The log posterior that gold must gain before it overrules votes that look independent.
 _GOLD_EVIDENCE = 3
 
@@ -54,7 +56,9 @@ def calibrate(idata: xr.DataTree) -> xr.DataTree:
     return result
 
 
-def from_votes(fit: Fit, agreement: Agreement, slip: float = SLIP) -> Correction:
+def from_votes(
+    fit: Fit, agreement: Agreement, shrink: float = SHRINK, blur: float = BLUR
+) -> Correction:
     """The correction that the votes alone ask for."""
     if agreement.copies:
         prevalence, confusion = shares(agreement.classes), smoothed(agreement.counts)
@@ -64,18 +68,23 @@ def from_votes(fit: Fit, agreement: Agreement, slip: float = SLIP) -> Correction
     confusion = np.append(confusion, newcomer[None], axis=0).clip(1e-12)
     prevalence, weight = prevalence.clip(1e-12), np.append(agreement.weights, 1)
 
+    if not agreement.correlation:
+        shrink = blur = 0.0
     # A fit reads shared mistakes as workers' own biases, so trust the biases a little less.
-    slip = slip if agreement.correlation else 0.0
     accuracy = (np.einsum("jkk->jk", confusion) @ prevalence).clip(1e-12, 1 - 1e-12)
-    evidence = (1 - slip) * np.log(confusion) + slip * np.log(one_coin(accuracy, len(prevalence)))
+    evidence = (1 - shrink) * np.log(confusion) + shrink * np.log(
+        one_coin(accuracy, len(prevalence))
+    )
+    # Classes that the votes often leave in doubt are those that one item can look like.
+    same = np.eye(len(prevalence))
+    overlap = mean_shares(agreement.classes.T @ agreement.classes + 1e-9 * same)
     return Correction(
         evidence=np.ascontiguousarray(weight[:, None, None] * evidence.mT),
         reach=reach(prevalence, confusion),
         weight=weight,
         prevalence=prevalence,
-        crowd=crowd_confusion(agreement.counts),
+        blur=(1 - blur) * same + blur * overlap,
         correlation=agreement.correlation,
-        slip=slip,
         offset=np.zeros(len(prevalence)),
     )
 
@@ -92,11 +101,14 @@ def _from_gold(start: Correction, agreement: Agreement) -> tuple[Correction, flo
     taught = np.log(seen.likelihood() / tables.likelihood())
     logits -= by_item(codes, tables.vote, start.weight[codes.worker, None] * taught)
 
-    centre = np.array([start.correlation, start.slip, *start.offset])
+    # Gold can also show that on some items everybody errs, as one worker would.
+    crowd = crowd_confusion(agreement.counts)
+    centre = np.array([start.correlation, 0, *start.offset])
     scales = np.repeat(_GOLD_SCALES, (1, 1, n_classes))
 
     def at(x: np.ndarray) -> Correction:
-        return start._replace(correlation=x[0], slip=x[1], offset=x[2:])
+        blur = (1 - x[1]) * start.blur + x[1] * crowd
+        return start._replace(correlation=x[0], blur=blur, offset=x[2:])
 
     def loss(x: np.ndarray) -> float:
         right = (at(x).probabilities(logits, n) * truth).sum(axis=1)

@@ -1,11 +1,11 @@
 """Calibrated label probabilities, as a function of an item's votes and of what `calibrate` stored.
 
-    tempered = softmax((log prevalence + Σ_votes evidence[worker, label]) / (1 + (n - 1) ρ) + offset)
-    P(true class) = (1 - slip) · tempered + slip · tempered @ crowd
+    logits = log prevalence + Σ_votes evidence[worker, label]
+    P(true class) = softmax(logits / (1 + (n - 1) ρ) + offset) @ blur
 
 n counts the votes by how much they say, so that a spammer's vote does not dilute an expert's.
-``crowd`` is the confusion matrix of a random vote. The slip allows for items that mislead every
-worker alike, which no number of votes would put right.
+``blur[k, l]`` is the chance that an item which looks like class k to everybody is of class l: a
+mistake that no number of votes would put right.
 """
 
 from typing import NamedTuple
@@ -25,9 +25,8 @@ _DIMS = {
     "reach": ("voter",),
     "weight": ("voter",),
     "prevalence": ("true_class",),
-    "crowd": ("true_class", "given_class"),
+    "blur": ("given_class", "true_class"),
     "correlation": (),
-    "slip": (),
     "offset": ("true_class",),
 }
 
@@ -39,9 +38,8 @@ class Correction(NamedTuple):
     reach: np.ndarray
     weight: np.ndarray
     prevalence: np.ndarray
-    crowd: np.ndarray
+    blur: np.ndarray
     correlation: float
-    slip: float
     offset: np.ndarray
 
     def weigh(self, codes: Codes) -> tuple[np.ndarray, np.ndarray]:
@@ -56,8 +54,9 @@ class Correction(NamedTuple):
     def probabilities(self, logits: np.ndarray, n: np.ndarray) -> np.ndarray:
         temperature = 1 + np.maximum(n[:, None] - 1, 0) * self.correlation
         tempered = softmax(logits / temperature + self.offset, axis=1)
-        tempered += self.slip * (n[:, None] > 0) * (tempered @ self.crowd - tempered)
-        return tempered
+        blurred = tempered @ self.blur
+        blurred[n == 0] = tempered[n == 0]
+        return blurred
 
     def to_dataset(self) -> xr.Dataset:
         return xr.Dataset({name: (_DIMS[name], value) for name, value in self._asdict().items()})
