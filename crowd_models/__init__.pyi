@@ -2,6 +2,7 @@ from . import estimators as estimators
 from . import plots as plots
 from .active.batch import next_votes as next_votes
 from .active.stopping import progress as progress
+from .active.updating import update as update
 from .data.annotations import Annotations as Annotations
 from .data.readers import read as read
 from .inference.em import fit_em as fit_em

@@ -1,5 +1,6 @@
 """The votes to buy next."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,13 +15,24 @@ from crowd_models.data.joining import extend
 from crowd_models.data.wording import rows
 from crowd_models.inference.fit import Fit, as_fit
 from crowd_models.inference.start import first_guess
-from crowd_models.kernels.selection import Crowd, Market, by_information, empty_batch, in_rounds
+from crowd_models.kernels.selection import (
+    Batch,
+    Crowd,
+    Market,
+    by_information,
+    empty_batch,
+    in_rounds,
+)
 from crowd_models.models.priors import whole
 from crowd_models.results.labels import entropy, label_probabilities
 from crowd_models.results.prediction import with_newcomer
 from crowd_models.results.workers import gives_one_answer, information, mean_confusion
 
 STRATEGIES = ("information", "entropy")
+# Someone who is never asked can never prove better than the prior. So the last tenth of a batch
+# goes to workers with fewer than ten votes, if there are any.
+_TRIAL_SHARE = 0.1
+_TRIAL_VOTES = 10
 
 
 class Offer(NamedTuple):
@@ -41,7 +53,7 @@ def next_votes(
     max_per_worker: int | None = None,
     threshold: float | None = None,
 ) -> pd.DataFrame:
-    """The ``n`` votes to buy next, in the order chosen: ``item``, ``worker``, ``score`` in bits.
+    """The ``n`` votes to buy next, the most wanted first: ``item``, ``worker``, ``score`` in bits.
 
     Nobody is asked about an item twice, or about a gold item. There are fewer than ``n`` rows if no
     more votes are allowed.
@@ -52,13 +64,14 @@ def next_votes(
         A fit. For "entropy", votes will do too: their shares then stand for the probabilities.
     strategy
         "information" scores a vote by its mutual information with the item's class, given the
-        rows above it. "entropy" scores an item by the entropy of its label, gives each one vote
-        before any gets two, and lets the workers take turns.
+        votes chosen before it, and keeps a tenth of the batch for workers with under ten votes.
+        "entropy" scores an item by the entropy of its label, gives each one vote before any gets
+        two, and lets the workers take turns.
     candidates
         A table of the ``item``, ``worker`` pairs that can be had; by default, all. It can name
         items and workers that the fit has not seen.
     max_per_worker
-        The most votes for one worker in this batch. Without it, the best workers get them all.
+        The most votes for one worker in this batch. Without it, the best workers get nearly all.
     threshold
         Leave out items whose label has at least this probability, as `progress` counts them.
     """
@@ -90,7 +103,7 @@ def next_votes(
     else:
         order, crowd = _ranked_crowd(fit, n_workers)
         market = _market(data, offer, order, limit)
-        size = by_information(items, probabilities, crowd, market, batch)
+        size = _with_trials(items, probabilities, crowd, market, batch)
 
     item, worker = batch.item[:size], order[batch.worker[:size]]
     if offer.pairs is None:
@@ -98,6 +111,27 @@ def next_votes(
     else:
         chosen = offer.pairs.loc[item * n_workers + worker].reset_index(drop=True)
     return chosen.assign(score=batch.score[:size])
+
+
+def _with_trials(
+    items: np.ndarray, probabilities: np.ndarray, crowd: Crowd, market: Market, batch: Batch
+) -> int:
+    """Fill the batch by information, keeping a share for little-known workers; return its size."""
+    choose, n = partial(by_information, items, probabilities, crowd), len(batch.item)
+    record = np.bincount(market.voters, minlength=len(market.room))
+    size = 0
+    if record.min() < _TRIAL_VOTES:
+        size = choose(market, batch, size, n - int(n * _TRIAL_SHARE))
+        record += np.bincount(batch.worker[:size], minlength=len(record))
+        owed = np.where(crowd.reach > 1e-9, _TRIAL_VOTES - record, 0).clip(0, market.room)
+        market.room[:] -= owed
+        size = choose(market._replace(room=owed), batch, size, n)
+        market.room[:] += owed
+    size = choose(market, batch, size, n)
+    best_first = np.argsort(-batch.score[:size], kind="stable")
+    for column in (batch.item, batch.worker, batch.score):
+        column[:size] = column[best_first]
+    return size
 
 
 def _read_offer(data: Annotations, candidates: Any) -> Offer:

@@ -151,15 +151,30 @@ def _best_worker(
     return best, most
 
 
+@inlined
+def _first_with_room(market: Market, start: int) -> int:
+    while start < len(market.room) and market.room[start] <= 0:
+        start += 1
+    return start
+
+
 @compiled
 def by_information(
-    items: np.ndarray, probabilities: np.ndarray, crowd: Crowd, market: Market, batch: Batch
+    items: np.ndarray,
+    probabilities: np.ndarray,
+    crowd: Crowd,
+    market: Market,
+    batch: Batch,
+    size: int,
+    stop: int,
 ) -> int:
-    """Fill the batch with the most informative votes on ``items``; return how many there were."""
-    heap = [(-_entropy_left(probabilities[i : i + 1]) * crowd.reach[0], i) for i in items]
+    """Grow a batch from ``size`` towards ``stop`` votes, all on ``items``. Return its new size."""
+    asked, start = np.full(len(market.room), -1), _first_with_room(market, 0)
+    if size == stop or start == len(market.room):
+        return size
+    heap = [(-_entropy_left(probabilities[i : i + 1]) * crowd.reach[start], i) for i in items]
     heapq.heapify(heap)
-    asked, size, start = np.full(len(market.room), -1), 0, 0
-    while heap and size < len(batch.item) and start < len(market.room):
+    while heap and size < stop and start < len(market.room):
         bound, item = heapq.heappop(heap)
         outcomes, vote = probabilities[item : item + 1], batch.latest[item]
         while vote >= 0:
@@ -172,9 +187,7 @@ def by_information(
         bits = min(bits, -bound)  # sampled outcomes can overshoot
         if not heap or bits >= -heap[0][0]:
             _add(batch, market, size, item, worker, bits)
-            size += 1
-            while start < len(market.room) and market.room[start] == 0:
-                start += 1
+            size, start = size + 1, _first_with_room(market, start)
         heapq.heappush(heap, (-bits, item))
     return size
 
