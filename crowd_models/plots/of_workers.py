@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 from matplotlib.lines import Line2D
@@ -83,9 +84,11 @@ def _cloud(ax: Axes | None, table: pd.DataFrame) -> Axes:
     for flagged, part in table.groupby("flagged"):
         mark, ink = _mark(flagged), min(max(5 / np.sqrt(len(part)), 0.1), 1)
         bounds = part["accuracy_low"], part["accuracy_high"]
-        ax.vlines(part["x"], *bounds, color=mark["color"], alpha=ink * 0.7, linewidth=1)
+        # An opaque tint, since hundreds of translucent lines would add up and hide the points.
+        tint = 1 - 0.7 * max(ink, 0.3) * (1 - np.array(to_rgb(mark["color"])))
+        ax.vlines(part["x"], *bounds, color=tint, linewidth=0.8, zorder=1)
         style = {"linestyle": "", "markersize": 3 + 2 * ink, "markeredgewidth": 0} | mark
-        ax.plot(part["x"], part["accuracy"], alpha=np.sqrt(ink), **style)
+        ax.plot(part["x"], part["accuracy"], alpha=0.5 + ink / 2, **style)
     fewest, most = table["votes"].min(), table["votes"].max()
     ax.set(xscale="log", xlim=(fewest / 1.5, most * 1.5), ylabel=_accuracy_label(table))
     ax.set_ylim(top=1.005)
