@@ -21,6 +21,9 @@ from crowd_models.kernels.conditionals import Rng, beta, dirichlet, log_sigmoid,
 UNSKILLED = 2.0
 """The second shape of the Beta from which skills come."""
 
+TRACE = 1e-9
+"""An expected count below this is taken for 0. With many classes, nearly all are."""
+
 
 class Prior(NamedTuple):
     crowd_skill: np.ndarray
@@ -111,7 +114,7 @@ def _pooling_density(log_pooling: float, p: Parameters, prior: Prior, counts: np
             in_row = 0.0
             for given in range(n_classes):
                 votes = counts[j, given, true]
-                if votes > 0:
+                if votes > TRACE:
                     cell = scale * sum(sources(p, j, true, given)) + prior.floor[given]
                     density += _log_rising(cell, votes)
                     in_row += votes
@@ -143,7 +146,7 @@ def update_targets(rng: Rng, p: Parameters, prior: Prior, counts: np.ndarray) ->
             habit[given] = 0.0
             for true in range(n_classes):
                 votes = counts[j, given, true]
-                if votes > 0:
+                if votes > TRACE:
                     opened = _tables(rng, votes, sources(p, j, true, given), prior.floor[given])
                     known[j] += opened[0]
                     shared += opened[1]

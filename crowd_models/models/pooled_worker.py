@@ -9,6 +9,7 @@ from crowd_models.data.annotations import as_annotations
 from crowd_models.kernels.compilation import jitable
 from crowd_models.kernels.conditionals import Rng, dirichlet
 from crowd_models.kernels.pooling import (
+    TRACE,
     UNSKILLED,
     Parameters,
     Prior,
@@ -144,7 +145,7 @@ def update(
                 for given in range(n_classes):
                     expected_log = digamma(concentration[given] + votes[given]) - normaliser
                     table[j, given, true] = np.exp(expected_log)
-                    bound -= votes[given] * expected_log
+                    bound -= (votes[given] > TRACE) * votes[given] * expected_log
     return bound
 
 

@@ -31,7 +31,8 @@ def aggregate(data: Any, *, random_seed: Any = None, progressbar: bool = False) 
     """
     data = as_annotations(data)
     model, n_classes = pooled_worker(data), len(data.classes)
-    draws = min(int(_MOST_BYTES / (8 * _CHAINS * len(data.workers) * n_classes**2)), _MOST_DRAWS)
+    cells = len(data.workers) * n_classes**2
+    draws = min(int(_MOST_BYTES / (8 * _CHAINS * cells)), _MOST_DRAWS)
     if draws >= _FEWEST_DRAWS and data.n_votes * n_classes <= _MOST_WORK:
         idata = sample(
             model,
@@ -44,7 +45,8 @@ def aggregate(data: Any, *, random_seed: Any = None, progressbar: bool = False) 
         )
         method = f"Gibbs sampling, {_CHAINS} chains of {draws:,} draws"
     else:
-        idata = fit_em(model, max_iter=100, tol=1e-6)
+        # With many cells the objective creeps on long after the labels have settled.
+        idata = fit_em(model, tol=max(1e-6, 5e-5 * cells / data.n_votes))
         method = "EM, a point estimate, since the data are too large to sample quickly"
     idata = calibrate(idata)
     idata.attrs["summary"] = f"Pooled Worker, fitted by {method}. {idata.attrs['calibration']}"
