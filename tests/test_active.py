@@ -82,6 +82,15 @@ def test_a_worker_who_always_gives_one_answer_is_worth_nothing(fit):
     assert batch["worker"].iloc[-1] == 0
 
 
+def test_a_calibrated_fit_prefers_an_independent_judge_to_one_who_copies():
+    rng = np.random.default_rng(2)
+    cells = answers(rng, rng.integers(2, size=600), [0.6] * 5, 2)[:, [0, 0, 0, 0, 0, 1, 2, 3, 4]]
+    fit = cm.fit_em(cm.biased_worker(cm.Annotations.from_wide(cells)))
+    offered = pairs(*(("new", judge) for judge in range(9)))
+    assert cm.next_votes(fit, 1, candidates=offered)["worker"].item() < 5
+    assert (cm.next_votes(cm.calibrate(fit), 4, candidates=offered)["worker"] >= 5).all()
+
+
 def test_entropy_of_a_three_to_one_split():
     data = cm.Annotations.from_wide([[1, 1, 1, 0, None], [1, 1, 1, 1, None], [1, 0, 1, 0, None]])
     batch = cm.next_votes(data, 5, strategy="entropy")

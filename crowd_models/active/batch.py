@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy.special import softmax
 
 from crowd_models.active.stopping import is_done
 from crowd_models.data.annotations import Annotations, as_annotations
@@ -24,6 +25,7 @@ from crowd_models.kernels.selection import (
     in_rounds,
 )
 from crowd_models.models.priors import whole
+from crowd_models.results.correction import GROUP
 from crowd_models.results.labels import entropy, label_probabilities
 from crowd_models.results.prediction import with_newcomer
 from crowd_models.results.workers import gives_one_answer, information, mean_confusion
@@ -101,7 +103,7 @@ def next_votes(
         items = items[np.argsort(-bits[items], kind="stable")]
         size = in_rounds(items, bits, _market(data, offer, order, limit), batch)
     else:
-        order, crowd = _ranked_crowd(fit, n_workers)
+        order, crowd = _ranked_crowd(idata, fit, n_workers)
         market = _market(data, offer, order, limit)
         size = _with_trials(items, probabilities, crowd, market, batch)
 
@@ -173,11 +175,15 @@ def _market(data: Annotations, offer: Offer, order: np.ndarray, limit: int) -> M
     return Market(first, last, offered, offsets, rank[data.codes.worker], np.full(n_workers, limit))
 
 
-def _ranked_crowd(fit: Fit, n_workers: int) -> tuple[np.ndarray, Crowd]:
-    """The workers from the most informative down, and their mean confusion in that order."""
-    matrices, constant = mean_confusion(fit), np.flatnonzero(gives_one_answer(fit))
-    known = np.minimum(np.arange(n_workers), len(matrices))
-    matrices, prevalence = with_newcomer(fit, matrices[None])[0, known], fit.means["prevalence"]
+def _ranked_crowd(idata: xr.DataTree, fit: Fit, n_workers: int) -> tuple[np.ndarray, Crowd]:
+    """The workers from the most informative down, and their confusion in that order."""
+    if GROUP in idata.children:
+        # A vote is worth what the correction will make of it: little, from a judge who copies.
+        matrices = softmax(idata[GROUP].dataset["evidence"].to_numpy().mT, axis=-1)
+    else:
+        matrices = with_newcomer(fit, mean_confusion(fit)[None])[0]
+    matrices = matrices[np.minimum(np.arange(n_workers), len(fit.data.workers))]
+    constant, prevalence = np.flatnonzero(gives_one_answer(fit)), fit.means["prevalence"]
     matrices[constant] = (prevalence @ matrices[constant])[:, None]
     order = np.argsort(-information(prevalence, matrices), kind="stable")
     matrices = np.ascontiguousarray(matrices[order])

@@ -1,0 +1,126 @@
+"""Accuracy against votes spent, when real votes are revealed only as a strategy asks for them.
+
+A replay starts from one random vote an item. A strategy then asks for a fifth or a quarter of a vote an item at
+a time, from the votes not yet revealed, and the model is fitted again. "random" reveals the same
+number of votes for every item, as far as it has them. Truth is used only to score.
+"""
+
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from matplotlib.figure import Figure
+
+import crowd_models as cm
+from benchmarks.common import ROOT, load_truth, load_votes, publish
+
+SETS = ("rte", "bird", "face", "web", "SP")
+REPLAYS = 5
+CHOSEN = (1, 1.2, 1.4, 1.6, 1.8, 2, 2.25, 2.5, 2.75, 3)
+BUDGETS = {"random": (1, 2, 3, 4, 5), "entropy": CHOSEN, "information": CHOSEN}
+COLOURS = {"random": "#767676", "entropy": "#E69F00", "information": "#0072B2"}
+COLUMNS = [("random", 5), ("random", 3), ("entropy", 3), ("information", 3), ("information", 2.5)]
+
+type Fitter = Callable[[pd.DataFrame, int], xr.DataTree]
+
+
+def short_chain(model: Any, seed: int) -> xr.DataTree:
+    """There are over a thousand fits, and labels need few draws."""
+    plan = {"chains": 1, "tune": 100, "draws": 300, "sweeps": 1}
+    return cm.sample(model, method="gibbs", random_seed=seed, progressbar=False, **plan)
+
+
+FITTERS: dict[str, Fitter] = {
+    "pooled": lambda votes, seed: cm.calibrate(short_chain(cm.pooled_worker(votes), seed)),
+    "biased": lambda votes, seed: short_chain(cm.biased_worker(votes), seed),
+}
+
+
+def replay(
+    votes: pd.DataFrame, fit: Fitter, strategy: str, seed: int
+) -> Iterator[tuple[float, xr.DataTree]]:
+    """Each budget, in votes an item, with the fit to the votes bought by then."""
+    votes = votes.sample(frac=1, random_state=seed).drop_duplicates(["item", "worker"])
+    pairs = pd.MultiIndex.from_frame(votes[["item", "worker"]])
+    turn, n_items = votes.groupby("item").cumcount().to_numpy(), votes["item"].nunique()
+    bought = turn < 1
+    idata = fit(votes[bought], seed)
+    yield 1, idata
+    for budget in BUDGETS[strategy][1:]:
+        if strategy == "random":
+            bought = turn < budget
+        else:
+            n = round(budget * n_items) - bought.sum()
+            batch = cm.next_votes(idata, n, strategy=strategy, candidates=pairs[~bought].to_frame())
+            bought |= pairs.isin(pd.MultiIndex.from_frame(batch[["item", "worker"]]))
+        idata = fit(votes[bought], seed)
+        yield budget, idata
+
+
+def score(idata: xr.DataTree, truth: pd.Series) -> dict[str, float]:
+    status = cm.progress(idata)
+    labels = pd.concat([status.done, status.for_expert])
+    right = labels["label"].reindex(truth.index) == truth
+    return {
+        "spent": labels["votes"].mean(),
+        "done at 0.95": len(status.done) / len(labels),
+        "of those, right": right[right.index.isin(status.done.index)].mean(),
+        "expected accuracy": status.expected_accuracy,
+        "accuracy": right.mean(),
+    }
+
+
+def measure(fit: Fitter) -> pd.DataFrame:
+    """Mean scores by set, strategy and budget."""
+    rows = []
+    for name in SETS:
+        votes, truth = load_votes(name), load_truth(name)
+        rows += [
+            {"set": name, "strategy": strategy, "budget": budget} | score(idata, truth)
+            for strategy in BUDGETS
+            for seed in range(REPLAYS)
+            for budget, idata in replay(votes, fit, strategy, seed)
+        ]
+    return pd.DataFrame(rows).groupby(["set", "strategy", "budget"]).mean()
+
+
+def with_mean(table: pd.DataFrame) -> pd.DataFrame:
+    return pd.concat([table.loc[list(SETS)], table.mean().to_frame("mean").T]).rename_axis("set")
+
+
+def draw(scores: pd.DataFrame) -> None:
+    figure = Figure(figsize=(9, 5.2), layout="constrained")
+    panels = {name: scores.loc[name] for name in SETS}
+    panels["mean of the five"] = scores.groupby(["strategy", "budget"]).mean()
+    for axes, (name, panel) in zip(figure.subplots(2, 3).flat, panels.items(), strict=True):
+        for strategy, colour in COLOURS.items():
+            curve = panel.loc[strategy]
+            axes.plot(curve["spent"], curve["accuracy"], ".-", color=colour, label=strategy)
+        level = panel.loc[("random", 5), "accuracy"]
+        axes.axhline(level, color=COLOURS["random"], ls=":", label="5 random votes an item")
+        axes.set(title=name, xticks=np.arange(1, 6))
+        axes.spines[["top", "right"]].set_visible(False)
+    figure.supxlabel("Votes spent an item")
+    figure.supylabel("Accuracy")
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=4)
+    figure.savefig(ROOT / "docs" / "images" / "replay.png", dpi=110)
+
+
+def main() -> None:
+    warnings.simplefilter("ignore", UserWarning)  # short chains, and one vote an item
+    for model, fit in FITTERS.items():
+        scores = measure(fit)
+        accuracy = scores["accuracy"].unstack(["strategy", "budget"])[COLUMNS]
+        names = [f"{budget:g}, {strategy}" for strategy, budget in COLUMNS]
+        publish(f"replay-{model}", with_mean(accuracy.set_axis(names, axis=1)))
+        if model == "pooled":
+            last = scores.xs(("information", 3), level=["strategy", "budget"])
+            publish("replay-stopping", with_mean(last.drop(columns="spent")))
+            draw(scores)
+
+
+if __name__ == "__main__":
+    main()
