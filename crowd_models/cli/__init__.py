@@ -1,10 +1,11 @@
 """The ``crowd-models`` command. It only parses and prints; the work is the library's."""
 
+import gc
 import io
 import os
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from typing import Any
 
@@ -24,8 +25,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
-            # Imported only now, so that --help and a mistyped option answer at once.
-            getattr(import_module(f"crowd_models.cli.{args.module}"), args.command)(args)
+            _command(args.module, args.command, is_whole_process=argv is None)(args)
             sys.stdout.flush()
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
@@ -37,6 +37,17 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"{PROGRAM}: error: {_described(error)}", file=sys.stderr)
         return 2
     return 0
+
+
+def _command(module: str, name: str, is_whole_process: bool) -> Callable[..., None]:
+    """Import a command only when it runs, so that --help and a mistyped option answer at once."""
+    if is_whole_process:  # searching PyMC's imports for garbage, again and again, takes a second
+        gc.disable()
+    command = getattr(import_module(f"crowd_models.cli.{module}"), name)
+    if is_whole_process:
+        gc.freeze()
+        gc.enable()
+    return command
 
 
 def _described(error: Exception) -> str:

@@ -22,7 +22,8 @@ FIT = "fit.nc"
 
 
 def read_votes(args: Namespace, **fixed: Any) -> Annotations:
-    options = {name: getattr(args, name, None) for name in list(signature(read).parameters)[1:]}
+    names = list(signature(read).parameters)[1:]
+    options: dict[str, Any] = {name: getattr(args, name, None) for name in names}
     if options["classes"] is not None:
         options["classes"] = typed(pd.Index(options["classes"], dtype="str"))
     return read(args.votes, **options | fixed)

@@ -88,8 +88,9 @@ def _print_votes(data: Annotations) -> None:
 
 
 def _print_findings(found: Findings) -> None:
-    print(f"\n{found.description}\n\nClass shares, with 90% intervals:")
     shares = found.shares
+    heading = "Class shares:" if shares["low"].hasnans else "Class shares, with 90% intervals:"
+    print(f"\n{found.description}\n\n{heading}")
     if len(shares) > _MOST_CLASSES_SHOWN:
         shares = shares.nlargest(_MOST_CLASSES_SHOWN, "share")
     names = [str(name) if str(name).isprintable() else repr(name) for name in shares.index]
@@ -118,5 +119,5 @@ def compare(args: Namespace) -> None:
             _print_votes(data := read_votes(args))
             fits = {name: _fit_model(name, "gibbs", data, args) for name in names}
         table = cm.compare(fits)
-    print(f"\n{table.to_string()}")
+    print(f"\n{table.to_string(float_format='{:.2f}'.format, na_rep='')}")
     print(f"\n{table.index[0]} best predicts the votes on an item that it has not seen.")

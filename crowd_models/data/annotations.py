@@ -166,7 +166,8 @@ class Annotations:
         table = pd.DataFrame({"class": self.classes, "votes": votes, "share": votes / votes.sum()})
         shares = table.to_html(index=False, max_rows=12, float_format="{:.1%}".format)
         account = html.escape(str(self.account)).replace("\n", "<br>")
-        return f"<div><p><b>{html.escape(repr(self))}</b></p>{shares}<p>{account}</p></div>"
+        body = f"<p><b>{html.escape(repr(self))}</b></p>{shares}<p>{account}</p>"
+        return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'  # a $ is not mathematics
 
 
 def as_annotations(data: Any) -> Annotations:

@@ -92,8 +92,10 @@ def _factorize_dense(numbers: np.ndarray) -> Column | None:
     codes, seen = np.empty(len(numbers), np.int32), np.zeros(high - low + 1, bool)
 
     def mark(block: slice) -> None:
-        codes[block] = shifted = np.subtract(numbers[block], low, dtype=np.intp)
-        seen[shifted] = True
+        shifted = np.subtract(numbers[block], low, dtype=np.intp) if low else numbers[block]
+        codes[block] = shifted
+        if len(seen) > BLOCK or not seen.all():  # workers and labels are soon all seen
+            seen[shifted] = True
 
     in_blocks(mark, len(numbers))
     if seen.all():

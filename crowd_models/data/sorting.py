@@ -68,7 +68,7 @@ def _sort(keys: np.ndarray) -> None:
     if len(keys) <= BLOCK:
         return keys.sort()
     if (np.diff(keys[:: BLOCK // 8]) > 0).all():
-        in_blocks(lambda block: keys[block].sort(), len(keys))
+        in_blocks(lambda block: _sort_narrow(keys[block]), len(keys))
         seams = range(BLOCK, len(keys), BLOCK)
         for seam in seams:  # an item can straddle two blocks
             keys[seam - BLOCK // 64 : seam + BLOCK // 64].sort()
@@ -77,6 +77,16 @@ def _sort(keys: np.ndarray) -> None:
     middle = len(keys) // 2
     keys.partition(middle)
     in_threads(np.ndarray.sort, [keys[:middle], keys[middle:]])
+    return None
+
+
+def _sort_narrow(keys: np.ndarray) -> None:
+    """Keys that lie close together sort twice as fast in 32 bits."""
+    if keys.max() - (low := keys.min()) >= 2**32:
+        return keys.sort()
+    narrow = np.subtract(keys, low, out=np.empty(len(keys), np.uint32), casting="unsafe")
+    narrow.sort()
+    np.add(narrow, low, out=keys)
     return None
 
 
@@ -99,7 +109,7 @@ def _unpack(
         repeated = pairs[1:][pairs[1:] == pairs[:-1]]
         pairs >>= worker_bits
         ends = np.flatnonzero(pairs[1:] != pairs[:-1])
-        offsets[pairs[ends] + 1] = block.start + ends + 1
+        offsets[1:][pairs[ends]] = ends + (block.start + 1)
         return repeated
 
     repeated = np.concatenate([keys[:0], *in_blocks(unpack, len(keys))])

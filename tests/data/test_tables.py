@@ -147,6 +147,7 @@ def test_all_problems_are_reported_at_once_by_file_and_row(file):
         ("0,1,1\n1,1,0\n0,0,1\n", "a.csv", "looks like votes.*--no-header"),
         ("item,question,worker,label\n1,q,a,x\n1,r,a,y\n", "a.csv", "several questions.*'q', 'r'"),
         ("id,prompt,judge,verdict\n1,q,a,x\n", "a.csv", "could be the item: 'id', 'prompt'"),
+        ("item,a,b,Remarks\n1,x,y,seen\n2,y,x,seen\n", "a.csv", "'Remarks' are unlike.*--workers"),
         ("not parquet", "a.parquet", "damaged"),
         ("not a workbook", "a.xlsx", "damaged"),
         ("not a zip", "a.zip", "damaged"),

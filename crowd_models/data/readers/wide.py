@@ -74,16 +74,21 @@ def _sample(frame: pd.DataFrame, options: Options) -> Column:
     return Column(answers.codes.reshape(cells.shape), answers.values)
 
 
-def _strangers(sample: Column, free: list[int]) -> dict[int, int]:
-    """The columns that mostly hold what no other does, and how many such values each has."""
+def _strangers(sample: Column, free: list[int], strict: bool) -> list[int]:
+    """The columns that mostly hold what no other does.
+
+    In a small table a worker can do so by chance. So unless ``strict``, it also takes three such
+    values, or none at all in common with two or more other columns.
+    """
     given = [codes[codes >= 0] for codes in sample.codes.T[free]]
     n_columns = np.bincount(np.concatenate([np.unique(codes) for codes in given]))
-    own = [codes[n_columns[codes] == 1] for codes in given]
-    return {
-        position: len(np.unique(theirs))
-        for position, codes, theirs in zip(free, given, own, strict=True)
-        if len(theirs) > max(1, len(codes) / 2)
-    }
+    found = []
+    for position, codes in zip(free, given, strict=True):
+        own = codes[n_columns[codes] == 1]
+        is_sure = len(np.unique(own)) > 2 or (len(own) == len(codes) and len(free) > 2)
+        if len(own) > max(1, len(codes) / 2) and (strict or is_sure):
+            found.append(position)
+    return found
 
 
 def _chosen(columns: pd.Index, options: Options) -> list[int]:
@@ -112,7 +117,7 @@ def _item_column(
     is_ids = len(first) > 2 and first.min() >= 0 and len(np.unique(first)) == len(first)
     if is_ids and options.workers is None and len(free) > 1:
         answers = np.setdiff1d(sample.codes[:, free[1:]], -1)
-        is_ids = len(first) > len(answers) or 0 in _strangers(sample, free)
+        is_ids = len(first) > len(answers) or 0 in _strangers(sample, free, strict=True)
     return {"item": 0} if is_ids else {}
 
 
@@ -148,8 +153,7 @@ def _check_workers(
             f"The first row, {listed(frame.columns)}, looks like votes, not names. If so, set "
             f"header=False (--no-header); if not, list the columns in {option('workers')}."
         )
-    strangers = _strangers(sample, chosen) if len(chosen) > 1 else {}
-    if odd := [frame.columns[p] for p, n_values in strangers.items() if unsure or n_values > 2]:
+    if len(chosen) > 1 and len(odd := frame.columns[_strangers(sample, chosen, strict=unsure)]):
         raise ValueError(
             f"It is not clear where the votes are: the values in {listed(odd)} are unlike those "
             f"of the other columns. {_choices(frame)}"
