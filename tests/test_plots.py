@@ -160,7 +160,7 @@ def test_refusals_name_their_cause():
     assert not plt.get_fignums()
 
 
-@given(st.text(), st.integers(3, 40))
+@given(st.text("ab$ é\n\t\u202e\u732b"), st.integers(3, 40))
 def test_a_short_name_is_one_line_that_fits(name, width):
     text = short(name, width)
     assert text.isprintable() and len(text) == min(len(name), width)

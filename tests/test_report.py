@@ -150,6 +150,12 @@ def test_on_rte_the_workers_named_are_bad_by_the_truth_too(data_folder):
     assert set(np.flatnonzero((record.mean() < 0.6) & (record.size() > 100))) <= set(named)
 
 
+def test_a_fit_from_pymc_alone_gets_a_report(data, written):
+    idata = cm.sample(cm.honest_worker(data), method="gibbs", random_seed=0, progressbar=False)
+    idata.attrs.clear()
+    assert "the PyMC model, by MCMC" in written(idata)["diagnostics"]
+
+
 def test_the_page_stays_small_with_many_workers_and_long_names(tmp_path):
     shape = {"n_items": 5000, "n_workers": 3000, "votes_per_item": 5}
     data = cm.simulate("honest_worker", **shape, random_seed=0).data

@@ -38,7 +38,7 @@ def convergence(idata: xr.DataTree) -> Figure:
     )
     figure = collection.viz["figure"].item()
     for each, (density, trace) in zip(series, np.reshape(figure.axes, (-1, 2)), strict=True):
-        dims = (dim for dim in idata["posterior"][each.name].dims if dim not in each.dims)
+        dims = (dim for dim in idata["posterior"][str(each.name)].dims if dim not in each.dims)
         ids = (short(each[dim].item(), 16) for dim in dims)
         title = f"{each.name}[{', '.join(ids)}]".removesuffix("[]")
         density.set_title(title, loc="left", fontsize="medium", **AS_TYPED)

@@ -87,7 +87,7 @@ def _cloud(ax: Axes | None, table: pd.DataFrame) -> Axes:
         # An opaque tint, since hundreds of translucent lines would add up and hide the points.
         tint = 1 - 0.7 * max(ink, 0.3) * (1 - np.array(to_rgb(mark["color"])))
         ax.vlines(part["x"], *bounds, color=tint, linewidth=0.8, zorder=1)
-        style = {"linestyle": "", "markersize": 3 + 2 * ink, "markeredgewidth": 0} | mark
+        style = mark | {"linestyle": "", "markersize": 3 + 2 * ink, "markeredgewidth": 0}
         ax.plot(part["x"], part["accuracy"], alpha=0.5 + ink / 2, **style)
     fewest, most = table["votes"].min(), table["votes"].max()
     ax.set(xscale="log", xlim=(fewest / 1.5, most * 1.5), ylabel=_accuracy_label(table))
@@ -154,8 +154,8 @@ def _matrix(ax: Axes, matrix: np.ndarray, names: list[str]) -> AxesImage:
     image = ax.imshow(matrix, cmap="Blues", vmin=0, vmax=1, interpolation="none")
     step = -(-len(names) // _MOST_TICKS)
     ticks, shown = range(0, len(names), step), names[::step]
-    slant = {"rotation": 90} if max(map(len, shown)) * len(shown) > 20 else {}
-    ax.set_xticks(ticks, shown, **AS_TYPED, **slant)
+    crowded = max(map(len, shown)) * len(shown) > 20
+    ax.set_xticks(ticks, shown, rotation=90 * crowded, **AS_TYPED)
     ax.set_yticks(ticks, shown, **AS_TYPED)
     ax.tick_params(length=0, labelsize="small")
     ax.grid(False)

@@ -106,7 +106,8 @@ def _against_majority(found: Findings) -> dict[str, int]:
     leading = tied_for_best(vote_shares(found.data))
     final = found.data.classes.get_indexer(found.labels["label"])
     follows = leading[np.arange(len(final)), final]
-    tied = (leading.sum(axis=1) > 1) & (found.labels["votes"].to_numpy() > 0)
+    voted = found.labels["votes"].to_numpy() > 0
+    tied = voted & (leading.sum(axis=1) > 1) & ~found.labels["tie"].to_numpy()
     return {"overruled": int((~follows).sum()), "ties": int((follows & tied).sum())}
 
 

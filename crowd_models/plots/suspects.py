@@ -5,7 +5,7 @@ final labels would not do: a worker whom the model happens to trust less loses e
 then looks bad. A worker is named only when their disagreement is large, and too large for luck.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -33,18 +33,26 @@ class Reason(NamedTuple):
     evidence: str
 
 
+type Test = tuple[np.ndarray, Callable[[int], Reason]]
+"""Which workers fail it, and what to say of one who does."""
+
+
 def suspects(fit: Fit) -> dict[int, Reason]:
     """A reason by worker's position, for those who have one, with the most votes first."""
     tallies = _tallies(fit)
-    answers, checked = tallies.sum(axis=1), tallies[:, :-1]
-    crowd, testable = checked.sum(axis=0), checked.any(axis=(1, 2))
+    answers, own = tallies.sum(axis=1), tallies[:, :-1]
+    rest = own.sum(axis=0) - own
+    testable = own.any(axis=(1, 2)) & rest.any(axis=(1, 2))
     level = _FALSE_ALARMS / max(testable.sum(), 1)
+    usual = _rate(rest, rest.sum(axis=2, keepdims=True))
     names = [f"“{short(name, _NAME_WIDTH)}”" for name in fit.data.classes]
-    order, found = np.argsort(-answers.sum(axis=1), kind="stable"), {}
-    for j in order[testable[order]]:
-        if reason := next(_reasons(checked[j], crowd - checked[j], answers[j], level, names), None):
-            found[int(j)] = reason
-    return found
+    with np.errstate(invalid="ignore", divide="ignore"):  # NaN, for no checks, fails no test
+        liar, guesser, careless = _low_agreement(own, rest, usual, level)
+        one_answer = _one_answer(own, answers, usual, level, names)
+        tests = one_answer, liar, guesser, _mix_up(own, usual, level, names), careless
+    failed = np.array([who for who, _ in tests]) & testable
+    order = np.argsort(-answers.sum(axis=1), kind="stable")
+    return {int(j): tests[failed[:, j].argmax()][1](j) for j in order[failed.any(axis=0)[order]]}
 
 
 def _tallies(fit: Fit) -> np.ndarray:
@@ -72,70 +80,72 @@ def _tallies(fit: Fit) -> np.ndarray:
     return np.bincount(every_cell, minlength=np.prod(shape)).reshape(shape)
 
 
-def _reasons(
-    own: np.ndarray, rest: np.ndarray, answers: np.ndarray, level: float, names: list[str]
-) -> Iterator[Reason]:
-    """What is wrong with one worker's tally beside the others', the most telling first."""
-    if not rest.any():
-        return
-    n, agreed, sizes = int(own.sum()), int(own.trace()), own.sum(axis=1)
+def _one_answer(
+    own: np.ndarray, answers: np.ndarray, usual: np.ndarray, level: float, names: list[str]
+) -> Test:
+    """The favourite answer is nearly the only one, even where it does not belong."""
+    everyone, favourite = np.arange(len(own)), answers.argmax(axis=1)
+    most, votes = answers.max(axis=1), answers.sum(axis=1)
+    elsewhere = np.arange(len(names)) != favourite[:, None]
+    sizes = own.sum(axis=2) * elsewhere
+    misplaced, chances = (own[everyone, :, favourite] * elsewhere).sum(axis=1), sizes.sum(axis=1)
+    expected = (sizes * usual[everyone, :, favourite]).sum(axis=1) / chances
+    always = np.minimum(most / votes, misplaced / chances) >= _NEARLY_ALWAYS
+    return always & (bdtrc(misplaced - 1, chances, expected) < level), lambda j: Reason(
+        "Always one answer" if most[j] == votes[j] else "Nearly always one answer",
+        f"Gave {names[favourite[j]]} in {most[j]:,} of {votes[j]:,} votes, {misplaced[j]:,} times "
+        "on an item that seems to be of another class.",
+    )
+
+
+def _low_agreement(
+    own: np.ndarray, rest: np.ndarray, usual: np.ndarray, level: float
+) -> tuple[Test, Test, Test]:
+    """Below chance, near chance, and well below the others."""
+    n, agreed = own.sum(axis=(1, 2)), np.einsum("jkk->j", own)
     (luck, kappa), (_, usual_kappa) = _agreement(own), _agreement(rest)
-    usual = _rate(rest, rest.sum(axis=1, keepdims=True))
+    expected = np.einsum("jk,jkk->j", own.sum(axis=2), usual) / n
+    contrary = (agreed / n < luck * (1 - _NEAR_CHANCE)) & (bdtr(agreed, n, luck) < level)
+    below = (kappa < _WELL_BELOW * usual_kappa) & (bdtr(agreed, n, expected) < level)
 
-    answer = answers.argmax()
-    elsewhere = np.arange(len(own)) != answer
-    given, chances = own[elsewhere, answer].sum(), sizes[elsewhere].sum()
-    if (
-        min(answers[answer] / answers.sum(), given / max(chances, 1)) >= _NEARLY_ALWAYS
-        and bdtrc(given - 1, chances, (sizes * elsewhere) @ usual[:, answer] / chances) < level
-    ):
-        yield Reason(
-            "Always one answer" if answers[answer] == answers.sum() else "Nearly always one answer",
-            f"Gave {names[answer]} in {answers[answer]:,} of {answers.sum():,} votes, "
-            f"{given:,} times on an item that seems to be of another class.",
-        )
+    def saying(kind: str, comparison: str, rate: np.ndarray) -> Callable[[int], Reason]:
+        record = "Agreed in {:,} of {:,} checks ({:.0%}); " + comparison
+        return lambda j: Reason(kind, record.format(agreed[j], n[j], agreed[j] / n[j], rate[j]))
 
-    record = f"Agreed in {agreed:,} of {n:,} checks ({agreed / n:.0%})"
-    if agreed / n < luck * (1 - _NEAR_CHANCE) and bdtr(agreed, n, luck) < level:
-        yield Reason(
-            "Steadily wrong",
-            f"{record}, where guessing would give {luck:.0%}. They may have the instructions "
-            "backwards.",
-        )
-    expected = sizes @ usual.diagonal() / n
-    below = kappa < _WELL_BELOW * usual_kappa and bdtr(agreed, n, expected) < level
-    if below and kappa < _NEAR_CHANCE:
-        yield Reason("Near chance", f"{record}; guessing would give {luck:.0%}.")
-    yield from _mix_up(own, usual, level, names)
-    if below:
-        yield Reason("Often wrong", f"{record}; the others would reach {expected:.0%}.")
+    guessing = "guessing would give {:.0%}."
+    backwards = f"{guessing} They may have the instructions backwards."
+    return (
+        (contrary, saying("Steadily wrong", backwards, luck)),
+        (below & (kappa < _NEAR_CHANCE), saying("Near chance", guessing, luck)),
+        (below, saying("Often wrong", "the others would reach {:.0%}.", expected)),
+    )
 
 
-def _mix_up(own: np.ndarray, usual: np.ndarray, level: float, names: list[str]) -> Iterator[Reason]:
-    """The commonest mistake that is this worker's own, if it stands out from their other ones."""
-    sizes, errors = own.sum(axis=1), own - np.diag(own.diagonal())
-    marked = errors > sizes[:, None] * (usual + _MIX_UP)
-    true, given = np.unravel_index((errors * marked).argmax(), own.shape)
-    count, size = own[true, given], sizes[true]
+def _mix_up(own: np.ndarray, usual: np.ndarray, level: float, names: list[str]) -> Test:
+    """The commonest mistake that is the worker's own, if it stands out from their other ones."""
+    everyone, n_classes = np.arange(len(own)), len(names)
+    sizes, errors = own.sum(axis=2), own * ~np.eye(n_classes, dtype=bool)
+    marked = errors * (errors > sizes[..., None] * (usual + _MIX_UP))
+    true, given = np.divmod(marked.reshape(len(own), -1).argmax(axis=1), n_classes)
+    count, size = marked[everyone, true, given], sizes[everyone, true]
+    expected = usual[everyone, true, given]
     # Someone careless errs in every direction, and that is not a mix-up.
-    other_rate = _rate(errors.sum() - count, sizes.sum() - size)
-    if (
-        marked.any()
-        and count / size > 2 * other_rate
-        and bdtrc(count - 1, size, usual[true, given]) < level / (own.size - len(own))
-    ):
-        yield Reason(
-            "Mixes up two classes",
-            f"Gave {names[given]} in {count:,} of {size:,} votes ({count / size:.0%}) on items "
-            f"that seem to be {names[true]}; the others do in {usual[true, given]:.0%}.",
-        )
+    other_rate = _rate(
+        errors.sum(axis=(1, 2)) - errors[everyone, true].sum(axis=1), sizes.sum(axis=1) - size
+    )
+    unlucky = bdtrc(count - 1, size, expected) < level / (n_classes * (n_classes - 1))
+    return unlucky & (count / size > 2 * other_rate), lambda j: Reason(
+        "Mixes up two classes",
+        f"Gave {names[given[j]]} in {count[j]:,} of {size[j]:,} votes ({count[j] / size[j]:.0%}) "
+        f"on items that seem to be {names[true[j]]}; the others do in {expected[j]:.0%}.",
+    )
 
 
-def _agreement(tally: np.ndarray) -> tuple[float, float]:
+def _agreement(tallies: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The agreement that the same answers would get by luck, and Cohen's kappa."""
-    shares = tally / tally.sum()
-    luck = shares.sum(axis=0) @ shares.sum(axis=1)
-    return luck, (shares.trace() - luck) / (1 - luck) if luck < 1 else 1.0
+    shares = tallies / tallies.sum(axis=(1, 2), keepdims=True)
+    luck = (shares.sum(axis=1) * shares.sum(axis=2)).sum(axis=1)
+    return luck, (np.einsum("jkk->j", shares) - luck) / (1 - luck)
 
 
 def _rate(hits: np.ndarray, tries: np.ndarray) -> np.ndarray:
