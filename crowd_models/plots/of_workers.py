@@ -87,8 +87,8 @@ def _cloud(ax: Axes | None, table: pd.DataFrame) -> Axes:
         # An opaque tint, since hundreds of translucent lines would add up and hide the points.
         tint = 1 - 0.7 * max(ink, 0.3) * (1 - np.array(to_rgb(mark["color"])))
         ax.vlines(part["x"], *bounds, color=tint, linewidth=0.8, zorder=1)
-        style = mark | {"linestyle": "", "markersize": 3 + 2 * ink, "markeredgewidth": 0}
-        ax.plot(part["x"], part["accuracy"], alpha=0.5 + ink / 2, **style)
+        mark |= {"linestyle": "", "markersize": 3 + 2 * ink, "markeredgewidth": 0}
+        ax.plot(part["x"], part["accuracy"], alpha=0.5 + ink / 2, **mark)
     fewest, most = table["votes"].min(), table["votes"].max()
     ax.set(xscale="log", xlim=(fewest / 1.5, most * 1.5), ylabel=_accuracy_label(table))
     ax.set_ylim(top=1.005)
