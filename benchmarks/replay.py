@@ -1,7 +1,7 @@
 """Accuracy against votes spent, when real votes are revealed only as a strategy asks for them.
 
-A replay starts from one random vote an item. A strategy then asks for a fifth or a quarter of a vote an item at
-a time, from the votes not yet revealed, and the model is fitted again. "random" reveals the same
+A replay starts from one random vote an item. A strategy then asks for a quarter of a vote an item
+at a time, from the votes not yet revealed, and the model is fitted again. "random" reveals the same
 number of votes for every item, as far as it has them. Truth is used only to score.
 """
 
@@ -19,7 +19,7 @@ from benchmarks.common import ROOT, load_truth, load_votes, publish
 
 SETS = ("rte", "bird", "face", "web", "SP")
 REPLAYS = 5
-CHOSEN = (1, 1.2, 1.4, 1.6, 1.8, 2, 2.25, 2.5, 2.75, 3)
+CHOSEN = (1, 1.25, 1.5, 1.75, 2, 2.25, 2.5, 2.75, 3)
 BUDGETS = {"random": (1, 2, 3, 4, 5), "entropy": CHOSEN, "information": CHOSEN}
 COLOURS = {"random": "#767676", "entropy": "#E69F00", "information": "#0072B2"}
 COLUMNS = [("random", 5), ("random", 3), ("entropy", 3), ("information", 3), ("information", 2.5)]
@@ -29,7 +29,7 @@ type Fitter = Callable[[pd.DataFrame, int], xr.DataTree]
 
 def short_chain(model: Any, seed: int) -> xr.DataTree:
     """There are over a thousand fits, and labels need few draws."""
-    plan = {"chains": 1, "tune": 100, "draws": 300, "sweeps": 1}
+    plan = {"chains": 1, "tune": 50, "draws": 150, "sweeps": 1}
     return cm.sample(model, method="gibbs", random_seed=seed, progressbar=False, **plan)
 
 

@@ -31,8 +31,8 @@ from crowd_models.results.prediction import with_newcomer
 from crowd_models.results.workers import gives_one_answer, information, mean_confusion
 
 STRATEGIES = ("information", "entropy")
-# Someone who is never asked can never prove better than the prior. So the last tenth of a batch
-# goes to workers with fewer than ten votes, if there are any.
+# Someone who is never asked can never prove better than the prior. So workers without votes get a
+# trial of up to ten each, in at most a tenth of the batch. Longer trials cost more than they find.
 _TRIAL_SHARE = 0.1
 _TRIAL_VOTES = 10
 
@@ -66,7 +66,7 @@ def next_votes(
         A fit. For "entropy", votes will do too: their shares then stand for the probabilities.
     strategy
         "information" scores a vote by its mutual information with the item's class, given the
-        votes chosen before it, and keeps a tenth of the batch for workers with under ten votes.
+        votes chosen before it, and gives new workers a trial in up to a tenth of the batch.
         "entropy" scores an item by the entropy of its label, gives each one vote before any gets
         two, and lets the workers take turns.
     candidates
@@ -118,14 +118,13 @@ def next_votes(
 def _with_trials(
     items: np.ndarray, probabilities: np.ndarray, crowd: Crowd, market: Market, batch: Batch
 ) -> int:
-    """Fill the batch by information, keeping a share for little-known workers; return its size."""
+    """Fill the batch by information, keeping a share for new workers; return its size."""
     choose, n = partial(by_information, items, probabilities, crowd), len(batch.item)
-    record = np.bincount(market.voters, minlength=len(market.room))
-    size = 0
-    if record.min() < _TRIAL_VOTES:
+    is_new, size = np.bincount(market.voters, minlength=len(market.room)) == 0, 0
+    if is_new.any():
         size = choose(market, batch, size, n - int(n * _TRIAL_SHARE))
-        record += np.bincount(batch.worker[:size], minlength=len(record))
-        owed = np.where(crowd.reach > 1e-9, _TRIAL_VOTES - record, 0).clip(0, market.room)
+        had = np.bincount(batch.worker[:size], minlength=len(is_new))
+        owed = (is_new * _TRIAL_VOTES - had).clip(0, market.room)
         market.room[:] -= owed
         size = choose(market._replace(room=owed), batch, size, n)
         market.room[:] += owed

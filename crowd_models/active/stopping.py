@@ -10,17 +10,20 @@ import xarray as xr
 from crowd_models.data.wording import counted, listed
 from crowd_models.results.labels import labels
 
+_UNCALIBRATED = "This fit is not calibrated, so these figures may well be too hopeful."
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Progress:
     """``done`` and ``for_expert`` share out the rows of `labels`; the latter has the least sure
-    first. ``expected_accuracy`` is the mean probability of all the labels."""
+    first. ``expected_accuracy`` is the mean probability of all the labels, and ``calibration``
+    says how far those can be believed."""
 
     threshold: float
     expected_accuracy: float
     done: pd.DataFrame
     for_expert: pd.DataFrame
-    calibrated: bool
+    calibration: str
 
     def __repr__(self) -> str:
         n_items, first = len(self.done) + len(self.for_expert), self.for_expert.head(5)
@@ -31,9 +34,7 @@ class Progress:
         ]
         if len(first):
             lines.append(f"Most worth sending to an expert: {listed(first.index)}.")
-        if not self.calibrated:
-            lines.append("This fit is not calibrated, so these figures may well be too hopeful.")
-        return "\n".join(lines)
+        return "\n".join([*lines, self.calibration])
 
 
 def progress(idata: xr.DataTree, *, threshold: float = 0.95) -> Progress:
@@ -47,7 +48,8 @@ def progress(idata: xr.DataTree, *, threshold: float = 0.95) -> Progress:
     done = is_done(table[["probability"]].to_numpy(), threshold)
     rest = table[~done].sort_values("probability", kind="stable")
     accuracy = float(table["probability"].mean())
-    return Progress(threshold, accuracy, table[done], rest, "calibration" in idata.attrs)
+    calibration = idata.attrs.get("calibration", _UNCALIBRATED)
+    return Progress(threshold, accuracy, table[done], rest, calibration)
 
 
 def is_done(probabilities: np.ndarray, threshold: float) -> np.ndarray:
