@@ -19,7 +19,7 @@ from crowd_models.kernels.pooling import (
     update_pooling,
     update_targets,
 )
-from crowd_models.likelihood.simplex import mistake_odds
+from crowd_models.likelihood.simplex import MistakeOdds
 from crowd_models.likelihood.votes import CONFUSION_DIMS, attach_votes, model_coordinates
 from crowd_models.models.family import Family, sign
 from crowd_models.models.priors import mean_shares, positive, read_prevalence
@@ -93,7 +93,10 @@ def pooled_worker(
         target = skill * np.eye(n_classes) + (1 - skill) * guess
         concentration = pm.LogNormal("pooling", *prior.pooling) * target + floor
         confusion = pm.Dirichlet(
-            "confusion", concentration, dims=CONFUSION_DIMS, default_transform=mistake_odds
+            "confusion",
+            concentration,
+            dims=CONFUSION_DIMS,
+            default_transform=MistakeOdds(n_classes),
         )
         attach_votes(data, shares.variable(), confusion)
 

@@ -11,7 +11,7 @@ from crowd_models.models.priors import mean_shares
 from crowd_models.results.agreement import Agreement, check_agreement, shares, smoothed
 from crowd_models.results.correction import GROUP, Correction
 from crowd_models.results.held_out import HeldOut, best_prediction
-from crowd_models.results.tallies import by_item, crowd_confusion, reach, some_items
+from crowd_models.results.tallies import by_item, reach, some_items
 from crowd_models.results.workers import mean_confusion
 
 # Chosen on real data. benchmarks/accuracy.py chooses them again with one set left out at a time.
@@ -20,7 +20,7 @@ BLUR = 0.6
 
 _MOST_GOLD_CELLS = 200_000
 # How far gold is expected to move the correlation, the blur and each class's log-odds.
-_GOLD_SCALES = (0.25, 0.25, 0.5)
+_GOLD_SCALES = (0.25, 0.15, 0.3)
 # The log posterior that gold must gain before it overrules votes that look independent.
 _GOLD_EVIDENCE = 3
 
@@ -101,13 +101,12 @@ def _from_gold(start: Correction, agreement: Agreement) -> tuple[Correction, flo
     taught = np.log(seen.likelihood() / tables.likelihood())
     logits -= by_item(codes, tables.vote, start.weight[codes.worker, None] * taught)
 
-    # Gold can also show that on some items everybody errs, as one worker would.
-    crowd = crowd_confusion(agreement.counts)
     centre = np.array([start.correlation, 0, *start.offset])
     scales = np.repeat(_GOLD_SCALES, (1, 1, n_classes))
 
     def at(x: np.ndarray) -> Correction:
-        blur = (1 - x[1]) * start.blur + x[1] * crowd
+        # Gold can also show that on some items the votes, however united, say nothing.
+        blur = (1 - x[1]) * start.blur + x[1] * start.prevalence
         return start._replace(correlation=x[0], blur=blur, offset=x[2:])
 
     def loss(x: np.ndarray) -> float:

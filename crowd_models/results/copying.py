@@ -46,7 +46,7 @@ class _Pairs(NamedTuple):
 
 
 def find_copies(data: Annotations) -> list[Copies]:
-    """The groups, tightest first. Each needs two judges outside it who do not copy each other."""
+    """Join the tightest group, then look again. A group needs two unrelated judges outside it."""
     votes = np.bincount(data.codes.worker, minlength=len(data.workers))
     judges = np.sort(np.argsort(-votes, kind="stable")[:_MOST_JUDGES])
     voted = np.diff(data.codes.offsets) > 0
@@ -57,7 +57,6 @@ def find_copies(data: Annotations) -> list[Copies]:
     pairs = _pairs(answers, len(data.classes))
     has_gold = np.count_nonzero(answers[:, -1] >= 0) >= _FEWEST_ITEMS
 
-    found: list[tuple[list[int], float]] = []
     team = np.arange(len(judges))
     candidates = _clusters(pairs.excess[0, :-1, :-1] / pairs.room[0, :-1, :-1])
     while candidates:
@@ -66,12 +65,14 @@ def find_copies(data: Annotations) -> list[Copies]:
             break
         best = candidates[int(np.argmax(tightness))]
         team[best] = best[0]
-        found.append((best, max(tightness)))
-        candidates = [group for group in candidates if not set(group) & set(best)]
-    return [
-        Copies(judges[group], float(np.clip(_overlap(pairs, group, team)[0], 0, 1)))
-        for group, _ in found
-    ]
+        candidates = [group for group in candidates if not set(group) <= set(best)]
+
+    found, alone = [], np.arange(len(judges))
+    for name in np.flatnonzero(np.bincount(team) > 1):
+        group = np.flatnonzero(team == name).tolist()
+        overlap = _overlap(pairs, group, np.where(team == name, alone, team))[0]
+        found.append(Copies(judges[group], float(max(overlap, 0))))
+    return found
 
 
 def vote_weights(copies: list[Copies], n_workers: int) -> np.ndarray:
@@ -121,15 +122,15 @@ def _clusters(similarity: np.ndarray) -> list[list[int]]:
     return groups[len(similarity) : -1]
 
 
-def _within(pairs: _Pairs, values: np.ndarray, group: list[int]) -> np.ndarray:
-    weights = pairs.items[np.ix_(group, group)] * (1 - np.eye(len(group)))
-    return np.einsum("sab,ab->s", values[:, group][:, :, group], weights / weights.sum())
+def _links(pairs: _Pairs, judges: list[int] | np.ndarray, team: np.ndarray) -> np.ndarray:
+    """The items that each two of ``judges`` share; 0 for two of one team, known to be copies."""
+    return pairs.items[np.ix_(judges, judges)] * (team[judges, None] != team[judges])
 
 
 def _overlap(pairs: _Pairs, group: list[int], team: np.ndarray) -> np.ndarray:
-    """For each resample. Judges of one ``team`` are known to copy one another."""
+    """For each resample."""
     outside = np.setdiff1d(np.arange(len(team)), group)
-    weights = pairs.items[np.ix_(outside, outside)] * (team[outside, None] != team[outside])
+    weights = _links(pairs, outside, team)
     if weights.sum() < _FEWEST_ITEMS:
         return np.zeros(_RESAMPLES)
     to_group = pairs.excess[:, group][:, :, outside].mean(axis=1)
@@ -138,11 +139,15 @@ def _overlap(pairs: _Pairs, group: list[int], team: np.ndarray) -> np.ndarray:
     through = to_group[:, :, None] * to_group[:, None, :]
     link = (weights * through * among).sum(axis=(1, 2))
     implied = (weights * through**2).sum(axis=(1, 2)) / np.maximum(link, 1e-12)
-    return _beyond(pairs, group, implied)
+    return _beyond(pairs, group, team, implied)
 
 
-def _beyond(pairs: _Pairs, group: list[int], implied: np.ndarray) -> np.ndarray:
-    excess, room = _within(pairs, pairs.excess, group), _within(pairs, pairs.room, group)
+def _beyond(pairs: _Pairs, group: list[int], team: np.ndarray, implied: np.ndarray) -> np.ndarray:
+    weights = _links(pairs, group, team)
+    excess, room = (
+        np.einsum("sab,ab->s", values[:, group][:, :, group], weights / weights.sum())
+        for values in (pairs.excess, pairs.room)
+    )
     return np.clip((excess - implied) / np.maximum(room - implied, 1e-9), -1, 1)
 
 
@@ -154,5 +159,5 @@ def _tightness(pairs: _Pairs, group: list[int], team: np.ndarray, has_gold: bool
     if not has_gold:
         return overlap[0]
     implied = pairs.excess[:, group, -1].mean(axis=1) ** 2 / pairs.room[:, -1, -1]
-    by_gold = _beyond(pairs, group, implied)
+    by_gold = _beyond(pairs, group, team, implied)
     return min(overlap[0], by_gold[0] + by_gold.std() / 2)

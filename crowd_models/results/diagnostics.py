@@ -54,7 +54,8 @@ class Diagnosis:
     def _repr_html_(self) -> str:
         problems = "".join(f"<li>{html.escape(text)}</li>" for text in self.problems)
         notes = "<br>".join(html.escape(text) for text in self.notes)
-        return f"<div><p><b>{self._verdict()}</b></p><ul>{problems}</ul><p>{notes}</p></div>"
+        body = f"<p><b>{self._verdict()}</b></p><ul>{problems}</ul><p>{notes}</p>"
+        return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'  # names can hold $
 
 
 def diagnose(idata: xr.DataTree) -> Diagnosis:

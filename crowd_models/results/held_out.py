@@ -134,8 +134,11 @@ def estimate_correlation(
     if not data.n_votes:
         return 0.0
     held_out = best_prediction(data, classes, counts, prevalence)
+    independent = held_out.log_scores(0)
+    if held_out.log_scores(_NEGLIGIBLE).sum() <= independent.sum():
+        return 0.0
     best = held_out.best_correlation()
-    gains = np.bincount(data.codes.item, held_out.log_scores(best) - held_out.log_scores(0))
+    gains = np.bincount(data.codes.item, held_out.log_scores(best) - independent)
     if best < _NEGLIGIBLE or gains.sum() < max(gains.std() * len(gains) ** 0.5, _LEAST_GAIN):
         return 0.0
     # What gets tempered is evidence from matrices that have seen the item, so size ρ with those.

@@ -13,8 +13,10 @@ from crowd_models.results.labels import posterior_classes
 from crowd_models.results.workers import interval
 
 _FEWEST_GOLD = 20
-_TRUST = 20  # corrected probabilities are trusted as far as this many gold labels would be
-_DOUBT = 0.05  # keeps a stratum with no mistake in its gold from being taken for certain
+# The strata's prior, in items: what the probabilities say, and a doubt that keeps a stratum with no
+# mistake in its gold from being taken for certain.
+_TRUST = 17
+_DOUBT = 3
 _LEVELS = 3
 _DRAWS = 4000
 _QUICK_DRAWS = 20
@@ -50,10 +52,12 @@ def _stratified(idata: xr.DataTree, fit: Fit) -> np.ndarray:
     stratum = probabilities.argmax(axis=1) * _LEVELS + np.searchsorted(cuts, confidence)
 
     rng, overall = np.random.default_rng(0), probabilities.mean(axis=0)
+    # The probabilities have learned from the gold too, and it must not count twice.
+    trust = _TRUST**2 / (_TRUST + np.count_nonzero(gold >= 0))
     total = np.zeros((_DRAWS, n_classes))
     for members in pd.Series(stratum).groupby(stratum).indices.values():
-        expected = (1 - _DOUBT) * probabilities[members].mean(axis=0) + _DOUBT * overall
+        expected = trust * probabilities[members].mean(axis=0) + _DOUBT * overall
         known = np.bincount(gold[members] + 1, minlength=n_classes + 1)[1:]
-        shares = rng.dirichlet(_TRUST * len(members) / len(gold) * expected + known, _DRAWS)
+        shares = rng.dirichlet(len(members) / len(gold) * expected + known, _DRAWS)
         total += rng.standard_gamma(len(members), (_DRAWS, 1)) * shares
     return mean_shares(total)
