@@ -48,7 +48,7 @@ def calibrate(idata: xr.DataTree) -> xr.DataTree:
     result = idata.drop_nodes(GROUP, errors="ignore").copy()
     if needed:
         result[GROUP] = correction.to_dataset()
-        gold = f", with {counted(n_gold, 'gold label')}" if n_gold else ""
+        gold = f", with {counted(int(n_gold), 'gold label')}" if n_gold else ""
         verdict = f"The probabilities were corrected for that{gold}."
     else:
         verdict = "The probabilities are the model's posterior, with no correction."

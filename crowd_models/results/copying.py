@@ -55,7 +55,7 @@ def find_copies(data: Annotations) -> list[Copies]:
         return []
     answers = _answers(some_items(data, voted, _MOST_VOTES), judges)
     pairs = _pairs(answers, len(data.classes))
-    has_gold = np.count_nonzero(answers[:, -1] >= 0) >= _FEWEST_ITEMS
+    has_gold = int(np.sum(answers[:, -1] >= 0)) >= _FEWEST_ITEMS
 
     team = np.arange(len(judges))
     candidates = _clusters(pairs.excess[0, :-1, :-1] / pairs.room[0, :-1, :-1])

@@ -74,7 +74,7 @@ def corrected(idata: xr.DataTree, data: Annotations) -> np.ndarray | None:
     shape = sizes["worker"] + 1, n_classes, n_classes
     if not set(_DIMS) <= set(stored) or stored["evidence"].shape != shape:
         raise ValueError("This fit's calibration does not match its votes. Run calibrate again.")
-    correction = Correction(**{name: stored[name].to_numpy() for name in _DIMS})
+    correction = Correction._make(stored[name].to_numpy() for name in Correction._fields)
     return never_certain(correction.probabilities(*correction.weigh(data.codes)), data.codes.gold)
 
 
