@@ -25,7 +25,7 @@ def source_hash(*functions: Kernel) -> str:
     unread = list(names)
     while unread:
         for value in vars(sys.modules[unread.pop()]).values():
-            name = str(getattr(value, "__module__", ""))
+            name = str(getattr(value, "__module__", "")) if callable(value) else ""
             if name.startswith(str(__package__)) and name not in names:
                 names.add(name)
                 unread.append(name)

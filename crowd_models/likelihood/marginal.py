@@ -79,10 +79,6 @@ def _per_item(*inputs: np.ndarray) -> np.ndarray:
     return out
 
 
-def item_of_each_vote(offsets: TensorVariable, votes: TensorVariable) -> TensorVariable:
-    return pt.searchsorted(offsets, pt.cumsum(pt.ones_like(votes)) - 1, side="right") - 1
-
-
 class ItemLogLikelihood(KernelOp):
     """One log-likelihood an item."""
 
@@ -91,10 +87,11 @@ class ItemLogLikelihood(KernelOp):
 
     def as_graph(self, *inputs: TensorVariable) -> list[TensorVariable]:
         prevalence, table, offsets, rows, gold = inputs
-        classes = pt.cumsum(pt.ones_like(prevalence)) - 1
+        item = pt.searchsorted(offsets, pt.arange(rows.shape[0]), side="right") - 1
+        classes = pt.arange(prevalence.shape[0])
         allowed = (gold[:, None] < 0) | pt.eq(gold[:, None], classes)
         joint = pt.where(allowed, pt.log(prevalence), -np.inf)
-        joint = joint[item_of_each_vote(offsets, rows)].inc(pt.log(table)[rows])
+        joint = joint[item].inc(pt.log(table)[rows])
         return [pt.logsumexp(joint, axis=1)]
 
     def infer_shape(self, node: Apply, shapes: Sequence[Any]) -> list[Any]:

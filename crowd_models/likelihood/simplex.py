@@ -1,4 +1,4 @@
-"""A transform for confusion matrices: each mistake's log-odds against the right answer.
+"""Confusion matrices under NUTS, as each mistake's log-odds against the right answer.
 
     y[j, k, ·] = log(C[j, k, l] / C[j, k, k]) for l ≠ k
 
@@ -10,10 +10,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pymc as pm
 import pytensor.tensor as pt
 from pymc.logprob.transforms import Transform
 from pytensor.graph import Apply
 from pytensor.tensor import TensorVariable
+from pytensor.tensor.random.basic import DirichletRV
 
 from crowd_models.kernels.compilation import compiled
 from crowd_models.likelihood.op import KernelOp
@@ -49,42 +51,49 @@ def _pullback(confusion: np.ndarray, cotangent: np.ndarray) -> np.ndarray:
     return out
 
 
-def _off_diagonal(matrices: TensorVariable) -> TensorVariable:
+def _off_diagonal(matrices: TensorVariable, n_classes: int) -> TensorVariable:
     """Drop each row's diagonal entry: what lies to its right moves one place left."""
-    ones = pt.ones_like(matrices[..., 1:])
-    left = pt.cumsum(ones, axis=-1) < pt.cumsum(ones, axis=-2)
+    left = np.tri(n_classes, n_classes - 1, -1, dtype=bool)
     return pt.where(left, matrices[..., :-1], matrices[..., 1:])
 
 
-class LogConfusion(KernelOp):
+class _MatrixOp(KernelOp):
+    __props__ = ("n_classes",)
+    output_ndims = (3,)
+
+    def __init__(self, n_classes: int) -> None:
+        self.n_classes = n_classes
+
+
+class LogConfusion(_MatrixOp):
     """Log confusion matrices from the log-odds of their mistakes."""
 
     kernel = staticmethod(_log_confusion)
-    output_ndims = (3,)
 
     def as_graph(self, *inputs: TensorVariable) -> list[TensorVariable]:
-        [odds] = inputs
+        [odds], below = inputs, np.tri(self.n_classes, k=-1)
         zero = pt.zeros_like(odds[..., :1])
         left, right = pt.concatenate([odds, zero], axis=-1), pt.concatenate([zero, odds], axis=-1)
-        side = pt.cumsum(pt.ones_like(left), axis=-1) - pt.cumsum(pt.ones_like(left), axis=-2)
-        scores = left * (side < 0) + right * (side > 0)
+        scores = left * below + right * below.T
         return [scores - pt.logsumexp(scores, axis=-1, keepdims=True)]
 
     def infer_shape(self, node: Apply, shapes: Sequence[Any]) -> list[Any]:
-        n_workers, n_classes, _ = shapes[0]
-        return [(n_workers, n_classes, n_classes)]
+        return [(shapes[0][0], self.n_classes, self.n_classes)]
 
     def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[TensorVariable]:
-        return [LogConfusionPullback()(pt.exp(outputs[0]), cotangents[0])]
+        return [LogConfusionPullback(self.n_classes)(pt.exp(outputs[0]), cotangents[0])]
 
 
-class LogConfusionPullback(KernelOp):
+class LogConfusionPullback(_MatrixOp):
     kernel = staticmethod(_pullback)
-    output_ndims = (3,)
 
     def as_graph(self, *inputs: TensorVariable) -> list[TensorVariable]:
         confusion, cotangent = inputs
-        return [_off_diagonal(cotangent - cotangent.sum(axis=-1, keepdims=True) * confusion)]
+        by_score = cotangent - cotangent.sum(axis=-1, keepdims=True) * confusion
+        return [_off_diagonal(by_score, self.n_classes)]
+
+    def infer_shape(self, node: Apply, shapes: Sequence[Any]) -> list[Any]:
+        return [(shapes[0][0], self.n_classes, self.n_classes - 1)]
 
 
 class MistakeOdds(Transform):
@@ -93,15 +102,30 @@ class MistakeOdds(Transform):
     name = "odds"
     ndim_supp = 1
 
+    def __init__(self, n_classes: int) -> None:
+        self.n_classes = n_classes
+
     def forward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
         logs = pt.log(value)
-        return _off_diagonal(logs) - pt.diagonal(logs, axis1=-2, axis2=-1)[..., None]
+        right = pt.diagonal(logs, axis1=-2, axis2=-1)
+        return _off_diagonal(logs, self.n_classes) - right[..., None]
 
     def backward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
-        return pt.exp(LogConfusion()(value))
+        return pt.exp(LogConfusion(self.n_classes)(value))
 
     def log_jac_det(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
-        return LogConfusion()(value).sum(axis=-1)
+        return LogConfusion(self.n_classes)(value).sum(axis=-1)
 
 
-mistake_odds = MistakeOdds()
+class _RowsRV(DirichletRV):
+    pass
+
+
+class DirichletRows(pm.Dirichlet):
+    """`pm.Dirichlet` without its checks of every value, which cost as much as the density."""
+
+    rv_op = _RowsRV()
+
+    def logp(value: TensorVariable, a: TensorVariable) -> TensorVariable:
+        constant = pt.gammaln(a.sum(axis=-1)) - pt.gammaln(a).sum(axis=-1)
+        return ((a - 1) * pt.log(value)).sum(axis=-1) + constant

@@ -8,7 +8,7 @@ import pymc as pm
 from crowd_models.data.annotations import as_annotations
 from crowd_models.kernels.compilation import Kernel, inlined
 from crowd_models.kernels.conditionals import Rng, dirichlet, reflect_dirichlet
-from crowd_models.likelihood.simplex import mistake_odds
+from crowd_models.likelihood.simplex import DirichletRows, MistakeOdds
 from crowd_models.likelihood.votes import CONFUSION_DIMS, attach_votes, model_coordinates
 from crowd_models.models.family import Family, sign
 from crowd_models.models.priors import mean_shares, positive, read_prevalence, worker_prior
@@ -49,8 +49,8 @@ def biased_worker(
     )
 
     with pm.Model(coords=model_coordinates(data)) as model:
-        confusion = pm.Dirichlet(
-            "confusion", prior.values, dims=CONFUSION_DIMS, default_transform=mistake_odds
+        confusion = DirichletRows(
+            "confusion", prior.values, dims=CONFUSION_DIMS, default_transform=MistakeOdds(n_classes)
         )
         attach_votes(data, shares.variable(), confusion)
 

@@ -27,7 +27,7 @@ def community(
     n_communities: int = 2,
     membership: Any = None,
     confusion: bool = False,
-    spread: float = 0.4,
+    spread: float | None = None,
     gaps_prior: Any = None,
     weights_prior: Any = 1,
     bias_spread: float = 1,
@@ -55,7 +55,8 @@ def community(
         log(C[k, k] / ((K - 1) C[k, l])), and each community adds its own zero-sum
         ``community_bias`` ~ Normal(0, bias_spread) to them. Their mean stays logit capacity.
     spread
-        How far members' skills lie from their community's. 0 would be the textbook model.
+        How far members' skills lie from their community's; 0 would be the textbook model. By
+        default 0.4, or 0.8 with ``confusion``. Much less, and NUTS cannot move a worker across.
     gaps_prior
         Concentrations for the ``n_communities + 1`` gaps. By default 1 for the first, and 2 for
         the others, which keeps communities apart and the best one short of perfect.
@@ -68,7 +69,9 @@ def community(
     known = _read_membership(membership, data.workers, n)
     gaps = positive("gaps_prior", [1] + [2] * n if gaps_prior is None else gaps_prior, (n + 1,))
     weights = positive("weights_prior", weights_prior, (n,))
-    spread = float(positive("spread", spread, ()))
+    spread = float(
+        positive("spread", (0.8 if confusion else 0.4) if spread is None else spread, ())
+    )
     bias_spread = float(positive("bias_spread", bias_spread, ()))
     n_skills = n_classes * (n_classes - 1) if confusion else 1
     # Known members are evidence on the weights, and the update is conjugate.
@@ -151,7 +154,7 @@ def _log_joint(skill: Any, log_weights: Any, centre: Any, spread: Any) -> Tensor
 
 def _matrices(skill: TensorVariable, n_classes: int) -> TensorVariable:
     odds = -skill.reshape((-1, n_classes, n_classes - 1)) - np.log(n_classes - 1)
-    return pt.exp(LogConfusion()(odds))
+    return pt.exp(LogConfusion(n_classes)(odds))
 
 
 def _read_membership(membership: Any, workers: pd.Index, n_communities: int) -> np.ndarray:

@@ -63,7 +63,7 @@ def glad(
         easiness = pm.LogNormal("easiness", 0, spread, dims="item")
         item = pm.Data("vote_item", data.codes.item, dims="vote")
         right = pm.math.sigmoid(ability[worker] * easiness[item] - np.log(n_classes - 1))
-        each_vote = (pt.cumsum(pt.ones_like(worker)) - 1).astype("int32")
+        each_vote = pt.arange(worker.shape[0], dtype="int32")
         confusion = one_coin(right, n_classes)
         Votes("votes", shares.variable(), confusion, offsets, each_vote, gold, observed=label)
 

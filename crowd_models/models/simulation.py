@@ -52,7 +52,12 @@ def simulate(
     if given:
         model = pm.do(model, {name: _fixed(model, name, given[name], names) for name in given})
     variables = [model[name] for name in ["votes", *names]]
-    labels, *values = pm.draw(variables, random_seed=rng, mode="FAST_COMPILE")
+    confusion = model["votes"].owner.op.dist_params(model["votes"].owner)[1]
+    matrices, labels, *values = pm.draw(
+        [confusion, *variables], random_seed=rng, mode="FAST_COMPILE"
+    )
+    if matrices.min() < 0 or np.abs(matrices.sum(axis=-1) - 1).max() > 1e-6:
+        raise ValueError(f"{', '.join(given)} must give probabilities, with rows that sum to 1.")
 
     data = replace(design, codes=design.codes._replace(label=labels))
     parameters = dict(zip(names, values, strict=True))

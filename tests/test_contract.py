@@ -1,0 +1,204 @@
+"""What every model of the zoo must do."""
+
+import json
+from functools import cache, partial
+
+import arviz as az
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytest
+import xarray as xr
+from pymc.sampling.jax import get_jaxified_logp
+from scipy.special import expit
+
+import crowd_models as cm
+from crowd_models.models import FAMILIES
+from tests.reference import (
+    FIVE_TRUTH,
+    FIVE_VOTES,
+    annotations,
+    enumerate_labels,
+    gibbs,
+    made_up_fit,
+    nuts,
+    tiny,
+)
+
+FACTORIES = {name: family.factory for name, family in FAMILIES.items()}
+FACTORIES["community_confusion"] = partial(cm.community, confusion=True)
+PYTHON = {"mode": "FAST_COMPILE"}  # runs our kernels, but compiles no graph
+
+pytestmark = pytest.mark.parametrize("name", FACTORIES)
+
+
+@cache
+def study():
+    """Three classes, with gold, repeats, an item with no votes and a worker with none."""
+    capacity = [0.9, 0.85, 0.8, 0.6, 0.5]
+    data, truth, _ = cm.simulate(
+        "honest_worker", n_items=40, n_workers=5, n_classes=3, capacity=capacity, random_seed=1
+    )
+    votes = list(data.to_frame().sample(frac=0.8, random_state=1).itertuples(index=False))
+    return annotations(votes + votes[:12], 41, 6, 3, gold=truth[:6].to_dict())
+
+
+@cache
+def fitted(name):
+    model = FACTORIES[name](study())
+    return model, gibbs(model)
+
+
+def vote_probability(values):
+    """Each model's P(label | true class), written again from its paper."""
+
+    def probability(item, worker, true, label):
+        if "confusion" in values:
+            return values["confusion"][worker, true, label]
+        if "competence" in values:
+            knows = values["competence"][worker]
+            return knows * (label == true) + (1 - knows) * values["habit"][worker, label]
+        if "easiness" in values:
+            right = expit(values["ability"][worker] * values["easiness"][item] - np.log(2))
+        else:
+            right = values["capacity"][worker]
+        return right if label == true else (1 - right) / 2
+
+    return probability
+
+
+def jittered_point(model):
+    rng = np.random.default_rng(0)
+    return {name: x + rng.normal(0, 0.3, x.shape) for name, x in model.initial_point().items()}
+
+
+def test_is_a_plain_model_with_named_dimensions(name):
+    model = FACTORIES[name](study().to_frame())
+    assert type(model) is pm.Model
+    assert not model.discrete_value_vars
+    for variable in model.unobserved_RVs:
+        assert len(model.named_vars_to_dims.get(variable.name, ())) == variable.ndim
+
+
+def test_likelihood_and_labels_equal_enumeration(name):
+    data = tiny()
+    model = FACTORIES[name](data)
+    names = [variable.name for variable in model.unobserved_RVs]
+    outputs = [model.observedlogp, *model.replace_rvs_by_values(model.unobserved_RVs)]
+    function = model.compile_fn(outputs, inputs=model.value_vars, **PYTHON)
+    log_likelihood, *values = function(jittered_point(model))
+    values = dict(zip(names, values, strict=True))
+
+    expected, marginals = enumerate_labels(data, values["prevalence"], vote_probability(values))
+    assert log_likelihood == pytest.approx(expected, abs=1e-10)
+    fit = made_up_fit(model, data, **{name: value[None, None] for name, value in values.items()})
+    np.testing.assert_allclose(cm.label_probabilities(fit), marginals, atol=1e-10)
+
+
+def test_gradient_equals_finite_differences_and_jax(name):
+    import jax
+
+    model = FACTORIES[name](tiny())
+    point = jittered_point(model)
+    logp, gradient = model.compile_logp(**PYTHON), model.compile_dlogp(**PYTHON)(point)
+    slopes = []
+    for key, values in point.items():
+        for nudge in 1e-5 * np.eye(values.size).reshape(-1, *values.shape):
+            ends = [logp(point | {key: np.asarray(values + s * nudge)}) for s in (1, -1)]
+            slopes.append((ends[0] - ends[1]) / 2e-5)
+    np.testing.assert_allclose(gradient, slopes, atol=1e-6)
+
+    by_jax = jax.jit(jax.value_and_grad(get_jaxified_logp(model)))
+    value, parts = by_jax([point[variable.name] for variable in model.value_vars])
+    assert value == pytest.approx(logp(point))
+    np.testing.assert_allclose(np.concatenate([np.ravel(p) for p in parts]), gradient, atol=1e-9)
+
+
+def test_gibbs_draws_from_the_posterior_that_nuts_does(name):
+    model, ours = fitted(name)
+    theirs = nuts(model, draws=1500)
+    assert theirs.sample_stats["diverging"].sum() == 0
+    assert set(ours.children) == set(theirs.children)
+    assert set(ours.posterior) == set(theirs.posterior)
+    for variable in ours.posterior:
+        a, b = ours.posterior[variable], theirs.posterior[variable]
+        assert a.dims == b.dims
+        for statistic, method in (("mean", "mean"), ("std", "sd")):
+            gap = getattr(a, statistic)(("chain", "draw")) - getattr(b, statistic)(
+                ("chain", "draw")
+            )
+            error = np.hypot(az.mcse(a, method=method), az.mcse(b, method=method))
+            assert np.abs(gap / error).max() < 4.5, (variable, statistic)
+    np.testing.assert_allclose(*map(cm.label_probabilities, (ours, theirs)), atol=0.04)
+
+
+def test_prior_predictive_and_loo_work_without_the_runner(name):
+    model, idata = fitted(name)
+    prior = pm.sample_prior_predictive(40, model=model, random_seed=1, compile_kwargs=PYTHON)
+    votes = prior.prior_predictive["votes"].to_numpy()[0]
+    assert votes.shape == (40, study().n_votes)
+    assert set(np.unique(votes)) == {0, 1, 2}
+    on_gold = study().codes.gold[study().codes.item]
+    assert (votes == on_gold)[:, on_gold >= 0].mean() > 0.4
+
+    idata = idata.isel(draw=slice(100), missing_dims="ignore")
+    pm.compute_log_likelihood(idata, model=model, progressbar=False, compile_kwargs=PYTHON)
+    voted = idata.log_likelihood["votes"][..., :40]
+    loo = az.loo(xr.DataTree.from_dict({"log_likelihood": voted.to_dataset()}), reff=1)
+    assert loo.n_data_points == 40
+    assert -study().n_votes * np.log(3) < loo.elpd < 0
+
+
+@pytest.mark.parametrize("prior", [True, False])
+def test_the_objective_of_em_never_falls(name, prior):
+    model, idata = fitted(name)
+    point = cm.fit_em(model, prior=prior, max_iter=80, tol=0)
+    objective = point.sample_stats["objective"].to_numpy()
+    assert len(objective) == 80
+    assert np.diff(objective).min() > -1e-9 and objective[-1] > objective[0]
+    assert set(point.posterior) == set(idata.posterior)
+    assert (cm.labels(point)["label"] == cm.labels(idata)["label"]).mean() > 0.8
+
+
+def test_finds_the_truth_of_five_items(name):
+    model = FACTORIES[name](cm.Annotations.from_wide(FIVE_VOTES))
+    for idata in (gibbs(model), cm.fit_em(model)):
+        assert cm.labels(idata)["label"].tolist() == FIVE_TRUTH
+
+
+def test_a_seed_gives_the_same_draws_on_any_number_of_cores(name):
+    model, idata = fitted(name)
+    assert gibbs(model, cores=1).posterior.equals(idata.posterior)
+    assert not gibbs(model, random_seed=2).posterior.equals(idata.posterior)
+
+
+def test_row_order_and_names_do_not_matter(name):
+    votes = study().to_frame()
+    renamed = votes.sample(frac=1, random_state=0).assign(
+        worker=lambda frame: frame["worker"].map(dict(enumerate("edcba"))),
+        label=lambda frame: frame["label"].map(dict(enumerate("zxy"))),
+    )
+    first, second = (cm.label_probabilities(gibbs(FACTORIES[name](v))) for v in (votes, renamed))
+    np.testing.assert_allclose(first, second[list("zxy")], atol=0.05)
+
+
+def test_a_saved_fit_answers_the_same_and_names_its_model(name, tmp_path):
+    _, idata = fitted(name)
+    cm.save(idata, tmp_path / "fit.nc")
+    loaded = cm.load(tmp_path / "fit.nc")
+    assert loaded.identical(idata)
+    pd.testing.assert_frame_equal(cm.workers(loaded), cm.workers(idata))
+    np.testing.assert_allclose(cm.confusion(loaded).sum("given_class"), 1)
+    assert cm.diagnose(loaded).max_r_hat <= 1.01
+
+    factory = FAMILIES[loaded.attrs["model"]].factory
+    again = gibbs(factory(study(), **json.loads(loaded.attrs["settings"])))
+    assert again.posterior.equals(idata.posterior)
+
+
+def test_gold_is_certain_and_nothing_else_is(name):
+    idata = gibbs(FACTORIES[name](study(), prevalence=[0.5, 0.3, 0.2]), draws=500)
+    probabilities = cm.label_probabilities(idata).to_numpy()
+    np.testing.assert_array_equal(probabilities[:6], np.eye(3)[study().gold])
+    assert ((probabilities[6:] > 0) & (probabilities[6:] < 1)).all()
+    np.testing.assert_allclose(probabilities[40], [0.5, 0.3, 0.2])
