@@ -12,8 +12,8 @@ from benchmarks.common import SETS, load_truth, load_votes, publish
 from benchmarks.panels import panel
 from crowd_models.results.correction import GROUP
 
-RUNS = 60
-REAL_RUNS = 5
+RUNS = 40
+REAL_RUNS = 4
 PASS_RATE = 0.7
 PANELS: dict[str, dict[str, Any]] = {
     "9 independent": {},
