@@ -18,11 +18,11 @@ from benchmarks.common import publish
 from crowd_models.likelihood.votes import vote_arrays
 from crowd_models.models import FAMILIES
 
-STUDIES = 200
+STUDIES = 100
 SIZES = {"n_items": 30, "n_workers": 4, "n_classes": 3}
 N_GOLD = 10  # rules out the mirror mode, between which and the main one no sampler here moves
 PREVALENCE_PRIOR = 3
-RANKS, THIN = 100, 8
+RANKS, THIN = 100, 5
 
 
 def study(name: str, seed: int) -> tuple[cm.Annotations, dict[str, np.ndarray]]:

@@ -209,3 +209,11 @@ def test_em_gives_the_same_answer_in_parts(data, monkeypatch):
 def test_bad_input_names_its_cause(call, message):
     with pytest.raises(ValueError, match=message):
         call(tiny())
+
+
+def test_nuts_runs_longer_if_it_mixes_poorly_and_keeps_the_layout(data):
+    model = cm.biased_worker(data)
+    idata = nuts(model, maxdepth=1)
+    assert idata.attrs["sweeps"] > 1
+    assert idata.posterior.sizes["draw"] == idata.sample_stats.sizes["draw"] == 1000
+    np.testing.assert_allclose(*map(cm.label_probabilities, (idata, gibbs(model))), atol=0.05)

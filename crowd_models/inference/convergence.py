@@ -24,6 +24,11 @@ class Mixing(NamedTuple):
     checked: int
     total: int
 
+    def is_poor(self, chains: int, draws: int) -> bool:
+        """Is it worth more sweeps? The bar on r_hat allows for the noise of a short run, and for
+        the parameters that were not checked."""
+        return self.min_ess < chains * draws / 5 or self.max_r_hat > 1 + 8 / min(draws, 1000)
+
     def problems(self, divergences: int = 0) -> list[str]:
         """What is wrong, and what to do about it."""
         found = []

@@ -13,7 +13,7 @@ import xarray as xr
 from rich.console import Console
 from rich.progress import Progress
 
-from crowd_models.inference.convergence import Mixing, check_mixing
+from crowd_models.inference.convergence import check_mixing
 from crowd_models.inference.layout import posterior_of
 from crowd_models.inference.parallel import in_threads
 from crowd_models.inference.run import QUICK_CHECK, Plan, Run, stored_names, too_large
@@ -89,7 +89,7 @@ def run_gibbs(
             calls = [(sweeps, slice(first, first + block)) for first in range(kept, n_draws, block)]
             advance(f"Sampling, {sweeps} sweeps a draw" if sweeps > 1 else "Sampling", calls)
             mixing = check_mixing([draws], QUICK_CHECK)
-            if 2 * sweeps > most_sweeps or not _mixes_poorly(mixing, plan.chains, n_draws):
+            if 2 * sweeps > most_sweeps or not mixing.is_poor(plan.chains, n_draws):
                 break
             kept, sweeps = n_draws // 2, 2 * sweeps
             for row in range(kept):
@@ -133,8 +133,3 @@ def _chain(
     prevalence = views.pop("prevalence")
     state = state._replace(prevalence=prevalence, parameters=state.parameters._replace(**views))
     return Chain(np.random.Generator(np.random.SFC64(seed)), state, labels.copy(), values)
-
-
-def _mixes_poorly(mixing: Mixing, chains: int, draws: int) -> bool:
-    """The bar on r_hat leaves room for unchecked parameters, and for the noise of a short run."""
-    return mixing.min_ess < chains * draws / 5 or mixing.max_r_hat > 1 + 8 / min(draws, 1000)

@@ -1,5 +1,6 @@
 """NUTS, by nutpie."""
 
+import math
 from collections.abc import Collection
 from typing import Any
 
@@ -14,9 +15,11 @@ from crowd_models.inference.run import QUICK_CHECK, Plan, Run, stored_names, too
 from crowd_models.inference.start import count_votes, first_guess, starting_state
 from crowd_models.likelihood.votes import CONFUSION_DIMS, votes_of
 from crowd_models.models.family import Form, blueprint_of
-from crowd_models.models.priors import mean_shares
+from crowd_models.models.priors import mean_shares, whole
 
 _TUNE = 600
+_MOST_SWEEPS = 8
+_MOST_WORK = 50_000_000_000  # gradients × votes × classes in a second run: a minute or two
 # nutpie holds warm-up and unconstrained draws as well, and copies them all once.
 _COPIES = 4
 
@@ -25,63 +28,78 @@ def run_nuts(
     model: pm.Model,
     plan: Plan,
     *,
+    sweeps: int | None = None,
     target_accept: float = 0.85,
     initvals: dict[str, Any] | None = None,
     var_names: Collection[str] = (),
     **nutpie_options: Any,
 ) -> Run:
+    """Sample with ``sweeps`` trajectories for each stored draw.
+
+    By default that is 1. If the chains then mix poorly, and time and memory allow, they are run
+    once more with as many as they seem to need.
+    """
     import nutpie  # slow to import, and Gibbs has no use for it
 
     if not 0 < target_accept < 1:
         raise ValueError(f"target_accept must lie between 0 and 1, not {target_accept!r}.")
     if discrete := [value.name for value in model.discrete_value_vars]:
         raise ValueError(f"NUTS cannot sample the discrete {', '.join(discrete)}. Sum them out.")
+    data, wanted = votes_of(model), stored_names(model, var_names)
     tune = _TUNE if plan.tune is None else max(plan.tune, 1)
-    _check_size(model, plan, tune)
-    starts = _majority_start(model, votes_of(model)) | (initvals or {})
-    wanted = stored_names(model, var_names)
+    first = 1 if sweeps is None else whole("sweeps", sweeps, 1)
+    room = _room(model, plan, tune, first)
+    starts = _majority_start(model, data) | (initvals or {})
     compiled = nutpie.compile_pymc_model(model, initial_points=starts)
-    # A blocking call would answer Ctrl-C with a trace padded with NaN.
-    sampler = nutpie.sample(
-        compiled,
-        draws=plan.draws,
-        tune=tune,
-        chains=plan.chains,
-        cores=plan.cores,
-        seed=plan.seed,
-        progress_bar=plan.progressbar,
-        target_accept=target_accept,
-        save_warmup=False,
-        blocking=False,
-        **nutpie_options,
-    )
-    try:
-        trace = sampler.wait()
-    except BaseException:
-        sampler.cancel()
-        raise
+    options = {"tune": tune, "chains": plan.chains, "cores": plan.cores, "seed": plan.seed}
+    options |= {"progress_bar": plan.progressbar, "target_accept": target_accept, **nutpie_options}
 
-    posterior, stats = (_bare(trace[group]) for group in ("posterior", "sample_stats"))
-    posterior = posterior[wanted]
-    # Its messages are None where there was no divergence, which netCDF cannot hold.
-    stats = stats.map(lambda array: array.fillna("") if array.dtype == object else array)
-    mixing = check_mixing([array.to_numpy() for array in posterior.values()], QUICK_CHECK)
-    return Run(posterior, stats, mixing, {"tune": tune})
+    def run(each: int) -> Run:
+        # A blocking call would answer Ctrl-C with a trace padded with NaN.
+        sampler = nutpie.sample(
+            compiled, draws=plan.draws * each, save_warmup=False, blocking=False, **options
+        )
+        try:
+            trace = sampler.wait()
+        except BaseException:
+            sampler.cancel()
+            raise
+        posterior, stats = _thinned(trace, wanted, each)
+        mixing = check_mixing([array.to_numpy() for array in posterior.values()], QUICK_CHECK)
+        return Run(posterior, stats, mixing, {"tune": tune, "sweeps": each})
+
+    result = run(first)
+    if sweeps is None and result.mixing.is_poor(plan.chains, plan.draws):
+        work = int(result.sample_stats["n_steps"].sum()) * data.n_votes * len(data.classes)
+        needed = max(math.ceil(plan.chains * plan.draws / 3 / result.mixing.min_ess), 2)
+        if (more := min(needed, _MOST_SWEEPS, room, _MOST_WORK // work)) > 1:
+            return run(more)
+    return result
 
 
-def _bare(group: xr.DataTree) -> xr.Dataset:
-    dataset = group.to_dataset()
-    return dataset.drop_vars(list(dataset.coords))
+def _thinned(trace: xr.DataTree, names: list[str], each: int) -> tuple[xr.Dataset, xr.Dataset]:
+    """Every ``each``-th draw and its statistics, without coordinates. No divergence is lost."""
+    groups = trace["posterior"].to_dataset()[names], trace["sample_stats"].to_dataset()
+    posterior, stats = (group.drop_vars(list(group.coords)) for group in groups)
+    diverging = stats["diverging"].coarsen(draw=each).any()
+    kept = {"draw": np.arange(each - 1, posterior.sizes["draw"], each)}
+    if each > 1:
+        posterior, stats = posterior.isel(kept), stats.isel(kept).assign(diverging=diverging)
+    # The messages are None where there was no divergence, which netCDF cannot hold.
+    return posterior, stats.map(lambda array: array.fillna("") if array.dtype == object else array)
 
 
-def _check_size(model: pm.Model, plan: Plan, tune: int) -> None:
-    """Count what has named dimensions. nutpie cannot thin, so too much is refused."""
-    size = sum(np.prod(shape_of(model, variable.name)) for variable in model.unobserved_RVs)
-    n_bytes = 8.0 * size * _COPIES * plan.chains * (tune + plan.draws)
-    if n_bytes > _COPIES * plan.max_bytes:
+def _room(model: pm.Model, plan: Plan, tune: int, least: int) -> int:
+    """The most sweeps that memory allows, counting what has named dimensions; or a refusal."""
+    size = sum(math.prod(shape_of(model, variable.name)) for variable in model.unobserved_RVs)
+    bytes_per_draw = 8 * size * plan.chains
+    room = int(plan.max_bytes // bytes_per_draw - tune) // plan.draws
+    if room < least:
+        n_bytes = _COPIES * bytes_per_draw * (tune + least * plan.draws)
         limit = f"{_COPIES} times max_bytes, {_COPIES * plan.max_bytes / 1e9:.3g} GB"
-        what = f"NUTS on {size:,.0f} parameters"
+        what = f"NUTS on {size:,} parameters"
         raise too_large(what, n_bytes, limit, 'fewer draws, method="gibbs", which thins, ')
+    return room
 
 
 def _majority_start(model: pm.Model, data: Annotations) -> dict[str, np.ndarray]:

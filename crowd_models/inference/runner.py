@@ -52,10 +52,10 @@ def sample(
         The budget for stored draws. Past it, Gibbs thins and says so; NUTS, which cannot thin and
         needs about four times as much while it runs, refuses.
     **options
-        For NUTS: ``target_accept`` (0.85), ``initvals``, and other arguments of `nutpie.sample`.
-        For Gibbs: ``sweeps``, the passes over the votes for each draw. By default it doubles, up to
-        32 and less on large data, until the slowest parameters mix well. For both:
-        ``var_names``, the variables to store; the result functions need the model's main ones.
+        ``sweeps``: the sampler's steps for each stored draw. By default it starts at 1, and grows
+        if the slowest parameters mix poorly and the data are not large. ``var_names``: the
+        variables to store; the result functions need the model's main ones. For NUTS also
+        ``target_accept`` (0.85), ``initvals``, and other arguments of `nutpie.sample`.
     """
     data = votes_of(model)
     if method not in SAMPLERS:

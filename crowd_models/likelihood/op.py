@@ -16,7 +16,7 @@ from crowd_models.kernels.compilation import Kernel, source_hash
 class KernelOp(Op):
     """Subclasses give a compiled ``kernel``, and the same function ``as_graph`` for JAX."""
 
-    __props__ = ()
+    __props__: tuple[str, ...] = ()
     kernel: Kernel
     output_ndims: tuple[int, ...]
 

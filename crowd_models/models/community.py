@@ -85,8 +85,8 @@ def community(
         capacity = (1 + (n_classes - 1) * cuts) / n_classes
         centre = pm.math.logit(pm.Deterministic("community_capacity", capacity, dims="community"))
         if confusion:
-            dims = ("community", "mistake")
-            centre = centre[:, None] + pm.ZeroSumNormal("community_bias", bias_spread, dims=dims)
+            bias = pm.ZeroSumNormal("community_bias", bias_spread, dims=("community", "mistake"))
+            centre = centre[:, None] + bias
             dims = ("community", *CONFUSION_DIMS[1:])
             pm.Deterministic("community_confusion", _matrices(centre, n_classes), dims=dims)
         skill = _skill(centre, spread, known, sizes)
