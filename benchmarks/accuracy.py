@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 
 import crowd_models as cm
-from benchmarks.common import DATA, SETS, load_truth, load_votes, publish, timed
+from benchmarks.common import DATA, SETS, load_truth, load_votes, publish
 from crowd_models.inference.fit import as_fit
 from crowd_models.models import FAMILIES
 from crowd_models.results.agreement import check_agreement
@@ -57,10 +57,9 @@ def leave_one_set_out(trials: pd.DataFrame) -> pd.DataFrame:
 
 def run_set(name: str) -> tuple[list[dict[str, Any]], list[dict[str, Any]], dict[str, Any]]:
     data, truth = cm.Annotations.from_long(load_votes(name)), load_truth(name)
-    rows, trials, seconds = [], [], []
+    rows, trials = [], []
     for seed in SEEDS:
-        wall, idata = timed(lambda seed=seed: cm.aggregate(data, random_seed=seed))
-        seconds.append(wall)
+        idata = cm.aggregate(data, random_seed=seed)
         rows.append({"method": "aggregate", **score(idata, truth)})
         if seed == SEEDS[0]:
             trials, agreement = other_constants(idata, truth), check_agreement(as_fit(idata))
@@ -79,7 +78,6 @@ def run_set(name: str) -> tuple[list[dict[str, Any]], list[dict[str, Any]], dict
     facts = {
         "Votes an item": f"{agreement.votes:.1f}",
         "Worth": f"{agreement.independent_votes:.1f}",
-        "Seconds": f"{np.median(seconds):.1f}",
         "compare picks": picked,
         "Its accuracy": scores[picked]["accuracy"],
         "Most accurate": best,
@@ -126,8 +124,8 @@ def main() -> None:
     for measure, table in tables.items():
         publish(f"{measure.replace('_', '-')}-by-set", table)
     about = pd.DataFrame.from_dict(facts, orient="index").rename_axis("Set")
-    publish("aggregate-by-set", about.iloc[:, :3])
-    publish("compare-by-set", about.iloc[:, 3:])
+    publish("aggregate-by-set", about.iloc[:, :2])
+    publish("compare-by-set", about.iloc[:, 2:])
     publish("small-studies", small_studies())
     print("Constants chosen:", unseen.constants.value_counts().to_dict())
 
