@@ -1,17 +1,10 @@
-"""Work on long arrays in pieces that fit the cache, on every core. NumPy releases the GIL."""
+"""Work on long arrays in pieces that fit the cache, on every core."""
 
-import os
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
+
+from crowd_models.parallel import in_threads
 
 BLOCK = 2**17
-
-
-def in_threads[T, R](function: Callable[[T], R], parts: Sequence[T]) -> list[R]:
-    if len(parts) < 2:
-        return [function(part) for part in parts]
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
-        return list(pool.map(function, parts))
 
 
 def in_blocks[R](function: Callable[[slice], R], length: int) -> list[R]:

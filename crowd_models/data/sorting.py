@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from crowd_models.data.account import Account
-from crowd_models.data.blocks import BLOCK, in_blocks, in_threads
+from crowd_models.data.blocks import BLOCK, in_blocks
 from crowd_models.data.ids import Column
 from crowd_models.data.wording import counted, listed, option
+from crowd_models.parallel import in_threads
 
 MAX_VOTES = 2**31 - 1
 REPEATS = ("keep", "first", "last", "error")

@@ -9,11 +9,12 @@ import pandas as pd
 
 from crowd_models.data import wording
 from crowd_models.data.account import Account
-from crowd_models.data.blocks import BLOCK, in_threads
+from crowd_models.data.blocks import BLOCK
 from crowd_models.data.classes import label_column
 from crowd_models.data.frames import as_truth, find_columns
 from crowd_models.data.ids import Column, distinct_ids, match
 from crowd_models.data.wording import listed, option, refuse
+from crowd_models.parallel import in_threads
 
 
 @dataclass(frozen=True)

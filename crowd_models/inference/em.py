@@ -7,7 +7,6 @@ import pymc as pm
 import xarray as xr
 
 from crowd_models.inference.layout import assemble, posterior_of
-from crowd_models.inference.parallel import in_threads
 from crowd_models.inference.start import (
     first_guess,
     kernel_votes,
@@ -18,6 +17,7 @@ from crowd_models.kernels.marginal import expected_counts
 from crowd_models.kernels.sweeps import State, parameter_step
 from crowd_models.models.family import unchanged
 from crowd_models.models.priors import whole
+from crowd_models.parallel import in_threads
 
 _VOTES_PER_THREAD = 200_000
 _MOST_THREADS = 8

@@ -15,12 +15,12 @@ from rich.progress import Progress
 
 from crowd_models.inference.convergence import check_mixing
 from crowd_models.inference.layout import posterior_of
-from crowd_models.inference.parallel import in_threads
 from crowd_models.inference.run import QUICK_CHECK, Plan, Run, stored_names, too_large
 from crowd_models.inference.start import first_guess, kernel_votes, starting_state
 from crowd_models.kernels.sweeps import State, gibbs_loop
 from crowd_models.models.family import unchanged
 from crowd_models.models.priors import whole
+from crowd_models.parallel import in_threads
 
 _TUNE = 300
 _FEWEST_DRAWS = 50

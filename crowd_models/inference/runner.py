@@ -12,12 +12,12 @@ import xarray as xr
 from crowd_models.inference.gibbs import run_gibbs
 from crowd_models.inference.layout import assemble
 from crowd_models.inference.nuts import run_nuts
-from crowd_models.inference.parallel import available_cores
 from crowd_models.inference.run import Plan, Run
 from crowd_models.inference.start import warn_if_workers_never_meet
 from crowd_models.kernels.compilation import announce_compilation
 from crowd_models.likelihood.votes import votes_of
 from crowd_models.models.priors import positive, whole
+from crowd_models.parallel import available_cores
 
 SAMPLERS: dict[str, Callable[..., Run]] = {"nuts": run_nuts, "gibbs": run_gibbs}
 

@@ -7,9 +7,9 @@ from scipy.special import entr
 
 from crowd_models.data.annotations import Annotations
 from crowd_models.inference.fit import Fit, as_fit
-from crowd_models.inference.parallel import in_threads
 from crowd_models.inference.start import kernel_votes
 from crowd_models.kernels.marginal import add_posterior
+from crowd_models.parallel import in_threads
 from crowd_models.results.correction import corrected, never_certain
 
 _THREADS = 4

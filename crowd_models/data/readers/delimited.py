@@ -13,10 +13,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from crowd_models.data.blocks import in_threads
 from crowd_models.data.frames import as_frame
 from crowd_models.data.readers.table import HEAD, Table, header_position, width, with_header
 from crowd_models.data.wording import rows
+from crowd_models.parallel import in_threads
 
 SEPARATORS = "\t;,|"
 LONGEST_ROW = 2**22

@@ -1,4 +1,4 @@
-"""Threads for kernels, which release the GIL."""
+"""Threads for kernels, NumPy and Arrow, which release the GIL."""
 
 import os
 from collections.abc import Callable, Iterable
@@ -14,8 +14,8 @@ def in_threads[T, R](
 ) -> list[R]:
     """``work`` on each job, in order. After an error or Ctrl-C, no further job is begun."""
     jobs = list(jobs)
-    if len(jobs) == 1:
-        return [work(jobs[0])]
+    if len(jobs) < 2:
+        return [work(job) for job in jobs]
     pool = ThreadPoolExecutor(cores or available_cores())
     try:
         return list(pool.map(work, jobs))
