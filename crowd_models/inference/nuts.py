@@ -51,14 +51,13 @@ def run_nuts(
     room = _room(model, plan, tune, first)
     starts = _majority_start(model, data) | (initvals or {})
     compiled = nutpie.compile_pymc_model(model, initial_points=starts)
-    options = {"tune": tune, "chains": plan.chains, "cores": plan.cores, "seed": plan.seed}
-    options |= {"progress_bar": plan.progressbar, "target_accept": target_accept, **nutpie_options}
+    options: dict[str, Any] = {"tune": tune, "chains": plan.chains, "cores": plan.cores}
+    options |= {"seed": plan.seed, "progress_bar": plan.progressbar, "save_warmup": False}
+    options |= {"target_accept": target_accept, **nutpie_options}
 
     def run(each: int) -> Run:
         # A blocking call would answer Ctrl-C with a trace padded with NaN.
-        sampler = nutpie.sample(
-            compiled, draws=plan.draws * each, save_warmup=False, blocking=False, **options
-        )
+        sampler = nutpie.sample(compiled, draws=plan.draws * each, blocking=False, **options)
         try:
             trace = sampler.wait()
         except BaseException:
