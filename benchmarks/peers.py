@@ -67,15 +67,15 @@ def _stan_program() -> object:
 
 
 def stan(data: Annotations, cores: int) -> tuple[float, list[np.ndarray]]:
-    """As `plain_nutpie`."""
+    """As `plain_nutpie`, with shorter chains that have the same share of warm-up."""
     program, codes = _stan_program(), data.codes
     inputs = {"item": codes.item + 1, "worker": codes.worker + 1, "label": codes.label + 1}
     inputs |= {"n_votes": data.n_votes, "n_items": len(data.items)}
     inputs |= {"n_workers": len(data.workers), "n_classes": len(data.classes)}
     inputs |= dict(zip(("prevalence_prior", "confusion_prior"), priors(data), strict=True))
-    options = {"chains": 4, "parallel_chains": cores, "iter_warmup": 500, "show_progress": False}
+    options = {"chains": 4, "parallel_chains": cores, "iter_warmup": 150, "iter_sampling": 300}
     seconds, fit = timed(
-        lambda: program.sample(inputs, inits=majority_start(data), seed=1, **options)
+        lambda: program.sample(inputs, inits=majority_start(data), seed=1, show_progress=False, **options)
     )
     draws = [fit.stan_variable(name) for name in ("prevalence", "confusion")]
-    return seconds, [values.reshape(4, 1000, -1) for values in draws]
+    return seconds, [values.reshape(4, 300, -1) for values in draws]

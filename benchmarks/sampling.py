@@ -11,7 +11,7 @@ from benchmarks.peers import has_stan, plain_nutpie, stan
 from crowd_models.parallel import available_cores
 
 SETS = ("rte", "face", "web", "trec")
-STAN_SETS = ("rte", "face")  # it takes over half an hour on each of the others
+STAN_SETS = ("rte",)  # it is far slower on the others
 
 
 def worst(draws: list[np.ndarray]) -> tuple[float, float]:
@@ -22,13 +22,13 @@ def worst(draws: list[np.ndarray]) -> tuple[float, float]:
 
 
 def gibbs(data: cm.Annotations) -> tuple[float, list[np.ndarray]]:
-    """The median of three calls of `sample`, from call to return, after one that warms up."""
+    """The median of three calls of `sample`, each from call to return."""
     model = cm.biased_worker(data)
     runs = [
         timed(lambda: cm.sample(model, method="gibbs", random_seed=1, progressbar=False))
-        for _ in range(4)
+        for _ in range(3)
     ]
-    seconds = np.median([seconds for seconds, _ in runs[1:]])
+    seconds = np.median([seconds for seconds, _ in runs])
     return float(seconds), [array.to_numpy() for array in runs[0][1].posterior.values()]
 
 

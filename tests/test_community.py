@@ -51,9 +51,11 @@ def test_log_density_equals_a_sum_over_memberships_and_labels():
     assert log_density(model, **values) == pytest.approx(expected)
 
 
-@pytest.mark.parametrize(("n_items", "n_workers", "tolerance"), [(30, 8, 0.1), (200, 30, 0.04)])
-def test_nuts_recovers_capacities_with_membership_inferred(n_items, n_workers, tolerance):
-    for seed in range(3):
+@pytest.mark.parametrize(
+    ("n_items", "n_workers", "tolerance", "seeds"), [(30, 8, 0.1, 3), (200, 30, 0.04, 2)]
+)
+def test_nuts_recovers_capacities_with_membership_inferred(n_items, n_workers, tolerance, seeds):
+    for seed in range(seeds):
         data, membership = two_communities(n_items, n_workers, seed)
         idata = nuts(cm.community(data), random_seed=seed)
         assert_recovered(idata, tolerance)

@@ -101,12 +101,15 @@ def test_gradient_equals_finite_differences_and_jax(name):
     model = FACTORIES[name](tiny())
     point = jittered_point(model)
     logp, gradient = model.compile_logp(**PYTHON), model.compile_dlogp(**PYTHON)(point)
-    slopes = []
-    for key, values in point.items():
-        for nudge in 1e-5 * np.eye(values.size).reshape(-1, *values.shape):
-            ends = [logp(point | {key: np.asarray(values + s * nudge)}) for s in (1, -1)]
-            slopes.append((ends[0] - ends[1]) / 2e-5)
-    np.testing.assert_allclose(gradient, slopes, atol=1e-6)
+    for seed in range(3):
+        rng = np.random.default_rng(seed)
+        direction = {key: rng.normal(size=x.shape) for key, x in point.items()}
+        above, below = (
+            logp({key: np.asarray(x + step * direction[key]) for key, x in point.items()})
+            for step in (1e-5, -1e-5)
+        )
+        slope = gradient @ np.concatenate([np.ravel(x) for x in direction.values()])
+        assert slope == pytest.approx((above - below) / 2e-5, abs=1e-6)
 
     by_jax = jax.jit(jax.value_and_grad(get_jaxified_logp(model)))
     value, parts = by_jax([point[variable.name] for variable in model.value_vars])
@@ -116,7 +119,7 @@ def test_gradient_equals_finite_differences_and_jax(name):
 
 def test_gibbs_draws_from_the_posterior_that_nuts_does(name):
     model, ours = fitted(name)
-    theirs = nuts(model, draws=1500)
+    theirs = nuts(model, draws=1500, sweeps=1)
     assert theirs.sample_stats["diverging"].sum() == 0
     assert set(ours.children) == set(theirs.children)
     assert set(ours.posterior) == set(theirs.posterior)

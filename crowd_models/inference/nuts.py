@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -50,7 +51,10 @@ def run_nuts(
     first = 1 if sweeps is None else whole("sweeps", sweeps, 1)
     room = _room(model, plan, tune, first)
     starts = _majority_start(model, data) | (initvals or {})
-    compiled = nutpie.compile_pymc_model(model, initial_points=starts)
+    if starts:
+        compiled = nutpie.compile_pymc_model(model, initial_points=starts)
+    else:
+        compiled = _near_the_centre(nutpie.compile_pymc_model(model, jitter_rvs=set()))
     options: dict[str, Any] = {"tune": tune, "chains": plan.chains, "cores": plan.cores}
     options |= {"seed": plan.seed, "progress_bar": plan.progressbar, "save_warmup": False}
     options |= {"target_accept": target_accept, **nutpie_options}
@@ -74,6 +78,16 @@ def run_nuts(
         if (more := min(needed, _MOST_SWEEPS, room, _MOST_WORK // work)) > 1:
             return run(more)
     return result
+
+
+def _near_the_centre(compiled: Any) -> Any:
+    """With no start from the votes, nutpie's jitter of ±1 sends some chains to the mirror mode."""
+
+    def start(seed: int) -> np.ndarray:
+        centre = compiled.initial_point_func(seed)
+        return centre + np.random.default_rng(seed).uniform(-0.1, 0.1, len(centre))
+
+    return replace(compiled, initial_point_func=start)
 
 
 def _thinned(trace: xr.DataTree, names: list[str], each: int) -> tuple[xr.Dataset, xr.Dataset]:
