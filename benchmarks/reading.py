@@ -43,7 +43,7 @@ def seconds(read: Callable[[Path], object], path: Path, repeats: int) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--votes", type=int, default=10_000_000)
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=2)
     args = parser.parse_args()
     rows = []
     with tempfile.TemporaryDirectory() as folder:

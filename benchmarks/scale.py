@@ -18,7 +18,9 @@ from benchmarks.common import publish, timed
 
 METHODS = {
     "EM": lambda model: cm.fit_em(model, max_iter=100, tol=0),
-    "Gibbs": lambda model: cm.sample(model, method="gibbs", random_seed=1, progressbar=False),
+    "Gibbs": lambda model: cm.sample(
+        model, method="gibbs", draws=240, tune=100, random_seed=1, progressbar=False
+    ),
 }
 
 

@@ -14,7 +14,7 @@ OPTIONS = (
     "--model biased_worker --method gibbs",
     "--model biased_worker --method nuts",
 )
-WARM_RUNS = 3
+WARM_RUNS = 2
 
 
 def seconds(options: str, folder: str) -> float:
