@@ -75,7 +75,9 @@ def stan(data: Annotations, cores: int) -> tuple[float, list[np.ndarray]]:
     inputs |= dict(zip(("prevalence_prior", "confusion_prior"), priors(data), strict=True))
     options = {"chains": 4, "parallel_chains": cores, "iter_warmup": 150, "iter_sampling": 300}
     seconds, fit = timed(
-        lambda: program.sample(inputs, inits=majority_start(data), seed=1, show_progress=False, **options)
+        lambda: program.sample(
+            inputs, inits=majority_start(data), seed=1, show_progress=False, **options
+        )
     )
     draws = [fit.stan_variable(name) for name in ("prevalence", "confusion")]
     return seconds, [values.reshape(4, 300, -1) for values in draws]
