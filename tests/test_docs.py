@@ -1,7 +1,6 @@
 import re
 from pathlib import Path
 
-import matplotlib
 import pytest
 
 import crowd_models as cm
@@ -18,7 +17,6 @@ def examples(page):
 @pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
 def test_examples_run(page, tmp_path, monkeypatch):
     """A page's examples run in order, in one namespace and an empty folder."""
-    matplotlib.use("Agg")
     monkeypatch.chdir(tmp_path)
     namespace = {}
     for example in examples(page):

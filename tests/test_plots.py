@@ -1,7 +1,6 @@
 import io
 import warnings
 
-import matplotlib
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -21,13 +20,6 @@ ONE_PANEL = ["workers", "membership", "prevalence", "probabilities", "uncertain_
 def gibbs(model):
     with warnings.catch_warnings(action="ignore"):  # of short chains
         return cm.sample(model, method="gibbs", draws=50, tune=50, random_seed=0, progressbar=False)
-
-
-@pytest.fixture(autouse=True)
-def no_screen():
-    matplotlib.use("agg")
-    yield
-    plt.close("all")
 
 
 @pytest.fixture(scope="module")
