@@ -10,7 +10,7 @@ import pandas as pd
 
 from crowd_models.data.account import Account
 from crowd_models.data.classes import find_classes, given_classes
-from crowd_models.data.frames import as_frame, as_truth, candidates, find_columns
+from crowd_models.data.frames import as_frame, as_truth, candidates, find_columns, is_truth
 from crowd_models.data.ids import match
 from crowd_models.data.sorting import sort_votes
 from crowd_models.data.votes import Votes, gold_codes, long_votes, orphans, wide_votes
@@ -110,7 +110,7 @@ class Annotations:
 
         Items are named by the index, or by a column such as ``item``, and keep the table's order,
         as workers do. ``gold`` and ``classes`` are as in `from_long`; ``gold`` can also be a
-        list with an entry for each row.
+        list with an entry for each row. A column such as ``truth`` is never a worker.
         """
         if isinstance(table, list | tuple | np.ndarray):
             cells = table if isinstance(table, np.ndarray) else np.array(table, dtype=object)
@@ -129,8 +129,12 @@ class Annotations:
             if len(gold) != len(table):
                 raise ValueError(f"gold has {len(gold):,} entries for {len(table):,} items.")
             gold = pd.Series(gold, index=table.index)
-        votes = wide_votes(table, pd.RangeIndex(len(table)))
+        unused = [name for name in table.columns if is_truth(name)]
+        votes = wide_votes(table.drop(columns=unused), pd.RangeIndex(len(table)))
         refuse(orphans(votes))
+        if unused:
+            note = Account(notes=(f"Did not use the columns {listed(unused)}.",))
+            votes = replace(votes, account=votes.account + note)
         return assemble(votes, gold, classes, "keep")
 
     @property

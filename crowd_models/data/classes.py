@@ -44,7 +44,7 @@ def label_column(values: pd.Series | np.ndarray, source: str) -> Column:
 
 def several_tags(example: Any, source: str) -> ValueError:
     return ValueError(
-        f"Answers in {source} hold several tags, such as {listed([example])}, and a vote is for "
+        f"Labels in {source} hold several tags, such as {listed([example])}, and a vote is for "
         f"one class. Fit one yes/no question per tag: read the file with {option('tag')} once "
         f"for each. If each answer is really one class, list them all in {option('classes')}."
     )

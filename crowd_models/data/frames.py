@@ -22,7 +22,10 @@ USUAL_NAMES = {
         "label rating answer vote verdict judgment judgement",
         "response annotation class category choice grade",
     ),
-    "truth": ("truth gold goldlabel truelabel groundtruth trueclass", "label class agglabel"),
+    "truth": (
+        "truth gold goldlabel truelabel groundtruth trueclass goldanswer trueanswer correctanswer",
+        "label class agglabel",
+    ),
 }
 
 
@@ -100,6 +103,11 @@ def candidates(columns: Sequence[Hashable], role: str) -> list[int]:
         if found := [position for position, name in enumerate(names) if name in usual]:
             return found
     return []
+
+
+def is_truth(name: Hashable) -> bool:
+    """Whether a wide table's column of this name holds known classes, not a worker's votes."""
+    return bool(candidates([name], "truth")) and not candidates([name], "label")
 
 
 @cache

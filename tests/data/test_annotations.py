@@ -224,3 +224,9 @@ def test_display_shows_the_size_and_escapes_text():
     assert "3 votes on 3 items by 1 worker; 2 classes" in repr(data)
     assert "<script>" not in data._repr_html_()
     assert "&lt;script&gt;" in data._repr_html_()
+
+
+def test_a_wide_tables_truth_is_not_a_worker():
+    data = Annotations.from_wide(pd.DataFrame({"ann": [0, 1], "bo": [1, 1], "Truth": [0, 1]}))
+    assert (list(data.workers), len(data.gold)) == (["ann", "bo"], 0)
+    assert "Did not use the columns 'Truth'" in str(data.account)

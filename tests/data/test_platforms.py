@@ -217,3 +217,56 @@ def test_a_wrong_format_is_refused(file):
         cm.read(file(MTURK), format="toloka")
     with pytest.raises(ValueError, match="must be one of 'long'"):
         cm.read(file(MTURK), format="turk")
+
+
+def test_a_question_by_its_position_as_the_command_line_gives_it(file):
+    assert list(cm.read(file(MTURK), label="5").classes) == ["cat", "dog"]
+
+
+def test_work_rejected_between_two_downloads_is_left_out(file):
+    paths = [file(MTURK, "monday.csv"), file(MTURK.replace("Submitted", "Rejected"), "friday.csv")]
+    for order in paths, paths[::-1]:
+        data = cm.read(order, label="pet")
+        assert (data.n_votes, data.account.left_out["rejected"]) == (2, 2)
+
+
+def test_answers_without_ids_of_their_own_count_once_too(file, tmp_path):
+    prodigy = [
+        {"_task_hash": 1, "_annotator_id": who, "_timestamp": 9, "answer": answer}
+        for who, answer in [("ann", "accept"), ("bo", "reject")]
+    ]
+    given = [{"value": "cat", "user_id": "ann"}, {"value": "dog", "user_id": "bo"}]
+    argilla = [
+        {"id": "r", "responses": {"pet": [given[0], given[1] | {"status": status}]}}
+        for status in ("draft", "submitted")
+    ]
+    for paths in (
+        [file(prodigy[:n], f"prodigy{n}.jsonl") for n in (1, 2)],
+        [file([record], f"argilla{n}.json") for n, record in enumerate(argilla)],
+        [doccano(tmp_path / f"{len(bo)}.zip", ann=[["cat"]], bo=[bo]) for bo in ([], ["dog"])],
+    ):
+        data = cm.read(paths)
+        assert (data.n_votes, data.account.left_out["exported twice"]) == (2, 1)
+
+
+@pytest.mark.parametrize("name", ["export.csv", "export.json"])
+def test_label_studio_flat_ratings(file, name):
+    rows = [
+        {"annotation_id": n, "annotator": n, "id": 1, "lead_time": 1, "stars": [{"rating": n}]}
+        for n in (2, 5)
+    ]
+    flat = pd.DataFrame([row | {"stars": json.dumps(row["stars"])} for row in rows])
+    data = cm.read(file(rows if name.endswith("json") else flat.to_csv(index=False), name))
+    assert list(data.classes) == [2, 5]
+
+
+def test_zooniverse_workflows_in_separate_files_ask_separate_questions(file):
+    row = '{},{},9,"[{{""task"":""T0"",""value"":""{}""}}]"\n'
+    header = "workflow_id,user_name,subject_ids,annotations\n"
+    paths = [
+        file(header + row.format(n, "ann", "yes") + row.format(n, "bo", "no"), f"{n}.csv")
+        for n in (5, 6)
+    ]
+    with pytest.raises(ValueError, match="'5/T0', '6/T0'"):
+        cm.read(paths)
+    assert cm.read(paths, label="6/T0").n_votes == cm.read(paths[0], label="T0").n_votes == 2

@@ -34,6 +34,11 @@ SAVINGS = {
         r.replace(",", ".0,", r[0].isdigit()) for r in t.splitlines(keepends=True)
     ),
     "header again": lambda t: t.replace("\n10,", "\n" + t.splitlines()[0] + "\n10,"),
+    "joined with its bom": lambda t: t.replace("\n10,", "\n\ufeff" + t.splitlines()[0] + "\n10,"),
+    "joined with row numbers": lambda t: "".join(
+        f"{n or ''},{r}\n" + f",{t.splitlines()[0]}\n" * (n == 1)
+        for n, r in enumerate(t.splitlines())
+    ),
 }
 
 
@@ -138,6 +143,7 @@ def test_all_problems_are_reported_at_once_by_file_and_row(file):
         ("", "a.csv", "empty"),
         ("item,worker,label\n", "a.csv", "no votes"),
         ('item,worker,label,text\n1,a,x,\n1,b,y,"hi\n2,a,x,\n', "a.csv", "opens in row 3"),
+        ('item,text,worker,label\n1,"Hi,a,x\n1,"Hi,b,y\n2,t,a,x\n', "a.csv", "opens in row 2"),
         ("item,worker,label\n1.23457E+19,a,x\n5,a,y\n", "a.csv", "spreadsheet has rounded"),
         ("item,a,b\n(id),(1-5),(1-5)\n1,1,2\n2,2,2\n3,1,1\n", "a.csv", "Row 2 holds text"),
         ("item,a,b\n1,1,2\n2,2,2\n3,1,1\nTotal,4,5\n", "a.csv", "Row 5, 'Total'"),
@@ -268,6 +274,8 @@ def test_several_files_name_their_workers(file, triples, names):
         "item,truth\n1,Cat\n2,NA\n10,Cat\n",
         "Truth;Item\nCat;1\nCat;10\n",
         "1,Cat\n10,Cat\n",
+        ",0\n1,Cat\n10,Cat\n",
+        "Known classes\n\nitem,truth\n1,Cat\n2,\n10,Cat\n",
         "photo,animal\n 1 ,Cat\n10,Cat\n",
         "item,label,probability\n1,Cat,0.5\n10,Cat,0.9\n",
     ],
@@ -281,3 +289,42 @@ def test_truth_files(file, text):
 def test_a_typo_in_gold_is_named(file):
     with pytest.raises(ValueError, match=r"(?s)lack: 99.*'Cta'"):
         cm.read(file(LONG), gold=file("item,truth\n1,Cta\n99,Cat\n", "gold.csv"))
+
+
+def test_a_first_row_of_gold_is_not_taken_for_a_header(file):
+    votes = file("item,worker,label\na.png,w,Cat\nb.png,w,Dog\n")
+    gold = file("a.png,cat\nb.png,Dog\n", "gold.csv")
+    assert cm.read(votes, gold=gold).gold.to_dict() == {"a.png": "Cat", "b.png": "Dog"}
+    by_line = cm.read(file("a,b\nx,y\ny,y\n"), gold=file("x\ny\n", "gold.txt"))
+    assert by_line.gold.to_dict() == {0: "x", 1: "y"}
+    assert read_truth(file("\nx\ny\nx\n", "gold.txt")).to_dict() == {1: "x", 2: "y", 3: "x"}
+    with pytest.raises(ValueError, match="'Cta'"):
+        cm.read(file(LONG), gold=file("1,Cta\n2,Dog\n", "gold.csv"))
+
+
+@pytest.mark.parametrize(("yes", "no"), [("True", "FALSE"), ("big|red", "big")])
+def test_gold_for_a_tag_holds_tags_or_says_yes_or_no(file, yes, no):
+    path = file(f"item,worker,label,known\n1,a,red|big,{yes}\n2,a,big,{no}\n")
+    for gold in "known", file(f"item,truth\n1,{yes}\n2,{no}\n", "gold.csv"):
+        assert cm.read(path, tag="red", gold=gold).gold.to_dict() == {1: True, 2: False}
+
+
+def test_with_classes_a_batch_may_lack_the_tag(file):
+    data = cm.read(file("item,worker,label\n1,a,big\n"), tag="red", classes=[False, True])
+    assert data.to_frame()["label"].tolist() == [False]
+    assert "holds the tag 'red'" in str(data.account)
+
+
+def test_ids_that_a_workbook_has_rounded_are_refused(tmp_path):
+    frame = pd.DataFrame({"item": [10**18 + 1, 10**18 + 2], "worker": "a", "label": ["x", "y"]})
+    frame.to_excel(path := tmp_path / "votes.xlsx", index=False)
+    with pytest.raises(ValueError, match="spreadsheet has rounded"):
+        cm.read(path)
+
+
+def test_a_wide_parquet_file_keeps_its_index_and_names_its_workers(file, triples, tmp_path):
+    frame = pd.read_csv(file(WIDE), index_col="item").rename_axis(None)
+    frame.to_parquet(path := tmp_path / "votes.parquet")
+    data = cm.read(path)
+    assert triples(data) == VOTES
+    assert "for each worker: 'José', 'bo'." in str(data.account)

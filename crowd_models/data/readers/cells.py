@@ -103,7 +103,12 @@ def tags(answer: str) -> list[str]:
 def tidy_truth(truth: pd.Series, options: Options) -> pd.Series:
     """Known classes by item, cleaned as votes are."""
     item = tidy_ids(factorize(written(truth.index.to_series())))
-    label, _ = tidy_answers(factorize(written(truth)), options)
+    label = factorize(written(truth))
+    if options.tag is not None:  # gold can hold the tags, or say whether the item has this one
+        given = tidy_answers(label, replace(options, tag=None))[0].values
+        if as_text(given).map(spelling).isin(["true", "false"]).all():
+            options = replace(options, tag=None)
+    label, _ = tidy_answers(label, options)
     known = label.codes >= 0
     if (item.codes[known] < 0).any():
         raise ValueError(

@@ -29,9 +29,7 @@ def delimited(path: PurePath, text: str, header: bool) -> Table:
     above = head[: header_position(head) + 1] if header else []
     n_columns = _usual_length(head[len(above) :]) or _usual_length(head) or 1
     body, unsplit = _parse(text, separator, n_columns, len(above))
-    problems = []
-    if _ends_inside_quotes(body, text):
-        problems.append(f"A quotation mark opens in row {body.index[-1]} and never closes.")
+    problems = _stray_quote(text, separator, len(above) + len(body))
     if not header:
         return Table(path, body, problems=tuple(problems))
     if unsplit and not problems:
@@ -48,9 +46,9 @@ def _head(text: str, separator: str) -> list[list[str]]:
     return list(islice(_split(text[:LONGEST_ROW], separator), HEAD))
 
 
-def _split(text: str, separator: str) -> Iterator[list[str]]:
+def _split(text: str, separator: str, strict: bool = False) -> Iterator[list[str]]:
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
-    return csv.reader(io.StringIO(text, newline=""), delimiter=separator)
+    return csv.reader(io.StringIO(text, newline=""), delimiter=separator, strict=strict)
 
 
 def _usual_length(head: list[list[str]]) -> int:
@@ -130,8 +128,17 @@ def integers_if_plain(texts: pa.ChunkedArray | pa.Array) -> pa.ChunkedArray | pa
     return numbers if odd.equals(numbers.filter(padded).cast(odd.type)) else texts
 
 
-def _ends_inside_quotes(body: pd.DataFrame, text: str) -> bool:
-    """An open quote swallows the rest of the file into one cell, without any error."""
-    cells = [] if body.empty else body.iloc[-1].dropna().tolist()
-    last = cells[-1] if cells else None
-    return isinstance(last, str) and "\n" in last and text.endswith('"' + last.replace('"', '""'))
+def _stray_quote(text: str, separator: str, n_rows: int) -> list[str]:
+    """Arrow lets an open quote swallow the rows up to the next one, without any error."""
+    if '"' not in text or text.count("\n", 0, -1) < n_rows:  # no cell holds a line break
+        return []
+    row = 1
+    try:
+        for _ in _split(text, separator, strict=True):
+            row += 1
+    except csv.Error:
+        return [
+            f"A quotation mark opens in row {row} and does not close where the cell ends, which "
+            "can hide other rows. Put such a cell in quotes, and double the marks inside it."
+        ]
+    return []

@@ -46,7 +46,8 @@ def export_answers(table: Table, platform: str, options: Options, owner: str) ->
 
 def _asked(table: Table, label: str | int | None) -> Any:
     columns = list(table.frame.columns)
-    return columns[label] if isinstance(label, int) and label < len(columns) else label
+    is_position = str(label).isdecimal() and (found := named(columns, label))
+    return columns[found[0]] if is_position else label
 
 
 def _field(table: Table, name: str | int, role: str) -> dict[int, Any]:
@@ -65,8 +66,8 @@ def _field(table: Table, name: str | int, role: str) -> dict[int, Any]:
 
 
 def _short(name: str) -> str:
-    """A name without its prefix: ``Answer.``, ``OUTPUT:`` or ``data.``."""
-    return re.split("[.:]", name, maxsplit=1)[-1]
+    """A name without its prefix: ``Answer.``, ``OUTPUT:``, ``data.`` or a workflow's ``12/``."""
+    return re.split("[.:]|(?<=[0-9])/", name, maxsplit=1)[-1]
 
 
 def choose_question(exports: Sequence[tuple[Table, list[Answer]]], options: Options) -> str | None:
@@ -104,19 +105,33 @@ def refuse_unjoined(exports: Sequence[tuple[Table, list[Answer]]]) -> None:
         )
 
 
-def export_votes(
-    table: Table, answers: list[Answer], question: str | None, seen: set[Any]
-) -> Votes:
-    """The votes on one question. ``seen`` gathers the answers' keys from file to file."""
+def without_copies(exports: Sequence[tuple[Table, list[Answer]]]) -> list[list[Answer]]:
+    """Each file's answers, with every copy but one marked as left out.
+
+    One that a later download shows as rejected is rejected, whichever file comes first.
+    """
+
+    def key(a: Answer) -> tuple[str, ...]:
+        return str(a.key), str(a.item), str(a.worker), str(a.question)
+
+    reasons = {key(a): a.left_out for _, answers in exports for a in answers if a.left_out}
+
+    def marked(a: Answer) -> Answer:
+        if a.key is None:
+            return a
+        reason, reasons[key(a)] = reasons.get(key(a)), "exported twice"
+        return a._replace(left_out=reason) if reason else a
+
+    return [[marked(a) for a in answers] for _, answers in exports]
+
+
+def export_votes(table: Table, answers: list[Answer], question: str | None) -> Votes:
+    """The votes on one question."""
     left_out: Counter[str] = Counter()
     kept = []
     for a in answers:
         is_asked = a.question in (question, None)
-        key = (str(a.key), str(a.item), str(a.worker), a.question)
         reason = a.left_out if is_asked else "answers to other questions"
-        if a.key is not None and is_asked:
-            reason = "exported twice" if key in seen else reason
-            seen.add(key)
         if reason and (is_asked or a.label is not None):
             left_out[reason] += 1
         if reason or a.question is None:

@@ -107,7 +107,7 @@ def _decoded(content: bytes, encoding: str) -> str:
 def _parquet(path: PurePath, source: Path | io.BytesIO) -> Table:
     with pyarrow.parquet.ParquetFile(source) as file:
         frame = as_frame(file.read())
-    if any(frame.index.names) or frame.index.dtype.kind != "i":
+    if any(frame.index.names) or not frame.index.equals(pd.RangeIndex(len(frame))):
         frame = frame.reset_index(names=[name or "" for name in frame.index.names])
     return Table(path, frame.set_axis(pd.RangeIndex(1, len(frame) + 1)))
 
@@ -147,6 +147,7 @@ def _workbook(path: PurePath, content: bytes, options: Options) -> Table:
     grid = book.get_sheet_by_name(names[0]).to_python(skip_empty_area=False)
     if not grid:
         raise ValueError("The sheet is empty.")
+    grid = [[_as_shown(cell) for cell in row] for row in grid]
     cells = pd.DataFrame(grid, pd.RangeIndex(1, len(grid) + 1), dtype=object).apply(as_text)
     body = cells.where(cells != "")
     if options.header:
@@ -157,3 +158,8 @@ def _workbook(path: PurePath, content: bytes, options: Options) -> Table:
         table = Table(path, body)
     notes = (f"Read the sheet {names[0]!r} of {path.name}.",) * (len(book.sheet_names) > 1)
     return replace(table, account=table.account + Account(notes=notes))
+
+
+def _as_shown(cell: Any) -> Any:
+    """A spreadsheet keeps 15 digits of a number, so a longer one must not pass for an exact id."""
+    return f"{cell:.14E}" if isinstance(cell, int | float) and cell >= 1e15 else cell

@@ -1,7 +1,8 @@
 """What the user asked of a read."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 FILE_NAME = "filename"
 """As ``worker``: each file holds the votes of the worker that it is named after."""
@@ -27,3 +28,9 @@ class Options:
     header: bool = True
     sheet: str | None = None
     encoding: str = "utf-8-sig"
+
+
+def usual_missing(classes: Iterable[Any]) -> list[str]:
+    """The usual marks for a gap, except any that is a class."""
+    names = list(classes)
+    return [mark for mark in MISSING if mark not in names]

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ import pandas as pd
 
 from crowd_models.data.account import Account
 from crowd_models.data.annotations import Annotations, assemble
-from crowd_models.data.classes import typed
+from crowd_models.data.classes import MAX_CLASSES, typed
 from crowd_models.data.frames import bare, named
 from crowd_models.data.ids import Column, as_text
 from crowd_models.data.readers.cells import numbered, tidy
@@ -21,10 +22,11 @@ from crowd_models.data.readers.exports import (
     export_answers,
     export_votes,
     refuse_unjoined,
+    without_copies,
 )
 from crowd_models.data.readers.files import load
 from crowd_models.data.readers.layouts import layout_of, read_long
-from crowd_models.data.readers.options import MISSING, Options
+from crowd_models.data.readers.options import Options, usual_missing
 from crowd_models.data.readers.platforms import PLATFORMS
 from crowd_models.data.readers.table import Table
 from crowd_models.data.readers.truth import read_truth
@@ -91,7 +93,7 @@ def read(
     format = _format(format)
     classes = classes if classes is None or isinstance(classes, str) else list(classes)
     if missing is None:
-        missing = [mark for mark in MISSING if mark not in list(classes or [])]
+        missing = usual_missing(classes or [])
     options = Options(
         item=item,
         worker=worker,
@@ -111,17 +113,21 @@ def read(
             tables += load(path, options)
     if isinstance(gold, str | int) and _is_column(gold, tables):
         options, gold = replace(options, gold=gold), None
-    elif isinstance(gold, str | PathLike):
-        with _noting(None, problems):
-            gold = read_truth(gold, options)
     where = str(paths[0]) + (f" and {len(paths) - 1} more" if len(paths) > 1 else "")
     parts = _votes(tables, format, options, where, problems)
     del tables
+    if isinstance(gold, str | PathLike):
+        voted = chain(classes or [], *(votes.label.values[:MAX_CLASSES] for votes in parts))
+        with _noting(None, problems):
+            gold = read_truth(gold, options, voted)
     refuse(problems)
     with _noting(where, problems):
         votes = _joined(parts)
         if tag is not None and "True" not in votes.label.values:
-            raise ValueError(f"No answer in {votes.source} holds the tag {tag!r}.")
+            absent = f"No answer in {votes.source} holds the tag {tag!r}."
+            if classes is None:  # with them, as in a later batch, every vote can be a no
+                raise ValueError(absent)
+            votes = replace(votes, account=votes.account + Account(notes=(absent,)))
         data = assemble(votes, gold, classes, repeats)
     refuse(problems)
     return data if classes is not None else replace(data, classes=typed(data.classes))
@@ -187,9 +193,8 @@ def _votes(
             question = choose_question(list(exports.values()), options)
             if options.item is None:
                 refuse_unjoined(list(exports.values()))
-            seen: set[Any] = set()
-            for n, (table, answers) in exports.items():
-                votes = export_votes(table, answers, question, seen)
+            for n, answers in zip(exports, without_copies(list(exports.values())), strict=True):
+                votes = export_votes(tables[n], answers, question)
                 note = f"Read the answers to {question!r} in an export of {formats[n]}."
                 account = votes.account + Account(notes=(note,) if question else ())
                 parts[n] = replace(votes, account=account)

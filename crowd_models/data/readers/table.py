@@ -66,9 +66,10 @@ def with_header(
     if body.shape[1] and all(body.iloc[:, p].hasnans for p in range(body.shape[1])):
         blank = body.isna().all(axis=1)
         body, left_out["blank rows"] = body[~blank], int(blank.sum())
-    if len(body) and body.shape[1] > 1 and all(isinstance(t, pd.StringDtype) for t in body.dtypes):
+    if len(body) and body.shape[1] > 1 and isinstance(body.dtypes.iloc[-1], pd.StringDtype):
         suspects = body.iloc[np.flatnonzero(body.iloc[:, -1] == body.columns[-1])]  # joined files
-        again = suspects.index[(suspects.fillna("") == suspects.columns).all(axis=1)]
+        cells = suspects.astype("str").fillna("").apply(lambda c: c.str.strip(' "\ufeff'))
+        again = suspects.index[(cells == suspects.columns).all(axis=1)]
         if len(again):
             body, left_out["rows that repeat the header"] = body.drop(again), len(again)
     titles = sum(width(row) > 0 for row in above[:-1])

@@ -1,14 +1,16 @@
 """Files of known classes: gold for a fit, or truth to score one."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from crowd_models.data.classes import typed
 from crowd_models.data.frames import USUAL_NAMES, as_truth, candidates, truth_column
-from crowd_models.data.ids import factorize
+from crowd_models.data.ids import factorize, spelling
 from crowd_models.data.readers.cells import tidy_truth
 from crowd_models.data.readers.files import load
 from crowd_models.data.readers.options import Options
@@ -25,15 +27,18 @@ def read_table(path: str | PathLike[str], options: Options) -> Table:
     return tables[0]
 
 
-def read_truth(path: str | PathLike[str], options: Options | None = None) -> pd.Series:
+def read_truth(
+    path: str | PathLike[str], options: Options | None = None, classes: Iterable[Any] = ()
+) -> pd.Series:
     """Classes by item, from a table of item and class, with or without a header.
 
-    A file of a single column has the class of item 0, 1, 2 and so on, one a line.
+    A file of a single column has the class of item 0, 1, 2 and so on, one a line. A first row
+    that holds one of ``classes`` is no header.
     """
-    options = replace(options or Options(), tag=None, sheet=None)
+    options = replace(options or Options(), sheet=None)
     try:
         table = read_table(path, replace(options, header=False))
-        if _has_header(table.frame, options.header):
+        if _has_header(table.frame, options.header, classes):
             table = read_table(path, replace(options, header=True))
         frame = table.frame
         if frame.shape[1] == 1:  # blank lines count
@@ -47,12 +52,16 @@ def read_truth(path: str | PathLike[str], options: Options | None = None) -> pd.
     return pd.Series(typed(label.values)[label.codes], truth.index, name="truth")
 
 
-def _has_header(frame: pd.DataFrame, expected: bool) -> bool:
-    """A header has usual names, or at least is not followed by its own last cell as a class."""
+def _has_header(frame: pd.DataFrame, expected: bool, classes: Iterable[Any]) -> bool:
+    """A header has usual names or an empty corner, or at least no class and no number."""
+    frame = frame[frame.iloc[:, -1:].notna().all(axis=1)]  # without titles and blank lines
     if frame.empty or frame.shape[1] > 2:
         return True
     first = frame.iloc[0].tolist()
-    if any(candidates(first, role) for role in USUAL_NAMES):
+    has_corner = pd.isna(frame.iloc[0]).tolist() == [True, False]
+    if has_corner or any(candidates(first, role) for role in USUAL_NAMES):
         return True
-    last = frame.iloc[:, -1]
-    return expected and last.dtype.kind != "i" and not (last.iloc[1:] == first[-1]).any()
+    if not expected or any(dtype.kind == "i" for dtype in frame.dtypes):
+        return False
+    known = {spelling(str(name)) for name in {*classes, *frame.iloc[1:, -1].astype("str").unique()}}
+    return spelling(str(first[-1])) not in known

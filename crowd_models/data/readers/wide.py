@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from crowd_models.data.account import Account
-from crowd_models.data.frames import bare, candidates, find_columns, named
+from crowd_models.data.frames import bare, candidates, find_columns, is_truth, named
 from crowd_models.data.ids import Column, as_text, factorize, spelling
 from crowd_models.data.readers.cells import tidy_answers, written
 from crowd_models.data.readers.layouts import expansion
@@ -58,7 +58,10 @@ def read_wide(table: Table, options: Options, guessed: bool, several: bool) -> V
 
 def _notes(columns: pd.Index, at: dict[str, int], chosen: list[int]) -> tuple[str, ...]:
     items = f"named in column {columns[at['item']] or at['item']!r}" if "item" in at else ""
-    layout = f"Read a wide table: a column for each worker, and items {items or 'numbered from 0'}."
+    layout = (
+        f"Read a wide table, with items {items or 'numbered from 0'} and a column for each worker: "
+        f"{listed(columns[chosen], 20)}."
+    )
     unused = [name for name in columns.delete([*chosen, *at.values()]) if name != ""]
     return (layout, f"Did not use the columns {listed(unused)}.") if unused else (layout,)
 
@@ -132,10 +135,7 @@ def _worker_columns(frame: pd.DataFrame, free: list[int], options: Options) -> l
     return [
         position
         for position in free
-        if not (position == 0 and bare(names[0]) in UNNAMED)
-        and not (
-            candidates([names[position]], "truth") and not candidates([names[position]], "label")
-        )
+        if not (position == 0 and bare(names[0]) in UNNAMED) and not is_truth(names[position])
     ]
 
 

@@ -33,6 +33,7 @@ def answers(table: Table, question: Any) -> Iterator[Answer]:
                     name,
                     response.get("value"),
                     left_out=None if status == "submitted" else f"not submitted ({status})",
+                    key=(status, response.get("value")),  # a user has one response to a record
                 )
 
 

@@ -23,4 +23,5 @@ def answers(table: Table, question: Any) -> Iterator[Answer]:
             "which worker gave which label. Export a project in which each user labels alone."
         )
     for row, record in records(table):
-        yield Answer(row, record["id"], FILE_NAME, "label", record["label"] or None)
+        label = record["label"] or None  # a user has one for an example, so it is its own key
+        yield Answer(row, record["id"], FILE_NAME, "label", label, key=label)

@@ -55,7 +55,7 @@ def _from_tasks(table: Table) -> Iterator[Answer]:
             for name, label in choices.items():
                 yield answer._replace(question=name, label=label, gold=label if is_gold else None)
             if not choices:
-                yield answer._replace(left_out=answer.left_out or "no label")
+                yield answer._replace(left_out=answer.left_out or "no choice or rating")
         for kind in ("drafts", "predictions"):
             yield from [item._replace(left_out=kind)] * len(nested(task.get(kind, []), row))
 
@@ -81,9 +81,11 @@ def _from_rows(table: Table, question: Any) -> Iterator[Answer]:
         content = str([record[name] for name in own if name not in questions])
         for name in questions:
             label = record[name]
-            if isinstance(label, str) and label.startswith(('{"choices"', '["')):
+            if isinstance(label, str) and label.startswith(('{"choices"', '[{"rating"', '["')):
                 label = nested(label, row)
             if isinstance(label, dict):
                 label = label.get("choices")
+            if isinstance(label, list):
+                label = [v.get("rating", v) if isinstance(v, dict) else v for v in label]
             answer = Answer(row, record["id"], record["annotator"], name, label, content=content)
             yield answer._replace(key=key and (key, record["created_at"]))

@@ -14,7 +14,8 @@ def recognises(table: Table) -> bool:
 
 def answers(table: Table, question: Any) -> Iterator[Answer]:
     for row, record in records(table):
-        answer = Answer(row, record["_task_hash"], record.get("_annotator_id", FILE_NAME))
+        worker = record.get("_annotator_id", FILE_NAME)
+        answer = Answer(row, record["_task_hash"], worker, key=record["_timestamp"])
         verdict = record.word("answer")
         if "accept" in record or "options" in record:
             answer = answer._replace(question="accept", label=record["accept"])

@@ -14,15 +14,15 @@ def recognises(table: Table) -> bool:
 def answers(table: Table, question: Any) -> Iterator[Answer]:
     # In time order, so that a worker's first and last vote on an item are what they say.
     rows = sorted(records(table), key=lambda pair: pair[1].word("created_at"))
-    several = len({record["workflow_id"] for _, record in rows}) > 1
     for row, record in rows:
-        prefix = f"{record['workflow_id']}/" if several else ""  # each workflow has its own T0
+        workflow = record["workflow_id"]  # each has its own T0
+        prefix = "" if workflow is None else f"{workflow}/"
         item = Answer(row, record["subject_ids"], key=record["classification_id"])
         tasks = list(_tasks(nested(record["annotations"] or [], row)))
         for name, value in tasks:
             yield item._replace(worker=record["user_name"], question=prefix + name, label=value)
         if not tasks:
-            yield item._replace(left_out="no label")
+            yield item._replace(left_out="classifications that answer no question task")
 
 
 def _tasks(annotations: list[dict[str, Any]]) -> Iterator[tuple[str, Any]]:
