@@ -87,9 +87,18 @@ def test_evaluate_reads_our_labels_as_it_does_the_fit(study, capsys):
     assert printed[0] == printed[1] == printed[2]
 
 
+def test_evaluate_scores_a_class_called_na(tmp_path, capsys):
+    (tmp_path / "labels.csv").write_text("item,p_EU,p_NA\na,0.9,0.1\nb,0.2,0.8\n")
+    (tmp_path / "truth.csv").write_text("a,EU\nb,NA\n")
+    assert run("evaluate", tmp_path / "labels.csv", tmp_path / "truth.csv") == 0
+    assert capsys.readouterr().out.startswith("Scored 2 items.")
+
+
 def test_predict_on_the_fitted_votes_gives_the_fitted_labels(study, capsys):
     assert run("predict", study / "out", study / "votes.csv") == 0
-    found = table(io.StringIO(capsys.readouterr().out))
+    printed = capsys.readouterr()
+    assert "Read 240 rows" in printed.err and "already had 240 of these" in printed.err
+    found = table(io.StringIO(printed.out))
     pd.testing.assert_frame_equal(found, table(study / "out" / "labels.csv"))
 
 
@@ -114,6 +123,9 @@ def test_compare_fits_models_or_takes_saved_fits(study, tmp_path, capsys):
     assert run("fit", votes, "--model", "biased_worker", "--out", tmp_path, *options) == 0
     assert run("compare", tmp_path, study / "out") == 0
     assert f"{study / 'out'} best predicts" in capsys.readouterr().out
+    (tmp_path / "fit.nc").write_bytes(contents(study / "out")["fit.nc"])
+    assert run("compare", tmp_path, study / "out") == 0
+    assert "may be luck" in capsys.readouterr().out
 
 
 def test_report(study, tmp_path):

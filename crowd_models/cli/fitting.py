@@ -110,6 +110,8 @@ def compare(args: Namespace) -> None:
     with announce_compilation():
         if all(path.suffix == ".nc" for path in paths):
             _refuse(args, ["models", "gold", *_SAMPLING], "with saved fits")
+            if len(set(paths)) < 2:
+                raise ValueError("compare needs two or more different fits, or a file of votes.")
             fits = {name: cm.load(path) for name, path in zip(args.votes, paths, strict=True)}
         else:
             # A model with a parameter for each item takes much longer to fit.
@@ -121,3 +123,6 @@ def compare(args: Namespace) -> None:
         table = cm.compare(fits)
     print(f"\n{table.to_string(float_format='{:.2f}'.format, na_rep='')}")
     print(f"\n{table.index[0]} best predicts the votes on an item that it has not seen.")
+    rest = table.iloc[1:]
+    if len(close := rest.index[rest["elpd_diff"].abs() <= 2 * rest["dse"]]):
+        print(f"Its lead over {', '.join(close)} is within two standard errors, so may be luck.")

@@ -8,7 +8,7 @@ from typing import Any
 import crowd_models as cm
 from crowd_models.cli.files import check_writable, fit_path, put_table, read_votes, writing
 from crowd_models.data.readers import read_truth
-from crowd_models.data.readers.options import Options
+from crowd_models.data.readers.options import Options, usual_missing
 from crowd_models.data.readers.outputs import read_pairs, read_probabilities
 from crowd_models.data.wording import counted
 from crowd_models.data.writing import with_probabilities
@@ -57,17 +57,24 @@ def predict(args: Namespace) -> None:
     path = fit_path(args.fit)
     _check_out(args.out, path, args.gold, *args.votes)
     idata = cm.load(path)
-    batch = read_votes(args, classes=as_fit(idata).data.classes)
+    fitted = as_fit(idata).data
+    batch = read_votes(args, classes=fitted.classes)
+    print(batch.account, file=sys.stderr)
     probabilities, data = predict_batch(idata, batch)
-    print(data.account, file=sys.stderr)
+    if again := fitted.n_votes + batch.n_votes - data.account.votes_kept:
+        print(f"The fit already had {again:,} of these votes; each counts once.", file=sys.stderr)
     put_table(with_probabilities(label_table(probabilities, data), probabilities), args.out)
 
 
 @announce_compilation()
 def evaluate(args: Namespace) -> None:
-    path, truth = fit_path(args.result), read_truth(args.truth, Options(encoding=args.encoding))
-    result = cm.load(path) if path.suffix == ".nc" else read_probabilities(path, Options())
-    print(cm.evaluate(result, truth))
+    path = fit_path(args.result)
+    if path.suffix == ".nc":
+        classes = as_fit(result := cm.load(path)).data.classes
+    else:
+        classes = (result := read_probabilities(path, Options())).columns
+    options = Options(missing=usual_missing(classes), encoding=args.encoding)
+    print(cm.evaluate(result, read_truth(args.truth, options, classes)))
 
 
 @announce_compilation()
