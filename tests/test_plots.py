@@ -157,3 +157,12 @@ def test_a_short_name_is_one_line_that_fits(name, width):
     text = short(name, width)
     assert text.isprintable() and len(text) == min(len(name), width)
     assert text == name or len(name) > width or not name.isprintable()
+
+
+def test_long_names_that_differ_only_in_the_middle_are_told_apart():
+    names = pd.Index([f"annotator_of_the_team_{n}@a-long-company.example" for n in range(8, 13)])
+    data = cm.simulate("honest_worker", n_items=20, n_workers=5, random_seed=0).data
+    idata = cm.fit_em(cm.honest_worker(cm.Annotations(data.items, names, data.classes, data.codes)))
+    assert len(set(row_names(cm.plots.workers(idata)))) == 5
+    titles = [ax.get_title() for ax in cm.plots.confusion(idata, workers=names[:2]).axes[:2]]
+    assert "_8@" in titles[0] and "_9@" in titles[1]

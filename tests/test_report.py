@@ -164,6 +164,12 @@ def test_the_page_stays_small_with_many_workers_and_long_names(tmp_path):
     assert (tmp_path / "r").stat().st_size < 2_500_000
 
 
+def test_a_path_that_cannot_be_written_is_named(awkward, tmp_path):
+    for path in tmp_path, tmp_path / "absent" / "report.html":
+        with pytest.raises(ValueError, match="Cannot write"):
+            cm.report(awkward, path)
+
+
 def test_a_failed_write_leaves_the_earlier_page(awkward, tmp_path, monkeypatch):
     path = tmp_path / "report.html"
     path.write_text("earlier")

@@ -6,7 +6,7 @@ from typing import Any
 import matplotlib.pyplot as plt
 from matplotlib.axes import Axes
 
-from crowd_models.plots.names import short
+from crowd_models.plots.names import told_apart
 
 # Okabe and Ito's colours, which survive colour blindness, and three of Tol's.
 PALETTE = (
@@ -33,7 +33,7 @@ def panel(ax: Axes | None, rows: int | None = None) -> Axes:
 
 def name_rows(ax: Axes, names: Sequence[Any]) -> None:
     """Put the names down the side, the first on top."""
-    ax.set_yticks(range(len(names)), [short(name, NAME_WIDTH) for name in names], **AS_TYPED)
+    ax.set_yticks(range(len(names)), told_apart(names, NAME_WIDTH), **AS_TYPED)
     ax.set_ylim(len(names) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0, labelsize="small")
 

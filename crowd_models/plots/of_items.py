@@ -23,7 +23,7 @@ from crowd_models.plots.canvas import (
     panel,
 )
 from crowd_models.plots.findings import SURE, Findings, least_sure
-from crowd_models.plots.names import short
+from crowd_models.plots.names import told_apart
 from crowd_models.results import evaluation
 from crowd_models.results.labels import label_probabilities
 
@@ -77,7 +77,7 @@ def uncertain_items(idata: xr.DataTree, *, n: int = 15, ax: Axes | None = None) 
     table = found.probabilities.iloc[chosen]
     shown = np.sort(np.argsort(-table.sum().to_numpy())[: len(PALETTE)])
     values = table.to_numpy()[:, shown]
-    names = [short(name, NAME_WIDTH) for name in table.columns[shown]]
+    names = told_apart(table.columns[shown], NAME_WIDTH)
     if len(shown) < table.shape[1]:
         values, names = np.column_stack([values, 1 - values.sum(axis=1)]), [*names, "All others"]
 

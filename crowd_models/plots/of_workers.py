@@ -28,7 +28,7 @@ from crowd_models.plots.canvas import (
     panel,
 )
 from crowd_models.plots.findings import Findings
-from crowd_models.plots.names import short
+from crowd_models.plots.names import told_apart
 from crowd_models.plots.suspects import suspects
 from crowd_models.results.workers import mean_confusion
 
@@ -113,13 +113,14 @@ def confusion(idata: xr.DataTree, *, workers: Iterable[Hashable] | None = None) 
     else:
         chosen = _positions(workers, data.workers)
     matrices = mean_confusion(fit)
-    panels = [(f"Worker {short(data.workers[j], 16)}", votes[j], matrices[j]) for j in chosen]
+    titles = zip(chosen, told_apart(data.workers[chosen], 16), strict=True)
+    panels = [(f"Worker {name}", votes[j], matrices[j]) for j, name in titles]
     if workers is None:
         panels.insert(0, ("All workers", data.n_votes, np.average(matrices, 0, votes)))
 
     n_rows = -(-len(panels) // (4 if n_classes <= 5 else 3))
     n_columns = -(-len(panels) // n_rows)
-    names = [short(name, 18) for name in data.classes]
+    names = told_apart(data.classes, 18)
     side, margin = np.clip(0.3 * n_classes + 0.3, 1.6, 2.8), 0.075 * max(map(len, names))
     figure, grid = plt.subplots(
         n_rows,

@@ -34,6 +34,8 @@ def report(idata: xr.DataTree, path: str | os.PathLike[str]) -> None:
 
     It needs no network and runs no script. An earlier file stays whole until the new one is.
     """
+    if Path(path).is_dir() or not Path(path).parent.is_dir():
+        raise ValueError(f"Cannot write {path}: name a file in a folder that exists.")
     write_page(Findings(idata), path)
 
 
