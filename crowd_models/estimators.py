@@ -177,7 +177,7 @@ class DawidSkene(_Estimator):
             [votes.workers, votes.labels], [worker, given], names=["worker", "label"]
         )
         errors = confusion(idata).to_numpy()[worker, :n_labels, given]
-        self.errors_ = pd.DataFrame(errors, rows, votes.labels)
+        self.errors_ = pd.DataFrame(errors, rows, votes.labels.rename(None))
         self._set_skills(idata, votes)
         return self
 

@@ -73,6 +73,7 @@ def test_dawid_skene_with_true_labels_and_a_fixed_number_of_iterations():
     fitted = DawidSkene(n_iter=7, tol=-np.inf).fit(VOTES, true_labels=known)
     assert (fitted.probas_["no"]["t0"], len(fitted.loss_history_)) == (1, 7)
     assert (fitted.errors_.index.names, len(fitted.errors_)) == (["worker", "label"], 8)
+    assert len(fitted.errors_.stack().reset_index()) == 16
 
 
 def test_worker_and_task_parameters_point_the_right_way():
