@@ -102,6 +102,12 @@ def test_predict_on_the_fitted_votes_gives_the_fitted_labels(study, capsys):
     pd.testing.assert_frame_equal(found, table(study / "out" / "labels.csv"))
 
 
+def test_predict_says_when_an_item_brings_earlier_votes(study, tmp_path, capsys):
+    (tmp_path / "batch.csv").write_text("item,worker,label\ni0,new,label\nother,new,label\n")
+    assert run("predict", study / "out", tmp_path / "batch.csv") == 0
+    assert "Also used 4 votes that the fit has" in capsys.readouterr().err
+
+
 def test_bought_votes_go_back_in(study, tmp_path, capsys):
     ask, experts = tmp_path / "ask.csv", tmp_path / "experts.csv"
     assert run("next", study / "out", "-n", 500, "--out", ask, "--experts", experts) == 0
