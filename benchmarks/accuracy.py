@@ -22,7 +22,7 @@ MEASURES = {
     "brier": "Brier",
     "ece": "Calibration error",
 }
-CONSTANTS = list(product((0, 0.15, 0.3, 0.45), (0, 0.2, 0.4, 0.6, 0.8, 1)))
+CONSTANTS = list(product((0, 0.5, 1, 1.5), (0, 0.2, 0.4, 0.6, 0.8, 1)))
 # Enough draws for label probabilities, though not for every parameter's r_hat.
 SHORT_RUN: dict[str, Any] = {"method": "gibbs", "draws": 250, "chains": 2, "sweeps": 2}
 

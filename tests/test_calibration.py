@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import crowd_models as cm
 from benchmarks.panels import panel
+from crowd_models.results.debiasing import debiased
 
 HARD = {"accuracy": [0.9] * 7, "hard": 0.3}
 
@@ -37,6 +38,50 @@ def test_misleading_items_no_longer_get_certainty(hard):
     before, after = cm.evaluate(idata, truth), cm.evaluate(calibrated, truth)
     assert after.log_loss < 0.6 * before.log_loss
     assert after.ece < 0.6 * before.ece
+
+
+def test_misleading_items_no_longer_swell_a_rare_class():
+    data, truth = panel(1, **HARD, shares=(0.95, 0.05))
+    idata, majority = fit(data), cm.evaluate(cm.majority_vote(data), truth).accuracy
+    assert cm.evaluate(idata, truth).accuracy < majority - 0.05
+    assert cm.evaluate(cm.calibrate(idata), truth).accuracy > majority - 0.01
+
+
+def lenient_judges(pass_rate, n_gold=0):
+    """Seven judges who share their doubts, and who all pass too much."""
+    rng = np.random.default_rng(0)
+    truth = pd.Series((rng.random(2000) < pass_rate).astype(int))
+    looks = 2 * truth.to_numpy()[:, None] - 1 + 0.5 * rng.normal(size=(2000, 1))
+    votes = (rng.logistic(size=(2000, 7)) < 2 * looks + 1.5).astype(int)
+    return cm.Annotations.from_wide(votes, gold=truth[:n_gold] if n_gold else None), truth
+
+
+@pytest.mark.parametrize(("pass_rate", "n_gold"), [(0.4, 0), (0.75, 200)])
+def test_a_real_lean_is_kept_if_the_shares_or_the_gold_show_it(pass_rate, n_gold):
+    data, truth = lenient_judges(pass_rate, n_gold)
+    idata = fit(data)
+    calibrated = cm.calibrate(idata)
+    before, after = (cm.evaluate(result, truth[n_gold:]) for result in (idata, calibrated))
+    assert "correction" in calibrated.children
+    assert after.accuracy > before.accuracy - 0.01
+    assert after.log_loss < before.log_loss
+
+
+@pytest.mark.parametrize("n_classes", [2, 3, 5])
+def test_debiasing_spares_an_unbiased_crowd_and_gives_a_spammer_no_say(n_classes):
+    rng, shares = np.random.default_rng(n_classes), np.full(n_classes, 1 / n_classes)
+    skill = rng.uniform(0, 0.9, (6, 1, 1))
+    fair = skill * np.eye(n_classes) + (1 - skill) * shares
+    np.testing.assert_allclose(debiased(shares, fair, np.ones(6), 0.5, 1), np.log(fair), atol=1e-9)
+
+    crowd = rng.dirichlet(np.ones(n_classes), (6, n_classes))
+    crowd[0] = crowd[0, 0]
+    assert (
+        np.ptp(
+            debiased(rng.dirichlet(np.ones(n_classes)), crowd, np.ones(6), 0.5, 1)[0], axis=0
+        ).max()
+        < 1e-4
+    )
 
 
 def test_copies_no_longer_outvote_the_others():
