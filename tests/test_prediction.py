@@ -94,10 +94,12 @@ def test_glad_keeps_a_fitted_items_easiness_and_sums_out_a_new_ones(votes):
     np.testing.assert_allclose(found.loc[999], new / new.sum(), atol=0.01)
 
 
+@pytest.mark.filterwarnings("ignore:Also used")
 def test_a_known_item_keeps_its_votes_and_gold(votes, fit):
     own = votes[votes["item"] == 1]
     more = frame((1, 99, "cat"), (0, 99, "cat"))
-    found = cm.predict(fit, more)
+    with pytest.warns(UserWarning, match=f"Also used {(votes['item'] < 2).sum()} votes"):
+        found = cm.predict(fit, more)
     pd.testing.assert_frame_equal(found, cm.predict(fit, pd.concat([own, more])))
     as_new = cm.predict(fit, pd.concat([own, more[:1]]).assign(item=-1))
     np.testing.assert_allclose(found.loc[1], as_new.loc[-1])
@@ -124,6 +126,7 @@ def test_bad_batches_are_refused(fit, call):
         call(fit, other)
 
 
+@pytest.mark.filterwarnings("ignore:Also used")
 def test_reused_ids_are_pointed_out(votes, fit):
     changed = votes[5:6].assign(label=lambda v: np.where(v["label"] == "cat", "dog", "cat"))
     with pytest.warns(UserWarning, match="already voted"):

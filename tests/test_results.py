@@ -65,6 +65,16 @@ def test_majority_vote_plain_and_weighted():
             cm.majority_vote(data, weights=weights)
 
 
+def test_evaluate_points_out_gold_and_refuses_a_list_for_other_ids():
+    table = pd.DataFrame([[0, 0], [1, 1], [0, 1]], index=[1, 2, 3])
+    fit = cm.fit_em(cm.honest_worker(cm.Annotations.from_wide(table, gold={1: 0, 3: 1})))
+    scores = cm.evaluate(fit, {2: 1, 3: 1})
+    assert scores.n_gold == 1
+    assert "had 1 of them as gold" in repr(scores)
+    with pytest.raises(ValueError, match=r"plain list .* no item 0"):
+        cm.evaluate(fit, [0, 1, 1])
+
+
 def test_evaluate_by_hand():
     table = pd.DataFrame([[0.9, 0.1], [0.5, 0.5], [1, 0], [0.3, 0.7]], list("abcd"), ["no", "yes"])
     scores = cm.evaluate(table, {"c": "yes", "a": "no", "b": "no", "z": "no"})

@@ -74,6 +74,11 @@ def test_a_newer_or_incomplete_fit_is_refused(saved, edit, message):
         cm.load(saved)
 
 
+def test_a_missing_folder_is_named(saved):
+    with pytest.raises(ValueError, match=r"Cannot write .*nowhere.fit\.nc"):
+        cm.save(cm.load(saved), saved.parent / "nowhere" / "fit.nc")
+
+
 def test_a_failed_save_leaves_the_earlier_file_whole(saved):
     before, fit = saved.read_bytes(), cm.load(saved)
     fit.attrs["unwritable"] = {"a": None}

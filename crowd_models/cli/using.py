@@ -63,12 +63,6 @@ def predict(args: Namespace) -> None:
     probabilities, data = predict_batch(idata, batch)
     if again := fitted.n_votes + batch.n_votes - data.account.votes_kept:
         print(f"The fit already had {again:,} of these votes; each counts once.", file=sys.stderr)
-    if (earlier := data.n_votes - batch.n_votes) > 0:
-        print(
-            f"Also used {counted(earlier, 'vote')} that the fit has on items with the same ids. "
-            "If these are other items, give them new ids.",
-            file=sys.stderr,
-        )
     put_table(with_probabilities(label_table(probabilities, data), probabilities), args.out)
 
 

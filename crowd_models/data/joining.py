@@ -15,11 +15,13 @@ from crowd_models.data.wording import counted, listed
 
 class Joined(NamedTuple):
     """All the votes, in which earlier items and workers keep their positions, and the batch's
-    items: their ids as the batch has them, and their positions."""
+    items: their ids as the batch has them, and their positions. ``n_earlier`` votes on those items
+    are not in the batch."""
 
     data: Annotations
     items: pd.Index
     positions: np.ndarray
+    n_earlier: int
 
 
 def extend(known: pd.Index, ids: pd.Index) -> tuple[np.ndarray, pd.Index]:
@@ -76,7 +78,7 @@ def join(earlier: Annotations, new_data: Any) -> Joined:
         raise ValueError(f"The new gold differs from the fit's for items {listed(items[torn])}.")
     gold[at] = truth
     data = Annotations(items, workers, classes, Codes(*arrays, gold), account)
-    return Joined(data, new_data.items, item)
+    return Joined(data, new_data.items, item, len(held) + len(fresh) - len(given))
 
 
 def _copies(keys: np.ndarray, ordered: np.ndarray) -> np.ndarray:

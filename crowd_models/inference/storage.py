@@ -14,6 +14,8 @@ def save(idata: xr.DataTree, path: str | os.PathLike[str]) -> None:
     """Write a fit, with its votes, model and settings. An earlier file stays whole until then."""
     as_fit(idata)
     idata, path = idata.copy(), Path(path)
+    if path.is_dir() or not path.parent.is_dir():
+        raise ValueError(f"Cannot write {path}: name a file in a folder that exists.")
     idata.attrs["format_version"] = FORMAT_VERSION
     # Checksums turn a damaged number into an error instead of a wrong answer.
     encoding = {

@@ -19,7 +19,7 @@ SHRINK = 1.0
 BLUR = 0.6
 
 _MOST_GOLD_CELLS = 200_000
-# How far gold is expected to move the correlation, the blur, the shrinking and each class's log-odds.
+# How far gold is expected to move the correlation, the blur, the bias and each class's log-odds.
 _GOLD_SCALES = (0.25, 0.15, 1.0, 0.3)
 # The log posterior that gold must gain before it overrules votes that look independent.
 _GOLD_EVIDENCE = 3

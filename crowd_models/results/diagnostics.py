@@ -75,6 +75,8 @@ def diagnose(idata: xr.DataTree) -> Diagnosis:
         f"Over {scope} {counted(mixing.total, 'parameter')}, r_hat is at most "
         f"{mixing.max_r_hat:.3f} and ESS at least {mixing.min_ess:,.0f}; "
         f"{counted(divergences, 'divergence')}."
+        if mixing.checked
+        else "There are too few draws to compute r_hat or ESS."
     ]
     if (thin := fit.attrs.get("thin", 1)) > 1:
         notes.append(f"One draw in {thin} was kept, to stay within the memory budget.")

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from crowd_models.data.annotations import as_truth
+from crowd_models.data.annotations import Annotations, as_truth
 from crowd_models.data.ids import match
 from crowd_models.data.wording import counted, listed
+from crowd_models.inference.fit import as_fit
 from crowd_models.results.labels import label_probabilities, tied_for_best
 
 _CLIP = 1e-6
@@ -17,7 +18,8 @@ _BINS = 10
 
 @dataclass(frozen=True, eq=False)
 class Scores:
-    """Read a score as an attribute or by name. ``n_unmatched`` items were only in the truth."""
+    """Read a score as an attribute or by name. ``n_unmatched`` items were only in the truth, and
+    ``n_gold`` of those scored were given to the fit as gold."""
 
     accuracy: float
     log_loss: float
@@ -26,6 +28,7 @@ class Scores:
     recall: pd.Series
     n_items: int
     n_unmatched: int
+    n_gold: int
 
     def keys(self) -> list[str]:
         return list(vars(self))
@@ -37,9 +40,11 @@ class Scores:
         return name in vars(self)
 
     def __repr__(self) -> str:
-        left_out = f"; {self.n_unmatched:,} more have a true class but are not in the result"
+        left_out = f"; the result lacks {counted(self.n_unmatched, 'item')} of the truth"
+        flattered = f"The fit had {self.n_gold:,} of them as gold, which flatters these scores."
         lines = [
             f"Scored {counted(self.n_items, 'item')}{left_out if self.n_unmatched else ''}.",
+            *[flattered] * bool(self.n_gold),
             f"accuracy           {self.accuracy:.4f}",
             f"log loss           {self.log_loss:.4f}",
             f"Brier score        {self.brier:.4f}",
@@ -66,13 +71,19 @@ def evaluate(result: Any, truth: Any) -> Scores:
     given = probabilities[rows, true]
     return Scores(
         accuracy=float(right.mean()),
-        log_loss=float(-np.log(np.maximum(given, _CLIP)).mean()),
+        log_loss=float(np.log(1 / np.maximum(given, _CLIP)).mean()),
         brier=float(((probabilities**2).sum(axis=1) - 2 * given + 1).mean()),
         ece=float(np.average(np.abs(confidence - accuracy), weights=items)),
         recall=pd.Series(recall, table.columns, name="recall"),
         n_items=len(true),
         n_unmatched=n_unmatched,
+        n_gold=0 if table is result else _n_gold(as_fit(result).data, truth),
     )
+
+
+def _n_gold(data: Annotations, truth: Any) -> int:
+    gold = data.items[data.codes.gold >= 0].rename("item")
+    return int(np.sum(match(as_truth(truth).index, gold) >= 0)) if len(gold) else 0
 
 
 def align(table: pd.DataFrame, truth: Any) -> tuple[np.ndarray, np.ndarray, int]:
@@ -87,9 +98,14 @@ def align(table: pd.DataFrame, truth: Any) -> tuple[np.ndarray, np.ndarray, int]
             "Expected a fit, or a table with a column for each class whose rows sum to 1, "
             f"such as label_probabilities gives. This has the columns {listed(table.columns)}."
         )
-    truth = as_truth(truth)
+    has_ids, truth = not isinstance(truth, list | tuple | np.ndarray), as_truth(truth)
     items = match(truth.index, table.index.rename("item"))
     found = items >= 0
+    if not has_ids and not found.all():
+        raise ValueError(
+            f"A plain list of true classes is for the items 0, 1, 2 and so on, but the result has "
+            f"no item {listed(truth.index[~found], 3)}. Give a Series or a mapping by item."
+        )
     if not found.any():
         raise ValueError(
             f"No item of the truth ({listed(truth.index, 3)}) is among those of the result "

@@ -1,5 +1,6 @@
 """Label probabilities for a new batch of votes, from the workers' record in a fit."""
 
+import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +10,7 @@ import xarray as xr
 
 from crowd_models.data.annotations import Annotations, Codes
 from crowd_models.data.joining import join
+from crowd_models.data.wording import counted
 from crowd_models.inference.fit import Fit, as_fit
 from crowd_models.kernels.marginal import add_posterior
 from crowd_models.models.family import Draws, as_table
@@ -19,8 +21,9 @@ def predict(idata: xr.DataTree, new_data: Any) -> pd.DataFrame:
     """P(true class) for the items of a new batch, by the fit's classes, without fitting again.
 
     ``new_data`` is `Annotations` or a table with one row a vote. A worker whom the fit has not seen
-    gets the population's prior. An item that it has seen keeps its earlier votes and its gold, and
-    a vote that is in both counts once. To learn about the workers from the batch, use `update`.
+    gets the population's prior. An item that it has seen keeps its earlier votes and its gold, with
+    a warning, and a vote that is in both counts once. To learn about the workers from the batch,
+    use `update`.
     """
     return predict_batch(idata, new_data)[0]
 
@@ -28,7 +31,13 @@ def predict(idata: xr.DataTree, new_data: Any) -> pd.DataFrame:
 def predict_batch(idata: xr.DataTree, new_data: Any) -> tuple[pd.DataFrame, Annotations]:
     """`predict`, and all the votes on the batch's items."""
     fit = as_fit(idata)
-    everything, items, positions = join(fit.data, new_data)
+    everything, items, positions, n_earlier = join(fit.data, new_data)
+    if n_earlier:  # two tables without ids both number their items from 0
+        warnings.warn(
+            f"Also used {counted(n_earlier, 'vote')} that the fit has on items with the same ids. "
+            "If these are other items, give them new ids.",
+            stacklevel=3,
+        )
     data = replace(everything, items=items, codes=_only(everything.codes, positions))
     values = corrected(idata, data)
     if values is None:
