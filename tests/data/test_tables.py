@@ -50,6 +50,21 @@ def test_a_file_reads_the_same_however_it_was_saved(file, triples, text, saving)
     assert (len(data.items), len(data.workers)) == (3, 2)
 
 
+@pytest.mark.parametrize(("opening", "cause"), [('"', "opens in row 3"), ("", "limit, 4 MiB")])
+def test_a_cell_that_runs_on_for_megabytes_is_explained(file, opening, cause):
+    with pytest.raises(ValueError, match=cause):
+        cm.read(file(f"item,worker,label\n1,a,cat\n2,a,{opening}{'x' * 2**24}\n3,a,dog\n"))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-8"])
+def test_a_wrong_byte_far_into_a_file_is_refused(file, encoding):
+    path = file(
+        "item,worker,label\n" + "an item,someone,cat\n" * 300_000 + "x,Zoë,dog\n", encoding="cp1252"
+    )
+    with pytest.raises(ValueError, match="--encoding"):
+        cm.read(path, encoding=encoding)
+
+
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
 def test_another_encoding_needs_the_option(file, triples, encoding):
     path = file(LONG, encoding=encoding)

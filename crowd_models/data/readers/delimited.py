@@ -22,14 +22,19 @@ SEPARATORS = "\t;,|"
 LONGEST_ROW = 2**22
 
 
-def delimited(path: PurePath, text: str, header: bool) -> Table:
-    """The table in a delimited text. Short rows are filled out with gaps."""
-    separator = max(SEPARATORS, key=lambda s: _regularity(_head(text, s)))
-    head = _head(text, separator)
+def delimited(path: PurePath, content: bytes, header: bool) -> Table:
+    """The table in delimited UTF-8. Short rows are filled out with gaps."""
+    start = content[:LONGEST_ROW].decode(errors="ignore")  # the cut can split a character
+    separator = max(SEPARATORS, key=lambda s: _regularity(_head(start, s)))
+    head = _head(start, separator)
     above = head[: header_position(head) + 1] if header else []
     n_columns = _usual_length(head[len(above) :]) or _usual_length(head) or 1
-    body, unsplit = _parse(text, separator, n_columns, len(above))
-    problems = _stray_quote(text, separator, len(above) + len(body))
+    try:
+        body, unsplit = _parse(content, separator, n_columns, len(above))
+    except pa.ArrowInvalid as error:
+        too_long = f"A row may be longer than the limit, {LONGEST_ROW // 2**20} MiB: {error}"
+        raise ValueError(*_stray_quote(content, separator, 0) or [too_long]) from None
+    problems = _stray_quote(content, separator, len(above) + len(body))
     if not header:
         return Table(path, body, problems=tuple(problems))
     if unsplit and not problems:
@@ -43,7 +48,7 @@ def delimited(path: PurePath, text: str, header: bool) -> Table:
 
 
 def _head(text: str, separator: str) -> list[list[str]]:
-    return list(islice(_split(text[:LONGEST_ROW], separator), HEAD))
+    return list(islice(_split(text, separator), HEAD))
 
 
 def _split(text: str, separator: str, strict: bool = False) -> Iterator[list[str]]:
@@ -63,10 +68,11 @@ def _regularity(head: list[list[str]]) -> tuple[int, int]:
     return len(split), sum(len(row) == usual for row in split)
 
 
-def _parse(text: str, separator: str, n_columns: int, skip: int) -> tuple[pd.DataFrame, list[int]]:
+def _parse(
+    content: bytes, separator: str, n_columns: int, skip: int
+) -> tuple[pd.DataFrame, list[int]]:
     """The rows after the first ``skip``, blank ones too, and the numbers of those with one cell."""
-    content = text.encode()
-    table, uneven = _arrow_rows(content, separator, n_columns, threads=len(text) > 2**24)
+    table, uneven = _arrow_rows(content, separator, n_columns, threads=len(content) > 2**24)
     if None in uneven:  # Arrow numbers rows only on one thread
         table, uneven = _arrow_rows(content, separator, n_columns, threads=False)
     numbers = pd.RangeIndex(1, 1 + len(table) + len(uneven)).difference(list(uneven))
@@ -128,13 +134,13 @@ def integers_if_plain(texts: pa.ChunkedArray | pa.Array) -> pa.ChunkedArray | pa
     return numbers if odd.equals(numbers.filter(padded).cast(odd.type)) else texts
 
 
-def _stray_quote(text: str, separator: str, n_rows: int) -> list[str]:
+def _stray_quote(content: bytes, separator: str, n_rows: int) -> list[str]:
     """Arrow lets an open quote swallow the rows up to the next one, without any error."""
-    if '"' not in text or text.count("\n", 0, -1) < n_rows:  # no cell holds a line break
+    if b'"' not in content or content.count(b"\n", 0, -1) < n_rows:  # no cell holds a line break
         return []
     row = 1
     try:
-        for _ in _split(text, separator, strict=True):
+        for _ in _split(content.decode(), separator, strict=True):
             row += 1
     except csv.Error:
         return [

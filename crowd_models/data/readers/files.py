@@ -80,28 +80,28 @@ def _table(path: PurePath, source: Path | io.BytesIO, options: Options) -> Table
     content = source.read_bytes() if isinstance(source, Path) else source.getvalue()
     if suffix in WORKBOOKS:
         return _workbook(path, content, options)
-    text = _decoded(content, options.encoding)
-    del content
-    if not text or text.isspace():
+    content = _as_utf8(content, options.encoding)
+    if not content or content.isspace():
         raise ValueError("The file is empty.")
     if suffix in (".json", ".jsonl", ".ndjson"):
-        return _json(path, text)
-    return delimited(path, text, options.header)
+        return _json(path, content.decode())
+    return delimited(path, content, options.header)
 
 
-def _decoded(content: bytes, encoding: str) -> str:
+def _as_utf8(content: bytes, encoding: str) -> bytes:
     advice = f"Name its encoding with {option('encoding')}, such as cp1252 or utf-16."
     try:
-        text = content.decode(encoding)
+        if not (encoding == "utf-8-sig" and content.isascii()):  # spares a large file two copies
+            content = content.decode(encoding).removeprefix("\ufeff").encode()
     except UnicodeError:
         raise ValueError(
             f"The file is not {encoding.removesuffix('-sig')} text. {advice}"
         ) from None
     except LookupError:
         raise ValueError(f"There is no encoding {encoding!r}. {advice}") from None
-    if "\0" in text:
+    if b"\0" in content:
         raise ValueError(f"The file holds NUL characters, which text does not. {advice}")
-    return text.removeprefix("\ufeff")
+    return content
 
 
 def _parquet(path: PurePath, source: Path | io.BytesIO) -> Table:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from crowd_models.data.account import Account
@@ -66,8 +65,9 @@ def with_header(
     if body.shape[1] and all(body.iloc[:, p].hasnans for p in range(body.shape[1])):
         blank = body.isna().all(axis=1)
         body, left_out["blank rows"] = body[~blank], int(blank.sum())
-    if len(body) and body.shape[1] > 1 and isinstance(body.dtypes.iloc[-1], pd.StringDtype):
-        suspects = body.iloc[np.flatnonzero(body.iloc[:, -1] == body.columns[-1])]  # joined files
+    ends_in_text = body.shape[1] > 1 and isinstance(body.dtypes.iloc[-1], pd.StringDtype)
+    if ends_in_text and (like_header := body.iloc[:, -1] == body.columns[-1]).any():
+        suspects = body[like_header]  # joined files
         cells = suspects.astype("str").fillna("").apply(lambda c: c.str.strip(' "\ufeff'))
         again = suspects.index[(cells == suspects.columns).all(axis=1)]
         if len(again):
