@@ -1,3 +1,4 @@
+import gzip
 import zipfile
 
 import pandas as pd
@@ -54,6 +55,11 @@ def test_a_file_reads_the_same_however_it_was_saved(file, triples, text, saving)
 def test_a_cell_that_runs_on_for_megabytes_is_explained(file, opening, cause):
     with pytest.raises(ValueError, match=cause):
         cm.read(file(f"item,worker,label\n1,a,cat\n2,a,{opening}{'x' * 2**24}\n3,a,dog\n"))
+
+
+def test_a_packed_file_is_not_blamed_on_its_encoding(file):
+    with pytest.raises(ValueError, match=r"Cannot read a \.gz file"):
+        cm.read(file(gzip.compress(LONG.encode()), "votes.csv.gz"))
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-8"])

@@ -24,6 +24,7 @@ from crowd_models.data.wording import listed, option
 
 MAX_UNPACKED = 2**29
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+_UNREAD = (".gz", ".bz2", ".xz", ".zst", ".7z", ".tar", ".feather", ".arrow", ".pkl", ".npy")
 _SPACE = re.compile(r"\s*")
 
 
@@ -75,6 +76,10 @@ def _member(archive: Path, name: str, content: bytes, options: Options) -> Table
 
 def _table(path: PurePath, source: Path | io.BytesIO, options: Options) -> Table:
     suffix = path.suffix.lower()
+    if suffix in _UNREAD:
+        raise ValueError(
+            f"Cannot read a {suffix} file. Unpack it, or save it as CSV or Parquet."
+        )
     if suffix in (".parquet", ".pq"):
         return _parquet(path, source)
     content = source.read_bytes() if isinstance(source, Path) else source.getvalue()
