@@ -12,7 +12,7 @@ from benchmarks.common import SETS, load_truth, load_votes, publish
 from benchmarks.panels import panel
 from crowd_models.results.correction import GROUP
 
-RUNS = 40
+RUNS = 150
 REAL_RUNS = 4
 PASS_RATE = 0.7
 PANELS: dict[str, dict[str, Any]] = {

@@ -18,7 +18,8 @@ import crowd_models as cm
 from benchmarks.common import ROOT, load_truth, load_votes, publish
 
 SETS = ("rte", "bird", "face", "web", "SP")
-REPLAYS = 5
+FEWEST_REPLAYS = 5
+FEWEST_ITEMS = 4000  # over all of a set's replays: on 108 items, five leave two points of noise
 CHOSEN = (1, 1.25, 1.5, 1.75, 2, 2.25, 2.5, 2.75, 3)
 BUDGETS = {"random": (1, 2, 3, 4, 5), "entropy": CHOSEN, "information": CHOSEN}
 COLOURS = {"random": "#767676", "entropy": "#E69F00", "information": "#0072B2"}
@@ -78,10 +79,11 @@ def measure(fit: Fitter) -> pd.DataFrame:
     rows = []
     for name in SETS:
         votes, truth = load_votes(name), load_truth(name)
+        replays = max(FEWEST_REPLAYS, FEWEST_ITEMS // len(truth))
         rows += [
             {"set": name, "strategy": strategy, "budget": budget} | score(idata, truth)
             for strategy in BUDGETS
-            for seed in range(REPLAYS)
+            for seed in range(replays)
             for budget, idata in replay(votes, fit, strategy, seed)
         ]
     return pd.DataFrame(rows).groupby(["set", "strategy", "budget"]).mean()
