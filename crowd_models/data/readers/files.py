@@ -77,9 +77,7 @@ def _member(archive: Path, name: str, content: bytes, options: Options) -> Table
 def _table(path: PurePath, source: Path | io.BytesIO, options: Options) -> Table:
     suffix = path.suffix.lower()
     if suffix in _UNREAD:
-        raise ValueError(
-            f"Cannot read a {suffix} file. Unpack it, or save it as CSV or Parquet."
-        )
+        raise ValueError(f"Cannot read a {suffix} file. Unpack it, or save it as CSV or Parquet.")
     if suffix in (".parquet", ".pq"):
         return _parquet(path, source)
     content = source.read_bytes() if isinstance(source, Path) else source.getvalue()
