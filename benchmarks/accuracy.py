@@ -10,10 +10,10 @@ import xarray as xr
 
 import crowd_models as cm
 from benchmarks.common import DATA, SETS, load_truth, load_votes, publish
-from crowd_models.inference.fit import as_fit
+from crowd_models.calibration.agreement import check_agreement
+from crowd_models.calibration.calibration import from_votes
+from crowd_models.fit.fit import as_fit
 from crowd_models.models import FAMILIES
-from crowd_models.results.agreement import check_agreement
-from crowd_models.results.calibration import from_votes
 
 SEEDS = (1, 2, 3)
 MEASURES = {

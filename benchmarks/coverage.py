@@ -10,7 +10,7 @@ import xarray as xr
 import crowd_models as cm
 from benchmarks.common import SETS, load_truth, load_votes, publish
 from benchmarks.panels import panel
-from crowd_models.results.correction import GROUP
+from crowd_models.calibration.correction import GROUP
 
 RUNS = 150
 REAL_RUNS = 4

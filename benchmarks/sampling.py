@@ -8,7 +8,7 @@ from scipy.stats import gmean
 import crowd_models as cm
 from benchmarks.common import load_votes, publish, timed
 from benchmarks.peers import has_stan, plain_nutpie, stan
-from crowd_models.parallel import available_cores
+from crowd_models._util.threads import available_cores
 
 SETS = ("rte", "face", "web", "trec")
 STAN_SETS = ("rte",)  # it is far slower on the others

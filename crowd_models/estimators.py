@@ -12,16 +12,18 @@ import pandas as pd
 import pymc as pm
 import xarray as xr
 
-from crowd_models.data.annotations import Annotations, as_frame, as_truth
-from crowd_models.data.wording import listed
+from crowd_models._util.errors import InputError
+from crowd_models._util.wording import listed
+from crowd_models.data.annotations import Annotations
+from crowd_models.data.frames import as_frame, as_truth
 from crowd_models.inference.em import fit_em
 from crowd_models.models.biased_worker import biased_worker
 from crowd_models.models.glad import glad
 from crowd_models.models.honest_worker import honest_worker
 from crowd_models.models.mace import mace
-from crowd_models.results.labels import label_probabilities
-from crowd_models.results.majority import majority_vote
-from crowd_models.results.workers import confusion
+from crowd_models.summaries.labels import label_probabilities
+from crowd_models.summaries.majority import majority_vote
+from crowd_models.summaries.workers import confusion
 
 __all__ = ["GLAD", "MACE", "DawidSkene", "MajorityVote", "OneCoinDawidSkene"]
 
@@ -41,13 +43,13 @@ class _Votes(NamedTuple):
 def _votes(table: Any, *, sort: tuple[str, ...], true_labels: Any = None) -> _Votes:
     frame, columns = as_frame(table), ["task", "worker", "label"]
     if absent := [name for name in columns if name not in frame]:
-        raise ValueError(f"The table lacks the column {listed(absent)}.")
+        raise InputError(f"The table lacks the column {listed(absent)}.")
     frame = frame[columns].dropna(subset="label")
     codes, ids = {}, []
     for name in columns:
         positions, distinct = pd.factorize(frame[name], sort=name in sort)
         if (positions < 0).any():
-            raise ValueError(f"A vote has no {name} in row {listed(frame.index[positions < 0])}.")
+            raise InputError(f"A vote has no {name} in row {listed(frame.index[positions < 0])}.")
         codes[name] = positions
         ids.append(distinct.rename(name))
     tasks, workers, labels = ids
@@ -57,7 +59,7 @@ def _votes(table: Any, *, sort: tuple[str, ...], true_labels: Any = None) -> _Vo
         truth = truth[truth.index.isin(tasks)]
         gold = pd.Series(labels.get_indexer(truth), tasks.get_indexer(truth.index))
         if (unknown := gold.to_numpy() < 0).any():
-            raise ValueError(f"No vote is for the true label {listed(truth[unknown].unique())}.")
+            raise InputError(f"No vote is for the true label {listed(truth[unknown].unique())}.")
     # A batch in which everyone agrees is no error in crowd-kit, so it gets an unused class.
     data = Annotations.from_long(codes, gold=gold, classes=range(max(len(labels), 2)))
     return _Votes(data, tasks, workers, labels)
@@ -106,7 +108,7 @@ class _Estimator:
             value = getattr(self, field.name)
             is_default = value is None if field.default is None else value == field.default
             if field.name in names and not is_default:
-                raise ValueError(f"{type(self).__name__} cannot honour {field.name}: {why}.")
+                raise InputError(f"{type(self).__name__} cannot honour {field.name}: {why}.")
 
     def _announce(self) -> None:
         n, last = len(self.loss_history_), self.loss_history_[-1]
@@ -126,9 +128,9 @@ class MajorityVote(_Estimator):
 
     def __post_init__(self) -> None:
         if self.on_missing_skill not in ("error", "ignore", "value"):
-            raise ValueError("on_missing_skill must be 'error', 'ignore' or 'value'.")
+            raise InputError("on_missing_skill must be 'error', 'ignore' or 'value'.")
         if (self.on_missing_skill == "value") != (self.default_skill is not None):
-            raise ValueError("default_skill and on_missing_skill='value' must be given together.")
+            raise InputError("default_skill and on_missing_skill='value' must be given together.")
 
     def fit(self, data: Any, skills: pd.Series | None = None) -> Self:
         votes, weights = _votes(data, sort=("task", "worker", "label")), None
@@ -136,7 +138,7 @@ class MajorityVote(_Estimator):
             weights = pd.Series(skills, dtype=float).reindex(votes.workers)
             if len(unknown := votes.workers[weights.isna()]):
                 if self.on_missing_skill == "error":
-                    raise ValueError(f"skills lacks the worker {listed(unknown)}.")
+                    raise InputError(f"skills lacks the worker {listed(unknown)}.")
                 if self.on_missing_skill == "ignore":
                     frame = as_frame(data)
                     return self.fit(frame[~frame["worker"].isin(unknown)], skills)
@@ -167,7 +169,7 @@ class DawidSkene(_Estimator):
 
     def fit(self, data: Any, true_labels: Any = None, initial_error: None = None) -> Self:
         if initial_error is not None:
-            raise ValueError("initial_error cannot be honoured: EM starts from the majority vote.")
+            raise InputError("initial_error cannot be honoured: EM starts from the majority vote.")
         votes = _votes(data, sort=("label",), true_labels=true_labels)
         idata = self._fit_em(self._model(votes.data), votes, self.n_iter, self.tol)
         self.priors_ = self.probas_.mean().rename("prior")
@@ -248,7 +250,7 @@ class GLAD(_Estimator):
 def _by_id(name: str, values: pd.Series, ids: pd.Index) -> Any:
     found = pd.Series(values, dtype=float).reindex(ids)
     if found.hasnans:
-        raise ValueError(f"{name} lacks the {ids.name} {listed(ids[found.isna()])}.")
+        raise InputError(f"{name} lacks the {ids.name} {listed(ids[found.isna()])}.")
     return found.to_numpy()
 
 
@@ -273,7 +275,7 @@ class MACE(_Estimator):
 
     def __post_init__(self) -> None:
         if self.method not in ("vb", "em"):
-            raise ValueError(f"method must be 'vb' or 'em', not {self.method!r}.")
+            raise InputError(f"method must be 'vb' or 'em', not {self.method!r}.")
         starts = ["default_noise"] + ["n_restarts"] * (self.n_restarts != 1)
         self._refuse_changed(*starts, why="EM starts once, from the majority vote")
         unused = ["smoothing"] if self.method == "vb" else ["alpha", "beta"]

@@ -8,7 +8,7 @@ import xarray as xr
 
 import crowd_models as cm
 from crowd_models.data.annotations import Codes
-from crowd_models.inference.layout import assemble, posterior_of
+from crowd_models.fit.layout import assemble, posterior_of
 
 FIVE_VOTES = [[1, 1, 1, 0], [0, 0, 0, 0], [1, 1, 0, 1], [0, 1, 0, 0], [1, 0, 1, 1]]
 FIVE_TRUTH = [1, 0, 1, 0, 1]

@@ -8,7 +8,7 @@ from scipy.special import digamma
 
 import crowd_models as cm
 from crowd_models.kernels import pooling
-from crowd_models.results import aggregation
+from crowd_models.workflows import aggregation
 
 
 def test_two_spammers_do_not_outvote_three_good_workers():

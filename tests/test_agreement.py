@@ -5,10 +5,10 @@ import pytest
 
 import crowd_models as cm
 from benchmarks.panels import panel
-from crowd_models.inference.fit import as_fit
-from crowd_models.results.agreement import check_agreement
-from crowd_models.results.copying import find_copies
-from crowd_models.results.held_out import HeldOut
+from crowd_models.calibration.agreement import check_agreement
+from crowd_models.calibration.copying import find_copies
+from crowd_models.calibration.held_out import HeldOut
+from crowd_models.fit.fit import as_fit
 
 
 def agreement_of(data):

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from matplotlib.text import Text
 
 import crowd_models as cm
-from crowd_models.plots.names import short
+from crowd_models._util.names import short
 
 CLASSES = ["$5 to $10", r"$\frac{$", "_private", "x" * 300, *"abcdef"]
 WORKERS = ["_ann", "$x^$", "a/b", "two\nlines", "someone" + "." * 200 + "@example.org"]

@@ -9,7 +9,7 @@ from scipy.special import expit
 
 import crowd_models as cm
 from crowd_models.data.joining import join
-from crowd_models.inference.fit import as_fit
+from crowd_models.fit.fit import as_fit
 from crowd_models.models import FAMILIES
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(r_hat|ESS|converged)")

@@ -14,10 +14,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import crowd_models as cm
-from crowd_models.inference.fit import as_fit
+from crowd_models.checks.suspects import suspects
+from crowd_models.fit.fit import as_fit
 from crowd_models.models import FAMILIES
-from crowd_models.plots.page import _percent
-from crowd_models.plots.suspects import suspects
+from crowd_models.reporting.page import _percent
 
 SECTIONS = ["verdict", "read", "classes", "labels", "review", "workers", "diagnostics"]
 MARKUP = ["<script>alert(1)</script>", '"><img src=x>', "</title></svg><b id=odd>", "{{ 7 * 7 }}"]

@@ -1,1 +1,1 @@
-"""Which votes to buy next, when to stop, and how a fit takes in the next batch."""
+"""Which votes to buy next, and when to stop."""

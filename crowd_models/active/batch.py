@@ -8,14 +8,18 @@ import pandas as pd
 import xarray as xr
 from scipy.special import softmax
 
+from crowd_models._util.arguments import whole
+from crowd_models._util.arrays import entropy, information
+from crowd_models._util.errors import InputError
+from crowd_models._util.wording import rows
 from crowd_models.active.stopping import is_done
+from crowd_models.calibration.correction import GROUP
 from crowd_models.data.annotations import Annotations, as_annotations
 from crowd_models.data.frames import as_frame, find_columns
 from crowd_models.data.ids import distinct_ids
 from crowd_models.data.joining import extend
-from crowd_models.data.wording import rows
-from crowd_models.inference.fit import Fit, as_fit
-from crowd_models.inference.start import first_guess
+from crowd_models.data.tallies import first_guess
+from crowd_models.fit.fit import Fit, as_fit
 from crowd_models.kernels.selection import (
     Batch,
     Crowd,
@@ -24,11 +28,9 @@ from crowd_models.kernels.selection import (
     empty_batch,
     in_rounds,
 )
-from crowd_models.models.priors import whole
-from crowd_models.results.correction import GROUP
-from crowd_models.results.labels import entropy, label_probabilities
-from crowd_models.results.prediction import with_newcomer
-from crowd_models.results.workers import gives_one_answer, information, mean_confusion
+from crowd_models.summaries.labels import label_probabilities
+from crowd_models.summaries.prediction import with_newcomer
+from crowd_models.summaries.workers import gives_one_answer, mean_confusion
 
 STRATEGIES = ("information", "entropy")
 # Someone who is never asked can never prove better than the prior. So workers without votes get a
@@ -78,7 +80,7 @@ def next_votes(
         Leave out items whose label has at least this probability, as `progress` counts them.
     """
     if strategy not in STRATEGIES:
-        raise ValueError(f"strategy must be one of {', '.join(STRATEGIES)}, not {strategy!r}.")
+        raise InputError(f"strategy must be one of {', '.join(STRATEGIES)}, not {strategy!r}.")
     n = whole("n", n, 0)
     limit = n if max_per_worker is None else whole("max_per_worker", max_per_worker, 1)
     if strategy == "entropy" and not isinstance(idata, xr.DataTree):
@@ -141,8 +143,8 @@ def _read_offer(data: Annotations, candidates: Any) -> Offer:
     frame = as_frame(candidates)
     try:
         at = find_columns(frame.columns, item=None, worker=None)
-    except ValueError:
-        raise ValueError(
+    except InputError:
+        raise InputError(
             f"candidates needs one column 'item' and one 'worker', and has {list(frame.columns)}."
         ) from None
     pairs = frame.iloc[:, list(at.values())].set_axis(list(at), axis=1)
@@ -150,7 +152,7 @@ def _read_offer(data: Annotations, candidates: Any) -> Offer:
     def positions(known: pd.Index) -> tuple[np.ndarray, pd.Index]:
         codes, ids = distinct_ids(pairs[known.name], str(known.name))
         if (codes < 0).any():
-            raise ValueError(f"A candidate has no {known.name} in {rows(pairs.index[codes < 0])}.")
+            raise InputError(f"A candidate has no {known.name} in {rows(pairs.index[codes < 0])}.")
         found, extended = extend(known, ids)
         return found[codes].astype(np.int64), extended
 

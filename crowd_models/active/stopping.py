@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from crowd_models.data.wording import counted, listed
-from crowd_models.results.labels import labels
+from crowd_models._util.errors import InputError
+from crowd_models._util.wording import counted, listed
+from crowd_models.summaries.labels import labels
 
 _UNCALIBRATED = "This fit is not calibrated, so these figures may well be too hopeful."
 
@@ -54,5 +55,5 @@ def progress(idata: xr.DataTree, *, threshold: float = 0.95) -> Progress:
 
 def is_done(probabilities: np.ndarray, threshold: float) -> np.ndarray:
     if not isinstance(threshold, Real) or not 0 < float(threshold) <= 1:
-        raise ValueError(f"threshold must be above 0 and at most 1, not {threshold!r}.")
+        raise InputError(f"threshold must be above 0 and at most 1, not {threshold!r}.")
     return probabilities.max(axis=1) >= threshold

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from importlib import import_module
 from typing import Any
 
+from crowd_models._util.errors import InputError
 from crowd_models.cli.parser import PROGRAM, build_parser
 
 __all__ = ["main"]
@@ -33,7 +34,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # the reader, such as head, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
-    except (ValueError, OSError, MemoryError) as error:
+    except (InputError, OSError, MemoryError) as error:
         print(f"{PROGRAM}: error: {_described(error)}", file=sys.stderr)
         return 2
     return 0

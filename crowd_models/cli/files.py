@@ -13,10 +13,11 @@ from typing import Any
 
 import pandas as pd
 
+from crowd_models._util.errors import InputError
 from crowd_models.data.annotations import Annotations
 from crowd_models.data.classes import typed
-from crowd_models.data.readers import read
-from crowd_models.data.writing import write_csv
+from crowd_models.io.reading import read
+from crowd_models.io.writing import write_csv
 
 FIT = "fit.nc"
 
@@ -38,14 +39,14 @@ def check_writable(folder: Path, names: Sequence[str], inputs: Iterable[Any] = (
     read_from = {Path(path).resolve() for path in inputs if path is not None}
     for target in (folder / name for name in names):
         if target.is_dir():
-            raise ValueError(f"Cannot write {target}: it is a folder. Choose another --out.")
+            raise InputError(f"Cannot write {target}: it is a folder. Choose another --out.")
         if target.resolve() in read_from:
-            raise ValueError(f"Writing {target} would replace an input. Choose another --out.")
+            raise InputError(f"Writing {target} would replace an input. Choose another --out.")
     existing = next(path for path in (folder, *folder.parents) if path.exists())
     try:
         tempfile.TemporaryDirectory(dir=existing, prefix=".writing-").cleanup()
     except OSError as error:
-        raise ValueError(
+        raise InputError(
             f"Cannot write in {folder}: {error.strerror}. Choose another --out."
         ) from None
 

@@ -9,14 +9,16 @@ import pandas as pd
 import xarray as xr
 
 import crowd_models as cm
+from crowd_models._util.errors import InputError
 from crowd_models.cli.files import FIT, check_writable, fit_path, read_votes, writing
 from crowd_models.data.annotations import Annotations
-from crowd_models.data.writing import with_probabilities, write_csv
-from crowd_models.inference.fit import as_fit
+from crowd_models.fit.fit import as_fit
+from crowd_models.io.writing import with_probabilities, write_csv
 from crowd_models.kernels.compilation import announce_compilation
 from crowd_models.models import FAMILIES, family_named
-from crowd_models.plots.findings import SURE, Findings
-from crowd_models.plots.page import write_page
+from crowd_models.reporting.findings import Findings
+from crowd_models.reporting.page import write_page
+from crowd_models.summaries.labels import SURE
 
 OUTPUTS = ("labels.csv", "workers.csv", FIT, "report.html")
 _RECOMMENDED = "pooled_worker"
@@ -66,7 +68,7 @@ def _given(args: Namespace, names: list[str]) -> list[str]:
 
 def _refuse(args: Namespace, names: list[str], when: str) -> None:
     if used := _given(args, names):
-        raise ValueError(f"{' and '.join(used)} cannot be used {when}.")
+        raise InputError(f"{' and '.join(used)} cannot be used {when}.")
 
 
 def _shows_bar(args: Namespace) -> bool:
@@ -111,13 +113,13 @@ def compare(args: Namespace) -> None:
         if all(path.suffix == ".nc" for path in paths):
             _refuse(args, ["models", "gold", *_SAMPLING], "with saved fits")
             if len(set(paths)) < 2:
-                raise ValueError("compare needs two or more different fits, or a file of votes.")
+                raise InputError("compare needs two or more different fits, or a file of votes.")
             fits = {name: cm.load(path) for name, path in zip(args.votes, paths, strict=True)}
         else:
             # A model with a parameter for each item takes much longer to fit.
             names = args.models or [name for name, f in FAMILIES.items() if not f.vote_table]
             if len({family_named(name).name for name in names}) < 2:
-                raise ValueError("--models needs two or more different models.")
+                raise InputError("--models needs two or more different models.")
             _print_votes(data := read_votes(args))
             fits = {name: _fit_model(name, "gibbs", data, args) for name in names}
         table = cm.compare(fits)

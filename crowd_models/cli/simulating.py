@@ -7,7 +7,7 @@ import pandas as pd
 import crowd_models as cm
 from crowd_models.cli.files import check_writable, writing
 from crowd_models.cli.parser import PROGRAM
-from crowd_models.data.writing import write_csv
+from crowd_models.io.writing import write_csv
 from crowd_models.kernels.compilation import announce_compilation
 
 # Two experts, two good workers, three who are little better than a guess, and one who misleads.

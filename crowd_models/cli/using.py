@@ -6,16 +6,16 @@ from pathlib import Path
 from typing import Any
 
 import crowd_models as cm
+from crowd_models._util.wording import counted
 from crowd_models.cli.files import check_writable, fit_path, put_table, read_votes, writing
-from crowd_models.data.readers import read_truth
-from crowd_models.data.readers.options import Options, usual_missing
-from crowd_models.data.readers.outputs import read_pairs, read_probabilities
-from crowd_models.data.wording import counted
-from crowd_models.data.writing import with_probabilities
-from crowd_models.inference.fit import as_fit
+from crowd_models.fit.fit import as_fit
+from crowd_models.io.options import Options, usual_missing
+from crowd_models.io.outputs import read_pairs, read_probabilities
+from crowd_models.io.truth import read_truth
+from crowd_models.io.writing import with_probabilities
 from crowd_models.kernels.compilation import announce_compilation
-from crowd_models.results.labels import label_table
-from crowd_models.results.prediction import predict_batch
+from crowd_models.summaries.labels import label_table
+from crowd_models.summaries.prediction import predict_batch
 
 
 def _check_out(out: Path | None, *inputs: Any) -> None:

@@ -3,7 +3,7 @@
 import json
 from dataclasses import asdict, dataclass, field
 
-from crowd_models.data.wording import counted, option
+from crowd_models._util.wording import counted, option
 
 
 @dataclass(frozen=True)

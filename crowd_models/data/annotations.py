@@ -8,15 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from crowd_models._util.errors import InputError
+from crowd_models._util.wording import counted, listed, option, refuse
 from crowd_models.data.account import Account
 from crowd_models.data.classes import find_classes, given_classes
-from crowd_models.data.frames import as_frame, as_truth, candidates, find_columns, is_truth
+from crowd_models.data.frames import as_frame, candidates, find_columns, is_truth
 from crowd_models.data.ids import match
 from crowd_models.data.sorting import sort_votes
 from crowd_models.data.votes import Votes, gold_codes, long_votes, orphans, wide_votes
-from crowd_models.data.wording import counted, listed, option, refuse
-
-__all__ = ["Annotations", "Codes", "as_annotations", "as_frame", "as_truth", "assemble"]
 
 
 class Codes(NamedTuple):
@@ -115,11 +114,11 @@ class Annotations:
         if isinstance(table, list | tuple | np.ndarray):
             cells = table if isinstance(table, np.ndarray) else np.array(table, dtype=object)
             if cells.ndim != 2:
-                raise ValueError("A wide table has two dimensions: rows of items, equally long.")
+                raise InputError("A wide table has two dimensions: rows of items, equally long.")
             table = pd.DataFrame(cells)
         table = as_frame(table)
         if all(candidates(table.columns, role) for role in ("item", "worker", "label")):
-            raise ValueError("This table has one row a vote: use Annotations.from_long.")
+            raise InputError("This table has one row a vote: use Annotations.from_long.")
         if table.index.name is None and (ids := candidates(table.columns, "item")):
             table = table.set_index(table.columns[ids[0]])
         if isinstance(gold, str):
@@ -127,7 +126,7 @@ class Annotations:
             gold, table = table[name], table.drop(columns=name)
         elif isinstance(gold, list | tuple | np.ndarray):
             if len(gold) != len(table):
-                raise ValueError(f"gold has {len(gold):,} entries for {len(table):,} items.")
+                raise InputError(f"gold has {len(gold):,} entries for {len(table):,} items.")
             gold = pd.Series(gold, index=table.index)
         unused = [name for name in table.columns if is_truth(name)]
         votes = wide_votes(table.drop(columns=unused), pd.RangeIndex(len(table)))
@@ -188,9 +187,9 @@ def assemble(votes: Votes, gold: Any, classes: Iterable[Any] | None, repeats: st
     arrays, kept = sort_votes(votes.item, votes.worker, label, repeats)
     account = votes.account + kept + Account(notes=tuple(notes))
     if not account.votes_kept:
-        raise ValueError(f"There are no votes in {votes.source}. {account}")
+        raise InputError(f"There are no votes in {votes.source}. {account}")
     if len(label.values) < 2:
-        raise ValueError(
+        raise InputError(
             f"There is only one class, {listed(label.values)}, in {votes.source}, so nothing can "
             f"be learned about items or workers. If there are others, list them all in "
             f"{option('classes')}."

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from crowd_models.parallel import in_threads
+from crowd_models._util.threads import in_threads
 
 BLOCK = 2**17
 

@@ -10,6 +10,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from crowd_models._util.errors import InputError
+from crowd_models._util.wording import counted, listed, option
 from crowd_models.data.ids import (
     WHOLE_NUMBER,
     Column,
@@ -22,7 +24,6 @@ from crowd_models.data.ids import (
     spelling,
     without_decimals,
 )
-from crowd_models.data.wording import counted, listed, option
 
 MAX_CLASSES = 1000
 NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]+)?")
@@ -35,15 +36,15 @@ def label_column(values: pd.Series | np.ndarray, source: str) -> Column:
     except (TypeError, pa.ArrowNotImplementedError):
         cells = values.tolist()
     if any(isinstance(cell, dict) for cell in cells):
-        raise ValueError(f"The labels in {source} are mappings, not classes.")
+        raise InputError(f"The labels in {source} are mappings, not classes.")
     tags = [list(c) if isinstance(c, list | set | np.ndarray) else [c] for c in cells]
     if several := [cell for cell in tags if len(cell) > 1]:
         raise several_tags(several[0], source)
     return factorize([cell[0] if cell else None for cell in tags])
 
 
-def several_tags(example: Any, source: str) -> ValueError:
-    return ValueError(
+def several_tags(example: Any, source: str) -> InputError:
+    return InputError(
         f"Labels in {source} hold several tags, such as {listed([example])}, and a vote is for "
         f"one class. Fit one yes/no question per tag: read the file with {option('tag')} once "
         f"for each. If each answer is really one class, list them all in {option('classes')}."
@@ -75,18 +76,18 @@ def find_classes(label: Column, source: str) -> tuple[Column, list[str]]:
 def given_classes(label: Column, classes: Iterable[Any], source: str) -> tuple[Column, list[str]]:
     """The labels as codes into the classes that the user listed."""
     if isinstance(classes, str):
-        raise ValueError(f"classes must be a list of classes, not the text {classes!r}.")
+        raise InputError(f"classes must be a list of classes, not the text {classes!r}.")
     wanted = as_series(classes)
     column = factorize(wanted)
     if (column.codes < 0).any() or column.values.nunique() < len(wanted):
-        raise ValueError(f"classes must name each class once, and holds {listed(list(wanted))}.")
+        raise InputError(f"classes must name each class once, and holds {listed(list(wanted))}.")
     if len(wanted) > MAX_CLASSES:
-        raise ValueError(f"classes names {len(wanted):,} classes; the limit is {MAX_CLASSES:,}.")
+        raise InputError(f"classes names {len(wanted):,} classes; the limit is {MAX_CLASSES:,}.")
     index = column.values[column.codes].rename(None)
     found = match(label.values, index)
     blank = np.asarray(as_text(label.values).str.strip() == "")
     if (unknown := (found < 0) & ~blank).any():
-        raise ValueError(
+        raise InputError(
             f"The labels in {source} include {listed(label.values[unknown])}, "
             f"which the classes do not: they are {listed(index, 20)}."
         )
@@ -144,8 +145,8 @@ def _refuse_joined_tags(names: list[str], source: str) -> None:
             raise several_tags(name, source)
 
 
-def _too_many(labels: pd.Index, source: str) -> ValueError:
-    return ValueError(
+def _too_many(labels: pd.Index, source: str) -> InputError:
+    return InputError(
         f"There are {counted(len(labels), 'different label')} in {source}, such as "
         f"{listed(labels[:3])}: they look like free text or ids, not classes. Choose another "
         f"column with {option('label')}, or list the classes, at most {MAX_CLASSES:,}, in "

@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from crowd_models.data.wording import listed, option, refuse
+from crowd_models._util.errors import InputError
+from crowd_models._util.wording import listed, option, refuse
 
 # For each role, the names that surely mean it, then those that mean it if nothing else does.
 USUAL_NAMES = {
@@ -41,7 +42,7 @@ def as_frame(table: Any) -> pd.DataFrame:
         return arrow.to_pandas(types_mapper=exact.get if has_gaps else None)
     if isinstance(table, Mapping):
         return pd.DataFrame(table)
-    raise ValueError(
+    raise InputError(
         f"Expected a pandas, Polars or Arrow table, not {type(table).__name__}. "
         "For a file use read; for an array of items by workers use Annotations.from_wide."
     )
@@ -59,7 +60,7 @@ def as_truth(truth: Any) -> pd.Series:
         truth = pd.Series(truth)
     elif not isinstance(truth, pd.Series):
         if not hasattr(truth, "__arrow_c_stream__"):
-            raise ValueError(
+            raise InputError(
                 "Known classes must be a mapping, a Series, or a table of item and class, "
                 f"not {type(truth).__name__}."
             )
@@ -69,7 +70,7 @@ def as_truth(truth: Any) -> pd.Series:
     if not truth.index.is_unique:
         truth = truth[~pd.MultiIndex.from_arrays([truth.index, truth]).duplicated()]
         if len(torn := truth.index[truth.index.duplicated()].unique()):
-            raise ValueError(f"Some items have more than one true class: {listed(torn)}.")
+            raise InputError(f"Some items have more than one true class: {listed(torn)}.")
     return truth
 
 
@@ -84,7 +85,7 @@ def truth_column(frame: pd.DataFrame) -> pd.Series:
         item = [1] if item == [1] or truth == [0] else [0]
         truth = [1 - item[0]]
     if len(item) != 1 or len(truth) != 1:
-        raise ValueError(
+        raise InputError(
             "Known classes need one column 'item' and one column 'truth'; "
             f"the columns are {listed(frame.columns, 20)}."
         )
@@ -126,8 +127,13 @@ def named(columns: Sequence[Hashable], wanted: Hashable) -> list[int]:
     return [position for position, name in enumerate(columns) if bare(name) == bare(wanted) != ""]
 
 
-def find_columns(columns: Sequence[Hashable], **wanted: Hashable | None) -> dict[str, int]:
-    """The position of each role's column: the one asked for, or the one with a usual name."""
+def find_columns(
+    columns: Sequence[Hashable], hint: str = "", /, **wanted: Hashable | None
+) -> dict[str, int]:
+    """The position of each role's column: the one asked for, or the one with a usual name.
+
+    ``hint`` ends the message if no column has a usual name for some role.
+    """
     columns = list(columns)
     found = {role: named(columns, name) for role, name in wanted.items() if name is not None}
     taken = [position for positions in found.values() for position in positions]
@@ -149,5 +155,6 @@ def find_columns(columns: Sequence[Hashable], **wanted: Hashable | None) -> dict
         elif taken.count(positions[0]) > 1:
             problems.append(f"Column {name!r} cannot be the {role} and something else too.")
     if problems:
-        refuse([*problems, f"The columns are {listed(columns, 40)}."])
+        unnamed = any(name is None and not found[role] for role, name in wanted.items())
+        refuse([*problems, f"The columns are {listed(columns, 40)}.{hint if unnamed else ''}"])
     return {role: found[role][0] for role in wanted}

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,8 +11,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from crowd_models._util.errors import InputError
+from crowd_models._util.wording import listed
 from crowd_models.data.blocks import BLOCK, in_blocks
-from crowd_models.data.wording import listed
 
 WHOLE_NUMBER = re.compile(r"\+?(-?(?:0|[1-9][0-9]*))(?:\.0+)?")
 SCIENTIFIC = re.compile(r"-?[0-9](?:\.[0-9]+)?[eE][+-][0-9]{2}")
@@ -110,10 +111,10 @@ def distinct_ids(values: Any, what: str) -> Column:
     try:
         column = factorize(values)
     except (TypeError, pa.ArrowNotImplementedError):
-        raise ValueError(f"The {what} ids hold lists or mappings; use numbers or text.") from None
+        raise InputError(f"The {what} ids hold lists or mappings; use numbers or text.") from None
     if values.dtype == object and not column.values.is_unique:
         twice = column.values[column.values.duplicated()]
-        raise ValueError(
+        raise InputError(
             f"Different {what} ids are written the same way: {listed(twice)}. "
             "Make them all numbers or all text."
         )
@@ -210,3 +211,18 @@ def match(values: Iterable[Any], index: pd.Index) -> np.ndarray:
         position = {k: p for p, k in enumerate(keys) if uses[k] == 1}
         found[absent] = [position.get(key(text), -1) for text in texts[absent].tolist()]
     return column.recoded(found, index).codes
+
+
+def by_id(name: str, value: Any, ids: pd.Index) -> dict[int, Any] | None:
+    """A mapping, Series or frame keyed by ``ids``, keyed by position; None for anything else."""
+    if isinstance(value, pd.DataFrame):
+        value = pd.Series(list(value.to_numpy()), value.index)
+    if not isinstance(value, Mapping | pd.Series):
+        return None
+    keys = list(value.keys())
+    positions = match(keys, ids).tolist()
+    if unknown := [key for key, position in zip(keys, positions, strict=True) if position < 0]:
+        raise InputError(f"{name} names a {ids.name} that is not in the data: {listed(unknown)}.")
+    if len(set(positions)) < len(positions):
+        raise InputError(f"{name} names a {ids.name} more than once.")
+    return dict(zip(positions, (entry for _, entry in value.items()), strict=True))

@@ -1,16 +1,16 @@
 """Adding a batch of votes to earlier ones, so that no vote counts twice."""
 
-import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from crowd_models._util.errors import InputError, warn
+from crowd_models._util.wording import counted, listed
 from crowd_models.data.account import Account
 from crowd_models.data.annotations import Annotations, Codes
 from crowd_models.data.ids import Column, match, plain
 from crowd_models.data.sorting import sort_votes
-from crowd_models.data.wording import counted, listed
 
 
 class Joined(NamedTuple):
@@ -45,7 +45,7 @@ def join(earlier: Annotations, new_data: Any) -> Joined:
         new_data = Annotations.from_long(new_data, classes=classes)
     label = match(new_data.classes, classes)
     if (label < 0).any():
-        raise ValueError(
+        raise InputError(
             f"The new votes have classes that the fit has not seen: "
             f"{listed(new_data.classes[label < 0])}. Its classes are {listed(classes, 20)}. "
             "To add one, fit all the votes together."
@@ -75,7 +75,7 @@ def join(earlier: Annotations, new_data: Any) -> Joined:
     known = new_data.codes.gold >= 0
     at, truth = item[known], label[new_data.codes.gold[known]]
     if len(torn := at[(gold[at] >= 0) & (gold[at] != truth)]):
-        raise ValueError(f"The new gold differs from the fit's for items {listed(items[torn])}.")
+        raise InputError(f"The new gold differs from the fit's for items {listed(items[torn])}.")
     gold[at] = truth
     data = Annotations(items, workers, classes, Codes(*arrays, gold), account)
     return Joined(data, new_data.items, item, len(held) + len(fresh) - len(given))
@@ -91,9 +91,8 @@ def _warn_of_second_votes(
     """They are also what a batch looks like if it numbers other items from the start again."""
     if len(second := fresh[_copies(fresh, held) > 0]):
         item, worker = divmod(int(second[0]), len(workers))
-        warnings.warn(
+        warn(
             f"Added {counted(len(second), 'vote')} by workers who had already voted on the same "
             f"item, such as worker {listed(workers[[worker]])} on item {listed(items[[item]])}. "
-            "The earlier votes still count. If these are other items, give them new ids.",
-            stacklevel=4,
+            "The earlier votes still count. If these are other items, give them new ids."
         )

@@ -7,11 +7,12 @@ in place is several times faster and leaner than sorting an index.
 import numpy as np
 import pandas as pd
 
+from crowd_models._util.errors import InputError
+from crowd_models._util.threads import in_threads
+from crowd_models._util.wording import counted, listed, option
 from crowd_models.data.account import Account
 from crowd_models.data.blocks import BLOCK, in_blocks
 from crowd_models.data.ids import Column
-from crowd_models.data.wording import counted, listed, option
-from crowd_models.parallel import in_threads
 
 MAX_VOTES = 2**31 - 1
 REPEATS = ("keep", "first", "last", "error")
@@ -22,10 +23,10 @@ def sort_votes(
 ) -> tuple[tuple[np.ndarray, np.ndarray, np.ndarray], Account]:
     """The offsets of the items, the workers and the labels; and an account of the repeats."""
     if repeats not in REPEATS:
-        raise ValueError(f"repeats must be one of {listed(REPEATS)}, not {repeats!r}.")
+        raise InputError(f"repeats must be one of {listed(REPEATS)}, not {repeats!r}.")
     item_bits, worker_bits, label_bits = (len(c.values).bit_length() for c in (item, worker, label))
     if len(label.codes) > MAX_VOTES or item_bits + worker_bits + label_bits > 63:
-        raise ValueError(f"There are too many votes or ids; the limit is {MAX_VOTES:,} votes.")
+        raise InputError(f"There are too many votes or ids; the limit is {MAX_VOTES:,} votes.")
     keys = _pack(item.codes, worker.codes, label.codes, worker_bits, label_bits)
     left_out = {}
     if label.codes.min(initial=0) < 0:
@@ -39,7 +40,7 @@ def sort_votes(
     arrays, repeated = _unpack(keys, len(item.values), worker_bits, label_bits)
     if repeats == "error" and len(repeated):
         i, j = divmod(int(repeated[0]), 1 << worker_bits)
-        raise ValueError(
+        raise InputError(
             f"Found {counted(len(repeated), 'repeated vote')}: worker "
             f"{listed(worker.values[[j]])} voted more than once on item "
             f"{listed(item.values[[i]])}. Set {option('repeats')} to keep, first or last."

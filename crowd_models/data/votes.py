@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from crowd_models.data import wording
+from crowd_models._util import wording
+from crowd_models._util.threads import in_threads
+from crowd_models._util.wording import listed, option, refuse
 from crowd_models.data.account import Account
 from crowd_models.data.blocks import BLOCK
 from crowd_models.data.classes import label_column
 from crowd_models.data.frames import as_truth, find_columns
 from crowd_models.data.ids import Column, distinct_ids, match
-from crowd_models.data.wording import listed, option, refuse
-from crowd_models.parallel import in_threads
 
 
 @dataclass(frozen=True)

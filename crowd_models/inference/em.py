@@ -6,18 +6,15 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
-from crowd_models.inference.layout import assemble, posterior_of
-from crowd_models.inference.start import (
-    first_guess,
-    kernel_votes,
-    starting_state,
-    warn_if_workers_never_meet,
-)
+from crowd_models._util.arguments import whole
+from crowd_models._util.errors import InputError
+from crowd_models._util.threads import in_threads
+from crowd_models.data.tallies import first_guess
+from crowd_models.fit.layout import assemble, posterior_of
+from crowd_models.inference.start import starting_state, warn_if_workers_never_meet
 from crowd_models.kernels.marginal import expected_counts
 from crowd_models.kernels.sweeps import State, parameter_step
-from crowd_models.models.family import unchanged
-from crowd_models.models.priors import whole
-from crowd_models.parallel import in_threads
+from crowd_models.models.family import kernel_votes, unchanged
 
 _VOTES_PER_THREAD = 200_000
 _MOST_THREADS = 8
@@ -44,7 +41,7 @@ def fit_em(
     data, blueprint = unchanged(model, "fit_em")
     whole("max_iter", max_iter, 1)
     if not tol >= 0:
-        raise ValueError(f"tol must be 0 or more, not {tol!r}.")
+        raise InputError(f"tol must be 0 or more, not {tol!r}.")
     warn_if_workers_never_meet(data)
     family = blueprint.family
     state = starting_state(data, blueprint, first_guess(data))

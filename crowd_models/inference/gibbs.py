@@ -1,7 +1,6 @@
 """Gibbs sampling: draw each item's class, then the parameters given those classes."""
 
 import math
-import warnings
 from collections.abc import Collection
 from copy import deepcopy
 from functools import partial
@@ -13,14 +12,16 @@ import xarray as xr
 from rich.console import Console
 from rich.progress import Progress
 
+from crowd_models._util.arguments import whole
+from crowd_models._util.errors import warn
+from crowd_models._util.threads import in_threads
+from crowd_models.data.tallies import first_guess
+from crowd_models.fit.layout import posterior_of
 from crowd_models.inference.convergence import check_mixing
-from crowd_models.inference.layout import posterior_of
 from crowd_models.inference.run import QUICK_CHECK, Plan, Run, stored_names, too_large
-from crowd_models.inference.start import first_guess, kernel_votes, starting_state
+from crowd_models.inference.start import starting_state
 from crowd_models.kernels.sweeps import State, gibbs_loop
-from crowd_models.models.family import unchanged
-from crowd_models.models.priors import whole
-from crowd_models.parallel import in_threads
+from crowd_models.models.family import kernel_votes, unchanged
 
 _TUNE = 300
 _FEWEST_DRAWS = 50
@@ -115,10 +116,9 @@ def _thinning(plan: Plan, n_values: int) -> int:
         raise too_large(what, fewest * bytes_per_draw, limit, "")
     thin = math.ceil(plan.draws / room)
     if thin > 1:
-        warnings.warn(
+        warn(
             f"All the draws would take {plan.draws * bytes_per_draw / 1e9:.3g} GB, over {limit}. "
-            f"Thinning to one in {thin}: {plan.draws // thin} a chain.",
-            stacklevel=4,
+            f"Thinning to one in {thin}: {plan.draws // thin} a chain."
         )
     return thin
 

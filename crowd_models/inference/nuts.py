@@ -9,14 +9,17 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
+from crowd_models._util.arguments import whole
+from crowd_models._util.arrays import mean_shares
+from crowd_models._util.errors import InputError
 from crowd_models.data.annotations import Annotations
+from crowd_models.data.tallies import first_guess
+from crowd_models.fit.layout import shape_of
 from crowd_models.inference.convergence import check_mixing
-from crowd_models.inference.layout import shape_of
 from crowd_models.inference.run import QUICK_CHECK, Plan, Run, stored_names, too_large
-from crowd_models.inference.start import count_votes, first_guess, starting_state
+from crowd_models.inference.start import starting_state
 from crowd_models.likelihood.votes import CONFUSION_DIMS, votes_of
-from crowd_models.models.family import Form, blueprint_of
-from crowd_models.models.priors import mean_shares, whole
+from crowd_models.models.family import Form, blueprint_of, count_votes
 
 _TUNE = 600
 _MOST_SWEEPS = 8
@@ -43,9 +46,9 @@ def run_nuts(
     import nutpie  # slow to import, and Gibbs has no use for it
 
     if not 0 < target_accept < 1:
-        raise ValueError(f"target_accept must lie between 0 and 1, not {target_accept!r}.")
+        raise InputError(f"target_accept must lie between 0 and 1, not {target_accept!r}.")
     if discrete := [value.name for value in model.discrete_value_vars]:
-        raise ValueError(f"NUTS cannot sample the discrete {', '.join(discrete)}. Sum them out.")
+        raise InputError(f"NUTS cannot sample the discrete {', '.join(discrete)}. Sum them out.")
     data, wanted = votes_of(model), stored_names(model, var_names)
     tune = _TUNE if plan.tune is None else max(plan.tune, 1)
     first = 1 if sweeps is None else whole("sweeps", sweeps, 1)

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import pymc as pm
 import xarray as xr
 
-from crowd_models.data.wording import listed
+from crowd_models._util.errors import InputError
+from crowd_models._util.wording import listed
 from crowd_models.inference.convergence import Mixing
 
 QUICK_CHECK = 8
@@ -34,12 +35,12 @@ def stored_names(model: pm.Model, var_names: Collection[str]) -> list[str]:
     """The variables asked for and the prevalence; by default all."""
     names = [variable.name for variable in model.unobserved_RVs]
     if unknown := sorted(set(var_names) - set(names)):
-        raise ValueError(f"var_names has {listed(unknown)}, but the model has {listed(names)}.")
+        raise InputError(f"var_names has {listed(unknown)}, but the model has {listed(names)}.")
     return [name for name in names if not var_names or name in ("prevalence", *var_names)]
 
 
-def too_large(what: str, n_bytes: float, limit: str, way_out: str) -> ValueError:
-    return ValueError(
+def too_large(what: str, n_bytes: float, limit: str, way_out: str) -> InputError:
+    return InputError(
         f"{what} would take {n_bytes / 1e9:.3g} GB, over {limit}. Use {way_out}fit_em, or a model "
         "with fewer parameters, such as honest_worker; or raise max_bytes."
     )

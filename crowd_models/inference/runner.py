@@ -1,6 +1,5 @@
 """The one runner."""
 
-import warnings
 from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any
@@ -9,15 +8,16 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
+from crowd_models._util.arguments import positive, whole
+from crowd_models._util.errors import ConvergenceWarning, InputError, warn
+from crowd_models._util.threads import available_cores
+from crowd_models.fit.layout import assemble
 from crowd_models.inference.gibbs import run_gibbs
-from crowd_models.inference.layout import assemble
 from crowd_models.inference.nuts import run_nuts
 from crowd_models.inference.run import Plan, Run
 from crowd_models.inference.start import warn_if_workers_never_meet
 from crowd_models.kernels.compilation import announce_compilation
 from crowd_models.likelihood.votes import votes_of
-from crowd_models.models.priors import positive, whole
-from crowd_models.parallel import available_cores
 
 SAMPLERS: dict[str, Callable[..., Run]] = {"nuts": run_nuts, "gibbs": run_gibbs}
 
@@ -59,7 +59,7 @@ def sample(
     """
     data = votes_of(model)
     if method not in SAMPLERS:
-        raise ValueError(f"method must be one of {', '.join(SAMPLERS)}, not {method!r}.")
+        raise InputError(f"method must be one of {', '.join(SAMPLERS)}, not {method!r}.")
     plan = Plan(
         draws=whole("draws", draws, 1),
         tune=None if tune is None else whole("tune", tune, 0),
@@ -73,5 +73,5 @@ def sample(
     with announce_compilation() if progressbar else nullcontext():
         run = SAMPLERS[method](model, plan, **options)
     if problems := run.mixing.problems(int(run.sample_stats["diverging"].sum())):
-        warnings.warn(" ".join(problems), stacklevel=2)
+        warn(" ".join(problems), ConvergenceWarning)
     return assemble(model, data, run.posterior, run.sample_stats, method=method, **run.attrs)

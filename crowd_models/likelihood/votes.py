@@ -13,6 +13,7 @@ from pytensor.link.numba.dispatch.random import numba_core_rv_funcify
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.op import RandomVariable
 
+from crowd_models._util.errors import InputError
 from crowd_models.data.annotations import Annotations, as_annotations
 from crowd_models.kernels.compilation import Kernel, compiled, source_hash
 from crowd_models.kernels.conditionals import categorical
@@ -130,15 +131,15 @@ def add_votes(data: Annotations) -> list[TensorVariable]:
 def votes_of(model: pm.Model) -> Annotations:
     """The votes that were attached to ``model``."""
     if not isinstance(model, pm.Model):
-        raise ValueError(
+        raise InputError(
             f"Expected a model, such as biased_worker(data), but got {type(model).__name__}."
         )
     if "vote_label" not in model.named_vars:
-        raise ValueError("This model has no votes. Attach them with observe_votes.")
+        raise InputError("This model has no votes. Attach them with observe_votes.")
     data = model["vote_label"].tag.annotations
     for name, (_, values) in vote_arrays(data).items():
         if not np.array_equal(model[name].get_value(borrow=True), values):
-            raise ValueError(f"The model's {name} was changed. Build a new model for new votes.")
+            raise InputError(f"The model's {name} was changed. Build a new model for new votes.")
     return data
 
 
@@ -164,7 +165,7 @@ def observe_votes(data: Any, *, prevalence: Any, confusion: Any) -> TensorVariab
         if dim not in model.coords:
             model.add_coord(dim, ids)
         elif [str(value) for value in model.coords[dim] or ids] != [str(value) for value in ids]:
-            raise ValueError(f"The model's {dim} coordinate must list the data's ids, in order.")
+            raise InputError(f"The model's {dim} coordinate must list the data's ids, in order.")
     prevalence = _recorded(model, "prevalence", prevalence, ("true_class",))
     confusion = _recorded(model, "confusion", confusion, CONFUSION_DIMS)
     return attach_votes(data, prevalence, confusion)
@@ -181,11 +182,11 @@ def _recorded(model: pm.Model, name: str, value: Any, dims: tuple[str, ...]) -> 
     shape = tuple(tensor.shape.eval(mode="FAST_COMPILE").tolist())
     expected = tuple(int(model.dim_lengths[dim].eval(mode="FAST_COMPILE")) for dim in dims)
     if shape != expected:
-        raise ValueError(f"{name} has shape {shape}, but needs {expected}: {', '.join(dims)}.")
+        raise InputError(f"{name} has shape {shape}, but needs {expected}: {', '.join(dims)}.")
     if name not in model.named_vars:
         return pm.Deterministic(name, tensor, dims=dims)
     if model[name] is not tensor:
-        raise ValueError(f"The model has another variable called {name}. Rename it.")
+        raise InputError(f"The model has another variable called {name}. Rename it.")
     return tensor
 
 

@@ -1,5 +1,6 @@
 """One file a model: its prior, its start, and its Gibbs and EM updates."""
 
+from crowd_models._util.errors import InputError
 from crowd_models.models import biased_worker, community, glad, honest_worker, mace, pooled_worker
 from crowd_models.models.family import Family
 
@@ -19,5 +20,5 @@ FAMILIES: dict[str, Family] = {
 
 def family_named(name: str) -> Family:
     if name not in FAMILIES:
-        raise ValueError(f"There is no model {name!r}. Choose from {', '.join(sorted(FAMILIES))}.")
+        raise InputError(f"There is no model {name!r}. Choose from {', '.join(sorted(FAMILIES))}.")
     return FAMILIES[name]

@@ -5,13 +5,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import pymc as pm
 
+from crowd_models._util.arguments import positive
+from crowd_models._util.arrays import mean_shares
 from crowd_models.data.annotations import as_annotations
 from crowd_models.kernels.compilation import Kernel, inlined
 from crowd_models.kernels.conditionals import Rng, dirichlet, reflect_dirichlet
 from crowd_models.likelihood.simplex import DirichletRows, MistakeOdds
 from crowd_models.likelihood.votes import CONFUSION_DIMS, attach_votes, model_coordinates
 from crowd_models.models.family import Family, sign
-from crowd_models.models.priors import mean_shares, positive, read_prevalence, worker_prior
+from crowd_models.models.priors import read_prevalence, worker_prior
 
 _CONFUSION_PRIOR = (5, 1)
 

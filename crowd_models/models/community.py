@@ -13,12 +13,15 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
+from crowd_models._util.arguments import positive, whole
+from crowd_models._util.errors import InputError
 from crowd_models.data.annotations import as_annotations
+from crowd_models.data.ids import by_id
 from crowd_models.kernels.community import Parameters, Prior, update
 from crowd_models.likelihood.simplex import LogConfusion
 from crowd_models.likelihood.votes import CONFUSION_DIMS, attach_votes, model_coordinates, one_coin
 from crowd_models.models.family import Draws, Family, sign
-from crowd_models.models.priors import by_id, positive, read_prevalence, whole
+from crowd_models.models.priors import read_prevalence
 
 
 def community(
@@ -162,7 +165,7 @@ def _read_membership(membership: Any, workers: pd.Index, n_communities: int) -> 
     given = {} if membership is None else by_id("membership", membership, workers)
     if given is None:
         if np.shape(membership) != workers.shape:
-            raise ValueError(
+            raise InputError(
                 f"membership has shape {np.shape(membership)}, but there are {len(workers)} "
                 "workers. To give it for some of them, use a mapping from worker to community."
             )
@@ -172,7 +175,7 @@ def _read_membership(membership: Any, workers: pd.Index, n_communities: int) -> 
         if pd.isna(value):
             continue
         if value not in range(-1, n_communities):
-            raise ValueError(
+            raise InputError(
                 f"membership puts worker {workers[position]} in community {value!r}, but they are "
                 f"numbered from 0, the least able, to {n_communities - 1}."
             )

@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+from scipy.sparse import csr_array
 
+from crowd_models._util.errors import InputError
 from crowd_models.data.annotations import Annotations
 from crowd_models.kernels.compilation import Kernel
 from crowd_models.likelihood.votes import votes_of
@@ -138,7 +140,21 @@ def unchanged(model: pm.Model, method: str) -> tuple[Annotations, Blueprint]:
         cause = f"this {blueprint.family.name} model was changed or copied after it was built"
     else:
         return data, blueprint
-    raise ValueError(
+    raise InputError(
         f"{method} has updates only for the built-in models, and {cause}. "
         'Use sample(model, method="nuts").'
     )
+
+
+def kernel_votes(data: Annotations, form: Form) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The ``votes`` that `kernels.marginal` takes."""
+    # numba compiles again for read-only arrays, so all callers pass writable ones.
+    return data.codes.offsets.copy(), form.rows(data)[0], data.codes.gold.copy()
+
+
+def count_votes(data: Annotations, form: Form, classes: np.ndarray) -> np.ndarray:
+    """``counts[worker, given, true]``, if item i is of class k with weight ``classes[i, k]``."""
+    rows, shape = form.rows(data)
+    arrays = np.ones(data.n_votes), rows, data.codes.offsets
+    incidence = csr_array(arrays, (len(data.items), shape[0] * shape[1]))
+    return (incidence.T @ classes).reshape(shape)

@@ -7,12 +7,14 @@ import pymc as pm
 import pytensor.tensor as pt
 from scipy.special import expit
 
+from crowd_models._util.arguments import numbers, positive
+from crowd_models._util.errors import InputError
 from crowd_models.data.annotations import Annotations, as_annotations
 from crowd_models.kernels.compilation import jitable
 from crowd_models.kernels.conditionals import FLOOR, Rng, log_sigmoid, sigmoid, step
 from crowd_models.likelihood.votes import Votes, add_votes, model_coordinates, one_coin
 from crowd_models.models.family import Draws, Family, sign
-from crowd_models.models.priors import numbers, positive, read_prevalence, worker_prior
+from crowd_models.models.priors import read_prevalence, worker_prior
 
 _ABILITY_PRIOR = (1, 1)
 _MOST_CELLS = 250_000_000  # the graph holds a confusion matrix for each vote
@@ -46,7 +48,7 @@ def glad(
     data = as_annotations(data)
     n_classes = len(data.classes)
     if (cells := data.n_votes * n_classes**2) > _MOST_CELLS:
-        raise ValueError(
+        raise InputError(
             f"glad needs {8e-9 * cells:.1f} GB for {data.n_votes:,} votes in {n_classes} classes, "
             f"over its limit of {8e-9 * _MOST_CELLS:g} GB. Use honest_worker or mace."
         )

@@ -5,12 +5,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pymc as pm
 
+from crowd_models._util.arrays import mean_shares
 from crowd_models.data.annotations import as_annotations
 from crowd_models.kernels.compilation import inlined
 from crowd_models.kernels.conditionals import Rng, beta, fill_one_coin, hits_and_misses
 from crowd_models.likelihood.votes import attach_votes, model_coordinates, one_coin
 from crowd_models.models.family import Draws, Family, sign
-from crowd_models.models.priors import mean_shares, read_prevalence, worker_prior
+from crowd_models.models.priors import read_prevalence, worker_prior
 
 _CAPACITY_PRIOR = (2, 1)
 

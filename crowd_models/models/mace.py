@@ -5,12 +5,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pymc as pm
 
+from crowd_models._util.arguments import positive
+from crowd_models._util.arrays import mean_shares
 from crowd_models.data.annotations import as_annotations
 from crowd_models.kernels.compilation import jitable
 from crowd_models.kernels.conditionals import Rng, beta, dirichlet
 from crowd_models.likelihood.votes import attach_votes, model_coordinates
 from crowd_models.models.family import Draws, Family, sign
-from crowd_models.models.priors import mean_shares, positive, read_prevalence, worker_prior
+from crowd_models.models.priors import read_prevalence, worker_prior
 
 _COMPETENCE_PRIOR = (1, 1)
 _HABIT_PRIOR = 2

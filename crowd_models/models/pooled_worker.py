@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 import pymc as pm
 
+from crowd_models._util.arguments import positive
+from crowd_models._util.arrays import mean_shares
 from crowd_models.data.annotations import as_annotations
 from crowd_models.kernels.compilation import jitable
 from crowd_models.kernels.conditionals import Rng, dirichlet
@@ -22,7 +24,7 @@ from crowd_models.kernels.pooling import (
 from crowd_models.likelihood.simplex import MistakeOdds
 from crowd_models.likelihood.votes import CONFUSION_DIMS, attach_votes, model_coordinates
 from crowd_models.models.family import Family, sign
-from crowd_models.models.priors import mean_shares, positive, read_prevalence
+from crowd_models.models.priors import read_prevalence
 
 # Votes added to each row, spread over its cells. Near zero, a concentration makes NUTS diverge.
 _FLOOR = 0.5

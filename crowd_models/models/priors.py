@@ -1,6 +1,6 @@
 """Check the priors that users pass, and bring them to one form."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,56 +8,16 @@ import pandas as pd
 import pymc as pm
 from pytensor.tensor import TensorVariable
 
+from crowd_models._util.arguments import positive
+from crowd_models._util.arrays import mean_shares
+from crowd_models._util.errors import InputError
+from crowd_models._util.wording import listed
 from crowd_models.data.annotations import Annotations
-from crowd_models.data.ids import match
-from crowd_models.data.wording import listed
+from crowd_models.data.ids import by_id
 
 # The default prevalence prior is worth this many items. A flat one lets two workers who always
 # give one answer pass, in a small study, for good workers on data that is all of that class.
 _PRIOR_ITEMS = 20
-
-
-def numbers(name: str, value: Any) -> np.ndarray:
-    try:
-        array = np.array(value, dtype=float)
-    except (TypeError, ValueError):
-        raise ValueError(f"{name} must be numbers in a regular shape, not {value!r:.80}.") from None
-    if not np.isfinite(array).all():
-        raise ValueError(f"{name} must be finite.")
-    return array
-
-
-def positive(name: str, value: Any, shape: tuple[int, ...] | None = None) -> np.ndarray:
-    """``value`` as positive floats. One number stands for all of ``shape``."""
-    array = numbers(name, value)
-    if (array <= 0).any():
-        raise ValueError(f"{name} must be positive, but holds {array.min():g}.")
-    if shape is None:
-        return array
-    if array.shape not in ((), shape):
-        raise ValueError(f"{name} has shape {array.shape}, but needs shape {shape}.")
-    return np.full(shape, array)
-
-
-def whole(name: str, value: Any, least: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
-        raise ValueError(f"{name} must be a whole number, at least {least}, not {value!r}.")
-    return int(value)
-
-
-def by_id(name: str, value: Any, ids: pd.Index) -> dict[int, Any] | None:
-    """A mapping, Series or frame keyed by ``ids``, keyed by position; None for anything else."""
-    if isinstance(value, pd.DataFrame):
-        value = pd.Series(list(value.to_numpy()), value.index)
-    if not isinstance(value, Mapping | pd.Series):
-        return None
-    keys = list(value.keys())
-    positions = match(keys, ids).tolist()
-    if unknown := [key for key, position in zip(keys, positions, strict=True) if position < 0]:
-        raise ValueError(f"{name} names a {ids.name} that is not in the data: {listed(unknown)}.")
-    if len(set(positions)) < len(positions):
-        raise ValueError(f"{name} names a {ids.name} more than once.")
-    return dict(zip(positions, (entry for _, entry in value.items()), strict=True))
 
 
 class WorkerPrior(NamedTuple):
@@ -83,7 +43,7 @@ def worker_prior(
     if (given := by_id(name, value, workers)) is not None:
         entries = [read(name, given.get(position, default)) for position in range(len(workers))]
         if wrong := [entry.shape for entry in entries if entry.shape != shape]:
-            raise ValueError(f"{name} has an entry of shape {wrong[0]}, but needs shape {shape}.")
+            raise InputError(f"{name} has an entry of shape {wrong[0]}, but needs shape {shape}.")
         values = np.stack(entries)
     else:
         values = read(name, value)
@@ -92,16 +52,11 @@ def worker_prior(
             values, np.tile(values, (len(workers), *[1] * len(shape))), values.tolist()
         )
     if values.shape != (len(workers), *shape):
-        raise ValueError(
+        raise InputError(
             f"{name} has shape {values.shape}, but needs shape {shape}, "
             f"or {(len(workers), *shape)} to give each worker their own."
         )
     return WorkerPrior(values, values, dict(zip(map(str, workers), values.tolist(), strict=True)))
-
-
-def mean_shares(concentration: np.ndarray) -> np.ndarray:
-    """The mean of a Dirichlet along the last axis."""
-    return concentration / concentration.sum(axis=-1, keepdims=True)
 
 
 class Prevalence(NamedTuple):
@@ -131,20 +86,20 @@ def read_prevalence(data: Annotations, shares: Any, prior: Any) -> Prevalence:
         prior = _by_class("prevalence_prior", prior, data.classes)
         return Prevalence(mean_shares(prior), prior)
     if prior is not None:
-        raise ValueError("Give prevalence to fix the class shares, or prevalence_prior, not both.")
+        raise InputError("Give prevalence to fix the class shares, or prevalence_prior, not both.")
     if isinstance(shares, str):
         if shares != "uniform":
-            raise ValueError(f'prevalence must be "uniform" or the class shares, not {shares!r}.')
+            raise InputError(f'prevalence must be "uniform" or the class shares, not {shares!r}.')
         shares = 1 / n_classes
     shares = _by_class("prevalence", shares, data.classes)
     if abs(shares.sum() - 1) > 0.011:  # allows for shares rounded to two decimals
-        raise ValueError(f"The shares in prevalence must sum to 1, not {shares.sum():g}.")
+        raise InputError(f"The shares in prevalence must sum to 1, not {shares.sum():g}.")
     return Prevalence(mean_shares(shares), np.empty(0))
 
 
 def _by_class(name: str, value: Any, classes: pd.Index) -> np.ndarray:
     if (given := by_id(name, value, classes)) is not None:
         if missing := [label for position, label in enumerate(classes) if position not in given]:
-            raise ValueError(f"{name} lacks the class {listed(missing)}.")
+            raise InputError(f"{name} lacks the class {listed(missing)}.")
         value = [given[position] for position in range(len(classes))]
     return positive(name, value, (len(classes),))

@@ -8,9 +8,11 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 
+from crowd_models._util.arguments import numbers, whole
+from crowd_models._util.errors import InputError
 from crowd_models.data.annotations import Annotations, Codes
 from crowd_models.models import family_named
-from crowd_models.models.priors import numbers, read_prevalence, whole
+from crowd_models.models.priors import read_prevalence
 
 
 class Simulation(NamedTuple):
@@ -57,7 +59,7 @@ def simulate(
         [confusion, *variables], random_seed=rng, mode="FAST_COMPILE"
     )
     if matrices.min() < 0 or np.abs(matrices.sum(axis=-1) - 1).max() > 1e-6:
-        raise ValueError(f"{', '.join(given)} must give probabilities, with rows that sum to 1.")
+        raise InputError(f"{', '.join(given)} must give probabilities, with rows that sum to 1.")
 
     data = replace(design, codes=design.codes._replace(label=labels))
     parameters = dict(zip(names, values, strict=True))
@@ -72,7 +74,7 @@ def _design(
     ids = [pd.Index(np.arange(size)) for size in (*sizes, whole("n_classes", n_classes, 2))]
     per_item = n_workers if per_item is None else whole("votes_per_item", per_item, 1)
     if per_item > n_workers:
-        raise ValueError(f"votes_per_item is {per_item}, but there are only {n_workers} workers.")
+        raise InputError(f"votes_per_item is {per_item}, but there are only {n_workers} workers.")
     # Floyd's sampling without replacement, for all items at once.
     workers = np.empty((n_items, per_item), np.int32)
     for slot, last in enumerate(range(n_workers - per_item, n_workers)):
@@ -86,9 +88,9 @@ def _design(
 
 def _fixed(model: pm.Model, name: str, value: Any, names: list[str]) -> np.ndarray:
     if name not in names:
-        raise ValueError(f"{name} is no argument of this model, nor one of {', '.join(names)}.")
+        raise InputError(f"{name} is no argument of this model, nor one of {', '.join(names)}.")
     shape = tuple(len(model.coords[dim]) for dim in model.named_vars_to_dims.get(name, ()))
     array = numbers(name, value)
     if array.shape != shape[len(shape) - array.ndim :]:
-        raise ValueError(f"{name} has shape {array.shape}, but needs shape {shape}.")
+        raise InputError(f"{name} has shape {array.shape}, but needs shape {shape}.")
     return np.full(shape, array)

@@ -5,10 +5,11 @@ import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
 
+from crowd_models._util.errors import InputError
+from crowd_models._util.names import short
+from crowd_models.fit.fit import as_fit
 from crowd_models.inference.convergence import screen
-from crowd_models.inference.fit import as_fit
 from crowd_models.plots.canvas import AS_TYPED
-from crowd_models.plots.names import short
 
 _MOST_ROWS = 5
 _FEWEST_DRAWS = 10
@@ -22,11 +23,11 @@ def convergence(idata: xr.DataTree) -> Figure:
     fit = as_fit(idata)
     fit.need_draws("A plot of convergence")
     if fit.n_draws < _FEWEST_DRAWS * fit.n_chains:
-        raise ValueError(f"A plot of convergence needs {_FEWEST_DRAWS} draws or more a chain.")
+        raise InputError(f"A plot of convergence needs {_FEWEST_DRAWS} draws or more a chain.")
     slowest = [_slowest(array) for array in idata["posterior"].data_vars.values()]
     series = [each for score, each in sorted(slowest, key=lambda pair: -pair[0]) if score >= 0]
     if not (series := series[:_MOST_ROWS]):
-        raise ValueError("No parameter of this fit varies, so there is nothing to plot.")
+        raise InputError("No parameter of this fit varies, so there is nothing to plot.")
 
     posterior = xr.Dataset({each.name: each.reset_coords(drop=True) for each in series})
     collection = az.plot_trace_dist(

@@ -9,7 +9,10 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 from scipy.special import betaincinv
 
-from crowd_models.models.priors import whole
+from crowd_models._util.arguments import whole
+from crowd_models._util.errors import InputError
+from crowd_models._util.names import told_apart
+from crowd_models.evaluation import scores
 from crowd_models.plots.canvas import (
     FLAG,
     GREY,
@@ -22,10 +25,8 @@ from crowd_models.plots.canvas import (
     name_rows,
     panel,
 )
-from crowd_models.plots.findings import SURE, Findings, least_sure
-from crowd_models.plots.names import told_apart
-from crowd_models.results import evaluation
-from crowd_models.results.labels import label_probabilities
+from crowd_models.reporting.findings import Findings
+from crowd_models.summaries.labels import SURE, label_probabilities, least_sure
 
 
 def prevalence(idata: xr.DataTree, *, ax: Axes | None = None) -> Axes:
@@ -55,7 +56,7 @@ def probabilities(idata: xr.DataTree, *, ax: Axes | None = None) -> Axes:
     found = Findings(idata)
     best = found.labels["probability"].to_numpy()[found.data.codes.gold < 0]
     if not len(best):
-        raise ValueError("Every item is gold, so there are no probabilities to plot.")
+        raise InputError("Every item is gold, so there are no probabilities to plot.")
     edges = np.arange(40 // len(found.data.classes), 41) / 40
     counts = np.histogram(best.clip(edges[0], 1), edges)[0]
     ax, sure = panel(ax), edges[:-1] >= SURE
@@ -99,7 +100,7 @@ def reliability(result: Any, truth: Any, *, ax: Axes | None = None) -> Axes:
     The arguments and the ten bins are those of `evaluate`. Below the diagonal is overconfidence.
     """
     table = result if isinstance(result, pd.DataFrame) else label_probabilities(result)
-    items, claimed, right = evaluation.reliability(*evaluation.align(table, truth)[:2])
+    items, claimed, right = scores.reliability(*scores.align(table, truth)[:2])
     # Jeffreys's interval, which reaches the edge when none or all are right.
     low, high = betaincinv(items * right + 0.5, items * (1 - right) + 0.5, [[0.05], [0.95]])
     low, high = np.minimum(low, right), np.maximum(high, right)

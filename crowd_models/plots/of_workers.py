@@ -14,9 +14,12 @@ from matplotlib.image import AxesImage
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
+from crowd_models._util.errors import InputError
+from crowd_models._util.names import told_apart
+from crowd_models._util.wording import counted, listed
+from crowd_models.checks.suspects import suspects
 from crowd_models.data.ids import match
-from crowd_models.data.wording import counted, listed
-from crowd_models.inference.fit import as_fit
+from crowd_models.fit.fit import as_fit
 from crowd_models.plots.canvas import (
     AS_TYPED,
     FLAG,
@@ -27,10 +30,8 @@ from crowd_models.plots.canvas import (
     name_rows,
     panel,
 )
-from crowd_models.plots.findings import Findings
-from crowd_models.plots.names import told_apart
-from crowd_models.plots.suspects import suspects
-from crowd_models.results.workers import mean_confusion
+from crowd_models.reporting.findings import Findings
+from crowd_models.summaries.workers import mean_confusion
 
 _MOST_TICKS = 20
 _SIDEWAYS = 0.04  # of a factor of ten, either way
@@ -144,10 +145,10 @@ def confusion(idata: xr.DataTree, *, workers: Iterable[Hashable] | None = None) 
 def _positions(wanted: Any, known: pd.Index) -> np.ndarray:
     ids = pd.Index(list(wanted) if pd.api.types.is_list_like(wanted) else [wanted])
     if not 1 <= len(ids) <= MOST_ROWS:
-        raise ValueError(f"workers must name 1 to {MOST_ROWS} workers, not {len(ids):,}.")
+        raise InputError(f"workers must name 1 to {MOST_ROWS} workers, not {len(ids):,}.")
     positions = match(ids, known)
     if (positions < 0).any():
-        raise ValueError(f"The fit has no worker {listed(ids[positions < 0])}.")
+        raise InputError(f"The fit has no worker {listed(ids[positions < 0])}.")
     return positions
 
 
@@ -174,7 +175,7 @@ def membership(idata: xr.DataTree, *, ax: Axes | None = None) -> Axes:
     """Each worker's probability of being in each community, from the ablest worker down."""
     fit = as_fit(idata)
     if not {"membership", "community_capacity"} <= fit.draws.keys():
-        raise ValueError("This fit has no communities. Fit the model that community(data) builds.")
+        raise InputError("This fit has no communities. Fit the model that community(data) builds.")
     shares, capacity = fit.means["membership"], fit.means["community_capacity"]
     order = np.argsort(-shares @ capacity, kind="stable")
     named = len(order) <= MOST_ROWS

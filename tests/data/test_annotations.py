@@ -8,8 +8,9 @@ import pytest
 
 from crowd_models import Annotations
 from crowd_models.data.account import Account
-from crowd_models.data.annotations import as_annotations, as_truth
+from crowd_models.data.annotations import as_annotations
 from crowd_models.data.blocks import BLOCK
+from crowd_models.data.frames import as_truth
 from crowd_models.data.ids import match
 
 FRAME = pd.DataFrame(

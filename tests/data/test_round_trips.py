@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import crowd_models as cm
-from crowd_models.data.readers import read_truth
-from crowd_models.data.writing import write_csv
+from crowd_models.io.truth import read_truth
+from crowd_models.io.writing import write_csv
 
 ids = (
     st.text("07ab é字,;\"'=+-@|\t\n", min_size=1, max_size=5)

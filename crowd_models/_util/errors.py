@@ -1,0 +1,35 @@
+"""The exceptions and warnings that a user can catch by type."""
+
+import warnings
+from pathlib import Path
+
+_PACKAGE = str(Path(__file__).parents[1])
+
+
+class InputError(ValueError):
+    """The data, a file or an argument cannot be used. The message names the cause.
+
+    Examples
+    --------
+    >>> try:
+    ...     cm.honest_worker(votes, capacity_prior=(-1, 1))
+    ... except cm.InputError as error:
+    ...     print(error)
+    capacity_prior must be positive, but holds -1.
+    """
+
+
+class ConvergenceWarning(UserWarning):
+    """A sampler's chains, or EM, had not settled when the run ended.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> with warnings.catch_warnings(action="ignore", category=cm.ConvergenceWarning):
+    ...     quick = cm.aggregate(votes, draws=20)
+    """
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn at the line of the user's code that called into this package."""
+    warnings.warn(message, category, skip_file_prefixes=(_PACKAGE,))

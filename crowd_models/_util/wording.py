@@ -1,0 +1,36 @@
+"""The phrases that messages about input share."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from crowd_models._util.errors import InputError
+
+
+def counted(n: int, noun: str) -> str:
+    """``1 vote``, ``2,000 votes``, ``3 classes``."""
+    return f"{n:,} {noun}" + ("" if n == 1 else "es" if noun.endswith("s") else "s")
+
+
+def listed(values: Sequence[Any] | np.ndarray, limit: int = 8) -> str:
+    """The first few values, each quoted and cut short, and how many more there are."""
+    shown = [repr(v.item() if isinstance(v, np.generic) else v) for v in values[:limit]]
+    text = ", ".join(s if len(s) <= 60 else s[:56] + "..." + s[-1] for s in shown)
+    return text if len(values) <= limit else f"{text} and {len(values) - limit:,} more"
+
+
+def rows(numbers: Sequence[Any] | np.ndarray) -> str:
+    """``row 7``, ``rows 7, 9``."""
+    return f"row{'' if len(numbers) == 1 else 's'} {listed(numbers)}"
+
+
+def option(name: str) -> str:
+    """An option as Python and the command line spell it."""
+    return f"{name}= (--{name.replace('_', '-')})"
+
+
+def refuse(problems: Iterable[str]) -> None:
+    """Raise one error that holds every problem, if there is any."""
+    if found := list(problems):
+        raise InputError("\n".join(found))

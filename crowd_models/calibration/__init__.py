@@ -1,0 +1,1 @@
+"""The forecast: how an item's votes become class probabilities."""

@@ -1,0 +1,1 @@
+"""Reasons not to trust a fit, or a worker."""

@@ -1,0 +1,1 @@
+"""Scores against known classes, and comparison of models."""

@@ -1,0 +1,1 @@
+"""What a fit holds: its record, its layout, and its file."""

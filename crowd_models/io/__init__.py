@@ -1,0 +1,1 @@
+"""Files to votes, by way of their tables (`files`) and layout (`layouts`, `platforms`); and CSV."""

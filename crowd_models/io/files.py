@@ -1,0 +1,171 @@
+"""From a path to the tables in it, by the file's extension."""
+
+import io
+import json
+import re
+import zipfile
+import zlib
+from dataclasses import replace
+from pathlib import Path, PurePath
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet
+from python_calamine import CalamineError, CalamineWorkbook
+
+from crowd_models._util.errors import InputError
+from crowd_models._util.wording import listed, option
+from crowd_models.data.account import Account
+from crowd_models.data.frames import as_frame
+from crowd_models.data.ids import as_text
+from crowd_models.io.delimited import delimited
+from crowd_models.io.options import Options
+from crowd_models.io.table import HEAD, Table, header_position, with_header
+
+MAX_UNPACKED = 2**29
+WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+_UNREAD = (".gz", ".bz2", ".xz", ".zst", ".7z", ".tar", ".feather", ".arrow", ".pkl", ".npy")
+_SPACE = re.compile(r"\s*")
+
+
+def load(path: Path, options: Options) -> list[Table]:
+    """The table in a file, or one for each file in a zip."""
+    try:
+        if path.suffix.lower() != ".zip":
+            return [_table(path, path, options)]
+        with _archive(path) as archive:
+            members = [
+                name
+                for name in sorted(archive.namelist())
+                if not name.endswith("/") and not PurePath(name).name.startswith(".")
+            ]
+            if not members:
+                raise InputError("The zip is empty.")
+            return [_member(path, name, archive.read(name), options) for name in members]
+    except OSError as error:
+        raise InputError(f"Cannot read the file: {error.strerror or error}.") from None
+    except RecursionError:
+        raise InputError("The JSON is nested too deeply: keep it under 500 levels.") from None
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        RuntimeError,
+        CalamineError,
+        pa.ArrowException,
+    ) as error:
+        raise InputError(f"The file is damaged, or not what its name says: {error}") from None
+
+
+def _archive(source: Path | io.BytesIO) -> zipfile.ZipFile:
+    archive = zipfile.ZipFile(source)
+    if (size := sum(member.file_size for member in archive.infolist())) > MAX_UNPACKED:
+        archive.close()
+        raise InputError(
+            f"The file unpacks to {size / 2**20:,.0f} MiB, and the limit is "
+            f"{MAX_UNPACKED // 2**20} MiB. Unpack it, or save it as CSV or Parquet."
+        )
+    return archive
+
+
+def _member(archive: Path, name: str, content: bytes, options: Options) -> Table:
+    try:
+        return _table(archive / name, io.BytesIO(content), options)
+    except InputError as error:
+        raise InputError(f"In {name}: {error}") from None
+
+
+def _table(path: PurePath, source: Path | io.BytesIO, options: Options) -> Table:
+    suffix = path.suffix.lower()
+    if suffix in _UNREAD:
+        raise InputError(f"Cannot read a {suffix} file. Unpack it, or save it as CSV or Parquet.")
+    if suffix in (".parquet", ".pq"):
+        return _parquet(path, source)
+    content = source.read_bytes() if isinstance(source, Path) else source.getvalue()
+    if suffix in WORKBOOKS:
+        return _workbook(path, content, options)
+    content = _as_utf8(content, options.encoding)
+    if not content or content.isspace():
+        raise InputError("The file is empty.")
+    if suffix in (".json", ".jsonl", ".ndjson"):
+        return _json(path, content.decode())
+    return delimited(path, content, options.header)
+
+
+def _as_utf8(content: bytes, encoding: str) -> bytes:
+    advice = f"Name its encoding with {option('encoding')}, such as cp1252 or utf-16."
+    try:
+        if not (encoding == "utf-8-sig" and content.isascii()):  # spares a large file two copies
+            content = content.decode(encoding).removeprefix("\ufeff").encode()
+    except UnicodeError:
+        raise InputError(
+            f"The file is not {encoding.removesuffix('-sig')} text. {advice}"
+        ) from None
+    except LookupError:
+        raise InputError(f"There is no encoding {encoding!r}. {advice}") from None
+    if b"\0" in content:
+        raise InputError(f"The file holds NUL characters, which text does not. {advice}")
+    return content
+
+
+def _parquet(path: PurePath, source: Path | io.BytesIO) -> Table:
+    with pyarrow.parquet.ParquetFile(source) as file:
+        frame = as_frame(file.read())
+    if any(frame.index.names) or not frame.index.equals(pd.RangeIndex(len(frame))):
+        frame = frame.reset_index(names=[name or "" for name in frame.index.names])
+    return Table(path, frame.set_axis(pd.RangeIndex(1, len(frame) + 1)))
+
+
+def _json(path: PurePath, text: str) -> Table:
+    """One JSON value, or one a line. Rows are the objects, numbered from 1."""
+    records: list[Any] = []
+    decoder, position = json.JSONDecoder(), 0
+    while (space := _SPACE.match(text, position)) and space.end() < len(text):
+        try:
+            value, position = decoder.raw_decode(text, space.end())
+        except ValueError as error:  # also for a number of thousands of digits
+            raise InputError(f"This is not valid JSON. {error}.") from None
+        records += value if isinstance(value, list) else [value]
+    if odd := [n for n, record in enumerate(records, 1) if not isinstance(record, dict)]:
+        raise InputError(f"Each record must be a JSON object, and these are not: {listed(odd)}.")
+    by_column = len(records) == 1 and all(isinstance(v, list) for v in records[0].values())
+    if by_column and len(records[0]) == 1:  # {"tasks": [...]}
+        return _json(path, json.dumps(*records[0].values()))
+    if by_column and len({len(column) for column in records[0].values()}) > 1:
+        raise InputError("The JSON has one list per column, and their lengths differ.")
+    frame = pd.DataFrame(records[0] if by_column else records, dtype=object)
+    return Table(path, frame.set_axis(pd.RangeIndex(1, len(frame) + 1)))
+
+
+def _workbook(path: PurePath, content: bytes, options: Options) -> Table:
+    if zipfile.is_zipfile(io.BytesIO(content)):
+        _archive(io.BytesIO(content)).close()
+    book = CalamineWorkbook.from_filelike(io.BytesIO(content))
+    names = book.sheet_names
+    if options.sheet is None and len(names) > 1:  # one of a single column is notes
+        names = [name for name in names if book.get_sheet_by_name(name).width > 1]
+    elif options.sheet is not None:
+        names = [name for name in names if name == options.sheet]
+    if len(names) != 1:
+        raise InputError(
+            f"Choose a sheet with {option('sheet')}: they are {listed(book.sheet_names, 20)}."
+        )
+    grid = book.get_sheet_by_name(names[0]).to_python(skip_empty_area=False)
+    if not grid:
+        raise InputError("The sheet is empty.")
+    grid = [[_as_shown(cell) for cell in row] for row in grid]
+    cells = pd.DataFrame(grid, pd.RangeIndex(1, len(grid) + 1), dtype=object).apply(as_text)
+    body = cells.where(cells != "")
+    if options.header:
+        head = cells.head(HEAD).to_numpy().tolist()
+        n = header_position(head) + 1
+        table = with_header(path, body.iloc[n:], head[:n])
+    else:
+        table = Table(path, body)
+    notes = (f"Read the sheet {names[0]!r} of {path.name}.",) * (len(book.sheet_names) > 1)
+    return replace(table, account=table.account + Account(notes=notes))
+
+
+def _as_shown(cell: Any) -> Any:
+    """A spreadsheet keeps 15 digits of a number, so a longer one must not pass for an exact id."""
+    return f"{cell:.14E}" if isinstance(cell, int | float) and cell >= 1e15 else cell

@@ -1,0 +1,81 @@
+"""What every platform's reader yields, and the helpers that several need."""
+
+import json
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from crowd_models._util.errors import InputError
+from crowd_models.data.frames import bare
+from crowd_models.io.cells import written
+from crowd_models.io.table import Table
+
+
+class Answer(NamedTuple):
+    """One worker's answer to one question about one item; or, with no question, just the item."""
+
+    row: int
+    item: Any
+    worker: Any = None
+    question: str | None = None
+    label: Any = None
+    gold: Any = None
+    left_out: str | None = None
+    """Why this is no vote."""
+    key: Any = None
+    """The platform's id for the answer, so that one exported twice counts once."""
+    content: str | None = None
+    """What the item shows, where its id means something only within one file."""
+
+
+class Record(dict[Any, Any]):
+    """A row's filled cells, found whatever the case of their column's name."""
+
+    def __init__(self, cells: dict[Any, Any], columns: dict[str, Any]) -> None:
+        super().__init__(cells)
+        self.columns = columns
+
+    def __missing__(self, name: str) -> Any:
+        return self.get(self.columns.get(name.casefold()))
+
+    def word(self, name: str) -> str:
+        """A status or a flag, in lower case."""
+        return "" if self[name] is None else str(self[name]).strip().casefold()
+
+    def flag(self, name: str) -> bool:
+        return self.word(name) in ("true", "t", "1", "yes")
+
+
+def records(table: Table) -> list[tuple[int, Record]]:
+    columns = {str(name).casefold(): name for name in table.frame.columns}
+    return [(row, Record(cells, columns)) for row, cells in table.records()]
+
+
+def has(table: Table, *names: str) -> bool:
+    columns = {str(name).casefold() for name in table.frame.columns}
+    return columns.issuperset(name.casefold() for name in names)
+
+
+def prefixed(table: Table, prefix: str) -> list[str]:
+    return [c for c in map(str, table.frame.columns) if c.casefold().startswith(prefix.casefold())]
+
+
+def nested(cell: Any, row: int) -> Any:
+    """A list or an object, which a CSV file holds as JSON."""
+    try:
+        return json.loads(cell) if isinstance(cell, str) else cell
+    except ValueError as error:
+        raise InputError(f"Row {row} holds a cell that is not valid JSON: {error}.") from None
+
+
+def answer_columns(table: Table, item: str, columns: list[str], question: Any) -> list[str]:
+    """Which columns hold answers, where answers and inputs are not told apart by name.
+
+    An input is the same in all of an item's rows, so a column that varies there is an answer.
+    """
+    if question is not None:
+        return [c for c in columns if bare(c) == bare(question)] or columns
+    cells = pd.DataFrame({c: table.frame[c].astype("str") for c in columns})
+    items = written(table.frame.rename(columns=str.casefold)[item])
+    varies = cells.groupby(items).nunique().max() > 1
+    return [c for c in columns if varies[c]] or columns

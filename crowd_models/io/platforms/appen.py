@@ -1,0 +1,37 @@
+"""The full report of Appen, once CrowdFlower and Figure Eight."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from crowd_models.io.platforms.answer import Answer, answer_columns, has, records
+from crowd_models.io.table import Table
+
+
+def recognises(table: Table) -> bool:
+    return has(table, "_unit_id", "_worker_id")
+
+
+def answers(table: Table, question: Any) -> Iterator[Answer]:
+    own = [
+        name
+        for name in table.frame.columns
+        if not name.startswith(("_", "orig__"))
+        and not name.casefold().endswith(("_gold", "_gold_reason"))
+    ]
+    questions = answer_columns(table, "_unit_id", own, question)
+    if question is None and questions == own:
+        questions = [name for name in own if has(table, f"{name}_gold")] or own
+    for row, record in records(table):
+        for name in questions:
+            label, gold = record[name], record[f"{name}_gold"]
+            yield Answer(
+                row,
+                record["_unit_id"],
+                record["_worker_id"],
+                name,
+                label.splitlines() if isinstance(label, str) else label,
+                # A test question that accepts several answers, one a line, has no one true class.
+                gold=None if "\n" in str(gold).strip() else gold,
+                left_out="tainted" if record.flag("_tainted") else None,
+                key=record["_id"],
+            )

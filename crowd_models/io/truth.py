@@ -1,0 +1,68 @@
+"""Files of known classes: gold for a fit, or truth to score one."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from crowd_models._util.errors import InputError
+from crowd_models._util.wording import refuse
+from crowd_models.data.classes import typed
+from crowd_models.data.frames import USUAL_NAMES, as_truth, candidates, truth_column
+from crowd_models.data.ids import factorize, spelling
+from crowd_models.io.cells import tidy_truth
+from crowd_models.io.files import load
+from crowd_models.io.options import Options
+from crowd_models.io.table import Table
+
+
+def read_table(path: str | PathLike[str], options: Options) -> Table:
+    """The one table in a file."""
+    tables = load(Path(path), options)
+    if len(tables) > 1:
+        raise InputError("The zip holds several files; give one.")
+    refuse(tables[0].problems)
+    return tables[0]
+
+
+def read_truth(
+    path: str | PathLike[str], options: Options | None = None, classes: Iterable[Any] = ()
+) -> pd.Series:
+    """Classes by item, from a table of item and class, with or without a header.
+
+    A file of a single column has the class of item 0, 1, 2 and so on, one a line. A first row
+    that holds one of ``classes`` is no header.
+    """
+    options = replace(options or Options(), sheet=None)
+    try:
+        table = read_table(path, replace(options, header=False))
+        if _has_header(table.frame, options.header, classes):
+            table = read_table(path, replace(options, header=True))
+        frame = table.frame
+        if frame.shape[1] == 1:  # blank lines count
+            frame = frame.set_axis(frame.index - table.first_row)
+        truth = as_truth(tidy_truth(truth_column(frame), options))
+        if truth.empty:
+            raise InputError("There are no known classes in the file.")
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    label = factorize(truth)
+    return pd.Series(typed(label.values)[label.codes], truth.index, name="truth")
+
+
+def _has_header(frame: pd.DataFrame, expected: bool, classes: Iterable[Any]) -> bool:
+    """A header has usual names or an empty corner, or at least no class and no number."""
+    frame = frame[frame.iloc[:, -1:].notna().all(axis=1)]  # without titles and blank lines
+    if frame.empty or frame.shape[1] > 2:
+        return True
+    first = frame.iloc[0].tolist()
+    has_corner = pd.isna(frame.iloc[0]).tolist() == [True, False]
+    if has_corner or any(candidates(first, role) for role in USUAL_NAMES):
+        return True
+    if not expected or any(dtype.kind == "i" for dtype in frame.dtypes):
+        return False
+    known = {spelling(str(name)) for name in {*classes, *frame.iloc[1:, -1].astype("str").unique()}}
+    return spelling(str(first[-1])) not in known

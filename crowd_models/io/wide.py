@@ -1,0 +1,169 @@
+"""Wide tables, with one row an item. The work is in telling workers' columns from the others."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from crowd_models._util.errors import InputError
+from crowd_models._util.wording import listed, option
+from crowd_models.data.account import Account
+from crowd_models.data.frames import bare, candidates, find_columns, is_truth, named
+from crowd_models.data.ids import Column, as_text, factorize, spelling
+from crowd_models.data.votes import Votes, wide_votes
+from crowd_models.io.cells import tidy_answers, written
+from crowd_models.io.layouts import expansion
+from crowd_models.io.options import Options
+from crowd_models.io.table import Table
+
+COUNTS = ("n", "count", "freq", "frequency")
+UNNAMED = ("", "unnamed0", "index")
+SAMPLED_CELLS = 200_000
+
+
+def read_wide(table: Table, options: Options, guessed: bool, several: bool) -> Votes:
+    """``guessed`` if nothing but the lack of a long table's columns says that it is wide."""
+    frame = table.frame
+    if options.worker is not None or options.label is not None:
+        raise InputError(f"In a wide table, choose the columns of votes with {option('workers')}.")
+    asked = {role: getattr(options, role) for role in ("item", "gold", "count")}
+    at = find_columns(frame.columns, **{r: c for r, c in asked.items() if c is not None})
+    free = [position for position in range(frame.shape[1]) if position not in at.values()]
+    chosen = [] if options.workers is None else _chosen(frame.columns, options)
+    sample = _sample(frame, options)
+    if "item" not in at and options.header:
+        at |= _item_column(frame, sample, sorted(set(free) - set(chosen)), options)
+    if "item" not in at and several:
+        raise InputError(f"To join several files, each needs item ids: use {option('item')}.")
+    if not chosen:
+        chosen = _worker_columns(frame, [p for p in free if p != at.get("item")], options)
+        _check_workers(frame, sample, chosen, options, unsure=guessed and "item" not in at)
+
+    # Blank rows keep their numbers, since gold for a table without ids goes by position.
+    ids = written(frame.iloc[:, at["item"]]) if "item" in at else frame.index - table.first_row
+    if guessed and options.workers is None and len(twice := ids[ids.duplicated()].dropna()):
+        raise InputError(f"Item {listed(list(twice[:1]))} has several rows. {_choices(frame)}")
+    if "count" in at:
+        copies = expansion(frame.iloc[:, at["count"]], len(chosen))
+        frame, ids = frame.iloc[copies], as_text(pd.Index(ids))[copies]
+        nth = as_text(pd.Index(pd.Series(copies).groupby(copies).cumcount() + 1))
+        ids = ids + "-" + nth if "item" in at else pd.RangeIndex(len(frame))
+    cells = frame.iloc[:, chosen]
+    if (cells.dtypes == "object").any():
+        cells = cells.apply(written)
+    votes = wide_votes(cells.set_axis(pd.Index(ids)), frame.index)
+    gold = [frame.iloc[:, at["gold"]].set_axis(pd.Index(ids))] if "gold" in at else []
+    account = Account(len(table.frame), notes=_notes(frame.columns, at, chosen))
+    return replace(votes, gold=gold, account=account)
+
+
+def _notes(columns: pd.Index, at: dict[str, int], chosen: list[int]) -> tuple[str, ...]:
+    items = f"named in column {columns[at['item']] or at['item']!r}" if "item" in at else ""
+    layout = (
+        f"Read a wide table, with items {items or 'numbered from 0'} and a column for each worker: "
+        f"{listed(columns[chosen], 20)}."
+    )
+    unused = [name for name in columns.delete([*chosen, *at.values()]) if name != ""]
+    return (layout, f"Did not use the columns {listed(unused)}.") if unused else (layout,)
+
+
+def _sample(frame: pd.DataFrame, options: Options) -> Column:
+    """The spellings in the first rows, with codes in the shape of rows by columns."""
+    cells = frame.head(max(SAMPLED_CELLS // max(frame.shape[1], 1), 100)).to_numpy(object)
+    flat = pd.Series(cells.ravel(), dtype=object).map(
+        lambda cell: str(cell) if isinstance(cell, dict) else cell, na_action="ignore"
+    )
+    answers, _ = tidy_answers(factorize(written(flat.astype(object))), replace(options, tag=None))
+    answers = answers.renamed(as_text(answers.values).map(spelling))
+    return Column(answers.codes.reshape(cells.shape), answers.values)
+
+
+def _strangers(sample: Column, free: list[int], strict: bool) -> list[int]:
+    """The columns that mostly hold what no other does.
+
+    In a small table a worker can do so by chance. So unless ``strict``, it also takes three such
+    values, or none at all in common with two or more other columns.
+    """
+    given = [codes[codes >= 0] for codes in sample.codes.T[free]]
+    n_columns = np.bincount(np.concatenate([np.unique(codes) for codes in given]))
+    found = []
+    for position, codes in zip(free, given, strict=True):
+        own = codes[n_columns[codes] == 1]
+        is_sure = len(np.unique(own)) > 2 or (len(own) == len(codes) and len(free) > 2)
+        if len(own) > max(1, len(codes) / 2) and (strict or is_sure):
+            found.append(position)
+    return found
+
+
+def _chosen(columns: pd.Index, options: Options) -> list[int]:
+    found = {name: named(list(columns), name) for name in options.workers or []}
+    absent = [name for name, positions in found.items() if not positions]
+    if absent or not found:
+        raise InputError(
+            f"{option('workers')} must list some of the columns {listed(columns, 40)}, "
+            f"not {listed(absent) or 'none'}."
+        )
+    return sorted({position for positions in found.values() for position in positions})
+
+
+def _item_column(
+    frame: pd.DataFrame, sample: Column, free: list[int], options: Options
+) -> dict[str, int]:
+    """The column with a usual name; or the first, if it is unnamed or unlike the votes."""
+    names = frame.columns.where(np.isin(np.arange(frame.shape[1]), free), "")
+    if candidates(names, "item"):
+        return find_columns(names, item=None)
+    if not free or free[0] != 0:
+        return {}
+    if bare(names[0]) in UNNAMED:
+        return {"item": 0}
+    first = sample.codes[:, 0]
+    is_ids = len(first) > 2 and first.min() >= 0 and len(np.unique(first)) == len(first)
+    if is_ids and options.workers is None and len(free) > 1:
+        answers = np.setdiff1d(sample.codes[:, free[1:]], -1)
+        is_ids = len(first) > len(answers) or 0 in _strangers(sample, free, strict=True)
+    return {"item": 0} if is_ids else {}
+
+
+def _worker_columns(frame: pd.DataFrame, free: list[int], options: Options) -> list[int]:
+    """All but row numbers and the truth."""
+    names = frame.columns.tolist()
+    if free and free[-1] == len(names) - 1 and bare(names[-1]) in COUNTS and options.count is None:
+        raise InputError(
+            f"Column {names[-1]!r} looks like a count of identical rows. Read it so with "
+            f"{option('count')}, or list the workers' columns in {option('workers')}."
+        )
+    return [
+        position
+        for position in free
+        if not (position == 0 and bare(names[0]) in UNNAMED) and not is_truth(names[position])
+    ]
+
+
+def _check_workers(
+    frame: pd.DataFrame, sample: Column, chosen: list[int], options: Options, unsure: bool
+) -> None:
+    """Workers' columns share their answers, and are not named by them."""
+    if len(chosen) < (2 if unsure else 1):
+        raise InputError(f"There are too few columns. {_choices(frame)}")
+    names = [spelling(str(name)) for name in frame.columns[chosen]]
+    is_numbered = names in ([str(start + n) for n in range(len(names))] for start in (0, 1))
+    answers = sample.values[np.setdiff1d(sample.codes[:, chosen], -1)]
+    if options.header and not is_numbered and set(names) <= {"", "na", *answers}:
+        raise InputError(
+            f"The first row, {listed(frame.columns)}, looks like votes, not names. If so, set "
+            f"header=False (--no-header); if not, list the columns in {option('workers')}."
+        )
+    if len(chosen) > 1 and len(odd := frame.columns[_strangers(sample, chosen, strict=unsure)]):
+        raise InputError(
+            f"It is not clear where the votes are: the values in {listed(odd)} are unlike those "
+            f"of the other columns. {_choices(frame)}"
+        )
+
+
+def _choices(frame: pd.DataFrame) -> str:
+    return (
+        f"If a row is one vote, name its columns with {option('item')}, {option('worker')} and "
+        f"{option('label')}. If a row is an item, set {option('format')} to wide and list the "
+        f"columns of votes in {option('workers')}. The columns are {listed(frame.columns, 40)}."
+    )

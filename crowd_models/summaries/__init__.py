@@ -1,0 +1,1 @@
+"""Tables of labels, workers and class shares."""

@@ -1,0 +1,1 @@
+"""The calls that fit, calibrate and check in one step."""
