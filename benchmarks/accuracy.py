@@ -13,7 +13,7 @@ from benchmarks.common import DATA, SETS, load_truth, load_votes, publish
 from crowd_models.calibration.agreement import check_agreement
 from crowd_models.calibration.calibration import from_votes
 from crowd_models.fit.fit import as_fit
-from crowd_models.models import FAMILIES
+from crowd_models.models import MODEL_NAMES, model_named
 
 SEEDS = (1, 2, 3)
 MEASURES = {
@@ -67,8 +67,10 @@ def run_set(name: str) -> tuple[list[dict[str, Any]], list[dict[str, Any]], dict
 
     with warnings.catch_warnings(action="ignore"):
         fits = {
-            model: cm.sample(family.factory(data), **SHORT_RUN, random_seed=1, progressbar=False)
-            for model, family in FAMILIES.items()
+            model: cm.sample(
+                model_named(model).factory(data), **SHORT_RUN, random_seed=1, progressbar=False
+            )
+            for model in MODEL_NAMES
         }
         picked = cm.compare(fits).index[0]
     scores = {model: score(idata, truth) for model, idata in fits.items()}

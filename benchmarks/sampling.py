@@ -3,12 +3,12 @@
 import numpy as np
 import pandas as pd
 from arviz_stats.base import array_stats
+from joblib import cpu_count
 from scipy.stats import gmean
 
 import crowd_models as cm
 from benchmarks.common import load_votes, publish, timed
 from benchmarks.peers import has_stan, plain_nutpie, stan
-from crowd_models._util.threads import available_cores
 
 SETS = ("rte", "face", "web", "trec")
 STAN_SETS = ("rte",)  # it is far slower on the others
@@ -33,7 +33,7 @@ def gibbs(data: cm.Annotations) -> tuple[float, list[np.ndarray]]:
 
 
 def main() -> None:
-    rows, ratios, cores = {}, [], available_cores()
+    rows, ratios, cores = {}, [], cpu_count()
     for name in SETS:
         data = cm.Annotations.from_long(load_votes(name))
         seconds, draws = gibbs(data)

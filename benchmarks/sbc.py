@@ -15,8 +15,8 @@ from scipy import stats
 
 import crowd_models as cm
 from benchmarks.common import publish
-from crowd_models.likelihood.votes import vote_arrays
-from crowd_models.models import FAMILIES
+from crowd_models.data.coordinates import vote_arrays
+from crowd_models.models import MODEL_NAMES, model_named
 
 STUDIES = 100
 SIZES = {"n_items": 30, "n_workers": 4, "n_classes": 3}
@@ -38,7 +38,7 @@ def calibration(name: str) -> list[dict[str, object]]:
     compiled = None
     for seed in range(STUDIES):
         data, drawn = study(name, seed)
-        model = FAMILIES[name].factory(data, prevalence_prior=PREVALENCE_PRIOR)
+        model = model_named(name).factory(data, prevalence_prior=PREVALENCE_PRIOR)
         compiled = compiled or nutpie.compile_pymc_model(model)
         arrays = {key: vote_arrays(data)[key][1] for key in ("vote_label", "gold")}
         options = {"draws": (RANKS - 1) * THIN, "chains": 1}
@@ -73,7 +73,7 @@ def calibration(name: str) -> list[dict[str, object]]:
 
 def main() -> None:
     warnings.simplefilter("ignore")  # single short chains
-    publish("sbc", pd.DataFrame([row for name in FAMILIES for row in calibration(name)]))
+    publish("sbc", pd.DataFrame([row for name in MODEL_NAMES for row in calibration(name)]))
 
 
 if __name__ == "__main__":

@@ -17,10 +17,10 @@ from crowd_models._util.wording import listed
 from crowd_models.data.annotations import Annotations
 from crowd_models.data.frames import as_frame, as_truth
 from crowd_models.inference.em import fit_em
-from crowd_models.models.biased_worker import biased_worker
-from crowd_models.models.glad import glad
-from crowd_models.models.honest_worker import honest_worker
-from crowd_models.models.mace import mace
+from crowd_models.models.classes.biased_worker import biased_worker
+from crowd_models.models.classes.glad import glad
+from crowd_models.models.classes.honest_worker import honest_worker
+from crowd_models.models.classes.mace import mace
 from crowd_models.summaries.labels import label_probabilities
 from crowd_models.summaries.majority import majority_vote
 from crowd_models.summaries.workers import confusion

@@ -7,8 +7,8 @@ from pytensor.compile.maker import FunctionMaker
 from scipy.special import digamma
 
 import crowd_models as cm
+from crowd_models._util.budget import Budget
 from crowd_models.kernels import pooling
-from crowd_models.workflows import aggregation
 
 
 def test_two_spammers_do_not_outvote_three_good_workers():
@@ -50,7 +50,7 @@ def test_the_method_follows_the_size_and_nothing_is_compiled_by_pytensor(monkeyp
     data = cm.simulate("biased_worker", n_items=500, n_classes=3, random_seed=1).data
     monkeypatch.setattr(FunctionMaker, "__init__", lambda *_, **__: pytest.fail("compiled"))
     small = cm.aggregate(data, random_seed=0)
-    monkeypatch.setattr(aggregation, "_MOST_WORK", data.n_votes)
+    monkeypatch.setattr(Budget, "default_sweep", data.n_votes)
     large = cm.aggregate(data)
     assert "Gibbs" in small.attrs["summary"]
     assert "EM" in large.attrs["summary"]

@@ -7,6 +7,7 @@ import pytest
 
 import crowd_models as cm
 from crowd_models.cli import fitting, main
+from crowd_models.models import MODEL_NAMES
 
 QUICK = ["--model", "honest_worker", "--draws", "300", "--seed", "1"]
 ITEMS = ["=1+1", "007", "7", "-2", "12345678901234567890", "é, x", *(f"i{i}" for i in range(54))]
@@ -45,7 +46,7 @@ def test_help_imports_nothing_slow():
         "sys.exit(status or any(name in sys.modules for name in ('pymc', 'pandas', 'numpy')))"
     )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
-    assert all(name in done.stdout for name in fitting.FAMILIES)
+    assert all(name in done.stdout for name in MODEL_NAMES)
 
 
 def test_the_module_runs_and_passes_on_its_status():

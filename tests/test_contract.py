@@ -13,7 +13,7 @@ from pymc.sampling.jax import get_jaxified_logp
 from scipy.special import expit
 
 import crowd_models as cm
-from crowd_models.models import FAMILIES
+from crowd_models.models import MODEL_NAMES, model_named
 from tests.reference import (
     FIVE_TRUTH,
     FIVE_VOTES,
@@ -25,7 +25,7 @@ from tests.reference import (
     tiny,
 )
 
-FACTORIES = {name: family.factory for name, family in FAMILIES.items()}
+FACTORIES = {name: model_named(name).factory for name in MODEL_NAMES}
 FACTORIES["community_confusion"] = partial(cm.community, confusion=True)
 PYTHON = {"mode": "FAST_COMPILE"}  # runs our kernels, but compiles no graph
 
@@ -194,7 +194,7 @@ def test_a_saved_fit_answers_the_same_and_names_its_model(name, tmp_path):
     np.testing.assert_allclose(cm.confusion(loaded).sum("given_class"), 1)
     assert cm.diagnose(loaded).max_r_hat <= 1.01
 
-    factory = FAMILIES[loaded.attrs["model"]].factory
+    factory = model_named(loaded.attrs["model"]).factory
     again = gibbs(factory(study(), **json.loads(loaded.attrs["settings"])))
     assert again.posterior.equals(idata.posterior)
 

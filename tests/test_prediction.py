@@ -10,7 +10,7 @@ from scipy.special import expit
 import crowd_models as cm
 from crowd_models.data.joining import join
 from crowd_models.fit.fit import as_fit
-from crowd_models.models import FAMILIES
+from crowd_models.models import MODEL_NAMES, model_named
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(r_hat|ESS|converged)")
 COLUMNS = ["item", "worker", "label"]
@@ -39,10 +39,10 @@ def fit(votes):
     return gibbs(cm.biased_worker(cm.Annotations.from_long(votes, gold={0: "fox"})))
 
 
-@pytest.mark.parametrize("name", FAMILIES)
+@pytest.mark.parametrize("name", MODEL_NAMES)
 def test_fitted_votes_get_the_label_probabilities(votes, name):
     data = cm.Annotations.from_long(pd.concat([votes, votes[:9]]), gold={3: "dog"})
-    idata = cm.fit_em(FAMILIES[name].factory(data), max_iter=20)
+    idata = cm.fit_em(model_named(name).factory(data), max_iter=20)
     expected = cm.label_probabilities(idata)
     pd.testing.assert_frame_equal(cm.predict(idata, data), expected, atol=1e-12, rtol=0)
     some = cm.predict(idata, votes[votes["item"] % 7 == 3])

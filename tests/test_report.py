@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 import crowd_models as cm
 from crowd_models.checks.suspects import suspects
 from crowd_models.fit.fit import as_fit
-from crowd_models.models import FAMILIES
+from crowd_models.models import MODEL_NAMES, model_named
 from crowd_models.reporting.page import _percent
 
 SECTIONS = ["verdict", "read", "classes", "labels", "review", "workers", "diagnostics"]
@@ -57,9 +57,9 @@ def em(data, **options):
     return cm.fit_em(cm.biased_worker(data), **options)
 
 
-@pytest.mark.parametrize("name", FAMILIES)
+@pytest.mark.parametrize("name", MODEL_NAMES)
 def test_every_model_gets_a_whole_report(name, data, written):
-    page = written(cm.fit_em(FAMILIES[name].factory(data)))
+    page = written(cm.fit_em(model_named(name).factory(data)))
     assert list(page) == SECTIONS
     assert "point estimate" in page["verdict"] and "not calibrated" in page["verdict"]
     assert name in page["diagnostics"]

@@ -7,6 +7,7 @@ import pytest
 import xarray as xr
 
 import crowd_models as cm
+from crowd_models.fit.info import FitInfo
 from tests.reference import FIVE_VOTES, gibbs
 
 RELEASED = Path(__file__).parent / "saved_fits"
@@ -60,7 +61,7 @@ def test_a_damaged_file_is_refused(saved, damage):
     ("edit", "message"),
     [
         (lambda tree: tree.attrs.update(format_version=99), "version 99, newer"),
-        (lambda tree: tree.attrs.update(model="wise_worker"), "wise_worker"),
+        (lambda tree: tree.attrs.update(FitInfo("wise_worker").to_attrs()), "wise_worker"),
         (lambda tree: tree.attrs.clear(), "no format version"),
         (lambda tree: tree.__delitem__("observed_data"), "observed_data"),
         (lambda tree: tree["constant_data/vote_worker"].values.fill(9), "do not match"),

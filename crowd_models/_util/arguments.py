@@ -29,7 +29,7 @@ def positive(name: str, value: Any, shape: tuple[int, ...] | None = None) -> np.
     return np.full(shape, array)
 
 
-def whole(name: str, value: Any, least: int) -> int:
+def integer(name: str, value: Any, least: int) -> int:
     if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
         raise InputError(f"{name} must be a whole number, at least {least}, not {value!r}.")
     return int(value)

@@ -2,6 +2,7 @@
 
 import warnings
 from pathlib import Path
+from typing import NamedTuple
 
 _PACKAGE = str(Path(__file__).parents[1])
 
@@ -28,6 +29,13 @@ class ConvergenceWarning(UserWarning):
     >>> with warnings.catch_warnings(action="ignore", category=cm.ConvergenceWarning):
     ...     quick = cm.aggregate(votes, draws=20)
     """
+
+
+class Problem(NamedTuple):
+    """A reason not to trust a fit. Programs read the ``code``, and people the ``message``."""
+
+    code: str
+    message: str
 
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:

@@ -1,12 +1,9 @@
 """Threads for kernels, NumPy and Arrow, which release the GIL."""
 
-import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 
-
-def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+from joblib import cpu_count
 
 
 def in_threads[T, R](
@@ -16,7 +13,7 @@ def in_threads[T, R](
     jobs = list(jobs)
     if len(jobs) < 2:
         return [work(job) for job in jobs]
-    pool = ThreadPoolExecutor(cores or available_cores())
+    pool = ThreadPoolExecutor(cores or cpu_count())
     try:
         return list(pool.map(work, jobs))
     finally:

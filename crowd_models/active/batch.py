@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 from scipy.special import softmax
 
-from crowd_models._util.arguments import whole
+from crowd_models._util.arguments import integer
 from crowd_models._util.arrays import entropy, information
 from crowd_models._util.errors import InputError
 from crowd_models._util.wording import rows
@@ -23,7 +23,7 @@ from crowd_models.fit.fit import Fit, as_fit
 from crowd_models.kernels.selection import (
     Batch,
     Crowd,
-    Market,
+    Offers,
     by_information,
     empty_batch,
     in_rounds,
@@ -39,7 +39,7 @@ _TRIAL_SHARE = 0.1
 _TRIAL_VOTES = 10
 
 
-class Offer(NamedTuple):
+class Candidates(NamedTuple):
     """The fit's items and workers, followed by any new ones. ``pairs`` holds the candidates' ids,
     indexed by item's position × number of workers + worker's position."""
 
@@ -81,8 +81,8 @@ def next_votes(
     """
     if strategy not in STRATEGIES:
         raise InputError(f"strategy must be one of {', '.join(STRATEGIES)}, not {strategy!r}.")
-    n = whole("n", n, 0)
-    limit = n if max_per_worker is None else whole("max_per_worker", max_per_worker, 1)
+    n = integer("n", n, 0)
+    limit = n if max_per_worker is None else integer("max_per_worker", max_per_worker, 1)
     if strategy == "entropy" and not isinstance(idata, xr.DataTree):
         data = as_annotations(idata)
         known, prior = first_guess(data), np.full(len(data.classes), 1 / len(data.classes))
@@ -103,11 +103,11 @@ def next_votes(
     if strategy == "entropy":
         order, bits = np.arange(n_workers), entropy(probabilities)
         items = items[np.argsort(-bits[items], kind="stable")]
-        size = in_rounds(items, bits, _market(data, offer, order, limit), batch)
+        size = in_rounds(items, bits, _offers(data, offer, order, limit), batch)
     else:
         order, crowd = _ranked_crowd(idata, fit, n_workers)
-        market = _market(data, offer, order, limit)
-        size = _with_trials(items, probabilities, crowd, market, batch)
+        offers = _offers(data, offer, order, limit)
+        size = _with_trials(items, probabilities, crowd, offers, batch)
 
     item, worker = batch.item[:size], order[batch.worker[:size]]
     if offer.pairs is None:
@@ -118,28 +118,28 @@ def next_votes(
 
 
 def _with_trials(
-    items: np.ndarray, probabilities: np.ndarray, crowd: Crowd, market: Market, batch: Batch
+    items: np.ndarray, probabilities: np.ndarray, crowd: Crowd, offers: Offers, batch: Batch
 ) -> int:
     """Fill the batch by information, keeping a share for new workers; return its size."""
     choose, n = partial(by_information, items, probabilities, crowd), len(batch.item)
-    is_new, size = np.bincount(market.voters, minlength=len(market.room)) == 0, 0
+    is_new, size = np.bincount(offers.voters, minlength=len(offers.room)) == 0, 0
     if is_new.any():
-        size = choose(market, batch, size, n - int(n * _TRIAL_SHARE))
+        size = choose(offers, batch, size, n - int(n * _TRIAL_SHARE))
         had = np.bincount(batch.worker[:size], minlength=len(is_new))
-        owed = (is_new * _TRIAL_VOTES - had).clip(0, market.room)
-        market.room[:] -= owed
-        size = choose(market._replace(room=owed), batch, size, n)
-        market.room[:] += owed
-    size = choose(market, batch, size, n)
+        owed = (is_new * _TRIAL_VOTES - had).clip(0, offers.room)
+        offers.room[:] -= owed
+        size = choose(offers._replace(room=owed), batch, size, n)
+        offers.room[:] += owed
+    size = choose(offers, batch, size, n)
     best_first = np.argsort(-batch.score[:size], kind="stable")
     for column in (batch.item, batch.worker, batch.score):
         column[:size] = column[best_first]
     return size
 
 
-def _read_offer(data: Annotations, candidates: Any) -> Offer:
+def _read_offer(data: Annotations, candidates: Any) -> Candidates:
     if candidates is None:
-        return Offer(data.items, data.workers, None)
+        return Candidates(data.items, data.workers, None)
     frame = as_frame(candidates)
     try:
         at = find_columns(frame.columns, item=None, worker=None)
@@ -158,10 +158,10 @@ def _read_offer(data: Annotations, candidates: Any) -> Offer:
 
     (item, items), (worker, workers) = positions(data.items), positions(data.workers)
     pairs = pairs.set_axis(item * len(workers) + worker)
-    return Offer(items, workers, pairs[~pairs.index.duplicated()])
+    return Candidates(items, workers, pairs[~pairs.index.duplicated()])
 
 
-def _market(data: Annotations, offer: Offer, order: np.ndarray, limit: int) -> Market:
+def _offers(data: Annotations, offer: Candidates, order: np.ndarray, limit: int) -> Offers:
     """The kernels know each worker by their place in ``order``."""
     n_items, n_workers, rank = len(offer.items), len(offer.workers), np.argsort(order)
     if offer.pairs is None:
@@ -173,7 +173,7 @@ def _market(data: Annotations, offer: Offer, order: np.ndarray, limit: int) -> M
         first, last = counts.cumsum() - counts, counts.cumsum()
         offered = np.sort(item * n_workers + rank[worker]) % n_workers
     offsets = np.pad(data.codes.offsets, (0, n_items - len(data.items)), "edge")
-    return Market(first, last, offered, offsets, rank[data.codes.worker], np.full(n_workers, limit))
+    return Offers(first, last, offered, offsets, rank[data.codes.worker], np.full(n_workers, limit))
 
 
 def _ranked_crowd(idata: xr.DataTree, fit: Fit, n_workers: int) -> tuple[np.ndarray, Crowd]:
@@ -191,7 +191,7 @@ def _ranked_crowd(idata: xr.DataTree, fit: Fit, n_workers: int) -> tuple[np.ndar
     # I(class; vote) ≤ (1 - B²) H(class), where B is the Bhattacharyya coefficient of the two least
     # alike rows: the strong data processing inequality, as bounded by Ordentlich and Polyanskiy.
     roots = np.sqrt(matrices)
-    reach = np.maximum(1 - (roots @ roots.mT).min(axis=(1, 2)) ** 2, 0)
+    contraction = np.maximum(1 - (roots @ roots.mT).min(axis=(1, 2)) ** 2, 0)
     return order, Crowd(
-        matrices, entropy(matrices), np.maximum.accumulate(reach[::-1])[::-1].copy()
+        matrices, entropy(matrices), np.maximum.accumulate(contraction[::-1])[::-1].copy()
     )

@@ -10,9 +10,8 @@ from crowd_models._util.wording import listed
 from crowd_models.calibration.copying import Copies, find_copies, vote_weights
 from crowd_models.calibration.held_out import estimate_correlation
 from crowd_models.data.annotations import Annotations
-from crowd_models.data.tallies import by_item, only, some_items, vote_shares
+from crowd_models.data.tallies import by_item, count_votes, some_items, vote_shares, worker_rows
 from crowd_models.fit.fit import Fit
-from crowd_models.models.family import Form, count_votes
 from crowd_models.summaries.labels import posterior_classes
 
 _MOST_CELLS = 600_000  # votes × classes in the held-out prediction
@@ -45,7 +44,7 @@ class Agreement:
     @property
     def votes(self) -> float:
         """On the average item that has any."""
-        return self.data.n_votes / np.count_nonzero(np.diff(self.data.codes.offsets))
+        return self.data.n_votes / np.count_nonzero(self.data.codes.sizes)
 
     @property
     def independent_votes(self) -> float:
@@ -88,16 +87,16 @@ def check_agreement(fit: Fit) -> Agreement:
     else:
         work = (data.n_votes + len(data.workers) * n_classes) * n_classes
         n_draws = int(np.clip(_MOST_WORK // work, 1, fit.n_draws))
-        classes = posterior_classes(fit, np.arange(n_draws) * fit.n_draws // n_draws)
+        classes = posterior_classes(fit, fit.thinned(n_draws))
     counts = _counts(data, classes)
 
     speaks = np.ones(len(data.workers), bool)
     for workers, _ in copies:
         speaks[workers[1:]] = False
     numbered = replace(data, items=np.arange(len(data.items)))
-    sample = only(numbered, speaks[data.codes.worker]) if copies else numbered
-    sample = some_items(
-        sample, np.diff(sample.codes.offsets) >= _FEWEST_VOTES, _MOST_CELLS // n_classes
+    sample = numbered.select(votes=speaks[data.codes.worker]) if copies else numbered
+    sample = sample.select(
+        items=some_items(sample, sample.codes.sizes >= _FEWEST_VOTES, _MOST_CELLS // n_classes)
     )
     correlation = estimate_correlation(sample, classes[sample.items], counts, shares(classes))
     return Agreement(data, copies, correlation, classes, counts)
@@ -114,12 +113,12 @@ def smoothed(counts: np.ndarray) -> np.ndarray:
 
 
 def _counts(data: Annotations, classes: np.ndarray) -> np.ndarray:
-    return np.ascontiguousarray(count_votes(data, Form(), classes).mT)
+    return np.ascontiguousarray(count_votes(data, classes).mT)
 
 
 def _discounted_classes(data: Annotations, weights: np.ndarray) -> np.ndarray:
     """Dawid and Skene's EM, with each vote's log-likelihood times its worker's weight."""
-    n_classes, rows, gold = len(data.classes), Form().rows(data)[0], data.codes.gold
+    n_classes, rows, gold = len(data.classes), worker_rows(data), data.codes.gold
     classes = never_certain(vote_shares(data, weights), gold)
     for _ in range(int(np.clip(_MOST_WORK // (data.n_votes * n_classes), 10, 60))):
         evidence = weights[:, None, None] * np.log(smoothed(_counts(data, classes))).mT

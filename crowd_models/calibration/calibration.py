@@ -12,6 +12,7 @@ from crowd_models.calibration.debiasing import debiased
 from crowd_models.calibration.held_out import HeldOut, best_prediction
 from crowd_models.data.tallies import by_item, reach, some_items
 from crowd_models.fit.fit import Fit, as_fit
+from crowd_models.fit.info import with_info
 from crowd_models.summaries.workers import mean_confusion
 
 # Chosen on real data. benchmarks/accuracy.py chooses them again with one set left out at a time.
@@ -38,14 +39,14 @@ def calibrate(idata: xr.DataTree) -> xr.DataTree:
     agreement = check_agreement(fit)
     correction, notes = from_votes(fit, agreement), agreement.notes
     needed = agreement.correlated
-    if n_gold := np.count_nonzero(np.diff(fit.data.codes.offsets)[fit.data.codes.gold >= 0]):
+    if n_gold := np.count_nonzero(fit.data.codes.sizes[fit.data.codes.gold >= 0]):
         tuned, gain = _from_gold(correction, from_votes(fit, agreement, shrink=0), agreement)
         if needed or gain > _GOLD_EVIDENCE:
             if not needed:
                 notes = ["The gold labels show mistakes that workers share."]
             correction, needed = tuned, True
 
-    result = idata.drop_nodes(GROUP, errors="ignore").copy()
+    result = with_info(idata.drop_nodes(GROUP, errors="ignore"), calibrated=True)
     if needed:
         result[GROUP] = correction.to_dataset()
         gold = f", with {counted(int(n_gold), 'gold label')}" if n_gold else ""
@@ -94,7 +95,7 @@ def _from_gold(
     Gold can show that the crowd's bias is real, and so move the evidence back towards ``unshrunk``.
     """
     data, n_classes = agreement.data, len(start.prevalence)
-    gold = some_items(data, data.codes.gold >= 0, _MOST_GOLD_CELLS // n_classes)
+    gold = data.select(items=some_items(data, data.codes.gold >= 0, _MOST_GOLD_CELLS // n_classes))
     codes, truth = gold.codes, np.eye(n_classes)[gold.codes.gold]
     logits, n = start.weigh(codes)
     bias = unshrunk.weigh(codes)[0] - logits

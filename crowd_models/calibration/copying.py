@@ -49,11 +49,11 @@ def find_copies(data: Annotations) -> list[Copies]:
     """Join the tightest group, then look again. A group needs two unrelated judges outside it."""
     votes = np.bincount(data.codes.worker, minlength=len(data.workers))
     judges = np.sort(np.argsort(-votes, kind="stable")[:_MOST_JUDGES])
-    voted = np.diff(data.codes.offsets) > 0
+    voted = data.codes.sizes > 0
     judges = judges[votes[judges] >= max(voted.sum() / 3, _FEWEST_ITEMS)]
     if len(judges) < 4:
         return []
-    answers = _answers(some_items(data, voted, _MOST_VOTES), judges)
+    answers = _answers(data.select(items=some_items(data, voted, _MOST_VOTES)), judges)
     pairs = _pairs(answers, len(data.classes))
     has_gold = int(np.sum(answers[:, -1] >= 0)) >= _FEWEST_ITEMS
 

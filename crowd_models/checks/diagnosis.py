@@ -9,6 +9,7 @@ from scipy.optimize import linear_sum_assignment
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from crowd_models._util.arrays import evenly_spaced
 from crowd_models._util.wording import counted, listed
 from crowd_models.calibration.agreement import check_agreement
 from crowd_models.data.annotations import Annotations
@@ -78,12 +79,16 @@ def diagnose(idata: xr.DataTree) -> Diagnosis:
         if mixing.checked
         else "There are too few draws to compute r_hat or ESS."
     ]
-    if (thin := fit.attrs.get("thin", 1)) > 1:
+    if (thin := fit.info.options.get("thin", 1)) > 1:
         notes.append(f"One draw in {thin} was kept, to stay within the memory budget.")
-    problems = mirror_problems(fit) + mixing.problems(divergences) + overlap_problems(fit.data)
+    problems = (
+        mirror_problems(fit)
+        + [p.message for p in mixing.problems(divergences)]
+        + overlap_problems(fit.data)
+    )
     agreement = check_agreement(fit)
     notes += agreement.notes
-    if agreement.copies and "calibration" not in fit.attrs:
+    if agreement.copies and not fit.info.calibrated:
         problems.append(
             "Some workers are so correlated that the fit takes their agreement for accuracy, and "
             "its labels follow them. Use calibrate or aggregate, which count such a group once."
@@ -104,9 +109,9 @@ def mirror_problems(fit: Fit) -> list[str]:
     votes = np.bincount(fit.data.codes.worker, minlength=len(fit.data.workers))
     length, mirrored = fit.n_draws // fit.n_chains, []
     for chain in range(fit.n_chains):
-        picks = chain * length + np.unique(np.arange(_MIRROR_DRAWS) * length // _MIRROR_DRAWS)
+        picks = chain * length + evenly_spaced(_MIRROR_DRAWS, length)
         crowd = np.average(mean_confusion(fit, picks), axis=0, weights=votes)
-        joint = fit.draws["prevalence"][picks].mean(axis=0)[:, None] * crowd
+        joint = fit.at(picks)["prevalence"].mean(axis=0)[:, None] * crowd
         if (
             joint[linear_sum_assignment(joint, maximize=True)].sum()
             > joint.trace() + _MIRROR_MARGIN

@@ -12,10 +12,9 @@ import numpy as np
 from scipy.special import bdtr, bdtrc
 
 from crowd_models._util.names import short
-from crowd_models.data.blocks import in_blocks
-from crowd_models.data.tallies import by_item
+from crowd_models.data.tallies import by_item, worker_rows
 from crowd_models.fit.fit import Fit
-from crowd_models.models.family import Form, as_table
+from crowd_models.models.emissions import as_table
 from crowd_models.summaries.workers import mean_confusion
 
 _CLEAR = 0.7  # how sure the other votes must be, to check a vote against
@@ -26,6 +25,7 @@ _WELL_BELOW = 0.6  # of the others' kappa
 _MIX_UP = 0.25  # more often than the others
 _MOST_DRAWS = 50
 _NAME_WIDTH = 60
+_BLOCK = 2**17  # votes at a time
 
 
 class Reason(NamedTuple):
@@ -58,13 +58,13 @@ def suspects(fit: Fit) -> dict[int, Reason]:
 def _tallies(fit: Fit) -> np.ndarray:
     """Votes by worker, the class they are checked against (or, last, none), and answer."""
     data, n_classes = fit.data, len(fit.data.classes)
-    picks = np.unique(np.arange(_MOST_DRAWS) * fit.n_draws // _MOST_DRAWS)
+    picks = fit.thinned(_MOST_DRAWS)
     evidence = np.log(as_table(mean_confusion(fit, picks)[None])[0] + 1e-12)
-    rows, item = Form().rows(data)[0], data.codes.item
+    rows, item = worker_rows(data), data.codes.item
     logits = by_item(data.codes, rows, evidence) + np.log(fit.means["prevalence"] + 1e-12)
     logits -= logits.max(axis=1, keepdims=True)
     # Without a second vote, only the commonest class would be left to check against.
-    alone = np.diff(data.codes.offsets) == 1
+    alone = data.codes.sizes == 1
 
     def cells(votes: slice) -> np.ndarray:
         items = item[votes]
@@ -76,7 +76,9 @@ def _tallies(fit: Fit) -> np.ndarray:
         return cell * n_classes + data.codes.label[votes]
 
     shape = len(data.workers), n_classes + 1, n_classes
-    every_cell = np.concatenate(in_blocks(cells, data.n_votes))
+    every_cell = np.concatenate(
+        [cells(slice(v, v + _BLOCK)) for v in range(0, data.n_votes, _BLOCK)]
+    )
     return np.bincount(every_cell, minlength=np.prod(shape)).reshape(shape)
 
 

@@ -15,7 +15,8 @@ from crowd_models.data.annotations import Annotations
 from crowd_models.fit.fit import as_fit
 from crowd_models.io.writing import with_probabilities, write_csv
 from crowd_models.kernels.compilation import announce_compilation
-from crowd_models.models import FAMILIES, family_named
+from crowd_models.models import MODEL_NAMES, model_named
+from crowd_models.models.emissions import ByWorker
 from crowd_models.reporting.findings import Findings
 from crowd_models.reporting.page import write_page
 from crowd_models.summaries.labels import SURE
@@ -56,7 +57,7 @@ def _check_options(args: Namespace) -> None:
     if args.earlier:
         _refuse(args, ["model", "method", "calibrate", "classes", *_SAMPLING], "with --continue")
     if args.model is not None:
-        family_named(args.model)
+        model_named(args.model)
     if args.method == "em":
         _refuse(args, list(_SAMPLING), "with --method em")
 
@@ -76,7 +77,7 @@ def _shows_bar(args: Namespace) -> bool:
 
 
 def _fit_model(name: str, method: str, data: Annotations, args: Namespace) -> xr.DataTree:
-    model = family_named(name).factory(data)
+    model = model_named(name).factory(data)
     if method == "em":
         return cm.fit_em(model)
     given: dict[str, Any] = {key: n for key in _SAMPLING if (n := getattr(args, key)) is not None}
@@ -117,8 +118,10 @@ def compare(args: Namespace) -> None:
             fits = {name: cm.load(path) for name, path in zip(args.votes, paths, strict=True)}
         else:
             # A model with a parameter for each item takes much longer to fit.
-            names = args.models or [name for name, f in FAMILIES.items() if not f.vote_table]
-            if len({family_named(name).name for name in names}) < 2:
+            names = args.models or [
+                name for name in MODEL_NAMES if isinstance(model_named(name).emission, ByWorker)
+            ]
+            if len({model_named(name).name for name in names}) < 2:
                 raise InputError("--models needs two or more different models.")
             _print_votes(data := read_votes(args))
             fits = {name: _fit_model(name, "gibbs", data, args) for name in names}

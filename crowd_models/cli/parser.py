@@ -5,8 +5,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
+from crowd_models.models import MODEL_NAMES
+
 PROGRAM = "crowd-models"
-_MODELS = "honest_worker, biased_worker, pooled_worker, community, mace or glad"
+_MODELS = ", ".join(MODEL_NAMES)
 _FIT = "a fit.nc, or the folder that holds it"
 
 

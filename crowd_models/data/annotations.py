@@ -7,15 +7,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from crowd_models._util.errors import InputError
+from crowd_models._util.types import TableLike, Truth
 from crowd_models._util.wording import counted, listed, option, refuse
 from crowd_models.data.account import Account
 from crowd_models.data.classes import find_classes, given_classes
 from crowd_models.data.frames import as_frame, candidates, find_columns, is_truth
 from crowd_models.data.ids import match
 from crowd_models.data.sorting import sort_votes
-from crowd_models.data.votes import Votes, gold_codes, long_votes, orphans, wide_votes
+from crowd_models.data.votes import RawVotes, gold_codes, long_votes, orphans, wide_votes
 
 
 class Codes(NamedTuple):
@@ -32,7 +34,12 @@ class Codes(NamedTuple):
     @property
     def item(self) -> np.ndarray:
         """The item of each vote."""
-        return np.repeat(np.arange(len(self.gold), dtype=np.int32), np.diff(self.offsets))
+        return np.repeat(np.arange(len(self.gold), dtype=np.int32), self.sizes)
+
+    @property
+    def sizes(self) -> np.ndarray:
+        """The number of votes on each item."""
+        return np.diff(self.offsets)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -67,13 +74,13 @@ class Annotations:
     @classmethod
     def from_long(
         cls,
-        frame: Any,
+        frame: TableLike,
         *,
         item: Hashable | None = None,
         worker: Hashable | None = None,
         label: Hashable | None = None,
-        gold: Any = None,
-        classes: Iterable[Any] | None = None,
+        gold: Truth | str | int | None = None,
+        classes: Iterable[Hashable] | None = None,
         repeats: str = "keep",
     ) -> "Annotations":
         """Votes from a pandas, Polars or Arrow table with one row a vote.
@@ -93,17 +100,23 @@ class Annotations:
         """
         frame = as_frame(frame)
         in_column = isinstance(gold, str | int)
-        votes = long_votes(frame, item, worker, label, gold if in_column else None)
+        votes = long_votes(
+            frame, item, worker, label, gold if isinstance(gold, str | int) else None
+        )
         refuse(orphans(votes))
         votes = replace(votes, item=votes.item.sorted(), worker=votes.worker.sorted())
         if classes is None and any(isinstance(t, pd.CategoricalDtype) for t in frame.dtypes):
             at = find_columns(frame.columns, item=item, worker=worker, label=label)
             classes = _ordered_categories(frame.dtypes.iloc[at["label"]], votes.label.values)
-        return assemble(votes, None if in_column else gold, classes, repeats)
+        return build_annotations(votes, None if in_column else gold, classes, repeats)
 
     @classmethod
     def from_wide(
-        cls, table: Any, *, gold: Any = None, classes: Iterable[Any] | None = None
+        cls,
+        table: TableLike | ArrayLike,
+        *,
+        gold: Truth | str | None = None,
+        classes: Iterable[Hashable] | None = None,
     ) -> "Annotations":
         """Votes from a table or 2-D array of items by workers, with NaN or None for no vote.
 
@@ -134,7 +147,7 @@ class Annotations:
         if unused:
             note = Account(notes=(f"Did not use the columns {listed(unused)}.",))
             votes = replace(votes, account=votes.account + note)
-        return assemble(votes, gold, classes, "keep")
+        return build_annotations(votes, gold, classes, "keep")
 
     @property
     def n_votes(self) -> int:
@@ -145,6 +158,47 @@ class Annotations:
         """The known classes, by item."""
         known = self.codes.gold >= 0
         return pd.Series(self.classes[self.codes.gold[known]], self.items[known], name="gold")
+
+    def select(
+        self, *, items: ArrayLike | None = None, votes: ArrayLike | None = None
+    ) -> "Annotations":
+        """Some of the items, or of the votes. Every worker and class is kept.
+
+        Parameters
+        ----------
+        items
+            A mask over ``items``, or positions in it, in the order wanted.
+        votes
+            A mask over the rows of `to_frame`. An item stays even if it loses all its votes.
+
+        Returns
+        -------
+        Annotations
+
+        Examples
+        --------
+        >>> votes.select(items=votes.items < 10).n_votes
+        50
+        >>> votes.select(votes=votes.to_frame()["worker"] != 0).n_votes
+        400
+        """
+        offsets, worker, label, gold = self.codes
+        ids = self.items
+        if votes is not None:
+            kept = np.asarray(votes)
+            if kept.dtype != bool or kept.shape != label.shape:
+                raise InputError(f"votes must be {len(label):,} booleans, one for each vote.")
+            offsets, worker, label = np.append(0, kept.cumsum())[offsets], worker[kept], label[kept]
+        if items is not None:
+            try:
+                chosen = np.arange(len(ids))[np.asarray(items)]
+            except IndexError as error:
+                raise InputError(f"items must be a mask or positions: {error}.") from None
+            starts, sizes = offsets[chosen], np.diff(offsets)[chosen]
+            offsets = np.append(0, sizes.cumsum())
+            rows = np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], sizes)
+            ids, worker, label, gold = ids[chosen], worker[rows], label[rows], gold[chosen]
+        return Annotations(ids, self.workers, self.classes, Codes(offsets, worker, label, gold))
 
     def to_frame(self) -> pd.DataFrame:
         """One row a vote: ``item``, ``worker``, ``label``."""
@@ -173,12 +227,17 @@ class Annotations:
         return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'  # a $ is not mathematics
 
 
-def as_annotations(data: Any) -> Annotations:
+type VotesLike = Annotations | TableLike
+
+
+def as_annotations(data: VotesLike) -> Annotations:
     """``data`` itself, or the votes of a table with one row a vote."""
     return data if isinstance(data, Annotations) else Annotations.from_long(data)
 
 
-def assemble(votes: Votes, gold: Any, classes: Iterable[Any] | None, repeats: str) -> Annotations:
+def build_annotations(
+    votes: RawVotes, gold: Any, classes: Iterable[Any] | None, repeats: str
+) -> Annotations:
     """Settle the classes, sort the votes, attach the gold, and complete the account."""
     if classes is None:
         label, notes = find_classes(votes.label, votes.source)

@@ -69,8 +69,8 @@ def as_truth(truth: Any) -> pd.Series:
     truth.index = truth.index.to_flat_index().rename("item")
     if not truth.index.is_unique:
         truth = truth[~pd.MultiIndex.from_arrays([truth.index, truth]).duplicated()]
-        if len(torn := truth.index[truth.index.duplicated()].unique()):
-            raise InputError(f"Some items have more than one true class: {listed(torn)}.")
+        if len(conflicting := truth.index[truth.index.duplicated()].unique()):
+            raise InputError(f"Some items have more than one true class: {listed(conflicting)}.")
     return truth
 
 

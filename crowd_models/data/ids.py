@@ -13,7 +13,6 @@ import pyarrow.compute as pc
 
 from crowd_models._util.errors import InputError
 from crowd_models._util.wording import listed
-from crowd_models.data.blocks import BLOCK, in_blocks
 
 WHOLE_NUMBER = re.compile(r"\+?(-?(?:0|[1-9][0-9]*))(?:\.0+)?")
 SCIENTIFIC = re.compile(r"-?[0-9](?:\.[0-9]+)?[eE][+-][0-9]{2}")
@@ -64,46 +63,11 @@ def as_series(values: Any) -> pd.Series:
 def factorize(values: Any) -> Column:
     """The codes and distinct values of a sequence. Empty text counts as missing."""
     series = as_series(values)
-    is_integer = isinstance(series.dtype, np.dtype) and series.dtype.kind == "i"
-    if is_integer and len(series) and (dense := _factorize_dense(series.to_numpy())):
-        return dense
-    if is_text(series) and len(series) > BLOCK and _has_runs(series.array[:1000]):
-        # An item's rows mostly follow each other, and comparing is cheaper than hashing.
-        starts = np.flatnonzero(np.append(True, series.array[1:] != series.array[:-1]))
-        if len(starts) < len(series) / 2:
-            runs = factorize(series.iloc[starts])
-            return Column(runs.codes.repeat(np.diff(starts, append=len(series))), runs.values)
     codes, distinct = pd.factorize(series)
     column = Column(codes.astype(np.int32), plain(distinct))
     if is_text(column.values) and (empty := column.values == "").any():
         return column.renamed(column.values.where(~empty))
     return column
-
-
-def _has_runs(values: Any) -> bool:
-    return bool(np.mean(values[1:] == values[:-1]) > 0.5)
-
-
-def _factorize_dense(numbers: np.ndarray) -> Column | None:
-    """For integers in a narrow range, a table is several times faster than hashing."""
-    ranges = in_blocks(lambda block: (numbers[block].min(), numbers[block].max()), len(numbers))
-    low, high = int(np.min(ranges)), int(np.max(ranges))
-    if high - low >= min(4 * len(numbers), 2**31):
-        return None
-    codes, seen = np.empty(len(numbers), np.int32), np.zeros(high - low + 1, bool)
-
-    def mark(block: slice) -> None:
-        shifted = np.subtract(numbers[block], low, dtype=np.intp) if low else numbers[block]
-        codes[block] = shifted
-        if len(seen) > BLOCK or not seen.all():  # workers and labels are soon all seen
-            seen[shifted] = True
-
-    in_blocks(mark, len(numbers))
-    if seen.all():
-        return Column(codes, pd.Index(np.arange(low, high + 1), copy=False))
-    rank = np.cumsum(seen, dtype=np.int32) - np.int32(1)
-    in_blocks(lambda block: rank.take(codes[block], out=codes[block]), len(numbers))
-    return Column(codes, pd.Index(np.flatnonzero(seen) + low, copy=False))
 
 
 def distinct_ids(values: Any, what: str) -> Column:
@@ -160,6 +124,7 @@ def natural_order(values: pd.Index) -> np.ndarray:
     if not is_text(values) or values.empty:
         return values.argsort()
     # Each run of digits gets its length in front, so that plain byte order is the natural one.
+    # Padding the runs with a regular expression would take 14 times as long.
     text = pa.chunked_array(pa.array(values)).combine_chunks().cast(pa.large_binary())
     bounds = np.frombuffer(text.buffers()[1], np.int64)[text.offset :][: len(text) + 1]
     data = np.frombuffer(text.buffers()[2], np.uint8)[bounds[0] : bounds[-1]]

@@ -74,8 +74,10 @@ def join(earlier: Annotations, new_data: Any) -> Joined:
     gold = np.append(earlier.codes.gold, np.full(len(items) - len(earlier.items), -1))
     known = new_data.codes.gold >= 0
     at, truth = item[known], label[new_data.codes.gold[known]]
-    if len(torn := at[(gold[at] >= 0) & (gold[at] != truth)]):
-        raise InputError(f"The new gold differs from the fit's for items {listed(items[torn])}.")
+    if len(conflicting := at[(gold[at] >= 0) & (gold[at] != truth)]):
+        raise InputError(
+            f"The new gold differs from the fit's for items {listed(items[conflicting])}."
+        )
     gold[at] = truth
     data = Annotations(items, workers, classes, Codes(*arrays, gold), account)
     return Joined(data, new_data.items, item, len(held) + len(fresh) - len(given))

@@ -1,4 +1,6 @@
-"""Sums over votes that the agreement check and the calibration share."""
+"""Sums over votes, by item and by worker."""
+
+from dataclasses import replace
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -13,20 +15,9 @@ def by_item(codes: Codes, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
     return csr_array((np.ones(len(rows)), rows, codes.offsets), shape) @ values
 
 
-def only(data: Annotations, kept: np.ndarray) -> Annotations:
-    """The votes where ``kept`` is true, and the items that still have any."""
-    offsets, worker, label, gold = data.codes
-    ends = np.append(0, kept.cumsum())[offsets]
-    left = np.diff(ends) > 0
-    codes = Codes(np.append(0, ends[1:][left]), worker[kept], label[kept], gold[left])
-    return Annotations(data.items[left], data.workers, data.classes, codes)
-
-
-def some_items(data: Annotations, eligible: np.ndarray, most_votes: int) -> Annotations:
-    """Evenly spaced items among the ``eligible``, with about ``most_votes`` votes at most."""
-    sizes, chosen = np.diff(data.codes.offsets), np.zeros(len(eligible), bool)
-    chosen[np.flatnonzero(eligible)[:: 1 + sizes[eligible].sum() // most_votes]] = True
-    return only(data, np.repeat(chosen, sizes))
+def some_items(data: Annotations, eligible: np.ndarray, most_votes: int) -> np.ndarray:
+    """The positions of evenly spaced ``eligible`` items, with at most about ``most_votes``."""
+    return np.flatnonzero(eligible)[:: 1 + data.codes.sizes[eligible].sum() // most_votes]
 
 
 def crowd_confusion(counts: np.ndarray) -> np.ndarray:
@@ -56,3 +47,28 @@ def first_guess(data: Annotations) -> np.ndarray:
     shares, gold = vote_shares(data), data.codes.gold
     shares[gold >= 0] = gold[gold >= 0, None] == np.arange(len(data.classes))
     return shares
+
+
+def worker_rows(data: Annotations) -> np.ndarray:
+    """Each vote's row in a table of workers × given classes."""
+    return data.codes.worker * np.int32(len(data.classes)) + data.codes.label
+
+
+def by_row(codes: Codes, rows: np.ndarray, n_rows: int, values: np.ndarray) -> np.ndarray:
+    """For each row, the sum of ``values[item of v]`` over the votes v that have that row."""
+    return csr_array((np.ones(len(rows)), rows, codes.offsets), (len(values), n_rows)).T @ values
+
+
+def count_votes(data: Annotations, classes: np.ndarray) -> np.ndarray:
+    """``counts[worker, given, true]``, if item i is of class k with weight ``classes[i, k]``."""
+    n_workers, n_classes = len(data.workers), len(data.classes)
+    counts = by_row(data.codes, worker_rows(data), n_workers * n_classes, classes)
+    return counts.reshape(n_workers, n_classes, n_classes)
+
+
+def votes_by_worker(data: Annotations) -> np.ndarray:
+    return np.bincount(data.codes.worker, minlength=len(data.workers))
+
+
+def without_gold(data: Annotations) -> Annotations:
+    return replace(data, codes=data.codes._replace(gold=np.full(len(data.items), -1)))

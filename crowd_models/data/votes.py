@@ -8,17 +8,15 @@ import numpy as np
 import pandas as pd
 
 from crowd_models._util import wording
-from crowd_models._util.threads import in_threads
 from crowd_models._util.wording import listed, option, refuse
 from crowd_models.data.account import Account
-from crowd_models.data.blocks import BLOCK
 from crowd_models.data.classes import label_column
 from crowd_models.data.frames import as_truth, find_columns
 from crowd_models.data.ids import Column, distinct_ids, match
 
 
 @dataclass(frozen=True)
-class Votes:
+class RawVotes:
     """Three columns of equal length. An entry without a label is no vote, but its ids are kept.
 
     ``rows`` and ``source`` say where the labels were, for messages. ``gold`` holds classes by item.
@@ -39,7 +37,7 @@ def long_votes(
     worker: Hashable | None,
     label: Hashable | None,
     gold: Hashable | None = None,
-) -> Votes:
+) -> RawVotes:
     """The votes of a frame with one row a vote. Messages name a row by the frame's index."""
     if any(name is not None and name not in frame.columns for name in frame.index.names):
         frame = frame.reset_index(allow_duplicates=True)
@@ -48,20 +46,14 @@ def long_votes(
     cells = {role: frame.iloc[:, position] for role, position in at.items()}
     source = f"column {frame.columns[at['label']]!r}"
 
-    def encode(role: str) -> Column:
-        if role == "label":
-            return label_column(cells[role], source)
-        return distinct_ids(cells[role], role)
-
-    items, workers, labels = (
-        in_threads(encode, list(wanted)) if len(frame) > BLOCK else map(encode, wanted)
-    )
+    items, workers = (distinct_ids(cells[role], role) for role in ("item", "worker"))
+    labels = label_column(cells["label"], source)
     known = [] if gold is None else [cells["gold"].set_axis(pd.Index(cells["item"])).dropna()]
     account = Account(len(frame))
-    return Votes(items, workers, labels, frame.index, source, account, known)
+    return RawVotes(items, workers, labels, frame.index, source, account, known)
 
 
-def wide_votes(table: pd.DataFrame, rows: pd.Index) -> Votes:
+def wide_votes(table: pd.DataFrame, rows: pd.Index) -> RawVotes:
     """The votes of a frame of items by workers, with ids in the table's order."""
     items = _as_seen(distinct_ids(table.index, "item"))
     workers = _as_seen(distinct_ids(table.columns, "worker"))
@@ -69,7 +61,7 @@ def wide_votes(table: pd.DataFrame, rows: pd.Index) -> Votes:
     row, position = np.nonzero(pd.notna(cells))
     label = label_column(cells[row, position], "the table")
     given = label.codes >= 0
-    return Votes(
+    return RawVotes(
         items.only(row[given]),
         workers.only(position[given]),
         label.only(given),
@@ -84,7 +76,7 @@ def _as_seen(column: Column) -> Column:
     return column.recoded(np.argsort(order), column.values[order])
 
 
-def orphans(votes: Votes) -> list[str]:
+def orphans(votes: RawVotes) -> list[str]:
     """A message for each kind of id that some vote lacks."""
     return [
         f"A vote has no {role} in {wording.rows(votes.rows[lacking].unique())}."
@@ -114,7 +106,9 @@ def gold_codes(sources: list[Any], items: pd.Index, classes: pd.Index) -> np.nda
         usable = (item >= 0) & (label >= 0)
         item, label = item[usable], label[usable]
         gold[item] = np.where(gold[item] < 0, label, gold[item])
-        if len(torn := np.unique(item[gold[item] != label])):
-            problems.append(f"Some items have more than one gold class: {listed(items[torn])}.")
+        if len(conflicting := np.unique(item[gold[item] != label])):
+            problems.append(
+                f"Some items have more than one gold class: {listed(items[conflicting])}."
+            )
     refuse(problems)
     return gold

@@ -9,13 +9,10 @@ import xarray as xr
 from scipy.special import logsumexp
 
 from crowd_models._util.errors import InputError
-from crowd_models.data.annotations import Annotations, Codes
+from crowd_models.data.annotations import Annotations
 from crowd_models.fit.fit import Fit, as_fit
 from crowd_models.kernels.marginal import item_log_likelihood
-from crowd_models.models.family import Form, as_table, kernel_votes
-
-_MOST_ITEMS = 20_000
-_MOST_CELLS = 20_000_000
+from crowd_models.models.emissions import ByWorker, as_table
 
 
 def compare(fits: Mapping[str, xr.DataTree]) -> pd.DataFrame:
@@ -34,24 +31,19 @@ def compare(fits: Mapping[str, xr.DataTree]) -> pd.DataFrame:
         fit.need_draws(f"compare, for {name!r},")
         if not all(map(np.array_equal, fit.data.codes, first.data.codes)):
             raise InputError(f"{name!r} and {first_name!r} were fitted to different votes or gold.")
-    sample = _some_items(first.data)
+    sample = _some_items(first.data, first.info.budget.loo_items)
     scores = {name: _leave_one_out(az, fit, sample) for name, fit in read.items()}
     return az.compare(scores, round_to="none")
 
 
-def _some_items(data: Annotations) -> Annotations:
-    offsets, worker, label, gold = data.codes
-    sizes = np.diff(offsets)
-    kept = sizes > 0
-    kept[np.random.default_rng(0).permutation(np.flatnonzero(kept))[_MOST_ITEMS:]] = False
-    votes = np.repeat(kept, sizes)
-    codes = Codes(np.append(0, sizes[kept].cumsum()), worker[votes], label[votes], gold[kept])
-    return Annotations(data.items[kept], data.workers, data.classes, codes)
+def _some_items(data: Annotations, most: int) -> Annotations:
+    voted = np.flatnonzero(data.codes.sizes)
+    return data.select(items=np.sort(np.random.default_rng(0).permutation(voted)[:most]))
 
 
 def _leave_one_out(az: Any, fit: Fit, data: Annotations) -> Any:
-    n_draws = min(fit.n_draws, _MOST_CELLS // len(data.items))
-    values = log_likelihoods(fit, data, np.arange(n_draws) * fit.n_draws // n_draws)
+    n_draws = min(fit.n_draws, fit.info.budget.loo_values // len(data.items))
+    values = log_likelihoods(fit, data, fit.thinned(n_draws))
     group = xr.Dataset(
         {"votes": (("chain", "draw", "item"), values[None])}, {"item": data.items.to_numpy()}
     )
@@ -61,10 +53,10 @@ def _leave_one_out(az: Any, fit: Fit, data: Annotations) -> Any:
 
 def log_likelihoods(fit: Fit, data: Annotations, picks: np.ndarray) -> np.ndarray:
     """log p(votes on item), draws by items. Anything of the item's own is averaged out."""
-    votes, out = kernel_votes(data, Form()), np.empty((len(picks), len(data.items)))
+    votes, out = ByWorker().votes(data), np.empty((len(picks), len(data.items)))
     rows = iter(out)
-    for draws in fit.each_chunk(picks):
-        tables = [as_table(confusion) for confusion in fit.form.kinds(draws)]
+    for draws in fit.chunks(picks):
+        tables = [as_table(confusion) for confusion in fit.emission.kinds(draws)]
         by_kind = np.empty((len(tables), len(data.items)))
         for draw, prevalence in enumerate(np.array(draws["prevalence"], float)):
             for table, result in zip(tables, by_kind, strict=True):

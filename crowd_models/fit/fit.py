@@ -1,54 +1,57 @@
 """A result as plain arrays, read in chunks of draws so that memory stays bounded."""
 
-import json
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from crowd_models._util.arrays import evenly_spaced
 from crowd_models._util.errors import InputError
 from crowd_models.data.account import Account
 from crowd_models.data.annotations import Annotations, Codes
-from crowd_models.models import FAMILIES
-from crowd_models.models.family import Draws, Form
+from crowd_models.fit.info import FitInfo, info_of
+from crowd_models.models.emissions import ByWorker, Draws, Emission
 
 _CHUNK_CELLS = 2_000_000
-# Past this many multiplications, a summary uses evenly spaced draws instead of all of them.
-_MOST_WORK = 3_000_000_000
 _FEWEST_DRAWS = 20
+_VOTES = {"constant_data": ("vote_offsets", "vote_worker", "gold"), "observed_data": ("votes",)}
 
 
 @dataclass(frozen=True)
 class Fit:
-    """``draws`` has chains end to end. ``attrs`` and ``constants`` are as `layout` wrote them."""
+    """``draws`` holds the posterior, with its chains end to end, and ``constants`` the rest of
+    the model's data. ``idata`` is the result that they were read from."""
 
+    idata: xr.DataTree
+    info: FitInfo
     data: Annotations
-    form: Form
     draws: Draws
-    n_chains: int
-    attrs: dict[str, Any]
     constants: dict[str, np.ndarray]
 
     @property
+    def n_chains(self) -> int:
+        return self.idata["posterior"].sizes["chain"]
+
+    @property
     def n_draws(self) -> int:
-        return len(self.draws["prevalence"])
+        """In all the chains."""
+        return self.n_chains * self.idata["posterior"].sizes["draw"]
 
     @property
     def is_point(self) -> bool:
-        return self.attrs.get("method") == "em"
+        return self.info.method == "em"
 
-    @property
-    def settings(self) -> dict[str, Any] | None:
-        """The factory's arguments, or None unless it is a built-in model, unchanged."""
-        return json.loads(self.attrs.get("settings", "null"))
+    @cached_property
+    def emission(self) -> Emission:
+        return model.emission if (model := self.info.worker_model) else ByWorker()
 
     @cached_property
     def means(self) -> Draws:
-        return {name: values.mean(axis=0) for name, values in self.draws.items()}
+        return self.constants | {name: values.mean(axis=0) for name, values in self.draws.items()}
 
     def need_draws(self, what: str) -> None:
         if self.is_point:
@@ -57,86 +60,90 @@ class Fit:
                 'Use sample(model, method="gibbs").'
             )
 
-    def picks(self, work: int) -> np.ndarray:
-        """The draws to use if each takes ``work`` multiplications: all, unless that is too slow."""
-        n = min(max(_MOST_WORK // max(work, 1), _FEWEST_DRAWS), self.n_draws)
-        return np.arange(n) * self.n_draws // n
+    def thinned(self, n: int) -> np.ndarray:
+        """The positions of ``n`` evenly spaced draws, or of all if there are fewer."""
+        return evenly_spaced(n, self.n_draws)
 
-    def chunks(self, picks: np.ndarray) -> list[np.ndarray]:
-        """``picks`` in runs small enough to hold a table of vote probabilities for each."""
-        n_sources = self.data.n_votes if self.form.vote_table else len(self.data.workers)
-        size = max(_CHUNK_CELLS // (n_sources * len(self.data.classes) ** 2), 1)
-        return [picks[first : first + size] for first in range(0, len(picks), size)]
+    def affordable(self, work: int) -> np.ndarray:
+        """The draws that the budget allows, if each takes ``work`` multiplications."""
+        return self.thinned(max(self.info.budget.summary // max(work, 1), _FEWEST_DRAWS))
 
-    def at(self, picks: np.ndarray) -> Draws:
-        return {name: values[picks] for name, values in self.draws.items()}
+    def at(self, positions: np.ndarray) -> Draws:
+        """Some draws of the variables that give the probabilities of votes."""
+        chosen = {}
+        for name in ("prevalence", *self.emission.variables):
+            if name in self.draws:
+                chosen[name] = self.draws[name][positions]
+            elif name in self.constants:  # fixed by `pm.do`
+                chosen[name] = np.repeat(self.constants[name][None], len(positions), axis=0)
+        return chosen
 
-    def each_chunk(self, picks: np.ndarray) -> Iterator[Draws]:
-        return (self.at(chunk) for chunk in self.chunks(picks))
+    def chunks(self, positions: np.ndarray) -> Iterator[Draws]:
+        """Those draws, in runs small enough to hold a table of vote probabilities for each."""
+        cells = self.emission.shape(self.data)[0] * len(self.data.classes) ** 2
+        size = max(_CHUNK_CELLS // cells, 1)
+        return (
+            self.at(positions[first : first + size]) for first in range(0, len(positions), size)
+        )
 
 
-def as_fit(idata: Any) -> Fit:
+def as_fit(idata: xr.DataTree) -> Fit:
     """Read a result of ours, or of `pm.sample` on a model with votes."""
     if not isinstance(idata, xr.DataTree):
         raise InputError(
             f"Expected a fit, from sample, fit_em, aggregate or load, not {type(idata).__name__}."
         )
-    try:
-        return _read(idata)
-    except KeyError as missing:
-        raise InputError(f"This is not a whole fit of a crowd model: {missing}") from None
-
-
-def _read(idata: xr.DataTree) -> Fit:
+    for group, names in {"posterior": (), **_VOTES}.items():
+        _require(group in idata.children, f"it has no {group}")
+        for name in names:
+            _require(name in idata[group], f"it has no {name} in its {group}")
     posterior, constant = (idata[group].to_dataset() for group in ("posterior", "constant_data"))
-    if not {"chain", "draw"} <= set(posterior.dims):
-        raise KeyError("it has no chain and draw dimensions; select with lists, as in chain=[0]")
-    n_chains, n_draws = posterior.sizes["chain"], posterior.sizes["chain"] * posterior.sizes["draw"]
-    constants = {str(name): array.to_numpy() for name, array in constant.items()}
-    labels = idata["observed_data"]["votes"].to_numpy()
-    codes = Codes(
-        constants.pop("vote_offsets"), constants.pop("vote_worker"), labels, constants.pop("gold")
+    _require(
+        {"chain", "draw"} <= set(posterior.dims),
+        "it has no chain and draw dimensions; select with lists, as in chain=[0]",
     )
+    constants = {str(name): array.to_numpy() for name, array in constant.items()}
+    offsets, worker, gold = (constants.pop(name) for name in _VOTES["constant_data"])
+    codes = Codes(offsets, worker, idata["observed_data"]["votes"].to_numpy(), gold)
     coords = {**posterior.coords, **constant.coords}
+    _require({"item", "worker", "true_class"} <= set(coords), "it lacks the ids as coordinates")
     items, workers, classes = (
         pd.Index(coords[dim].to_numpy()) for dim in ("item", "worker", "true_class")
     )
-    attrs = {str(name): value for name, value in idata.attrs.items()}
-    account = Account.from_json(attrs["account"]) if "account" in attrs else Account()
+    account = Account.from_json(idata.attrs["account"]) if "account" in idata.attrs else Account()
 
-    fixed = (name for name in constants if name != "newcomer" and not name.startswith("vote_"))
-    draws = {
-        name: np.broadcast_to(constants[name], (n_draws, *constants[name].shape)) for name in fixed
-    }
-    for name, array in posterior.items():
+    draws = {}
+    for variable, array in posterior.items():
         values = array.transpose("chain", "draw", ...).to_numpy()
-        draws[str(name)] = values.reshape(n_draws, *values.shape[2:])
+        draws[str(variable)] = values.reshape(math.prod(values.shape[:2]), *values.shape[2:])
     data = Annotations(items, workers, classes, codes, account)
-    fit = Fit(data, _form(attrs, draws), draws, n_chains, attrs, constants)
-    _check(fit)
+    fit = Fit(idata, info_of(idata), data, draws, constants)
+    _require(
+        _matches(fit), "its votes and draws do not match; only chains and draws can be selected"
+    )
     return fit
 
 
-def _form(attrs: dict[str, Any], draws: Draws) -> Form:
-    if "model" in attrs:
-        return Form() if attrs["model"] == "custom" else FAMILIES[attrs["model"]]
-    return next((family for family in FAMILIES.values() if family.marker in draws), Form())
+def _require(condition: bool, fault: str) -> None:
+    if not condition:
+        raise InputError(f"This is not a whole fit of a crowd model: {fault}.")
 
 
-def _check(fit: Fit) -> None:
+def _matches(fit: Fit) -> bool:
     """Kernels trust their indices, and a result can have been sliced or damaged."""
     data, (offsets, worker, label, gold) = fit.data, fit.data.codes
     n_workers, n_classes = len(data.workers), len(data.classes)
-    first = fit.at(np.arange(min(fit.n_draws, 1)))
-    whole = (
+    first = fit.at(fit.thinned(1))
+    try:
+        shapes = first["prevalence"].shape, fit.emission.confusion(first).shape
+    except KeyError as missing:
+        _require(False, f"its posterior has no {missing}")
+    return bool(
         len(offsets) - 1 == len(gold) == len(data.items)
         and offsets[0] == 0
         and offsets[-1] == len(worker) == len(label)
         and (np.diff(offsets) >= 0).all()
         and worker.view(np.uint32).max() < n_workers
         and max(label.view(np.uint32).max(), gold.max()) < n_classes
-        and first["prevalence"].shape == (1, n_classes)
-        and fit.form.confusion(first).shape == (1, n_workers, n_classes, n_classes)
+        and shapes == ((1, n_classes), (1, n_workers, n_classes, n_classes))
     )
-    if not whole:
-        raise KeyError("its votes and draws do not match; only chains and draws can be selected")

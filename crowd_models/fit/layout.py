@@ -1,7 +1,6 @@
 """The layout of a result, which is the same for every method."""
 
-import json
-from importlib.metadata import version
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,11 +9,9 @@ import pymc as pm
 import xarray as xr
 
 from crowd_models.data.annotations import Annotations
-from crowd_models.likelihood.votes import coordinates, vote_arrays
-from crowd_models.models.family import blueprint_of
-
-FORMAT_VERSION = 1
-_LIBRARY_VERSION = version("crowd-models")
+from crowd_models.data.coordinates import coordinates, vote_arrays
+from crowd_models.fit.info import FitInfo
+from crowd_models.models.labelling import is_unchanged, specification_of
 
 
 def shape_of(model: pm.Model, name: str) -> tuple[int, ...]:
@@ -41,7 +38,9 @@ def assemble(
     data: Annotations,
     posterior: xr.Dataset,
     sample_stats: xr.Dataset,
-    **attrs: Any,
+    *,
+    method: str,
+    **options: int,
 ) -> xr.DataTree:
     """Put the draws together with all that the result functions need: votes, model and ids."""
     constants: dict[str, Any] = dict(vote_arrays(data))
@@ -53,17 +52,16 @@ def assemble(
             unnamed = [f"{variable.name}_dim_{axis}" for axis in range(values.ndim)]
             constants[variable.name] = model.named_vars_to_dims.get(variable.name, unnamed), values
 
-    about = {"format_version": FORMAT_VERSION, "crowd_models_version": _LIBRARY_VERSION}
-    about |= {"model": "custom", "settings": "null", "account": data.account.to_json()}
-    if blueprint := blueprint_of(model):
-        about["model"] = blueprint.family.name
-        if blueprint.describes(model):
-            about["settings"] = json.dumps(blueprint.settings)
-        if blueprint.newcomer is not None:
-            constants["newcomer"] = ("true_class", "given_class"), blueprint.newcomer
+    info = FitInfo(method=method, options={name: int(value) for name, value in options.items()})
+    if specification := specification_of(model):
+        settings = specification.settings if is_unchanged(model) else None
+        info = replace(info, model=specification.worker_model.name, settings=settings)
+        if specification.newcomer is not None:
+            constants["newcomer"] = ("true_class", "given_class"), specification.newcomer
 
     ids = {dim: _storable(index) for dim, index in coordinates(data).items()}
     known = {dim: values for dim, values in model.coords.items() if values is not None} | ids
+    del known["vote"]  # mere positions, as many as there are votes
     known |= {dim: np.arange(posterior.sizes[dim]) for dim in ("chain", "draw")}
 
     def labelled(group: xr.Dataset) -> xr.Dataset:
@@ -72,7 +70,7 @@ def assemble(
         )
 
     groups = {
-        "/": xr.Dataset(attrs=about | attrs),
+        "/": xr.Dataset(attrs=info.to_attrs() | {"account": data.account.to_json()}),
         "posterior": labelled(posterior),
         "sample_stats": labelled(sample_stats),
         "observed_data": observed,

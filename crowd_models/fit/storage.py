@@ -8,16 +8,15 @@ import xarray as xr
 
 from crowd_models._util.errors import InputError
 from crowd_models.fit.fit import as_fit
-from crowd_models.fit.layout import FORMAT_VERSION
+from crowd_models.fit.info import FORMAT_VERSION, with_info
 
 
 def save(idata: xr.DataTree, path: str | os.PathLike[str]) -> None:
     """Write a fit, with its votes, model and settings. An earlier file stays whole until then."""
     as_fit(idata)
-    idata, path = idata.copy(), Path(path)
+    idata, path = with_info(idata), Path(path)
     if path.is_dir() or not path.parent.is_dir():
         raise InputError(f"Cannot write {path}: name a file in a folder that exists.")
-    idata.attrs["format_version"] = FORMAT_VERSION
     # Checksums turn a damaged number into an error instead of a wrong answer.
     encoding = {
         node.path: {

@@ -10,6 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from arviz_stats.base import array_stats
 
+from crowd_models._util.errors import Problem
+from crowd_models._util.wording import option
+
 MAX_R_HAT = 1.01
 MIN_ESS = 400
 _BATCHES = 20
@@ -29,25 +32,26 @@ class Mixing(NamedTuple):
         the parameters that were not checked."""
         return self.min_ess < chains * draws / 5 or self.max_r_hat > 1 + 8 / min(draws, 1000)
 
-    def problems(self, divergences: int = 0) -> list[str]:
+    def problems(self, divergences: int = 0) -> list[Problem]:
         """What is wrong, and what to do about it."""
-        found = []
+        found = {}
         if self.max_r_hat > MAX_R_HAT:
-            found.append(
+            found["r_hat"] = (
                 f"The chains have not converged: r_hat is {self.max_r_hat:.3f}, above {MAX_R_HAT}. "
-                "Take more draws; if that does not help, try a model with fewer parameters."
+                f"Take more draws with {option('draws')}; if that does not help, try a model "
+                "with fewer parameters."
             )
         if not self.min_ess >= MIN_ESS:
-            found.append(
+            found["ess"] = (
                 f"The draws are worth only {np.nan_to_num(self.min_ess):.0f} independent ones "
-                f"(ESS), below {MIN_ESS}, so intervals are rough. Take more draws."
+                f"(ESS), below {MIN_ESS}, so intervals are rough. Take more with {option('draws')}."
             )
         if divergences:
-            found.append(
+            found["divergences"] = (
                 f"NUTS had {divergences} divergences, and may have missed part of the posterior. "
                 'Raise target_accept, or use method="gibbs".'
             )
-        return found
+        return [Problem(*each) for each in found.items()]
 
 
 def check_mixing(variables: Iterable[np.ndarray], most: int) -> Mixing:

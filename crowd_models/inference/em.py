@@ -1,84 +1,174 @@
-"""Point estimates by expectation-maximisation (Dawid and Skene 1979)."""
+"""Point estimates by expectation-maximisation (Dawid and Skene 1979).
 
+Both steps are pure functions. The E-step sees one shard of the items, and the statistics of shards
+add up, so the shards can be anywhere.
+"""
+
+import math
+from copy import deepcopy
+from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 import pymc as pm
 import xarray as xr
 
-from crowd_models._util.arguments import whole
+from crowd_models._util.arguments import integer
 from crowd_models._util.errors import InputError
 from crowd_models._util.threads import in_threads
+from crowd_models.data.annotations import Annotations
 from crowd_models.data.tallies import first_guess
 from crowd_models.fit.layout import assemble, posterior_of
 from crowd_models.inference.start import starting_state, warn_if_workers_never_meet
 from crowd_models.kernels.marginal import expected_counts
-from crowd_models.kernels.sweeps import State, parameter_step
-from crowd_models.models.family import kernel_votes, unchanged
+from crowd_models.kernels.sweeps import maximiser
+from crowd_models.likelihood.votes import votes_of
+from crowd_models.models.emissions import Design, KernelVotes
+from crowd_models.models.labelling import unchanged
+from crowd_models.models.worker_model import Specification
 
-_VOTES_PER_THREAD = 200_000
-_MOST_THREADS = 8
+_VOTES_PER_SHARD = 200_000
+_MOST_SHARDS = 8
+
+
+class Estimate(NamedTuple):
+    """A model's parameters, the table of vote probabilities they imply, and their log prior."""
+
+    prevalence: np.ndarray
+    parameters: Any
+    table: np.ndarray
+    log_prior: float
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """The expected items and votes of each true class: all that an M-step needs of the votes."""
+
+    log_likelihood: float
+    class_sizes: np.ndarray
+    counts: np.ndarray
+
+    def __add__(self, other: "Statistics") -> "Statistics":
+        return Statistics(
+            self.log_likelihood + other.log_likelihood,
+            self.class_sizes + other.class_sizes,
+            self.counts + other.counts,
+        )
+
+
+class Solution(NamedTuple):
+    estimate: Estimate
+    statistics: Statistics
+    objective: list[float]
+    converged: bool
 
 
 def fit_em(
     model: pm.Model, *, max_iter: int = 1000, tol: float = 1e-9, prior: bool = True
 ) -> xr.DataTree:
-    """Fit a built-in model by EM, from the majority vote.
-
-    The result is laid out like that of `sample`, with one chain of one draw and
-    ``attrs["method"] == "em"``. ``sample_stats["objective"]`` holds the objective after each
-    iteration: the log-likelihood, plus the log prior up to a constant. ``attrs["converged"]`` is 0
-    if ``max_iter`` was reached first.
+    """Fit a built-in model by EM, starting from the majority vote.
 
     Parameters
     ----------
+    model
+        A model from one of the factories, unchanged.
+    max_iter
+        The most iterations. ``attrs["converged"]`` is 0 if the run ends here.
     tol
-        Stop when an iteration gains less than this for each vote. 0 runs all ``max_iter``.
+        Stop when an iteration gains less than this per vote. 0 runs all ``max_iter``.
     prior
         Find the posterior mode on the log-odds scale, where no probability is 0 or 1. False gives
         plain maximum likelihood.
+
+    Returns
+    -------
+    xarray.DataTree
+        Laid out like the result of `sample`, with one chain of one draw.
+        ``sample_stats["objective"]`` holds the objective after each iteration: the log-likelihood,
+        plus the log prior up to a constant.
+
+    Examples
+    --------
+    >>> fit = cm.fit_em(cm.biased_worker(votes))
+    >>> fit.posterior["confusion"].shape
+    (1, 1, 5, 2, 2)
     """
-    data, blueprint = unchanged(model, "fit_em")
-    whole("max_iter", max_iter, 1)
+    data, specification = unchanged(model, "fit_em")
+    integer("max_iter", max_iter, 1)
     if not tol >= 0:
         raise InputError(f"tol must be 0 or more, not {tol!r}.")
     warn_if_workers_never_meet(data)
-    family = blueprint.family
-    state = starting_state(data, blueprint, first_guess(data))
-    priors = blueprint.prevalence.prior, blueprint.prior
-    if not prior:
-        priors = 0 * priors[0], family.flatten(priors[1])
-    maximise, votes = parameter_step(family.update), kernel_votes(data, family)
+    return as_result(
+        model, run_em(specification, data, max_iter=max_iter, tol=tol, prior=prior), prior
+    )
+
+
+def as_result(model: pm.Model, solution: Solution, prior: bool = True) -> xr.DataTree:
+    values = {"prevalence": solution.estimate.prevalence, **solution.estimate.parameters._asdict()}
+    draws = {name: value[None, None] for name, value in values.items() if name in model}
+    stats = xr.Dataset({"objective": ("iteration", solution.objective)})
+    options = {"converged": int(solution.converged), "prior": int(prior)}
+    return assemble(
+        model, votes_of(model), posterior_of(model, draws), stats, method="em", **options
+    )
+
+
+def run_em(
+    specification: Specification,
+    data: Annotations,
+    *,
+    max_iter: int,
+    tol: float,
+    prior: bool = True,
+) -> Solution:
+    """`fit_em` without PyMC."""
+    emission = specification.worker_model.emission
+    start = starting_state(data, specification, first_guess(data))
+    parameters, statistics = start.parameters, Statistics(np.nan, start.class_sizes, start.counts)
+    specification = specification if prior else specification.flattened()
+    design, parts = (
+        emission.design(data),
+        shards(emission.votes(data), math.prod(start.counts.shape[:2])),
+    )
 
     objective: list[float] = []
     converged = False
     while len(objective) < max_iter and not converged:
-        log_prior = maximise(None, state, *priors)
-        objective.append(_expect(state, votes) + (log_prior if prior else 0))
+        estimate = m_step(specification, parameters, statistics, design)
+        first, *rest = in_threads(partial(e_step, estimate), parts)
+        parameters, statistics = estimate.parameters, sum(rest, first)
+        objective.append(statistics.log_likelihood + (estimate.log_prior if prior else 0))
         gain = objective[-1] - objective[-2] if len(objective) > 1 else np.inf
         converged = abs(gain) < tol * data.n_votes
-
-    draws = {name: value[None, None] for name, value in state.variables().items() if name in model}
-    stats = xr.Dataset({"objective": ("iteration", objective)})
-    attrs = {"method": "em", "converged": int(converged), "prior": int(prior)}
-    return assemble(model, data, posterior_of(model, draws), stats, **attrs)
+    return Solution(estimate, statistics, objective, converged)
 
 
-def _expect(state: State, votes: tuple[np.ndarray, np.ndarray, np.ndarray]) -> float:
-    """Set the expected counts, and return the log-likelihood."""
+def e_step(estimate: Estimate, shard: KernelVotes) -> Statistics:
+    n_classes = len(estimate.prevalence)
+    sizes, counts = np.zeros(n_classes), np.zeros(estimate.table.shape)
+    table, flat = estimate.table.reshape(-1, n_classes), counts.reshape(-1, n_classes)
+    return Statistics(
+        expected_counts(estimate.prevalence, table, shard, None, sizes, flat), sizes, counts
+    )
+
+
+def m_step(
+    specification: Specification, parameters: Any, statistics: Statistics, design: Design | None
+) -> Estimate:
+    """Better parameters. Where the best have no closed form, the step starts at ``parameters``."""
+    parameters, table = deepcopy(parameters), np.empty(statistics.counts.shape)
+    maximise = maximiser(specification.worker_model.update)
+    of_workers = maximise(parameters, specification.prior, statistics.counts, design, table)
+    prevalence, of_classes = specification.class_prior.m_step(statistics.class_sizes)
+    return Estimate(prevalence, parameters, table, of_workers + of_classes)
+
+
+def shards(votes: KernelVotes, n_rows: int) -> list[KernelVotes]:
+    """Runs of items. They depend on the data alone, so sums are the same on any number of cores."""
     offsets, rows, gold = votes
-    table = state.table.reshape(-1, len(state.prevalence))
-
-    def count(items: tuple[int, int]) -> tuple[float, np.ndarray, np.ndarray]:
-        first, last = items
-        part = offsets[first : last + 1], rows, gold[first:last]
-        sizes, counts = np.zeros(table.shape[1]), np.zeros(table.shape)
-        return expected_counts(state.prevalence, table, part, None, sizes, counts), sizes, counts
-
-    # The split depends on the data alone, so the sums are the same on any number of cores. Each
-    # part has counts of its own, which must be small beside its votes.
-    n_parts = min(max(len(rows) // max(_VOTES_PER_THREAD, 4 * len(table)), 1), _MOST_THREADS)
-    parts = in_threads(count, pairwise(len(gold) * i // n_parts for i in range(n_parts + 1)))
-    log_likelihood, sizes, counts = (sum(rest, first) for first, *rest in zip(*parts, strict=True))
-    state.class_sizes[:], state.counts[:] = sizes, counts.reshape(state.counts.shape)
-    return log_likelihood
+    # Each shard has counts of its own, which must be small beside its votes.
+    n = int(np.clip(len(rows) // max(_VOTES_PER_SHARD, 4 * n_rows), 1, _MOST_SHARDS))
+    bounds = pairwise(len(gold) * part // n for part in range(n + 1))
+    return [(offsets[first : last + 1], rows, gold[first:last]) for first, last in bounds]

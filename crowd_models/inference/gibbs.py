@@ -12,7 +12,8 @@ import xarray as xr
 from rich.console import Console
 from rich.progress import Progress
 
-from crowd_models._util.arguments import whole
+from crowd_models._util.arguments import integer
+from crowd_models._util.budget import Budget
 from crowd_models._util.errors import warn
 from crowd_models._util.threads import in_threads
 from crowd_models.data.tallies import first_guess
@@ -21,14 +22,13 @@ from crowd_models.inference.convergence import check_mixing
 from crowd_models.inference.run import QUICK_CHECK, Plan, Run, stored_names, too_large
 from crowd_models.inference.start import starting_state
 from crowd_models.kernels.sweeps import State, gibbs_loop
-from crowd_models.models.family import kernel_votes, unchanged
+from crowd_models.models.labelling import unchanged
 
 _TUNE = 300
 _FEWEST_DRAWS = 50
 _MOST_SWEEPS = 32
 # Work is counted in multiplications: about one for each vote and class in a sweep.
 _WORK_PER_CALL = 100_000_000  # a fraction of a second, so that Ctrl-C is heard
-_WORK_PER_DRAW = 10_000_000  # sweeps are added unasked only up to this
 
 
 class Chain(NamedTuple):
@@ -47,10 +47,10 @@ def run_gibbs(
     By default that starts at 1, and doubles while the slowest parameters mix poorly: every other
     draw so far is kept, and the chains run on to replace the rest.
     """
-    data, blueprint = unchanged(model, "Gibbs sampling")
-    family, n_classes = blueprint.family, len(data.classes)
+    data, specification = unchanged(model, "Gibbs sampling")
+    workers, n_classes = specification.worker_model, len(data.classes)
     labels = first_guess(data).argmax(axis=1).astype(np.int32)
-    start = starting_state(data, blueprint, np.eye(n_classes)[labels])
+    start = starting_state(data, specification, np.eye(n_classes)[labels])
     wanted = stored_names(model, var_names)
     stored = {name: array for name, array in start.variables().items() if name in wanted}
     bounds = np.cumsum([0, *(array.size for array in stored.values())])
@@ -60,13 +60,14 @@ def run_gibbs(
     n_draws, tune = plan.draws // thin, _TUNE if plan.tune is None else plan.tune
     draws = np.empty((plan.chains, n_draws, bounds[-1]))
     work = data.n_votes * n_classes + 8 * start.table.size
-    most_sweeps = min(_WORK_PER_DRAW // work, _MOST_SWEEPS) if sweeps is None else 0
-    sweeps = thin * (1 if sweeps is None else whole("sweeps", sweeps, 1))
+    most_sweeps = min(Budget.gibbs_draw // work, _MOST_SWEEPS) if sweeps is None else 0
+    sweeps = thin * (1 if sweeps is None else integer("sweeps", sweeps, 1))
 
     seeds = np.random.SeedSequence(plan.seed).spawn(plan.chains)
     chains = [_chain(seed, start, labels, places) for seed in seeds]
-    loop = gibbs_loop(family.update, family.overrelax or family.update)
-    constants = blueprint.prevalence.prior, blueprint.prior, kernel_votes(data, family)
+    loop = gibbs_loop(workers.update, workers.overrelax or workers.update)
+    priors = specification.class_prior.concentration, specification.prior
+    constants = *priors, workers.emission.design(data), workers.emission.votes(data)
     sweeps_per_call = max(_WORK_PER_CALL // work, 1)
 
     def run_chain(each: int, part: slice, c: int) -> None:
@@ -88,7 +89,7 @@ def run_gibbs(
         while True:
             block = max(sweeps_per_call // sweeps, 1)
             calls = [(sweeps, slice(first, first + block)) for first in range(kept, n_draws, block)]
-            advance(f"Sampling, {sweeps} sweeps a draw" if sweeps > 1 else "Sampling", calls)
+            advance(f"Sampling, {sweeps} sweeps per draw" if sweeps > 1 else "Sampling", calls)
             mixing = check_mixing([draws], QUICK_CHECK)
             if 2 * sweeps > most_sweeps or not mixing.is_poor(plan.chains, n_draws):
                 break
@@ -112,13 +113,13 @@ def _thinning(plan: Plan, n_values: int) -> int:
     room, fewest = int(plan.max_bytes // bytes_per_draw), min(_FEWEST_DRAWS, plan.draws)
     limit = f"max_bytes, {plan.max_bytes / 1e9:.3g} GB"
     if room < fewest:
-        what = f"Even {fewest} draws a chain of {n_values:,} parameters"
+        what = f"Even {fewest} draws per chain of {n_values:,} parameters"
         raise too_large(what, fewest * bytes_per_draw, limit, "")
     thin = math.ceil(plan.draws / room)
     if thin > 1:
         warn(
             f"All the draws would take {plan.draws * bytes_per_draw / 1e9:.3g} GB, over {limit}. "
-            f"Thinning to one in {thin}: {plan.draws // thin} a chain."
+            f"Thinning to one in {thin}: {plan.draws // thin} per chain."
         )
     return thin
 

@@ -9,21 +9,22 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
-from crowd_models._util.arguments import whole
+from crowd_models._util.arguments import integer
 from crowd_models._util.arrays import mean_shares
+from crowd_models._util.budget import Budget
 from crowd_models._util.errors import InputError
 from crowd_models.data.annotations import Annotations
-from crowd_models.data.tallies import first_guess
+from crowd_models.data.coordinates import CONFUSION_DIMS
+from crowd_models.data.tallies import count_votes, first_guess
 from crowd_models.fit.layout import shape_of
 from crowd_models.inference.convergence import check_mixing
 from crowd_models.inference.run import QUICK_CHECK, Plan, Run, stored_names, too_large
 from crowd_models.inference.start import starting_state
-from crowd_models.likelihood.votes import CONFUSION_DIMS, votes_of
-from crowd_models.models.family import Form, blueprint_of, count_votes
+from crowd_models.likelihood.votes import votes_of
+from crowd_models.models.labelling import specification_of
 
 _TUNE = 600
 _MOST_SWEEPS = 8
-_MOST_WORK = 50_000_000_000  # gradients × votes × classes in a second run: a minute or two
 # nutpie holds warm-up and unconstrained draws as well, and copies them all once.
 _COPIES = 4
 
@@ -51,7 +52,7 @@ def run_nuts(
         raise InputError(f"NUTS cannot sample the discrete {', '.join(discrete)}. Sum them out.")
     data, wanted = votes_of(model), stored_names(model, var_names)
     tune = _TUNE if plan.tune is None else max(plan.tune, 1)
-    first = 1 if sweeps is None else whole("sweeps", sweeps, 1)
+    first = 1 if sweeps is None else integer("sweeps", sweeps, 1)
     room = _room(model, plan, tune, first)
     starts = _majority_start(model, data) | (initvals or {})
     if starts:
@@ -78,7 +79,7 @@ def run_nuts(
     if sweeps is None and result.mixing.is_poor(plan.chains, plan.draws):
         work = int(result.sample_stats["n_steps"].sum()) * data.n_votes * len(data.classes)
         needed = max(math.ceil(plan.chains * plan.draws / 3 / result.mixing.min_ess), 2)
-        if (more := min(needed, _MOST_SWEEPS, room, _MOST_WORK // work)) > 1:
+        if (more := min(needed, _MOST_SWEEPS, room, Budget.nuts_rerun // work)) > 1:
             return run(more)
     return result
 
@@ -120,10 +121,10 @@ def _room(model: pm.Model, plan: Plan, tune: int, least: int) -> int:
 
 def _majority_start(model: pm.Model, data: Annotations) -> dict[str, np.ndarray]:
     """Values for the free variables that we know. nutpie jitters them for each chain."""
-    if blueprint := blueprint_of(model):
-        values = starting_state(data, blueprint, first_guess(data)).variables()
+    if specification := specification_of(model):
+        values = starting_state(data, specification, first_guess(data)).variables()
     else:
-        counts = count_votes(data, Form(), first_guess(data))
+        counts = count_votes(data, first_guess(data))
         named = model.named_vars_to_dims.get("confusion") == CONFUSION_DIMS
         values = {"confusion": mean_shares(counts.mT + 1)} if named else {}
     free = [variable.name for variable in model.free_RVs if variable.name in values]

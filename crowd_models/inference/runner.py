@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import xarray as xr
+from joblib import cpu_count
 
-from crowd_models._util.arguments import positive, whole
+from crowd_models._util.arguments import integer, positive
 from crowd_models._util.errors import ConvergenceWarning, InputError, warn
-from crowd_models._util.threads import available_cores
+from crowd_models._util.types import Seed
 from crowd_models.fit.layout import assemble
 from crowd_models.inference.gibbs import run_gibbs
 from crowd_models.inference.nuts import run_nuts
@@ -30,7 +31,7 @@ def sample(
     tune: int | None = None,
     chains: int = 4,
     cores: int | None = None,
-    random_seed: Any = None,
+    random_seed: Seed = None,
     progressbar: bool = True,
     max_bytes: float = 1e9,
     **options: Any,
@@ -61,10 +62,10 @@ def sample(
     if method not in SAMPLERS:
         raise InputError(f"method must be one of {', '.join(SAMPLERS)}, not {method!r}.")
     plan = Plan(
-        draws=whole("draws", draws, 1),
-        tune=None if tune is None else whole("tune", tune, 0),
-        chains=whole("chains", chains, 1),
-        cores=available_cores() if cores is None else whole("cores", cores, 1),
+        draws=integer("draws", draws, 1),
+        tune=None if tune is None else integer("tune", tune, 0),
+        chains=integer("chains", chains, 1),
+        cores=cpu_count() if cores is None else integer("cores", cores, 1),
         seed=int(np.random.default_rng(random_seed).integers(2**63)),
         progressbar=bool(progressbar),
         max_bytes=float(positive("max_bytes", max_bytes, ())),
@@ -73,5 +74,5 @@ def sample(
     with announce_compilation() if progressbar else nullcontext():
         run = SAMPLERS[method](model, plan, **options)
     if problems := run.mixing.problems(int(run.sample_stats["diverging"].sum())):
-        warn(" ".join(problems), ConvergenceWarning)
+        warn(" ".join(problem.message for problem in problems), ConvergenceWarning)
     return assemble(model, data, run.posterior, run.sample_stats, method=method, **run.attrs)

@@ -4,18 +4,22 @@ import numpy as np
 
 from crowd_models._util.errors import warn
 from crowd_models.data.annotations import Annotations
+from crowd_models.data.tallies import by_row
 from crowd_models.kernels.sweeps import State
-from crowd_models.models.family import Blueprint, count_votes
+from crowd_models.models.worker_model import Specification
 
 
-def starting_state(data: Annotations, blueprint: Blueprint, classes: np.ndarray) -> State:
+def starting_state(data: Annotations, specification: Specification, classes: np.ndarray) -> State:
     """Counts and parameters that go with a guess at the items' classes. The table is not filled."""
-    counts, sizes = count_votes(data, blueprint.family, classes), classes.sum(axis=0)
-    shares, prior = blueprint.prevalence
-    prevalence = (sizes + prior) / (sizes + prior).sum() if len(prior) else shares.copy()
-    fields = blueprint.family.start(counts, blueprint.prior)
+    emission, sizes = specification.worker_model.emission, classes.sum(axis=0)
+    shape = emission.shape(data)
+    counts = by_row(data.codes, emission.votes(data)[1], shape[0] * shape[1], classes).reshape(
+        shape
+    )
+    fields = specification.worker_model.start(specification.prior, counts, emission.design(data))
     parameters = type(fields)(*(np.array(field, float, order="C") for field in fields))
-    return State(prevalence, parameters, np.empty(counts.shape), sizes, counts)
+    prevalence = specification.class_prior.m_step(sizes)[0]
+    return State(prevalence, parameters, np.empty(shape), sizes, counts)
 
 
 def warn_if_workers_never_meet(data: Annotations) -> None:

@@ -20,7 +20,7 @@ from crowd_models.data.ids import (
     spelling,
     without_decimals,
 )
-from crowd_models.data.votes import Votes
+from crowd_models.data.votes import RawVotes
 from crowd_models.io.delimited import integers_if_plain
 from crowd_models.io.options import Options
 from crowd_models.io.writing import unguarded
@@ -44,7 +44,7 @@ def _written(cell: Any) -> str:
     return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
 
 
-def tidy(votes: Votes, options: Options) -> Votes:
+def tidy(votes: RawVotes, options: Options) -> RawVotes:
     """The votes of one file, with its ids and answers cleaned."""
     label, account = tidy_answers(votes.label, options)
     item, worker = tidy_ids(votes.item), tidy_ids(votes.worker)

@@ -4,6 +4,7 @@ import csv
 import io
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import PurePath
 
@@ -23,6 +24,17 @@ SEPARATORS = "\t;,|"
 LONGEST_ROW = 2**22
 
 
+@contextmanager
+def _long_cells() -> Iterator[None]:
+    """Lift the csv module's limit on a cell, which is global, for the time of one read."""
+    before = csv.field_size_limit(2**31 - 1)
+    try:
+        yield
+    finally:
+        csv.field_size_limit(before)
+
+
+@_long_cells()
 def delimited(path: PurePath, content: bytes, header: bool) -> Table:
     """The table in delimited UTF-8. Short rows are filled out with gaps."""
     start = content[:LONGEST_ROW].decode(errors="ignore")  # the cut can split a character
@@ -53,7 +65,6 @@ def _head(text: str, separator: str) -> list[list[str]]:
 
 
 def _split(text: str, separator: str, strict: bool = False) -> Iterator[list[str]]:
-    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
     return csv.reader(io.StringIO(text, newline=""), delimiter=separator, strict=strict)
 
 

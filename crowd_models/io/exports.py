@@ -11,7 +11,7 @@ from crowd_models._util.errors import InputError
 from crowd_models._util.wording import listed, option
 from crowd_models.data.account import Account
 from crowd_models.data.frames import bare, named
-from crowd_models.data.votes import Votes, long_votes
+from crowd_models.data.votes import RawVotes, long_votes
 from crowd_models.io.cells import written
 from crowd_models.io.options import FILE_NAME, Options
 from crowd_models.io.platforms import PLATFORMS
@@ -128,7 +128,7 @@ def without_copies(exports: Sequence[tuple[Table, list[Answer]]]) -> list[list[A
     return [[marked(a) for a in answers] for _, answers in exports]
 
 
-def export_votes(table: Table, answers: list[Answer], question: str | None) -> Votes:
+def export_votes(table: Table, answers: list[Answer], question: str | None) -> RawVotes:
     """The votes on one question."""
     left_out: Counter[str] = Counter()
     kept = []
@@ -146,7 +146,7 @@ def export_votes(table: Table, answers: list[Answer], question: str | None) -> V
     )
     votes = long_votes(cells.set_axis(list(frame["row"])), "item", "worker", "label", "gold")
     asked = frame["question"].notna().to_numpy()  # the rest were there only to name their items
-    return Votes(
+    return RawVotes(
         item=votes.item.only(asked),
         worker=votes.worker.only(asked),
         label=votes.label.only(asked),

@@ -9,7 +9,7 @@ from crowd_models._util.errors import InputError
 from crowd_models._util.wording import listed, option, rows
 from crowd_models.data.account import Account
 from crowd_models.data.frames import bare, candidates, find_columns, named
-from crowd_models.data.votes import Votes, long_votes
+from crowd_models.data.votes import RawVotes, long_votes
 from crowd_models.io.cells import written
 from crowd_models.io.options import FILE_NAME, Options
 from crowd_models.io.table import Table
@@ -33,7 +33,7 @@ def layout_of(table: Table, options: Options) -> str:
     return "long" if candidates(columns, "worker") or candidates(columns, "label") else "wide"
 
 
-def read_long(table: Table, options: Options, owner: str, several: bool) -> Votes:
+def read_long(table: Table, options: Options, owner: str, several: bool) -> RawVotes:
     """``owner`` is the worker if asked for, or if one of ``several`` files has no such column."""
     frame, worker, notes = table.frame, options.worker, []
     if options.workers is not None:

@@ -1,24 +1,24 @@
 """Reading one or more files into one set of votes."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import chain
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from crowd_models._util.errors import InputError
+from crowd_models._util.types import File, Truth
 from crowd_models._util.wording import listed, option, refuse
 from crowd_models.data.account import Account
-from crowd_models.data.annotations import Annotations, assemble
+from crowd_models.data.annotations import Annotations, build_annotations
 from crowd_models.data.classes import MAX_CLASSES, typed
 from crowd_models.data.frames import bare, named
 from crowd_models.data.ids import Column, as_text
-from crowd_models.data.votes import Votes, orphans
+from crowd_models.data.votes import RawVotes, orphans
 from crowd_models.io.cells import numbered, tidy
 from crowd_models.io.exports import (
     choose_question,
@@ -36,7 +36,6 @@ from crowd_models.io.truth import read_truth
 from crowd_models.io.wide import read_wide
 
 FORMATS = ("long", "wide", *PLATFORMS)
-type File = str | PathLike[str]
 
 
 def read(
@@ -47,8 +46,8 @@ def read(
     worker: str | int | None = None,
     label: str | int | None = None,
     header: bool = True,
-    gold: Any = None,
-    classes: Iterable[Any] | None = None,
+    gold: Truth | File | int | None = None,
+    classes: Iterable[Hashable] | None = None,
     repeats: str = "keep",
     workers: Sequence[str | int] | None = None,
     count: str | int | None = None,
@@ -129,7 +128,7 @@ def read(
             if classes is None:  # with them, as in a later batch, every vote can be a no
                 raise InputError(absent)
             votes = replace(votes, account=votes.account + Account(notes=(absent,)))
-        data = assemble(votes, gold, classes, repeats)
+        data = build_annotations(votes, gold, classes, repeats)
     refuse(problems)
     return data if classes is not None else replace(data, classes=typed(data.classes))
 
@@ -173,7 +172,7 @@ def _noting(where: object, problems: list[str]) -> Iterator[None]:
 
 def _votes(
     tables: list[Table], format: str | None, options: Options, where: str, problems: list[str]
-) -> list[Votes]:
+) -> list[RawVotes]:
     """The checked votes of each table, in the tables' order."""
     several = len(tables) > 1
     same_name = several and len({table.path.stem for table in tables}) == 1
@@ -211,11 +210,11 @@ def _recognise(table: Table, options: Options) -> str:
     return next(platforms, None) or layout_of(table, options)
 
 
-def _joined(parts: list[Votes]) -> Votes:
+def _joined(parts: list[RawVotes]) -> RawVotes:
     item, worker, label = (
         _stacked([getattr(votes, role) for votes in parts]) for role in ("item", "worker", "label")
     )
-    return Votes(
+    return RawVotes(
         item._replace(values=numbered(item.values)).sorted(),
         worker._replace(values=numbered(worker.values)).sorted(),
         label,

@@ -10,7 +10,7 @@ from crowd_models._util.wording import listed, option
 from crowd_models.data.account import Account
 from crowd_models.data.frames import bare, candidates, find_columns, is_truth, named
 from crowd_models.data.ids import Column, as_text, factorize, spelling
-from crowd_models.data.votes import Votes, wide_votes
+from crowd_models.data.votes import RawVotes, wide_votes
 from crowd_models.io.cells import tidy_answers, written
 from crowd_models.io.layouts import expansion
 from crowd_models.io.options import Options
@@ -21,7 +21,7 @@ UNNAMED = ("", "unnamed0", "index")
 SAMPLED_CELLS = 200_000
 
 
-def read_wide(table: Table, options: Options, guessed: bool, several: bool) -> Votes:
+def read_wide(table: Table, options: Options, guessed: bool, several: bool) -> RawVotes:
     """``guessed`` if nothing but the lack of a long table's columns says that it is wide."""
     frame = table.frame
     if options.worker is not None or options.label is not None:

@@ -1,4 +1,4 @@
-"""The Gibbs and EM updates of the Community model; `models.community` states it.
+"""The Gibbs and EM updates of the Community model; `models.classes.community` states it.
 
 A worker's skill is a vector: of one entry, logit capacity, or of one for each possible mistake.
 """
@@ -45,7 +45,12 @@ class Parameters(NamedTuple):
 
 @jitable
 def update(
-    rng: Rng, parameters: Parameters, prior: Prior, counts: np.ndarray, table: np.ndarray
+    rng: Rng,
+    parameters: Parameters,
+    prior: Prior,
+    counts: np.ndarray,
+    design: None,
+    table: np.ndarray,
 ) -> float:
     """Update skills given memberships, then communities given skills, then memberships.
 

@@ -21,7 +21,7 @@ MOST_TRIED = 256
 _MOST_OUTCOMES = 64
 
 
-class Market(NamedTuple):
+class Offers(NamedTuple):
     """The votes on offer. Item i can go to ``offered[first[i]:last[i]]``, in ascending order,
     except for ``voters[offsets[i]:offsets[i + 1]]``. Worker j has ``room[j]`` votes left."""
 
@@ -35,11 +35,11 @@ class Market(NamedTuple):
 
 class Crowd(NamedTuple):
     """``noise[j, k]`` is H(C_j[k, :]). No worker from j on can remove more than the share
-    ``reach[j]`` of an item's entropy."""
+    ``contraction[j]`` of an item's entropy."""
 
     confusion: np.ndarray
     noise: np.ndarray
-    reach: np.ndarray
+    contraction: np.ndarray
 
 
 class Batch(NamedTuple):
@@ -59,17 +59,17 @@ def empty_batch(size: int, n_items: int) -> Batch:
 
 
 @inlined
-def _add(batch: Batch, market: Market, size: int, item: int, worker: int, score: float) -> None:
+def _add(batch: Batch, offers: Offers, size: int, item: int, worker: int, score: float) -> None:
     batch.item[size], batch.worker[size], batch.score[size] = item, worker, score
     batch.earlier[size], batch.latest[item] = batch.latest[item], size
-    market.room[worker] -= 1
+    offers.room[worker] -= 1
 
 
 @inlined
-def _mark_asked(batch: Batch, market: Market, item: int, asked: np.ndarray) -> None:
+def _mark_asked(batch: Batch, offers: Offers, item: int, asked: np.ndarray) -> None:
     """Set ``asked[j]`` to ``item`` for all who have voted on it or are about to."""
-    for vote in range(market.offsets[item], market.offsets[item + 1]):
-        asked[market.voters[vote]] = item
+    for vote in range(offers.offsets[item], offers.offsets[item + 1]):
+        asked[offers.voters[vote]] = item
     vote = batch.latest[item]
     while vote >= 0:
         asked[batch.worker[vote]] = item
@@ -135,25 +135,25 @@ def _information(outcomes: np.ndarray, crowd: Crowd, worker: int) -> float:
 
 @jitable
 def _best_worker(
-    outcomes: np.ndarray, crowd: Crowd, market: Market, item: int, asked: np.ndarray, start: int
+    outcomes: np.ndarray, crowd: Crowd, offers: Offers, item: int, asked: np.ndarray, start: int
 ) -> tuple[int, float]:
     """Who is worth most on an item, of those from ``start`` on, and how much; or -1."""
-    offered = market.offered[market.first[item] : market.last[item]]
+    offered = offers.offered[offers.first[item] : offers.last[item]]
     entropy, best, most, tried = _entropy_left(outcomes), -1, -1.0, 0
     for worker in offered[np.searchsorted(offered, start) :]:
-        if entropy * crowd.reach[worker] <= most or tried == MOST_TRIED:
+        if entropy * crowd.contraction[worker] <= most or tried == MOST_TRIED:
             break
-        if market.room[worker] > 0 and asked[worker] != item:
+        if offers.room[worker] > 0 and asked[worker] != item:
             bits, tried = _information(outcomes, crowd, worker), tried + 1
             # Among equals, such as new workers, the one with the most room: they share the work.
-            if bits > most or (bits == most and market.room[worker] > market.room[best]):
+            if bits > most or (bits == most and offers.room[worker] > offers.room[best]):
                 best, most = worker, bits
     return best, most
 
 
 @inlined
-def _first_with_room(market: Market, start: int) -> int:
-    while start < len(market.room) and market.room[start] <= 0:
+def _first_with_room(offers: Offers, start: int) -> int:
+    while start < len(offers.room) and offers.room[start] <= 0:
         start += 1
     return start
 
@@ -163,53 +163,53 @@ def by_information(
     items: np.ndarray,
     probabilities: np.ndarray,
     crowd: Crowd,
-    market: Market,
+    offers: Offers,
     batch: Batch,
     size: int,
     stop: int,
 ) -> int:
     """Grow a batch from ``size`` towards ``stop`` votes, all on ``items``. Return its new size."""
-    asked, start = np.full(len(market.room), -1), _first_with_room(market, 0)
-    if size == stop or start == len(market.room):
+    asked, start = np.full(len(offers.room), -1), _first_with_room(offers, 0)
+    if size == stop or start == len(offers.room):
         return size
-    heap = [(-_entropy_left(probabilities[i : i + 1]) * crowd.reach[start], i) for i in items]
+    heap = [(-_entropy_left(probabilities[i : i + 1]) * crowd.contraction[start], i) for i in items]
     heapq.heapify(heap)
-    while heap and size < stop and start < len(market.room):
+    while heap and size < stop and start < len(offers.room):
         bound, item = heapq.heappop(heap)
         outcomes, vote = probabilities[item : item + 1], batch.latest[item]
         while vote >= 0:
             outcomes = _after_vote(outcomes, crowd.confusion[batch.worker[vote]])
             vote = batch.earlier[vote]
-        _mark_asked(batch, market, item, asked)
-        worker, bits = _best_worker(outcomes, crowd, market, item, asked, start)
+        _mark_asked(batch, offers, item, asked)
+        worker, bits = _best_worker(outcomes, crowd, offers, item, asked, start)
         if worker < 0:
             continue
         bits = min(bits, -bound)  # sampled outcomes can overshoot
         if not heap or bits >= -heap[0][0]:
-            _add(batch, market, size, item, worker, bits)
-            size, start = size + 1, _first_with_room(market, start)
+            _add(batch, offers, size, item, worker, bits)
+            size, start = size + 1, _first_with_room(offers, start)
         heapq.heappush(heap, (-bits, item))
     return size
 
 
 @compiled
-def in_rounds(items: np.ndarray, scores: np.ndarray, market: Market, batch: Batch) -> int:
+def in_rounds(items: np.ndarray, scores: np.ndarray, offers: Offers, batch: Batch) -> int:
     """Give each of ``items`` in order one vote, and go round again while the batch has room.
 
     Workers take turns, from a place that moves with the number of votes cast.
     """
-    asked, size, waiting = np.full(len(market.room), -1), 0, len(items)
+    asked, size, waiting = np.full(len(offers.room), -1), 0, len(items)
     while waiting:
         served = 0
         for item in items[:waiting]:
             if size == len(batch.item):
                 return size
-            _mark_asked(batch, market, item, asked)
-            offered = market.offered[market.first[item] : market.last[item]]
+            _mark_asked(batch, offers, item, asked)
+            offered = offers.offered[offers.first[item] : offers.last[item]]
             for turn in range(len(offered)):
-                worker = offered[(len(market.voters) + size + turn) % len(offered)]
-                if market.room[worker] > 0 and asked[worker] != item:
-                    _add(batch, market, size, item, worker, scores[item])
+                worker = offered[(len(offers.voters) + size + turn) % len(offered)]
+                if offers.room[worker] > 0 and asked[worker] != item:
+                    _add(batch, offers, size, item, worker, scores[item])
                     items[served] = item
                     size, served = size + 1, served + 1
                     break

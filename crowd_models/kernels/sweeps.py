@@ -1,9 +1,10 @@
 """The compiled loops of Gibbs and EM, around a model's own ``update``.
 
-``update(rng, parameters, prior, counts, table)`` is a `jitable` function. From the votes'
+``update(rng, parameters, prior, counts, design, table)`` is a `jitable` function. From the votes'
 ``counts[worker, given, true]`` it updates the arrays in ``parameters`` and writes the vote
 probabilities that they imply to ``table``, of the same shape. ``rng`` is a generator for Gibbs.
-For EM it is None, the counts are expectations, and ``update`` returns the log prior.
+For EM it is None, the counts are expectations, and ``update`` returns the log prior. ``design``
+is None unless the table has a row for each vote.
 """
 
 from functools import cache
@@ -12,14 +13,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from crowd_models.kernels.compilation import Kernel, compiled
-from crowd_models.kernels.conditionals import Rng, dirichlet, reflect_dirichlet
+from crowd_models.kernels.conditionals import dirichlet, reflect_dirichlet
 from crowd_models.kernels.marginal import redraw_labels
 
 _REFLECTIONS = 8
 
 
 class State(NamedTuple):
-    """Everything that one iteration reads and overwrites."""
+    """Everything that one sweep reads and overwrites."""
 
     prevalence: np.ndarray
     parameters: Any
@@ -32,16 +33,15 @@ class State(NamedTuple):
 
 
 @cache
-def parameter_step(update: Kernel) -> Kernel:
-    """Compile the update of all parameters. An empty ``prevalence_prior`` fixes the prevalence."""
+def maximiser(update: Kernel) -> Kernel:
+    """Compile ``update`` for EM."""
 
-    def given_labels(rng: Rng, state: State, prevalence_prior: np.ndarray, prior: Any) -> float:
-        log_prior = update(rng, state.parameters, prior, state.counts, state.table)
-        if len(prevalence_prior):
-            log_prior += dirichlet(rng, prevalence_prior, state.class_sizes, state.prevalence)
-        return log_prior
+    def maximise(
+        parameters: Any, prior: Any, counts: np.ndarray, design: Any, table: np.ndarray
+    ) -> float:
+        return update(None, parameters, prior, counts, design, table)
 
-    return compiled(given_labels, around=update)
+    return compiled(maximise, around=update)
 
 
 @cache
@@ -57,6 +57,7 @@ def gibbs_loop(update: Kernel, overrelax: Kernel) -> Kernel:
         state: State,
         prevalence_prior: np.ndarray,
         prior: Any,
+        design: Any,
         votes: tuple[np.ndarray, np.ndarray, np.ndarray],
         labels: np.ndarray,
         values: np.ndarray,
@@ -68,9 +69,9 @@ def gibbs_loop(update: Kernel, overrelax: Kernel) -> Kernel:
         for draw in range(len(draws)):
             for left in range(sweeps - 1, -1, -1):
                 if left % _REFLECTIONS:
-                    overrelax(rng, state.parameters, prior, state.counts, state.table)
+                    overrelax(rng, state.parameters, prior, state.counts, design, state.table)
                 else:
-                    update(rng, state.parameters, prior, state.counts, state.table)
+                    update(rng, state.parameters, prior, state.counts, design, state.table)
                 if len(prevalence_prior) and left % _REFLECTIONS:
                     reflect_dirichlet(rng, prevalence_prior, state.class_sizes, state.prevalence)
                 elif len(prevalence_prior):

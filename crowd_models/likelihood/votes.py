@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.distribution import Discrete
@@ -14,12 +13,11 @@ from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.op import RandomVariable
 
 from crowd_models._util.errors import InputError
-from crowd_models.data.annotations import Annotations, as_annotations
+from crowd_models.data.annotations import Annotations, VotesLike, as_annotations
+from crowd_models.data.coordinates import CONFUSION_DIMS, coordinates, vote_arrays
 from crowd_models.kernels.compilation import Kernel, compiled, source_hash
 from crowd_models.kernels.conditionals import categorical
 from crowd_models.likelihood.marginal import ItemLogLikelihood
-
-CONFUSION_DIMS = ("worker", "true_class", "given_class")
 
 
 @compiled
@@ -90,28 +88,11 @@ class Votes(Discrete):
         return pt.zeros_like(parameters[3])
 
 
-def coordinates(data: Annotations) -> dict[str, pd.Index]:
-    """The user's ids, by dimension."""
-    ids = {"item": data.items, "worker": data.workers}
-    ids |= {"true_class": data.classes, "given_class": data.classes}
-    return {dim: index.rename(dim) for dim, index in ids.items()}
-
-
 def model_coordinates(data: Annotations) -> dict[str, list[Any]]:
     """`coordinates` as integers or text, the only kinds that nutpie accepts."""
     return {
         dim: (index if index.dtype.kind == "i" else index.astype("str")).tolist()
         for dim, index in coordinates(data).items()
-    }
-
-
-def vote_arrays(data: Annotations) -> dict[str, tuple[str, np.ndarray]]:
-    """The dimension and values of each `pm.Data` that holds the votes."""
-    return {
-        "vote_offsets": ("item_boundary", data.codes.offsets),
-        "vote_worker": ("vote", data.codes.worker),
-        "vote_label": ("vote", data.codes.label),
-        "gold": ("item", data.codes.gold),
     }
 
 
@@ -123,6 +104,9 @@ def add_votes(data: Annotations) -> list[TensorVariable]:
         if dim not in model.coords:
             model.add_coord(dim, length=len(values))
         variables.append(pm.Data(name, values, dims=dim))
+    # With values for this dimension, PyMC sees that a log-likelihood per item is not along it.
+    # `add_coord` would turn the range into a tuple.
+    model.coords["vote"] = range(data.n_votes)
     # A tag survives `pm.do` and `model.copy`, where an attribute of the model would not.
     model["vote_label"].tag.annotations = data
     return variables
@@ -143,7 +127,7 @@ def votes_of(model: pm.Model) -> Annotations:
     return data
 
 
-def observe_votes(data: Any, *, prevalence: Any, confusion: Any) -> TensorVariable:
+def observe_votes(data: VotesLike, *, prevalence: Any, confusion: Any) -> TensorVariable:
     """Attach the votes to the model in context, with each item's true class summed out.
 
         p(votes on item i) = Σ_k prevalence[k] Π_{votes (j, l) on i} confusion[j, k, l]
@@ -174,7 +158,7 @@ def observe_votes(data: Any, *, prevalence: Any, confusion: Any) -> TensorVariab
 def attach_votes(data: Annotations, prevalence: Any, confusion: Any) -> TensorVariable:
     """`observe_votes` for a factory, which has its coordinates and records what it needs."""
     offsets, worker, label, gold = add_votes(data)
-    return Votes("votes", prevalence, confusion, offsets, worker, gold, observed=label)
+    return Votes("votes", prevalence, confusion, offsets, worker, gold, observed=label, dims="vote")
 
 
 def _recorded(model: pm.Model, name: str, value: Any, dims: tuple[str, ...]) -> TensorVariable:
@@ -188,9 +172,3 @@ def _recorded(model: pm.Model, name: str, value: Any, dims: tuple[str, ...]) -> 
     if model[name] is not tensor:
         raise InputError(f"The model has another variable called {name}. Rename it.")
     return tensor
-
-
-def one_coin(capacity: Any, n_classes: int) -> Any:
-    """Confusion matrices, as arrays or tensors: right with ``capacity``, or else at random."""
-    capacity, right = capacity[..., None, None], np.eye(n_classes)
-    return capacity * right + (1 - capacity) * ((1 - right) / (n_classes - 1))

@@ -1,24 +1,22 @@
-"""One file a model: its prior, its start, and its Gibbs and EM updates."""
+"""The zoo. A model is a class prior and a worker model; `classes` has one file for each.
+
+Nothing slow is imported here, since the command line lists the models in its help.
+"""
+
+import pkgutil
+from importlib import import_module
+from typing import TYPE_CHECKING
 
 from crowd_models._util.errors import InputError
-from crowd_models.models import biased_worker, community, glad, honest_worker, mace, pooled_worker
-from crowd_models.models.family import Family
+from crowd_models.models import classes
 
-# Draws from `pm.sample` are matched to the first family whose marker they hold.
-FAMILIES: dict[str, Family] = {
-    family.name: family
-    for family in (
-        pooled_worker.FAMILY,
-        community.FAMILY,
-        biased_worker.FAMILY,
-        honest_worker.FAMILY,
-        mace.FAMILY,
-        glad.FAMILY,
-    )
-}
+if TYPE_CHECKING:
+    from crowd_models.models.worker_model import WorkerModel
+
+MODEL_NAMES = tuple(module.name for module in pkgutil.iter_modules(classes.__path__))
 
 
-def family_named(name: str) -> Family:
-    if name not in FAMILIES:
-        raise InputError(f"There is no model {name!r}. Choose from {', '.join(sorted(FAMILIES))}.")
-    return FAMILIES[name]
+def model_named(name: str) -> "WorkerModel":
+    if name not in MODEL_NAMES:
+        raise InputError(f"There is no model {name!r}. Choose from {', '.join(MODEL_NAMES)}.")
+    return import_module(f"{classes.__name__}.{name}").WORKER_MODEL

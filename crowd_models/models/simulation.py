@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 
-from crowd_models._util.arguments import numbers, whole
+from crowd_models._util.arguments import integer, numbers
 from crowd_models._util.errors import InputError
+from crowd_models._util.types import Seed
 from crowd_models.data.annotations import Annotations, Codes
-from crowd_models.models import family_named
-from crowd_models.models.priors import read_prevalence
+from crowd_models.models import model_named
+from crowd_models.models.class_prior import Shares, read_class_prior
 
 
 class Simulation(NamedTuple):
@@ -30,8 +31,8 @@ def simulate(
     n_workers: int = 10,
     n_classes: int = 2,
     votes_per_item: int | None = None,
-    prevalence: Any = "uniform",
-    random_seed: Any = None,
+    prevalence: Shares = "uniform",
+    random_seed: Seed = None,
     **given: Any,
 ) -> Simulation:
     """Draw workers from a model's prior, then items, then votes.
@@ -40,9 +41,9 @@ def simulate(
     Other keywords are arguments of the model's factory, such as ``capacity_prior=(8, 2)``, or fix
     one of its variables, such as ``capacity=[0.9, 0.6, 0.6]``.
     """
-    factory, rng = family_named(model_name).factory, np.random.default_rng(random_seed)
+    factory, rng = model_named(model_name).factory, np.random.default_rng(random_seed)
     design = _design(rng, n_items, n_workers, n_classes, votes_per_item)
-    shares = read_prevalence(design, prevalence, None).shares
+    shares = read_class_prior(design, prevalence, None).shares
     truth = rng.choice(n_classes, n_items, p=shares)
 
     arguments = inspect.signature(factory).parameters
@@ -70,9 +71,9 @@ def _design(
     rng: np.random.Generator, n_items: int, n_workers: int, n_classes: int, per_item: int | None
 ) -> Annotations:
     """Who votes on what, with every label 0 for now."""
-    sizes = whole("n_items", n_items, 1), whole("n_workers", n_workers, 1)
-    ids = [pd.Index(np.arange(size)) for size in (*sizes, whole("n_classes", n_classes, 2))]
-    per_item = n_workers if per_item is None else whole("votes_per_item", per_item, 1)
+    sizes = integer("n_items", n_items, 1), integer("n_workers", n_workers, 1)
+    ids = [pd.Index(np.arange(size)) for size in (*sizes, integer("n_classes", n_classes, 2))]
+    per_item = n_workers if per_item is None else integer("votes_per_item", per_item, 1)
     if per_item > n_workers:
         raise InputError(f"votes_per_item is {per_item}, but there are only {n_workers} workers.")
     # Floyd's sampling without replacement, for all items at once.

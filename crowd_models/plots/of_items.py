@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 from scipy.special import betaincinv
 
-from crowd_models._util.arguments import whole
+from crowd_models._util.arguments import integer
 from crowd_models._util.errors import InputError
 from crowd_models._util.names import told_apart
 from crowd_models.evaluation import scores
@@ -74,7 +74,7 @@ def probabilities(idata: xr.DataTree, *, ax: Axes | None = None) -> Axes:
 def uncertain_items(idata: xr.DataTree, *, n: int = 15, ax: Axes | None = None) -> Axes:
     """The class probabilities of the ``n`` least sure items that have votes."""
     found = Findings(idata)
-    chosen = least_sure(found.labels, whole("n", n, 1))
+    chosen = least_sure(found.labels, integer("n", n, 1))
     table = found.probabilities.iloc[chosen]
     shown = np.sort(np.argsort(-table.sum().to_numpy())[: len(PALETTE)])
     values = table.to_numpy()[:, shown]

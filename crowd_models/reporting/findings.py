@@ -55,15 +55,18 @@ class Findings:
 
     @property
     def calibrated(self) -> bool:
-        return "calibration" in self.idata.attrs
+        return self.fit.info.calibrated
 
     @property
     def unsettled(self) -> list[str]:
         """The problems that a longer run would mend."""
         if found := self.diagnosis:
-            return Mixing(found.max_r_hat, found.min_ess, 0, 0).problems(found.divergences)
+            return [
+                p.message
+                for p in Mixing(found.max_r_hat, found.min_ess, 0, 0).problems(found.divergences)
+            ]
         stopped = ["EM stopped before it had converged. Raise max_iter."]
-        return [] if self.fit.attrs.get("converged", 1) else stopped
+        return [] if self.fit.info.options.get("converged", 1) else stopped
 
     @cached_property
     def problems(self) -> list[str]:
@@ -101,7 +104,7 @@ class Findings:
     @property
     def description(self) -> str:
         """The model, how it was fitted, and what calibration found."""
-        attrs = self.fit.attrs
+        attrs = self.idata.attrs
         if "summary" in attrs:
             return attrs["summary"]
         model, method = attrs.get("model", "PyMC"), _METHODS.get(attrs.get("method", ""), "MCMC")

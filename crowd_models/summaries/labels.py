@@ -10,7 +10,6 @@ from crowd_models.calibration.correction import corrected
 from crowd_models.data.annotations import Annotations
 from crowd_models.fit.fit import Fit, as_fit
 from crowd_models.kernels.marginal import add_posterior
-from crowd_models.models.family import kernel_votes
 
 SURE = 0.95
 _THREADS = 4
@@ -42,7 +41,7 @@ def label_table(probabilities: pd.DataFrame, data: Annotations) -> pd.DataFrame:
         "label": probabilities.columns[best.argmax(axis=1)],
         "probability": values.max(axis=1),
         "entropy": entropy(values),
-        "votes": np.diff(data.codes.offsets).astype(np.int64),
+        "votes": data.codes.sizes.astype(np.int64),
         "tie": best.sum(axis=1) > 1,
     }
     return pd.DataFrame(columns, probabilities.index)
@@ -50,15 +49,15 @@ def label_table(probabilities: pd.DataFrame, data: Annotations) -> pd.DataFrame:
 
 def posterior_classes(fit: Fit, picks: np.ndarray | None = None) -> np.ndarray:
     """P(true class | votes), items by classes, averaged over the draws ``picks``."""
-    data, votes = fit.data, kernel_votes(fit.data, fit.form)
+    data, votes = fit.data, fit.emission.votes(fit.data)
     n_classes = len(data.classes)
     if picks is None:
-        picks = fit.picks((data.n_votes + len(data.workers) * n_classes) * n_classes)
+        picks = fit.affordable((data.n_votes + len(data.workers) * n_classes) * n_classes)
 
     def add_up(part: np.ndarray) -> np.ndarray:
         total = np.zeros((len(data.items), n_classes))
-        for draws in fit.each_chunk(part):
-            tables = fit.form.table(draws, data)
+        for draws in fit.chunks(part):
+            tables = fit.emission.table(draws, data)
             add_posterior(np.array(draws["prevalence"], float), tables, votes, total)
         return total
 

@@ -8,12 +8,12 @@ import pandas as pd
 from crowd_models._util.arguments import numbers
 from crowd_models._util.errors import InputError
 from crowd_models._util.wording import listed
-from crowd_models.data.annotations import as_annotations
+from crowd_models.data.annotations import VotesLike, as_annotations
 from crowd_models.data.ids import by_id
 from crowd_models.data.tallies import vote_shares
 
 
-def majority_vote(data: Any, *, weights: Any = None) -> pd.DataFrame:
+def majority_vote(data: VotesLike, *, weights: Any = None) -> pd.DataFrame:
     """Each item's share of the votes, by class. An item with no votes has even shares.
 
     ``weights`` gives every worker's votes a weight, 0 or more: a mapping or Series by worker, or a

@@ -15,7 +15,7 @@ from crowd_models.data.annotations import Annotations, Codes
 from crowd_models.data.joining import join
 from crowd_models.fit.fit import Fit, as_fit
 from crowd_models.kernels.marginal import add_posterior
-from crowd_models.models.family import Draws, as_table
+from crowd_models.models.emissions import ByVote, Draws, as_table
 
 
 def predict(idata: xr.DataTree, new_data: Any) -> pd.DataFrame:
@@ -38,7 +38,7 @@ def predict_batch(idata: xr.DataTree, new_data: Any) -> tuple[pd.DataFrame, Anno
             f"Also used {counted(n_earlier, 'vote')} that the fit has on items with the same ids. "
             "If these are other items, give them new ids."
         )
-    data = replace(everything, items=items, codes=_only(everything.codes, positions))
+    data = replace(everything.select(items=positions), items=items, account=everything.account)
     values = corrected(idata, data)
     if values is None:
         values = _posterior(fit, data, positions)
@@ -52,42 +52,36 @@ def with_newcomer(fit: Fit, confusion: np.ndarray) -> np.ndarray:
     return np.append(confusion, np.broadcast_to(newcomer, confusion[:, :1].shape), axis=1)
 
 
-def _only(codes: Codes, items: np.ndarray) -> Codes:
-    counts = np.diff(codes.offsets)[items]
-    offsets = np.append(0, counts.cumsum())
-    votes = np.arange(offsets[-1]) + np.repeat(codes.offsets[items] - offsets[:-1], counts)
-    return Codes(offsets, codes.worker[votes], codes.label[votes], codes.gold[items])
-
-
 def _posterior(fit: Fit, data: Annotations, positions: np.ndarray) -> np.ndarray:
     """Average over the draws. Each pair of an item's kind and class is a class to the kernel."""
     n_items, n_workers, n_classes = len(data.items), len(fit.data.workers), len(data.classes)
     offsets, worker, label, gold = data.codes
     rows = np.minimum(worker, n_workers) * np.int32(n_classes) + label
-    n_kinds = len(fit.form.kinds(fit.at(np.arange(1))))
+    n_kinds = len(fit.emission.kinds(fit.at(np.arange(1))))
 
     # Where items differ, a fitted worker's vote on a fitted item has a row of its own.
     item = positions[data.codes.item]
-    own = (item < len(fit.data.items)) & (worker < n_workers) & bool(fit.form.vote_table)
+    own = (item < len(fit.data.items)) & (worker < n_workers) & isinstance(fit.emission, ByVote)
     own = np.flatnonzero(own)[np.argsort(item[own], kind="stable")]
     starts = item[own].searchsorted(np.arange(len(fit.data.items) + 1))
     familiar = replace(fit.data, codes=Codes(starts, worker[own], label[own], fit.data.codes.gold))
     rows[own] = (n_workers + 1) * n_classes + np.arange(len(own))
 
     def tables(draws: Draws) -> np.ndarray:
-        kinds = [as_table(with_newcomer(fit, kind)) for kind in fit.form.kinds(draws)]
+        kinds = [as_table(with_newcomer(fit, kind)) for kind in fit.emission.kinds(draws)]
         if len(own):
-            theirs = fit.form.table(draws, familiar)
+            theirs = fit.emission.table(draws, familiar)
             kinds = [np.append(table, theirs, axis=1) for table in kinds]
         return np.concatenate(kinds, axis=-1)
 
-    picks = fit.picks((max(data.n_votes, fit.data.n_votes) + n_workers * n_classes) * n_classes)
+    picks = fit.affordable(
+        (max(data.n_votes, fit.data.n_votes) + n_workers * n_classes) * n_classes
+    )
     votes, total = (
         (offsets.copy(), rows, np.full_like(gold, -1)),
         np.zeros((n_items, n_kinds * n_classes)),
     )
-    for chunk in fit.chunks(picks):
-        draws = fit.at(chunk)
+    for draws in fit.chunks(picks):
         add_posterior(
             np.tile(draws["prevalence"], n_kinds).astype(float), tables(draws), votes, total
         )

@@ -32,7 +32,7 @@ def prevalence(idata: xr.DataTree, *, ci_prob: float = 0.9) -> pd.DataFrame:
     """
     fit = as_fit(idata)
     stratified = GROUP in idata.children or np.sum(fit.data.codes.gold >= 0) >= _FEWEST_GOLD
-    draws = _stratified(idata, fit) if stratified else fit.draws["prevalence"]
+    draws = _stratified(idata, fit) if stratified else fit.at(np.arange(fit.n_draws))["prevalence"]
     low, high = interval(draws, ci_prob)
     if fit.is_point and not stratified:
         low = high = np.full(len(low), np.nan)
@@ -45,7 +45,7 @@ def _stratified(idata: xr.DataTree, fit: Fit) -> np.ndarray:
     blind = replace(fit.data, codes=fit.data.codes._replace(gold=np.full_like(gold, -1)))
     probabilities = corrected(idata, blind)
     if probabilities is None:
-        picks = np.unique(np.arange(_QUICK_DRAWS) * fit.n_draws // _QUICK_DRAWS)
+        picks = fit.thinned(_QUICK_DRAWS)
         probabilities = posterior_classes(replace(fit, data=blind), picks)
     confidence = probabilities.max(axis=1)
     cuts = np.quantile(confidence, np.arange(1, _LEVELS) / _LEVELS)

@@ -6,8 +6,8 @@ import xarray as xr
 
 from crowd_models._util.arrays import information
 from crowd_models._util.errors import InputError
+from crowd_models.data.coordinates import CONFUSION_DIMS, coordinates
 from crowd_models.fit.fit import Fit, as_fit
-from crowd_models.likelihood.votes import CONFUSION_DIMS, coordinates
 from crowd_models.summaries.labels import posterior_classes
 
 _QUICK_DRAWS = 8
@@ -43,7 +43,9 @@ def workers(idata: xr.DataTree, *, ci_prob: float = 0.9) -> pd.DataFrame:
         "accuracy_high": high,
         "information": np.where(gives_one_answer(fit), 0.0, bits),
     }
-    return pd.DataFrame(columns | fit.form.columns(fit.means), data.workers)
+    if model := fit.info.worker_model:
+        columns |= model.columns(fit.means)
+    return pd.DataFrame(columns, data.workers)
 
 
 def interval(draws: np.ndarray, ci_prob: float) -> np.ndarray:
@@ -63,14 +65,14 @@ def gives_one_answer(fit: Fit) -> np.ndarray:
     constant = used.sum(axis=1) == 1
     if not constant.any():
         return constant
-    picks = np.unique(np.arange(_QUICK_DRAWS) * fit.n_draws // _QUICK_DRAWS)
+    picks = fit.thinned(_QUICK_DRAWS)
     theirs = constant[codes.worker]
     wrong = 1 - posterior_classes(fit, picks)[codes.item[theirs], codes.label[theirs]]
     return np.bincount(codes.worker[theirs], wrong, n_workers) >= 2
 
 
 def confusion_picks(fit: Fit) -> np.ndarray:
-    return fit.picks(20 * len(fit.data.workers) * len(fit.data.classes) ** 2)
+    return fit.affordable(20 * len(fit.data.workers) * len(fit.data.classes) ** 2)
 
 
 def mean_confusion(fit: Fit, picks: np.ndarray | None = None) -> np.ndarray:
@@ -80,8 +82,8 @@ def mean_confusion(fit: Fit, picks: np.ndarray | None = None) -> np.ndarray:
 def _summarise(fit: Fit, picks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The mean confusion matrices, and each draw's accuracy by worker."""
     total, accuracy = np.zeros(()), []
-    for draws in fit.each_chunk(picks):
-        matrices = fit.form.confusion(draws)
+    for draws in fit.chunks(picks):
+        matrices = fit.emission.confusion(draws)
         total = total + matrices.sum(axis=0)
         accuracy.append(np.einsum("djkk,dk->dj", matrices, draws["prevalence"]))
     return total / len(picks), np.concatenate(accuracy)

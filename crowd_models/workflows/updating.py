@@ -1,21 +1,21 @@
 """Continuing from a fit with the next batch of votes."""
 
-from typing import Any
-
 import xarray as xr
 
 from crowd_models._util.errors import InputError
+from crowd_models._util.types import Seed
 from crowd_models.calibration.calibration import calibrate
+from crowd_models.data.annotations import VotesLike
 from crowd_models.data.joining import join
 from crowd_models.fit.fit import as_fit
 from crowd_models.inference.em import fit_em
 from crowd_models.inference.runner import sample
-from crowd_models.models import family_named
+from crowd_models.models import model_named
 from crowd_models.workflows.aggregation import aggregate
 
 
 def update(
-    idata: xr.DataTree, new_data: Any, *, random_seed: Any = None, progressbar: bool = False
+    idata: xr.DataTree, new_data: VotesLike, *, random_seed: Seed = None, progressbar: bool = False
 ) -> xr.DataTree:
     """Fit the earlier votes and a new batch together, as ``idata`` was fitted.
 
@@ -31,25 +31,25 @@ def update(
         that the fit already has counts once. Items, workers and gold can be new; classes cannot.
     """
     fit = as_fit(idata)
-    if fit.settings is None:
+    if fit.info.settings is None:
         raise InputError(
             "update can build a model again only if it is built in, unchanged, and was fitted by "
             "aggregate, sample or fit_em. Build yours on all the votes, or use predict."
         )
     data = join(fit.data, new_data).data
-    if "summary" in fit.attrs:
+    if fit.info.aggregate is not None:
         return aggregate(data, random_seed=random_seed, progressbar=progressbar)
-    model = family_named(fit.attrs["model"]).factory(data, **fit.settings)
+    model = model_named(fit.info.model).factory(data, **fit.info.settings)
     if fit.is_point:
-        result = fit_em(model, prior=bool(fit.attrs["prior"]))
+        result = fit_em(model, prior=bool(fit.info.options["prior"]))
     else:
         result = sample(
             model,
-            method=fit.attrs["method"],
-            draws=fit.n_draws // fit.n_chains * int(fit.attrs.get("thin", 1)),
-            tune=int(fit.attrs["tune"]),
+            method=str(fit.info.method),
+            draws=fit.n_draws // fit.n_chains * int(fit.info.options.get("thin", 1)),
+            tune=int(fit.info.options["tune"]),
             chains=fit.n_chains,
             random_seed=random_seed,
             progressbar=progressbar,
         )
-    return calibrate(result) if "calibration" in fit.attrs else result
+    return calibrate(result) if fit.info.calibrated else result

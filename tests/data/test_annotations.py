@@ -9,7 +9,6 @@ import pytest
 from crowd_models import Annotations
 from crowd_models.data.account import Account
 from crowd_models.data.annotations import as_annotations
-from crowd_models.data.blocks import BLOCK
 from crowd_models.data.frames import as_truth
 from crowd_models.data.ids import match
 
@@ -46,7 +45,7 @@ def test_annotations_are_immutable():
 @pytest.mark.parametrize("order", ["by item", "nearly by item", "shuffled"])
 @pytest.mark.parametrize("kind", [int, str])
 def test_many_votes_sort_as_pandas_sorts_them(order, kind):
-    rng, n = np.random.default_rng(0), 2 * BLOCK + 1000
+    rng, n = np.random.default_rng(0), 50_000
     item = 3 * np.sort(rng.integers(n // 7, size=n)) - 50
     if order == "shuffled":
         rng.shuffle(item)

@@ -7,24 +7,28 @@ import pymc as pm
 
 from crowd_models._util.arguments import positive
 from crowd_models._util.arrays import mean_shares
-from crowd_models.data.annotations import as_annotations
+from crowd_models._util.types import ById
+from crowd_models.data.annotations import VotesLike, as_annotations
 from crowd_models.kernels.compilation import jitable
 from crowd_models.kernels.conditionals import Rng, beta, dirichlet
 from crowd_models.likelihood.votes import attach_votes, model_coordinates
-from crowd_models.models.family import Draws, Family, sign
-from crowd_models.models.priors import read_prevalence, worker_prior
+from crowd_models.models.class_prior import Shares, read_class_prior
+from crowd_models.models.emissions import ByWorker, Draws
+from crowd_models.models.labelling import specified
+from crowd_models.models.priors import worker_prior
+from crowd_models.models.worker_model import Specification, WorkerModel
 
 _COMPETENCE_PRIOR = (1, 1)
 _HABIT_PRIOR = 2
 
 
 def mace(
-    data: Any,
+    data: VotesLike,
     *,
-    competence_prior: Any = _COMPETENCE_PRIOR,
-    habit_prior: Any = _HABIT_PRIOR,
-    prevalence: Any = None,
-    prevalence_prior: Any = None,
+    competence_prior: ById = _COMPETENCE_PRIOR,
+    habit_prior: ById = _HABIT_PRIOR,
+    prevalence: Shares | None = None,
+    prevalence_prior: ById | None = None,
 ) -> pm.Model:
     """Each worker either knows the answer, or guesses without looking at the item.
 
@@ -45,7 +49,7 @@ def mace(
     def as_vector(name: str, value: Any) -> np.ndarray:
         return positive(name, value, (n_classes,) if np.isscalar(value) else None)
 
-    shares = read_prevalence(data, prevalence, prevalence_prior)
+    class_prior = read_class_prior(data, prevalence, prevalence_prior)
     knows = worker_prior(
         "competence_prior", competence_prior, _COMPETENCE_PRIOR, data.workers, (2,)
     )
@@ -56,12 +60,17 @@ def mace(
     with pm.Model(coords=model_coordinates(data)) as model:
         competence = pm.Beta("competence", *knows.values.T, dims="worker")
         habit = pm.Dirichlet("habit", guesses.values, dims=("worker", "given_class"))
-        attach_votes(data, shares.variable(), _confusion(competence, habit, n_classes))
+        attach_votes(data, class_prior.variable(), _confusion(competence, habit, n_classes))
 
     means = mean_shares(knows.each)[:, 0], mean_shares(guesses.each)
     newcomer = _confusion(*means, n_classes).mean(axis=0)
     settings = {"competence_prior": knows.setting, "habit_prior": guesses.setting}
-    return sign(model, FAMILY, Prior(knows.each, guesses.each), shares, settings, newcomer)
+    return specified(
+        model,
+        Specification(
+            class_prior, WORKER_MODEL, Prior(knows.each, guesses.each), settings, newcomer
+        ),
+    )
 
 
 def _confusion(competence: Any, habit: Any, n_classes: int) -> Any:
@@ -79,7 +88,7 @@ class Parameters(NamedTuple):
     habit: np.ndarray
 
 
-def start(counts: np.ndarray, prior: Prior) -> Parameters:
+def start(prior: Prior, counts: np.ndarray, design: None) -> Parameters:
     hits = np.einsum("jkk->jk", counts)
     misses = counts.sum(axis=2) - hits
     lead = np.maximum(hits.sum(axis=1) - misses.sum(axis=1) / (counts.shape[1] - 1), 0)
@@ -89,7 +98,12 @@ def start(counts: np.ndarray, prior: Prior) -> Parameters:
 
 @jitable
 def update(
-    rng: Rng, parameters: Parameters, prior: Prior, counts: np.ndarray, table: np.ndarray
+    rng: Rng,
+    parameters: Parameters,
+    prior: Prior,
+    counts: np.ndarray,
+    design: None,
+    table: np.ndarray,
 ) -> float:
     """Split each worker's right answers into known and guessed; the rest is then conjugate."""
     n_workers, n_classes, _ = counts.shape
@@ -120,11 +134,11 @@ def confusion(draws: Draws) -> np.ndarray:
     return _confusion(draws["competence"], draws["habit"], draws["habit"].shape[-1])
 
 
-FAMILY = Family(
+WORKER_MODEL = WorkerModel(
+    name="mace",
     factory=mace,
-    marker="competence",
     start=start,
     update=update,
-    confusion=confusion,
+    emission=ByWorker(("competence", "habit"), confusion),
     columns=lambda means: {"competence": means["competence"]},
 )

@@ -7,23 +7,27 @@ import pymc as pm
 
 from crowd_models._util.arguments import positive
 from crowd_models._util.arrays import mean_shares
-from crowd_models.data.annotations import as_annotations
+from crowd_models._util.types import ById
+from crowd_models.data.annotations import VotesLike, as_annotations
+from crowd_models.data.coordinates import CONFUSION_DIMS
 from crowd_models.kernels.compilation import Kernel, inlined
 from crowd_models.kernels.conditionals import Rng, dirichlet, reflect_dirichlet
-from crowd_models.likelihood.simplex import DirichletRows, MistakeOdds
-from crowd_models.likelihood.votes import CONFUSION_DIMS, attach_votes, model_coordinates
-from crowd_models.models.family import Family, sign
-from crowd_models.models.priors import read_prevalence, worker_prior
+from crowd_models.likelihood.votes import attach_votes, model_coordinates
+from crowd_models.models.class_prior import Shares, read_class_prior
+from crowd_models.models.labelling import specified
+from crowd_models.models.priors import worker_prior
+from crowd_models.models.simplex import DirichletRows, MistakeOdds
+from crowd_models.models.worker_model import Specification, WorkerModel
 
 _CONFUSION_PRIOR = (5, 1)
 
 
 def biased_worker(
-    data: Any,
+    data: VotesLike,
     *,
-    confusion_prior: Any = _CONFUSION_PRIOR,
-    prevalence: Any = None,
-    prevalence_prior: Any = None,
+    confusion_prior: ById = _CONFUSION_PRIOR,
+    prevalence: Shares | None = None,
+    prevalence_prior: ById | None = None,
 ) -> pm.Model:
     """Each worker has their own chance of giving each answer, for each true class.
 
@@ -44,7 +48,7 @@ def biased_worker(
         array = positive(name, value)
         return np.where(np.eye(n_classes), *array) if array.shape == (2,) else array
 
-    shares = read_prevalence(data, prevalence, prevalence_prior)
+    class_prior = read_class_prior(data, prevalence, prevalence_prior)
     shape = (n_classes, n_classes)
     prior = worker_prior(
         "confusion_prior", confusion_prior, _CONFUSION_PRIOR, data.workers, shape, read=as_matrix
@@ -54,11 +58,13 @@ def biased_worker(
         confusion = DirichletRows(
             "confusion", prior.values, dims=CONFUSION_DIMS, default_transform=MistakeOdds(n_classes)
         )
-        attach_votes(data, shares.variable(), confusion)
+        attach_votes(data, class_prior.variable(), confusion)
 
     newcomer = mean_shares(prior.values).reshape(-1, *shape).mean(axis=0)
     settings = {"confusion_prior": prior.setting}
-    return sign(model, FAMILY, Prior(prior.each), shares, settings, newcomer)
+    return specified(
+        model, Specification(class_prior, WORKER_MODEL, Prior(prior.each), settings, newcomer)
+    )
 
 
 class Prior(NamedTuple):
@@ -69,7 +75,7 @@ class Parameters(NamedTuple):
     confusion: np.ndarray
 
 
-def start(counts: np.ndarray, prior: Prior) -> Parameters:
+def start(prior: Prior, counts: np.ndarray, design: None) -> Parameters:
     return Parameters(mean_shares(prior.confusion + counts.mT))
 
 
@@ -95,18 +101,28 @@ def _move_rows(
 
 @inlined
 def update(
-    rng: Rng, parameters: Parameters, prior: Prior, counts: np.ndarray, table: np.ndarray
+    rng: Rng,
+    parameters: Parameters,
+    prior: Prior,
+    counts: np.ndarray,
+    design: None,
+    table: np.ndarray,
 ) -> float:
     return _move_rows(dirichlet, rng, parameters.confusion, prior, counts, table)
 
 
 @inlined
 def overrelax(
-    rng: Rng, parameters: Parameters, prior: Prior, counts: np.ndarray, table: np.ndarray
+    rng: Rng,
+    parameters: Parameters,
+    prior: Prior,
+    counts: np.ndarray,
+    design: None,
+    table: np.ndarray,
 ) -> float:
     return _move_rows(reflect_dirichlet, rng, parameters.confusion, prior, counts, table)
 
 
-FAMILY = Family(
-    factory=biased_worker, marker="confusion", start=start, update=update, overrelax=overrelax
+WORKER_MODEL = WorkerModel(
+    name="biased_worker", factory=biased_worker, start=start, update=update, overrelax=overrelax
 )

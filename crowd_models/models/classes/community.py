@@ -13,29 +13,33 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from crowd_models._util.arguments import positive, whole
+from crowd_models._util.arguments import integer, positive
 from crowd_models._util.errors import InputError
-from crowd_models.data.annotations import as_annotations
+from crowd_models._util.types import ById
+from crowd_models.data.annotations import VotesLike, as_annotations
+from crowd_models.data.coordinates import CONFUSION_DIMS
 from crowd_models.data.ids import by_id
 from crowd_models.kernels.community import Parameters, Prior, update
-from crowd_models.likelihood.simplex import LogConfusion
-from crowd_models.likelihood.votes import CONFUSION_DIMS, attach_votes, model_coordinates, one_coin
-from crowd_models.models.family import Draws, Family, sign
-from crowd_models.models.priors import read_prevalence
+from crowd_models.likelihood.votes import attach_votes, model_coordinates
+from crowd_models.models.class_prior import Shares, read_class_prior
+from crowd_models.models.emissions import ByWorker, Draws, one_coin
+from crowd_models.models.labelling import specified
+from crowd_models.models.simplex import LogConfusion
+from crowd_models.models.worker_model import Specification, WorkerModel
 
 
 def community(
-    data: Any,
+    data: VotesLike,
     *,
     n_communities: int = 2,
-    membership: Any = None,
+    membership: ById | None = None,
     confusion: bool = False,
     spread: float | None = None,
-    gaps_prior: Any = None,
-    weights_prior: Any = 1,
+    gaps_prior: ById | None = None,
+    weights_prior: ById = 1,
     bias_spread: float = 1,
-    prevalence: Any = None,
-    prevalence_prior: Any = None,
+    prevalence: Shares | None = None,
+    prevalence_prior: ById | None = None,
 ) -> pm.Model:
     """Workers belong to communities whose capacities are ordered, lowest first, and above chance.
 
@@ -67,8 +71,8 @@ def community(
         One concentration, or one a community.
     """
     data = as_annotations(data)
-    n_classes, n = len(data.classes), whole("n_communities", n_communities, 1)
-    shares = read_prevalence(data, prevalence, prevalence_prior)
+    n_classes, n = len(data.classes), integer("n_communities", n_communities, 1)
+    class_prior = read_class_prior(data, prevalence, prevalence_prior)
     known = _read_membership(membership, data.workers, n)
     gaps = positive("gaps_prior", [1] + [2] * n if gaps_prior is None else gaps_prior, (n + 1,))
     weights = positive("weights_prior", weights_prior, (n,))
@@ -100,7 +104,7 @@ def community(
         else:
             own = pm.Deterministic("capacity", pm.math.sigmoid(skill), dims="worker")
             matrices = one_coin(own, n_classes)
-        attach_votes(data, shares.variable(), matrices)
+        attach_votes(data, class_prior.variable(), matrices)
 
     settings = {
         "n_communities": n,
@@ -111,7 +115,7 @@ def community(
         "weights_prior": weights.tolist(),
         "bias_spread": bias_spread,
     }
-    return sign(model, FAMILY, prior, shares, settings)
+    return specified(model, Specification(class_prior, WORKER_MODEL, prior, settings))
 
 
 def _skill(
@@ -183,7 +187,7 @@ def _read_membership(membership: Any, workers: pd.Index, n_communities: int) -> 
     return known
 
 
-def start(counts: np.ndarray, prior: Prior) -> Parameters:
+def start(prior: Prior, counts: np.ndarray, design: None) -> Parameters:
     n_workers, n_classes, _ = counts.shape
     n = len(prior.weights)
     accuracy = (np.einsum("jkk->j", counts) + 2) / (counts.sum(axis=(1, 2)) + 3)
@@ -220,12 +224,12 @@ def columns(means: Draws) -> dict[str, np.ndarray]:
     return own | {f"membership_{m}": column for m, column in enumerate(membership.T)}
 
 
-FAMILY = Family(
+WORKER_MODEL = WorkerModel(
+    name="community",
     factory=community,
-    marker="community_gaps",
     start=start,
     update=update,
     flatten=lambda prior: prior._replace(pull=0.0),
-    confusion=worker_confusion,
+    emission=ByWorker(("capacity", "confusion"), worker_confusion),
     columns=columns,
 )

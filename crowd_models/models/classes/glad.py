@@ -9,12 +9,16 @@ from scipy.special import expit
 
 from crowd_models._util.arguments import numbers, positive
 from crowd_models._util.errors import InputError
-from crowd_models.data.annotations import Annotations, as_annotations
+from crowd_models._util.types import ById
+from crowd_models.data.annotations import Annotations, VotesLike, as_annotations
 from crowd_models.kernels.compilation import jitable
 from crowd_models.kernels.conditionals import FLOOR, Rng, log_sigmoid, sigmoid, step
-from crowd_models.likelihood.votes import Votes, add_votes, model_coordinates, one_coin
-from crowd_models.models.family import Draws, Family, sign
-from crowd_models.models.priors import read_prevalence, worker_prior
+from crowd_models.likelihood.votes import Votes, add_votes, model_coordinates
+from crowd_models.models.class_prior import Shares, read_class_prior
+from crowd_models.models.emissions import ByVote, Design, Draws, Grouping, one_coin
+from crowd_models.models.labelling import specified
+from crowd_models.models.priors import worker_prior
+from crowd_models.models.worker_model import Specification, WorkerModel
 
 _ABILITY_PRIOR = (1, 1)
 _MOST_CELLS = 250_000_000  # the graph holds a confusion matrix for each vote
@@ -22,12 +26,12 @@ _ITEM_KINDS = 8
 
 
 def glad(
-    data: Any,
+    data: VotesLike,
     *,
-    ability_prior: Any = _ABILITY_PRIOR,
+    ability_prior: ById = _ABILITY_PRIOR,
     easiness_spread: float = 0.7,
-    prevalence: Any = None,
-    prevalence_prior: Any = None,
+    prevalence: Shares | None = None,
+    prevalence_prior: ById | None = None,
 ) -> pm.Model:
     """A vote is more often right when the worker is able and the item is easy.
 
@@ -52,7 +56,7 @@ def glad(
             f"glad needs {8e-9 * cells:.1f} GB for {data.n_votes:,} votes in {n_classes} classes, "
             f"over its limit of {8e-9 * _MOST_CELLS:g} GB. Use honest_worker or mace."
         )
-    shares = read_prevalence(data, prevalence, prevalence_prior)
+    class_prior = read_class_prior(data, prevalence, prevalence_prior)
     able = worker_prior(
         "ability_prior", ability_prior, _ABILITY_PRIOR, data.workers, (2,), read=numbers
     )
@@ -67,42 +71,18 @@ def glad(
         right = pm.math.sigmoid(ability[worker] * easiness[item] - np.log(n_classes - 1))
         each_vote = pt.arange(worker.shape[0], dtype="int32")
         confusion = one_coin(right, n_classes)
-        Votes("votes", shares.variable(), confusion, offsets, each_vote, gold, observed=label)
+        parameters = class_prior.variable(), confusion, offsets, each_vote, gold
+        Votes("votes", *parameters, observed=label, dims="vote")
 
     settings = {"ability_prior": able.setting, "easiness_spread": spread}
-    prior = Prior(able.each[:, 0].copy(), able.each[:, 1] ** -2, spread**-2, _design(data))
-    return sign(model, FAMILY, prior, shares, settings)
-
-
-class Grouping(NamedTuple):
-    """Group g has ``votes[offsets[g]:offsets[g + 1]]``; ``partner`` is each vote's other side."""
-
-    offsets: np.ndarray
-    votes: np.ndarray
-    partner: np.ndarray
-
-
-class Design(NamedTuple):
-    by_worker: Grouping
-    by_item: Grouping
-    label: np.ndarray
-
-
-def _design(data: Annotations) -> Design:
-    def grouping(group: np.ndarray, n_groups: int, partner: np.ndarray) -> Grouping:
-        offsets = np.append(0, np.bincount(group, minlength=n_groups).cumsum())
-        return Grouping(offsets, np.argsort(group, kind="stable"), partner.copy())
-
-    item, worker = data.codes.item, data.codes.worker
-    by_worker = grouping(worker, len(data.workers), item)
-    return Design(by_worker, grouping(item, len(data.items), worker), data.codes.label)
+    prior = Prior(able.each[:, 0].copy(), able.each[:, 1] ** -2, spread**-2)
+    return specified(model, Specification(class_prior, WORKER_MODEL, prior, settings))
 
 
 class Prior(NamedTuple):
     ability_mean: np.ndarray
     ability_precision: np.ndarray
     easiness_precision: float
-    design: Design
 
 
 class Parameters(NamedTuple):
@@ -110,8 +90,8 @@ class Parameters(NamedTuple):
     easiness: np.ndarray
 
 
-def start(counts: np.ndarray, prior: Prior) -> Parameters:
-    by_worker, by_item, label = prior.design
+def start(prior: Prior, counts: np.ndarray, design: Design) -> Parameters:
+    by_worker, by_item, label = design
     n_workers, n_classes = len(prior.ability_mean), counts.shape[-1]
     hits = np.bincount(by_item.partner, counts[np.arange(len(label)), 0, label], n_workers)
     odds = (hits + 2) / (np.diff(by_worker.offsets) - hits + 1)
@@ -156,10 +136,15 @@ def _scale_density(
 
 @jitable
 def update(
-    rng: Rng, parameters: Parameters, prior: Prior, counts: np.ndarray, table: np.ndarray
+    rng: Rng,
+    parameters: Parameters,
+    prior: Prior,
+    counts: np.ndarray,
+    design: Design,
+    table: np.ndarray,
 ) -> float:
     ability, easiness = parameters
-    by_worker, by_item, label = prior.design
+    by_worker, by_item, label = design
     n_classes = counts.shape[-1]
     chance = -np.log(n_classes - 1)
     hits, log_easiness = np.empty(len(label)), np.empty(len(easiness))
@@ -212,16 +197,14 @@ def item_kinds(draws: Draws) -> list[np.ndarray]:
     return [one_coin(_right(each, draws), draws["prevalence"].shape[-1]) for each in products]
 
 
-FAMILY = Family(
+WORKER_MODEL = WorkerModel(
+    name="glad",
     factory=glad,
-    marker="easiness",
     start=start,
     update=update,
     flatten=lambda prior: prior._replace(
         ability_precision=0 * prior.ability_precision, easiness_precision=0.0
     ),
-    confusion=lambda draws: np.mean(item_kinds(draws), axis=0),
     columns=lambda means: {"ability": means["ability"]},
-    vote_table=vote_table,
-    item_kinds=item_kinds,
+    emission=ByVote(("ability", "easiness"), vote_table, item_kinds),
 )

@@ -1,27 +1,31 @@
 """Honest Worker: one capacity a worker (Winn and Bishop, Model-Based Machine Learning, ch. 7)."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pymc as pm
 
 from crowd_models._util.arrays import mean_shares
-from crowd_models.data.annotations import as_annotations
+from crowd_models._util.types import ById
+from crowd_models.data.annotations import VotesLike, as_annotations
 from crowd_models.kernels.compilation import inlined
 from crowd_models.kernels.conditionals import Rng, beta, fill_one_coin, hits_and_misses
-from crowd_models.likelihood.votes import attach_votes, model_coordinates, one_coin
-from crowd_models.models.family import Draws, Family, sign
-from crowd_models.models.priors import read_prevalence, worker_prior
+from crowd_models.likelihood.votes import attach_votes, model_coordinates
+from crowd_models.models.class_prior import Shares, read_class_prior
+from crowd_models.models.emissions import ByWorker, Draws, one_coin
+from crowd_models.models.labelling import specified
+from crowd_models.models.priors import worker_prior
+from crowd_models.models.worker_model import Specification, WorkerModel
 
 _CAPACITY_PRIOR = (2, 1)
 
 
 def honest_worker(
-    data: Any,
+    data: VotesLike,
     *,
-    capacity_prior: Any = _CAPACITY_PRIOR,
-    prevalence: Any = None,
-    prevalence_prior: Any = None,
+    capacity_prior: ById = _CAPACITY_PRIOR,
+    prevalence: Shares | None = None,
+    prevalence_prior: ById | None = None,
 ) -> pm.Model:
     """Each worker is right with their own probability, and otherwise picks a wrong class at random.
 
@@ -43,16 +47,18 @@ def honest_worker(
     """
     data = as_annotations(data)
     n_classes = len(data.classes)
-    shares = read_prevalence(data, prevalence, prevalence_prior)
+    class_prior = read_class_prior(data, prevalence, prevalence_prior)
     prior = worker_prior("capacity_prior", capacity_prior, _CAPACITY_PRIOR, data.workers, (2,))
 
     with pm.Model(coords=model_coordinates(data)) as model:
         capacity = pm.Beta("capacity", *prior.values.T, dims="worker")
-        attach_votes(data, shares.variable(), one_coin(capacity, n_classes))
+        attach_votes(data, class_prior.variable(), one_coin(capacity, n_classes))
 
     newcomer = one_coin(mean_shares(prior.each)[:, 0], n_classes).mean(axis=0)
     settings = {"capacity_prior": prior.setting}
-    return sign(model, FAMILY, Prior(prior.each), shares, settings, newcomer)
+    return specified(
+        model, Specification(class_prior, WORKER_MODEL, Prior(prior.each), settings, newcomer)
+    )
 
 
 class Prior(NamedTuple):
@@ -63,14 +69,19 @@ class Parameters(NamedTuple):
     capacity: np.ndarray
 
 
-def start(counts: np.ndarray, prior: Prior) -> Parameters:
+def start(prior: Prior, counts: np.ndarray, design: None) -> Parameters:
     hits, votes = np.einsum("jkk->j", counts), counts.sum(axis=(1, 2))
     return Parameters((hits + prior.capacity[:, 0]) / (votes + prior.capacity.sum(axis=1)))
 
 
 @inlined
 def update(
-    rng: Rng, parameters: Parameters, prior: Prior, counts: np.ndarray, table: np.ndarray
+    rng: Rng,
+    parameters: Parameters,
+    prior: Prior,
+    counts: np.ndarray,
+    design: None,
+    table: np.ndarray,
 ) -> float:
     log_prior = 0.0
     for j in range(len(counts)):
@@ -87,11 +98,11 @@ def confusion(draws: Draws) -> np.ndarray:
     return one_coin(draws["capacity"], draws["prevalence"].shape[-1])
 
 
-FAMILY = Family(
+WORKER_MODEL = WorkerModel(
+    name="honest_worker",
     factory=honest_worker,
-    marker="capacity",
     start=start,
     update=update,
-    confusion=confusion,
+    emission=ByWorker(("capacity",), confusion),
     columns=lambda means: {"capacity": means["capacity"]},
 )

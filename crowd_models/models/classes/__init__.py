@@ -1,0 +1,1 @@
+"""Models of votes for one class each. A file here is a model, under the file's name."""

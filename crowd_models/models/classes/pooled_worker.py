@@ -1,0 +1,232 @@
+"""Pooled Worker: confusion matrices that borrow strength from one another."""
+
+import numpy as np
+import pymc as pm
+
+from crowd_models._util.arguments import positive
+from crowd_models._util.arrays import mean_shares
+from crowd_models._util.types import ById
+from crowd_models.data.annotations import Annotations, VotesLike, as_annotations
+from crowd_models.data.coordinates import CONFUSION_DIMS
+from crowd_models.kernels.compilation import jitable
+from crowd_models.kernels.conditionals import Rng, dirichlet
+from crowd_models.kernels.pooling import (
+    TRACE,
+    UNSKILLED,
+    Parameters,
+    Prior,
+    digamma,
+    log_evidence,
+    sources,
+    update_pooling,
+    update_targets,
+)
+from crowd_models.likelihood.votes import attach_votes, model_coordinates
+from crowd_models.models.class_prior import Shares, read_class_prior
+from crowd_models.models.labelling import specified
+from crowd_models.models.simplex import MistakeOdds
+from crowd_models.models.worker_model import Specification, WorkerModel
+
+# Votes added to each row, spread over its cells. Near zero, a concentration makes NUTS diverge.
+_FLOOR = 0.5
+_CROWD_SKILL_PRIOR = (2, 2)
+
+
+def pooled_worker(
+    data: VotesLike,
+    *,
+    crowd_skill_prior: ById = _CROWD_SKILL_PRIOR,
+    pooling_prior: ById | None = None,
+    habit_prior: ById | None = None,
+    mistakes_prior: ById | None = None,
+    prevalence: Shares | None = None,
+    prevalence_prior: ById | None = None,
+) -> pm.Model:
+    """Each worker's confusion matrix shrinks towards a simple one, as strongly as the votes ask.
+
+    In the simple one a worker knows the answer, or else errs as the crowd does, or else from habit:
+
+        guess_j[k, l] = conformity[j] · mistakes[k, l] + (1 - conformity[j]) · habit[j, l]
+        target_j[k, l] = skill[j] · [l = k] + (1 - skill[j]) · guess_j[k, l]
+        C_j[k, :] ~ Dirichlet(pooling · target_j[k, :] + 1 / 2K)
+
+    ``skill[j]`` ~ Beta(a, 2), with a learned mean ``crowd_skill``, and ``conformity[j]`` is flat.
+    Strong pooling with even guesses gives Honest Worker; weak pooling gives Biased Worker.
+
+    `fit_em` integrates the rows out variationally, so its objective is a lower bound, and takes
+    ``crowd_skill`` from the majority vote.
+
+    Parameters
+    ----------
+    data, prevalence, prevalence_prior
+        As in `honest_worker`.
+    crowd_skill_prior
+        ``(a, b)`` of a Beta.
+    pooling_prior
+        The median of a log-normal, in votes a row, and the standard deviation of its log. By
+        default K² and 0.5.
+    habit_prior, mistakes_prior
+        Dirichlet concentrations: one number, or one a class. By default 1 / K for habits, and
+        200 / K³, but at least 1, for mistakes.
+    """
+    data = as_annotations(data)
+    specification = specify(
+        data,
+        crowd_skill_prior=crowd_skill_prior,
+        pooling_prior=pooling_prior,
+        habit_prior=habit_prior,
+        mistakes_prior=mistakes_prior,
+        prevalence=prevalence,
+        prevalence_prior=prevalence_prior,
+    )
+    prior, n_classes = specification.prior, len(data.classes)
+
+    with pm.Model(coords=model_coordinates(data)) as model:
+        crowd_skill = pm.Beta("crowd_skill", *prior.crowd_skill)
+        odds = crowd_skill / (1 - crowd_skill)
+        skill = pm.Beta("skill", UNSKILLED * odds, UNSKILLED, dims="worker")[:, None, None]
+        conformity = pm.Beta("conformity", 1, 1, dims="worker")[:, None, None]
+        habit = pm.Dirichlet("habit", prior.habit, dims=("worker", "given_class"))[:, None]
+        mistakes = pm.Dirichlet("mistakes", prior.mistakes, dims=CONFUSION_DIMS[1:])
+        guess = conformity * mistakes + (1 - conformity) * habit
+        target = skill * np.eye(n_classes) + (1 - skill) * guess
+        concentration = pm.LogNormal("pooling", *prior.pooling) * target + prior.floor
+        confusion = pm.Dirichlet(
+            "confusion",
+            concentration,
+            dims=CONFUSION_DIMS,
+            default_transform=MistakeOdds(n_classes),
+        )
+        attach_votes(data, specification.class_prior.variable(), confusion)
+
+    return specified(model, specification)
+
+
+def specify(
+    data: Annotations,
+    *,
+    crowd_skill_prior: ById = _CROWD_SKILL_PRIOR,
+    pooling_prior: ById | None = None,
+    habit_prior: ById | None = None,
+    mistakes_prior: ById | None = None,
+    prevalence: Shares | None = None,
+    prevalence_prior: ById | None = None,
+) -> Specification:
+    """`pooled_worker` without its PyMC graph, for the calibration's own fits."""
+    n_classes = len(data.classes)
+    class_prior = read_class_prior(data, prevalence, prevalence_prior)
+    habit_prior = 1 / n_classes if habit_prior is None else habit_prior
+    pooling_prior = (n_classes**2, 0.5) if pooling_prior is None else pooling_prior
+    # With few classes, skill and habit can mimic a shared mistake, so a weak prior leaves a ridge.
+    mistakes_prior = max(200 / n_classes**3, 1) if mistakes_prior is None else mistakes_prior
+    given = {
+        "crowd_skill_prior": positive("crowd_skill_prior", crowd_skill_prior, (2,)),
+        "pooling_prior": positive("pooling_prior", pooling_prior, (2,)),
+        "habit_prior": positive("habit_prior", habit_prior, (n_classes,)),
+        "mistakes_prior": positive("mistakes_prior", mistakes_prior, (n_classes,)),
+    }
+    skills, (median, spread), habits, errors = given.values()
+    floor = np.full(n_classes, _FLOOR / n_classes)
+    prior = Prior(skills, np.array([np.log(median), spread]), habits, errors, floor)
+    settings = {name: value.tolist() for name, value in given.items()}
+    return Specification(class_prior, WORKER_MODEL, prior, settings)
+
+
+def start(prior: Prior, counts: np.ndarray, design: None) -> Parameters:
+    n_classes = counts.shape[1]
+    votes, hits = counts.sum(axis=(1, 2)), np.einsum("jkk->j", counts)
+    known = np.maximum(hits - (votes - hits) / (n_classes - 1), 0)
+    skill = (known + 1) / (votes + 2)
+    return Parameters(
+        confusion=mean_shares(counts.mT + np.eye(n_classes) + 1 / n_classes),
+        skill=skill,
+        conformity=np.full(len(counts), 0.5),
+        habit=mean_shares(counts.sum(axis=2) + 1),
+        mistakes=np.full((n_classes, n_classes), 1 / n_classes),
+        crowd_skill=skill.mean(keepdims=True),
+        pooling=np.exp(prior.pooling[:1]),
+    )
+
+
+@jitable
+def update(
+    rng: Rng, p: Parameters, prior: Prior, counts: np.ndarray, design: None, table: np.ndarray
+) -> float:
+    if rng is not None:
+        update_targets(rng, p, prior, counts)
+        if rng.random() < 0.5:  # it costs as much as all the rest
+            update_pooling(rng, p, prior, counts)
+        _update_rows(rng, p, prior, counts, table)
+        return 0.0
+    return _m_step(p, prior, counts, table)
+
+
+@jitable
+def _m_step(p: Parameters, prior: Prior, counts: np.ndarray, table: np.ndarray) -> float:
+    if prior.floor[0] == 0:  # maximum likelihood, which does not pool
+        p.pooling[0] = 0.0
+        _update_rows(None, p, prior, counts, table)
+        return 0.0
+    bound = _raise_evidence(p, prior, counts)
+    _update_rows(None, p, prior, counts, table)
+    return bound - _weigh_variationally(p, prior, counts, table)
+
+
+@jitable
+def _update_rows(
+    rng: Rng, p: Parameters, prior: Prior, counts: np.ndarray, table: np.ndarray
+) -> None:
+    """Set each row of confusion to a draw from its conditional distribution, or to the mean."""
+    n_workers, n_classes, _ = counts.shape
+    concentration = np.empty(n_classes)
+    for j in range(n_workers):
+        for true in range(n_classes):
+            for given in range(n_classes):
+                concentration[given] = sum(sources(p, j, true, given)) + prior.floor[given]
+            dirichlet(rng, concentration, counts[j, :, true], p.confusion[j, true])
+            for given in range(n_classes):
+                table[j, given, true] = p.confusion[j, true, given]
+
+
+@jitable
+def _weigh_variationally(
+    p: Parameters, prior: Prior, counts: np.ndarray, table: np.ndarray
+) -> float:
+    """Turn the rows' means in ``table`` into exp E[log C]. Return Σ counts · E[log C]."""
+    n_workers, n_classes, _ = counts.shape
+    prior_votes, expected = p.pooling[0] + prior.floor.sum(), 0.0
+    for j in range(n_workers):
+        for true in range(n_classes):
+            total = prior_votes + counts[j, :, true].sum()
+            normaliser = digamma(total)
+            for given in range(n_classes):
+                log_weight = digamma(total * table[j, given, true]) - normaliser
+                table[j, given, true] = np.exp(log_weight)
+                if counts[j, given, true] > TRACE:
+                    expected += counts[j, given, true] * log_weight
+    return expected
+
+
+@jitable
+def _raise_evidence(p: Parameters, prior: Prior, counts: np.ndarray) -> float:
+    """Minka's step can overshoot where an expected count is below 1. Then go half as far."""
+    fields = p.skill, p.conformity, p.habit.ravel(), p.mistakes.ravel()
+    update_pooling(None, p, prior, counts)
+    before, earlier = log_evidence(p, prior, counts), [field.copy() for field in fields]
+    update_targets(None, p, prior, counts)
+    for keep in (0.5, 0.5, 0.0):
+        evidence = log_evidence(p, prior, counts)
+        if evidence >= before:
+            return evidence
+        for position, field in enumerate(fields):
+            for cell in range(len(field)):
+                field[cell] = keep * field[cell] + (1 - keep) * earlier[position][cell]
+    return before
+
+
+WORKER_MODEL = WorkerModel(
+    name="pooled_worker",
+    factory=pooled_worker,
+    start=start,
+    update=update,
+)
