@@ -10,6 +10,7 @@ from scipy.special import expit
 import crowd_models as cm
 from crowd_models.data.joining import join
 from crowd_models.fit.fit import as_fit
+from crowd_models.fit.info import FitInfo
 from crowd_models.models import MODEL_NAMES, model_named
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(r_hat|ESS|converged)")
@@ -179,6 +180,6 @@ def test_update_aggregates_or_calibrates_again(votes, fit):
 
 def test_update_refuses_a_model_that_it_cannot_rebuild(votes, fit):
     own = fit.copy()
-    own.attrs |= {"model": "custom", "settings": "null"}
+    own.attrs |= FitInfo().to_attrs()
     with pytest.raises(ValueError, match="built in"):
         cm.update(own, votes)
