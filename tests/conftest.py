@@ -1,20 +1,11 @@
 import os
 from pathlib import Path
 
-import matplotlib.pyplot as plt
 import pytest
 from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
-plt.switch_backend("agg")
-
-
-@pytest.fixture(autouse=True)
-def close_figures():
-    """pyplot keeps its figures for the whole process, so one test's would show in the next."""
-    yield
-    plt.close("all")
 
 
 @pytest.fixture(scope="session")

@@ -67,3 +67,15 @@ def log_density(model, **values):
             value = value.eval(mode="FAST_COMPILE")
         point[model.rvs_to_values[variable].name] = value
     return model.compile_logp(jacobian=False, mode="FAST_COMPILE")(point)
+
+
+def honest_fit(data, capacity):
+    capacity = np.asarray(capacity)
+    prevalence = np.full((*capacity.shape[:2], 2), 0.5)
+    return made_up_fit(cm.honest_worker(data), data, capacity=capacity, prevalence=prevalence)
+
+
+def noisy(level, n_workers, seed=0):
+    """Four chains of independent draws about ``level``, which can differ by chain."""
+    noise = np.random.default_rng(seed).normal(0, 0.02, (4, 1000, n_workers))
+    return np.reshape(level, (-1, 1, 1)) + noise

@@ -26,8 +26,9 @@ class ConvergenceWarning(UserWarning):
     Examples
     --------
     >>> import warnings
+    >>> model = cm.pooled_worker(votes)
     >>> with warnings.catch_warnings(action="ignore", category=cm.ConvergenceWarning):
-    ...     quick = cm.aggregate(votes, draws=20)
+    ...     quick = cm.sample(model, method="gibbs", draws=20, progressbar=False)
     """
 
 
