@@ -17,3 +17,9 @@ def data_folder():
         stop = pytest.fail if os.environ.get("CI") else pytest.skip
         stop(f"no data sets in {folder}; set CROWD_MODELS_DATA")
     return folder
+
+
+@pytest.fixture(scope="session")
+def triples():
+    """The votes as a list of (item, worker, label)."""
+    return lambda data: list(data.to_frame().itertuples(index=False, name=None))

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,9 +13,11 @@ import pyarrow.compute as pc
 
 from crowd_models._util.errors import InputError
 from crowd_models._util.wording import listed
+from crowd_models.data.typed_ids import of_one_type
 
 WHOLE_NUMBER = re.compile(r"\+?(-?(?:0|[1-9][0-9]*))(?:\.0+)?")
 SCIENTIFIC = re.compile(r"-?[0-9](?:\.[0-9]+)?[eE][+-][0-9]{2}")
+_ISO_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 
 
 class Column(NamedTuple):
@@ -43,7 +45,7 @@ class Column(NamedTuple):
         return np.bincount(self.codes + 1, minlength=len(self.values) + 1)[1:]
 
     def sorted(self) -> "Column":
-        if not is_text(self.values) and self.values.is_monotonic_increasing:
+        if self.values.dtype.kind != "O" and self.values.is_monotonic_increasing:
             return self
         order = natural_order(self.values)
         rank = np.empty_like(order)
@@ -86,15 +88,20 @@ def distinct_ids(values: Any, what: str) -> Column:
 
 
 def plain(values: pd.Index) -> pd.Index:
-    """Distinct values as int64, float64, bool or text, which are what a saved fit can hold."""
+    """Distinct values in a form that a saved fit can hold.
+
+    That is int64, float64, bool, one of the types in `typed_ids`, or else text.
+    """
     if is_text(values):
         return values.astype("str")
     if isinstance(values, pd.CategoricalIndex):
         return plain(values.categories[values.codes])
+    if isinstance(values, pd.DatetimeIndex):
+        return values
     if values.dtype == object or not isinstance(values.dtype, np.dtype):
         values = pd.Index(values.tolist(), tupleize_cols=False)
     kind = values.dtype.kind
-    if kind == "b" or is_text(values):
+    if kind in "bM" or is_text(values):
         return values
     if kind == "i" or (kind == "u" and values.max() < 2**63) or not len(values):
         return values.astype(np.int64)
@@ -102,7 +109,8 @@ def plain(values: pd.Index) -> pd.Index:
         numbers = values.to_numpy()
         whole = np.all((numbers == np.floor(numbers)) & (np.abs(numbers) <= 2**53))
         return values.astype(np.int64 if whole else np.float64)
-    return as_text(values)
+    typed = of_one_type(values)
+    return as_text(values) if typed is None else typed
 
 
 def is_text(values: pd.Index) -> bool:
@@ -121,11 +129,11 @@ def as_text(values: pd.Index) -> pd.Index:
 
 def natural_order(values: pd.Index) -> np.ndarray:
     """The positions that sort the values, with ``w2`` before ``w10``."""
-    if not is_text(values) or values.empty:
+    if values.dtype.kind != "O" or values.empty:
         return values.argsort()
     # Each run of digits gets its length in front, so that plain byte order is the natural one.
     # Padding the runs with a regular expression would take 14 times as long.
-    text = pa.chunked_array(pa.array(values)).combine_chunks().cast(pa.large_binary())
+    text = pa.chunked_array(pa.array(as_text(values))).combine_chunks().cast(pa.large_binary())
     bounds = np.frombuffer(text.buffers()[1], np.int64)[text.offset :][: len(text) + 1]
     data = np.frombuffer(text.buffers()[2], np.uint8)[bounds[0] : bounds[-1]]
     bounds = bounds - bounds[0]
@@ -153,6 +161,14 @@ def spelling(text: str) -> str:
     return without_decimals(text.removesuffix(".") or text).casefold()
 
 
+def _instant(text: str) -> Hashable:
+    """What all the spellings of one time have in common, such as a date and its midnight."""
+    try:
+        return pd.Timestamp(text) if _ISO_DATE.match(text) else text
+    except ValueError:  # only begins like a date
+        return text
+
+
 def match(values: Iterable[Any], index: pd.Index) -> np.ndarray:
     """The position in ``index`` of each of the user's ids or labels, or -1.
 
@@ -162,7 +178,8 @@ def match(values: Iterable[Any], index: pd.Index) -> np.ndarray:
     """
     column, known = factorize(values), plain(index)
     wanted = column.values
-    if not is_text(wanted) and not is_text(known):
+    kinds = {wanted.dtype.kind, known.dtype.kind}
+    if kinds <= set("bif"):
         common = np.result_type(wanted.dtype, known.dtype)
         return column.recoded(known.astype(common).get_indexer(wanted.astype(common)), index).codes
     texts, known_texts = as_text(wanted), as_text(known)
@@ -170,7 +187,7 @@ def match(values: Iterable[Any], index: pd.Index) -> np.ndarray:
     is_id = index.name in ("item", "worker")
     absent = np.flatnonzero(found < 0)
     if len(absent) and not (is_id and is_text(wanted) and is_text(known)):
-        key = without_decimals if is_id else spelling
+        key = _instant if "M" in kinds else without_decimals if is_id else spelling
         keys = [key(text) for text in known_texts.tolist()]
         uses = Counter(keys)
         position = {k: p for p, k in enumerate(keys) if uses[k] == 1}

@@ -9,7 +9,7 @@ from crowd_models._util.errors import InputError, warn
 from crowd_models._util.wording import counted, listed
 from crowd_models.data.account import Account
 from crowd_models.data.annotations import Annotations, Codes
-from crowd_models.data.ids import Column, match, plain
+from crowd_models.data.ids import Column, as_text, is_text, match, plain
 from crowd_models.data.sorting import sort_votes
 
 
@@ -31,7 +31,8 @@ def extend(known: pd.Index, ids: pd.Index) -> tuple[np.ndarray, pd.Index]:
     if not new.any():
         return positions, known
     positions[new] = len(known) + np.arange(new.sum())
-    return positions, plain(known.astype(object).append(ids[new])).rename(known.name)
+    added = as_text(ids[new]) if is_text(known) else ids[new]
+    return positions, plain(known.astype(object).append(added)).rename(known.name)
 
 
 def join(earlier: Annotations, new_data: Any) -> Joined:

@@ -13,6 +13,8 @@ from crowd_models._util.arrays import evenly_spaced
 from crowd_models._util.errors import InputError
 from crowd_models.data.account import Account
 from crowd_models.data.annotations import Annotations, Codes
+from crowd_models.data.coordinates import ID_DIMS, TYPED_IDS
+from crowd_models.data.typed_ids import decode
 from crowd_models.fit.info import FitInfo, info_of
 from crowd_models.models.emissions import ByWorker, Draws, Emission
 
@@ -106,10 +108,10 @@ def as_fit(idata: xr.DataTree) -> Fit:
     offsets, worker, gold = (constants.pop(name) for name in _VOTES["constant_data"])
     codes = Codes(offsets, worker, idata["observed_data"]["votes"].to_numpy(), gold)
     coords = {**posterior.coords, **constant.coords}
-    _require({"item", "worker", "true_class"} <= set(coords), "it lacks the ids as coordinates")
-    items, workers, classes = (
-        pd.Index(coords[dim].to_numpy()) for dim in ("item", "worker", "true_class")
-    )
+    _require(set(ID_DIMS) <= set(coords), "it lacks the ids as coordinates")
+    encoded = constants.pop(TYPED_IDS, None)
+    typed = {} if encoded is None else decode(encoded.astype(np.uint8).tobytes())
+    items, workers, classes = (typed.get(dim, pd.Index(coords[dim].to_numpy())) for dim in ID_DIMS)
     account = Account.from_json(idata.attrs["account"]) if "account" in idata.attrs else Account()
 
     draws = {}
@@ -137,6 +139,8 @@ def _matches(fit: Fit) -> bool:
     try:
         shapes = first["prevalence"].shape, fit.emission.confusion(first).shape
     except KeyError as missing:
+        if missing.args[0] not in {"prevalence", *fit.emission.variables} - first.keys():
+            raise
         _require(False, f"its posterior has no {missing}")
     return bool(
         len(offsets) - 1 == len(gold) == len(data.items)

@@ -9,7 +9,7 @@ import pymc as pm
 import xarray as xr
 
 from crowd_models.data.annotations import Annotations
-from crowd_models.data.coordinates import coordinates, vote_arrays
+from crowd_models.data.coordinates import stored_coordinates, vote_arrays
 from crowd_models.fit.info import FitInfo
 from crowd_models.models.labelling import is_unchanged, specification_of
 
@@ -59,7 +59,7 @@ def assemble(
         if specification.newcomer is not None:
             constants["newcomer"] = ("true_class", "given_class"), specification.newcomer
 
-    ids = {dim: _storable(index) for dim, index in coordinates(data).items()}
+    ids = {dim: _storable(index) for dim, index in stored_coordinates(data).items()}
     known = {dim: values for dim, values in model.coords.items() if values is not None} | ids
     del known["vote"]  # mere positions, as many as there are votes
     known |= {dim: np.arange(posterior.sizes[dim]) for dim in ("chain", "draw")}

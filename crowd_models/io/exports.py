@@ -34,9 +34,10 @@ def export_answers(table: Table, platform: str, options: Options, owner: str) ->
             answers.append(answer)
     except InputError:
         raise
-    except (AttributeError, KeyError, TypeError, ValueError):  # JSON can hold anything anywhere
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        # JSON can hold anything anywhere. The cause stays attached, in case the fault is ours.
         where = f"In or just after row {answers[-1].row}" if answers else "In the first row"
-        raise InputError(f"{where}, a field is missing or not as {platform} writes it.") from None
+        raise InputError(f"{where}, a field is missing or not as {platform} writes it.") from error
     for role in ("item", "worker", "gold"):
         if (name := getattr(options, role)) is not None and (role, name) != ("worker", FILE_NAME):
             cells = _field(table, name, role)

@@ -42,19 +42,17 @@ def load(path: Path, options: Options) -> list[Table]:
             ]
             if not members:
                 raise InputError("The zip is empty.")
-            return [_member(path, name, archive.read(name), options) for name in members]
+            return [_member(path, archive, name, options) for name in members]
     except OSError as error:
         raise InputError(f"Cannot read the file: {error.strerror or error}.") from None
     except RecursionError:
         raise InputError("The JSON is nested too deeply: keep it under 500 levels.") from None
-    except (
-        zipfile.BadZipFile,
-        zlib.error,
-        RuntimeError,
-        CalamineError,
-        pa.ArrowException,
-    ) as error:
-        raise InputError(f"The file is damaged, or not what its name says: {error}") from None
+    except (zipfile.BadZipFile, zlib.error, CalamineError) as error:
+        raise _damaged(error) from None
+
+
+def _damaged(error: Exception) -> InputError:
+    return InputError(f"The file is damaged, or not what its name says: {error}")
 
 
 def _archive(source: Path | io.BytesIO) -> zipfile.ZipFile:
@@ -68,9 +66,13 @@ def _archive(source: Path | io.BytesIO) -> zipfile.ZipFile:
     return archive
 
 
-def _member(archive: Path, name: str, content: bytes, options: Options) -> Table:
+def _member(path: Path, archive: zipfile.ZipFile, name: str, options: Options) -> Table:
     try:
-        return _table(archive / name, io.BytesIO(content), options)
+        content = archive.read(name)
+    except RuntimeError as error:  # a password, or a method of compression that Python lacks
+        raise _damaged(error) from None
+    try:
+        return _table(path / name, io.BytesIO(content), options)
     except InputError as error:
         raise InputError(f"In {name}: {error}") from None
 
@@ -109,15 +111,18 @@ def _as_utf8(content: bytes, encoding: str) -> bytes:
 
 
 def _parquet(path: PurePath, source: Path | io.BytesIO) -> Table:
-    with pyarrow.parquet.ParquetFile(source) as file:
-        frame = as_frame(file.read())
+    try:
+        with pyarrow.parquet.ParquetFile(source) as file:
+            frame = as_frame(file.read())
+    except pa.ArrowException as error:
+        raise _damaged(error) from None
     if any(frame.index.names) or not frame.index.equals(pd.RangeIndex(len(frame))):
         frame = frame.reset_index(names=[name or "" for name in frame.index.names])
     return Table(path, frame.set_axis(pd.RangeIndex(1, len(frame) + 1)))
 
 
 def _json(path: PurePath, text: str) -> Table:
-    """One JSON value, or one a line. Rows are the objects, numbered from 1."""
+    """One JSON value, or one per line. Rows are the objects, numbered from 1."""
     records: list[Any] = []
     decoder, position = json.JSONDecoder(), 0
     while (space := _SPACE.match(text, position)) and space.end() < len(text):

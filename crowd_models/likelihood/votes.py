@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.distribution import Discrete
@@ -14,10 +15,19 @@ from pytensor.tensor.random.op import RandomVariable
 
 from crowd_models._util.errors import InputError
 from crowd_models.data.annotations import Annotations, VotesLike, as_annotations
-from crowd_models.data.coordinates import CONFUSION_DIMS, coordinates, vote_arrays
+from crowd_models.data.coordinates import (
+    CONFUSION_DIMS,
+    TYPED_IDS,
+    coordinates,
+    typed_id_bytes,
+    vote_arrays,
+)
+from crowd_models.data.ids import as_text
+from crowd_models.data.typed_ids import is_typed
 from crowd_models.kernels.compilation import Kernel, compiled, source_hash
 from crowd_models.kernels.conditionals import categorical
 from crowd_models.likelihood.marginal import ItemLogLikelihood
+from crowd_models.likelihood.validity import check_probabilities
 
 
 @compiled
@@ -91,9 +101,13 @@ class Votes(Discrete):
 def model_coordinates(data: Annotations) -> dict[str, list[Any]]:
     """`coordinates` as integers or text, the only kinds that nutpie accepts."""
     return {
-        dim: (index if index.dtype.kind == "i" else index.astype("str")).tolist()
+        dim: (index if index.dtype.kind == "i" else _written(index)).tolist()
         for dim, index in coordinates(data).items()
     }
+
+
+def _written(ids: pd.Index) -> pd.Index:
+    return as_text(ids) if is_typed(ids) else ids.astype("str")
 
 
 def add_votes(data: Annotations) -> list[TensorVariable]:
@@ -104,6 +118,8 @@ def add_votes(data: Annotations) -> list[TensorVariable]:
         if dim not in model.coords:
             model.add_coord(dim, length=len(values))
         variables.append(pm.Data(name, values, dims=dim))
+    if (typed := typed_id_bytes(data)) is not None:
+        pm.Data(TYPED_IDS, typed)
     # With values for this dimension, PyMC sees that a log-likelihood per item is not along it.
     # `add_coord` would turn the range into a tuple.
     model.coords["vote"] = range(data.n_votes)
@@ -145,6 +161,7 @@ def observe_votes(data: VotesLike, *, prevalence: Any, confusion: Any) -> Tensor
     `sample` and the result functions need.
     """
     data, model = as_annotations(data), pm.modelcontext(None)
+    _write_typed_coordinates(model, data)
     for dim, ids in model_coordinates(data).items():
         if dim not in model.coords:
             model.add_coord(dim, ids)
@@ -152,7 +169,16 @@ def observe_votes(data: VotesLike, *, prevalence: Any, confusion: Any) -> Tensor
             raise InputError(f"The model's {dim} coordinate must list the data's ids, in order.")
     prevalence = _recorded(model, "prevalence", prevalence, ("true_class",))
     confusion = _recorded(model, "confusion", confusion, CONFUSION_DIMS)
+    check_probabilities(model, {"prevalence": prevalence, "confusion": confusion})
     return attach_votes(data, prevalence, confusion)
+
+
+def _write_typed_coordinates(model: pm.Model, data: Annotations) -> None:
+    """``coords={"worker": data.workers}`` must work under nutpie, whatever the type of the ids."""
+    for ids in filter(is_typed, coordinates(data).values()):
+        for dim, values in model.coords.items():
+            if values is not None and pd.Index(list(values), tupleize_cols=False).equals(ids):
+                model.coords[dim] = tuple(as_text(ids))
 
 
 def attach_votes(data: Annotations, prevalence: Any, confusion: Any) -> TensorVariable:

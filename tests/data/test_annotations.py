@@ -147,14 +147,12 @@ def test_repeats(repeats, labels, left_out):
         Annotations.from_long(frame, repeats="error")
 
 
-def test_odd_ids_become_text_unless_they_collide():
+def test_mixed_ids_become_text_unless_they_collide():
     assert list(Annotations.from_long(FRAME.assign(rater=[1, "a", (1, 2), 1])).workers) == [
         "(1, 2)",
         "1",
         "a",
     ]
-    days = pd.to_datetime(["2020-01-01", "2020-01-02"] * 2)
-    assert Annotations.from_long(FRAME.assign(task=days)).items[0] == "2020-01-01"
     with pytest.raises(ValueError, match="written the same way: '7'"):
         Annotations.from_long(FRAME.assign(rater=[7, "7", 1, 1]))
 

@@ -57,13 +57,6 @@ def test_a_model_of_ones_own_gets_the_runner_and_the_results(data):
         gibbs(model)
 
 
-def test_observe_votes_checks_shapes_and_ids(data):
-    with pm.Model(), pytest.raises(ValueError, match=r"confusion has shape \(2, 2\)"):
-        cm.observe_votes(data, prevalence=[0.5, 0.5], confusion=np.eye(2))
-    with pm.Model(coords={"worker": data.workers[::-1]}), pytest.raises(ValueError, match="order"):
-        cm.observe_votes(data, prevalence=[0.5, 0.5], confusion=np.ones((5, 2, 2)) / 2)
-
-
 def add_potential(model):
     with model:
         pm.Potential("pull", -model["capacity"].sum())

@@ -17,9 +17,3 @@ def file(tmp_path):
         return path
 
     return write
-
-
-@pytest.fixture(scope="session")
-def triples():
-    """The votes as a list of (item, worker, label)."""
-    return lambda data: list(data.to_frame().itertuples(index=False, name=None))
