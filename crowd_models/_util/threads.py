@@ -1,7 +1,8 @@
 """Threads for kernels, NumPy and Arrow, which release the GIL."""
 
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future
+from threading import Thread
 
 from joblib import cpu_count
 
@@ -9,12 +10,28 @@ from joblib import cpu_count
 def in_threads[T, R](
     work: Callable[[T], R], jobs: Iterable[T], cores: int | None = None
 ) -> list[R]:
-    """``work`` on each job, in order. After an error or Ctrl-C, no further job is begun."""
-    jobs = list(jobs)
-    if len(jobs) < 2:
-        return [work(job) for job in jobs]
-    pool = ThreadPoolExecutor(cores or cpu_count())
+    """``work`` on each job, in order. After an error or Ctrl-C, no further job is begun.
+
+    A job may be compiling a kernel, which takes long and cannot be stopped. Python would wait at
+    exit for the threads of a `ThreadPoolExecutor`, so these are daemons.
+    """
+    pending: list[tuple[T, Future[R]]] = [(job, Future()) for job in jobs]
+    if len(pending) < 2:
+        return [work(job) for job, _ in pending]
+    queue = iter(pending)
+
+    def serve() -> None:
+        for job, result in queue:
+            if result.set_running_or_notify_cancel():
+                try:
+                    result.set_result(work(job))
+                except BaseException as error:
+                    result.set_exception(error)
+
     try:
-        return list(pool.map(work, jobs))
+        for _ in range(min(cores or cpu_count(), len(pending))):
+            Thread(target=serve, daemon=True).start()
+        return [result.result() for _, result in pending]
     finally:
-        pool.shutdown(cancel_futures=True)
+        for _, result in pending:
+            result.cancel()

@@ -3,7 +3,11 @@
 import gc
 import io
 import os
+import signal
+import socket
 import sys
+import threading
+import time
 import warnings
 from collections.abc import Callable, Sequence
 from importlib import import_module
@@ -14,6 +18,8 @@ from crowd_models.cli.parser import PROGRAM, build_parser
 
 __all__ = ["main"]
 
+_SECONDS_TO_TIDY_UP = 2
+
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command. The status is 0, 2 for bad input, or 130 after Ctrl-C."""
@@ -23,14 +29,16 @@ def main(argv: Sequence[str] | None = None) -> int:
         return int(stop.code or 0)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    reported = threading.Lock()
+    if argv is None:
+        _exit_soon_after_ctrl_c(reported)
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
             _command(args.module, args.command, is_whole_process=argv is None)(args)
             sys.stdout.flush()
     except KeyboardInterrupt:
-        print("Interrupted.", file=sys.stderr)
-        return 130
+        return _interrupted(reported)
     except BrokenPipeError:  # the reader, such as head, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
@@ -38,6 +46,27 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"{PROGRAM}: error: {_described(error)}", file=sys.stderr)
         return 2
     return 0
+
+
+def _interrupted(reported: threading.Lock) -> int:
+    if reported.acquire(blocking=False):
+        print("Interrupted.", file=sys.stderr, flush=True)
+    return 130
+
+
+def _exit_soon_after_ctrl_c(reported: threading.Lock) -> None:
+    """Python sees Ctrl-C only when a call to the compiler returns, so a thread listens as well."""
+    listener, notifier = socket.socketpair()
+    notifier.setblocking(False)
+    signal.set_wakeup_fd(notifier.detach())
+
+    def watch() -> None:
+        while listener.recv(1)[0] != signal.SIGINT:
+            pass
+        time.sleep(_SECONDS_TO_TIDY_UP)
+        os._exit(_interrupted(reported))
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def _command(module: str, name: str, is_whole_process: bool) -> Callable[..., None]:

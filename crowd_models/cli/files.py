@@ -1,30 +1,30 @@
-"""What the commands read and write. An earlier file stays whole until all the new ones are."""
+"""What the commands read and write."""
 
-import signal
 import sys
 import tempfile
-import threading
 from argparse import Namespace
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from inspect import signature
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from crowd_models._util.errors import InputError
+from crowd_models._util.writing import nearest_existing, writing
 from crowd_models.data.annotations import Annotations
 from crowd_models.data.classes import typed
 from crowd_models.io.reading import read
 from crowd_models.io.writing import write_csv
 
 FIT = "fit.nc"
+_READING = (
+    *("format", "item", "worker", "label", "header", "gold", "classes", "repeats"),
+    *("workers", "count", "tag", "missing", "sheet", "encoding"),
+)
 
 
 def read_votes(args: Namespace, **fixed: Any) -> Annotations:
-    names = list(signature(read).parameters)[1:]
-    options: dict[str, Any] = {name: getattr(args, name, None) for name in names}
+    options: dict[str, Any] = {name: getattr(args, name, None) for name in _READING}
     if options["classes"] is not None:
         options["classes"] = typed(pd.Index(options["classes"], dtype="str"))
     return read(args.votes, **options | fixed)
@@ -42,39 +42,12 @@ def check_writable(folder: Path, names: Sequence[str], inputs: Iterable[Any] = (
             raise InputError(f"Cannot write {target}: it is a folder. Choose another --out.")
         if target.resolve() in read_from:
             raise InputError(f"Writing {target} would replace an input. Choose another --out.")
-    existing = next(path for path in (folder, *folder.parents) if path.exists())
     try:
-        tempfile.TemporaryDirectory(dir=existing, prefix=".writing-").cleanup()
+        tempfile.TemporaryFile(dir=nearest_existing(folder)).close()
     except OSError as error:
         raise InputError(
             f"Cannot write in {folder}: {error.strerror}. Choose another --out."
         ) from None
-
-
-@contextmanager
-def writing(folder: Path) -> Iterator[Path]:
-    """A hidden folder, whose files move into ``folder`` once all are written."""
-    # Until then a new folder does not exist either.
-    existing = next(path for path in (folder, *folder.parents) if path.exists())
-    with tempfile.TemporaryDirectory(dir=existing, prefix=".writing-") as drafts:
-        yield Path(drafts)
-        with _uninterrupted():
-            folder.mkdir(parents=True, exist_ok=True)
-            for draft in list(Path(drafts).iterdir()):
-                draft.replace(folder / draft.name)
-
-
-@contextmanager
-def _uninterrupted() -> Iterator[None]:
-    """Ignore Ctrl-C for a moment, so that it cannot leave files of two runs side by side."""
-    if threading.current_thread() is not threading.main_thread():  # which alone gets signals
-        yield
-        return
-    before = signal.signal(signal.SIGINT, signal.SIG_IGN)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, before)
 
 
 def put_table(table: pd.DataFrame, out: Path | None) -> None:

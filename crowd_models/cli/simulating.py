@@ -5,7 +5,8 @@ from argparse import Namespace
 import pandas as pd
 
 import crowd_models as cm
-from crowd_models.cli.files import check_writable, writing
+from crowd_models._util.writing import writing
+from crowd_models.cli.files import check_writable
 from crowd_models.cli.parser import PROGRAM
 from crowd_models.io.writing import write_csv
 from crowd_models.kernels.compilation import announce_compilation

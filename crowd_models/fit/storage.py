@@ -1,22 +1,35 @@
 """A fit as one netCDF file."""
 
-import os
-import tempfile
+import io
 from pathlib import Path
 
 import xarray as xr
 
 from crowd_models._util.errors import InputError
+from crowd_models._util.types import File
+from crowd_models._util.writing import writing_file
 from crowd_models.fit.fit import as_fit
 from crowd_models.fit.info import FORMAT_VERSION, with_info
 
 
-def save(idata: xr.DataTree, path: str | os.PathLike[str]) -> None:
-    """Write a fit, with its votes, model and settings. An earlier file stays whole until then."""
+def save(idata: xr.DataTree, path: File) -> None:
+    """Write a fit, with its votes, model and settings, as one netCDF file.
+
+    An earlier file of that name is replaced only when the new one is complete.
+
+    Parameters
+    ----------
+    idata
+        A fit, from `aggregate`, `sample`, `fit_em` or `pm.sample`.
+    path
+        The file to write, in a folder that exists.
+
+    Examples
+    --------
+    >>> cm.save(fit, "fit.nc")
+    """
     as_fit(idata)
-    idata, path = with_info(idata), Path(path)
-    if path.is_dir() or not path.parent.is_dir():
-        raise InputError(f"Cannot write {path}: name a file in a folder that exists.")
+    idata = with_info(idata)
     # Checksums turn a damaged number into an error instead of a wrong answer.
     encoding = {
         node.path: {
@@ -26,14 +39,31 @@ def save(idata: xr.DataTree, path: str | os.PathLike[str]) -> None:
         }
         for node in idata.subtree
     }
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".saving-") as folder:
-        draft = Path(folder) / "fit.nc"
-        idata.to_netcdf(draft, engine="h5netcdf", encoding=encoding)
-        draft.replace(path)
+    with writing_file(path) as draft:
+        # HDF5 crashes the process when a write fails, so it writes to memory and Python to disk.
+        idata.to_netcdf(content := io.BytesIO(), engine="h5netcdf", encoding=encoding)
+        draft.write_bytes(content.getvalue())
 
 
-def load(path: str | os.PathLike[str]) -> xr.DataTree:
-    """Read a fit that `save` wrote."""
+def load(path: File) -> xr.DataTree:
+    """Read a fit that `save` wrote, in this release or an earlier one.
+
+    Parameters
+    ----------
+    path
+        The file. One that is damaged, or from a later release, raises `InputError`.
+
+    Returns
+    -------
+    xarray.DataTree
+        The fit, which every result function accepts.
+
+    Examples
+    --------
+    >>> cm.save(fit, "fit.nc")
+    >>> cm.labels(cm.load("fit.nc")).equals(cm.labels(fit))
+    True
+    """
     with Path(path).open("rb") as file:
         try:
             idata = xr.load_datatree(file, engine="h5netcdf")

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Collection
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +17,7 @@ from crowd_models.data.coordinates import CONFUSION_DIMS
 from crowd_models.data.tallies import count_votes, first_guess
 from crowd_models.fit.layout import shape_of
 from crowd_models.inference.convergence import check_mixing
+from crowd_models.inference.nutpie_internals import with_jitter
 from crowd_models.inference.run import QUICK_CHECK, Plan, Run, stored_names, too_large
 from crowd_models.inference.start import starting_state
 from crowd_models.likelihood.votes import votes_of
@@ -58,7 +58,8 @@ def run_nuts(
     if starts:
         compiled = nutpie.compile_pymc_model(model, initial_points=starts)
     else:
-        compiled = _near_the_centre(nutpie.compile_pymc_model(model, jitter_rvs=set()))
+        # With no start from the votes, nutpie's jitter of ±1 sends some chains to the mirror mode.
+        compiled = with_jitter(nutpie.compile_pymc_model(model, jitter_rvs=set()), 0.1)
     options: dict[str, Any] = {"tune": tune, "chains": plan.chains, "cores": plan.cores}
     options |= {"seed": plan.seed, "progress_bar": plan.progressbar, "save_warmup": False}
     options |= {"target_accept": target_accept, **nutpie_options}
@@ -84,16 +85,6 @@ def run_nuts(
     return result
 
 
-def _near_the_centre(compiled: Any) -> Any:
-    """With no start from the votes, nutpie's jitter of ±1 sends some chains to the mirror mode."""
-
-    def start(seed: int) -> np.ndarray:
-        centre = compiled.initial_point_func(seed)
-        return centre + np.random.default_rng(seed).uniform(-0.1, 0.1, len(centre))
-
-    return replace(compiled, initial_point_func=start)
-
-
 def _thinned(trace: xr.DataTree, names: list[str], each: int) -> tuple[xr.Dataset, xr.Dataset]:
     """Every ``each``-th draw and its statistics, without coordinates. No divergence is lost."""
     groups = trace["posterior"].to_dataset()[names], trace["sample_stats"].to_dataset()
@@ -107,7 +98,7 @@ def _thinned(trace: xr.DataTree, names: list[str], each: int) -> tuple[xr.Datase
 
 
 def _room(model: pm.Model, plan: Plan, tune: int, least: int) -> int:
-    """The most sweeps that memory allows, counting what has named dimensions; or a refusal."""
+    """The most sweeps per draw that memory allows. Only named dimensions count towards it."""
     size = sum(math.prod(shape_of(model, variable.name)) for variable in model.unobserved_RVs)
     bytes_per_draw = 8 * size * plan.chains
     room = int(plan.max_bytes // bytes_per_draw - tune) // plan.draws

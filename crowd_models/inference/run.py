@@ -11,7 +11,7 @@ from crowd_models._util.wording import listed
 from crowd_models.inference.convergence import Mixing
 
 QUICK_CHECK = 8
-"""How many of the slowest parameters a sampler has ArviZ judge."""
+"""After a run, r_hat and ESS are computed for this many of the slowest parameters."""
 
 
 class Plan(NamedTuple):

@@ -1,4 +1,4 @@
-"""The one runner."""
+"""`sample`, which runs NUTS or Gibbs and lays out the result."""
 
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -36,27 +36,47 @@ def sample(
     max_bytes: float = 1e9,
     **options: Any,
 ) -> xr.DataTree:
-    """Draw from a model's posterior, from the majority vote. Warn if the chains have not converged.
+    """Draw from a model's posterior, with chains that start near the majority vote.
+
+    A `ConvergenceWarning` says so if the chains have not converged.
 
     Parameters
     ----------
+    model
+        From a factory such as `biased_worker`, or your own with `observe_votes`.
     method
         "nuts" works for any model with votes. "gibbs" draws from the same posterior many times
         faster, for built-in models that have not been changed.
     draws, tune, chains
-        Draws kept and warm-up steps, for each chain. ``tune`` is 600 for NUTS and 300 for Gibbs.
+        The draws kept and the warm-up steps per chain, and the number of chains. By default
+        ``tune`` is 600 for NUTS and 300 for Gibbs.
     cores
         All, by default. The draws do not depend on it.
     random_seed
         An integer or a NumPy generator.
+    progressbar
+        Show progress on standard error.
     max_bytes
-        The budget for stored draws. Past it, Gibbs thins and says so; NUTS, which cannot thin and
-        needs about four times as much while it runs, refuses.
+        The memory allowed for stored draws. Past it, Gibbs keeps fewer draws and warns. NUTS cannot
+        do that, and needs about four times as much while it runs, so it refuses.
     **options
-        ``sweeps``: the sampler's steps for each stored draw. By default it starts at 1, and grows
+        ``sweeps``: the sampler's steps per stored draw. By default it starts at 1, and grows
         if the slowest parameters mix poorly and the data are not large. ``var_names``: the
         variables to store; the result functions need the model's main ones. For NUTS also
         ``target_accept`` (0.85), ``initvals``, and other arguments of `nutpie.sample`.
+
+    Returns
+    -------
+    xarray.DataTree
+        The fit: ArviZ's groups ``posterior``, ``sample_stats``, ``observed_data`` and
+        ``constant_data``.
+
+    Examples
+    --------
+    >>> model = cm.honest_worker(votes)
+    >>> idata = cm.sample(model, method="gibbs", random_seed=0, progressbar=False)
+    >>> idata.posterior["capacity"].shape
+    (4, 1000, 5)
     """
     data = votes_of(model)
     if method not in SAMPLERS:

@@ -105,7 +105,7 @@ def _tables(
 
 @jitable
 def _pooling_density(log_pooling: float, p: Parameters, prior: Prior, counts: np.ndarray) -> float:
-    """Given the counts. Given the tables it would be far narrower, and the chain would crawl."""
+    """The density of log `pooling` given the counts, which mixes faster than given the tables."""
     n_workers, n_classes, _ = counts.shape
     scale, row_total = np.exp(log_pooling) / p.pooling[0], np.exp(log_pooling) + prior.floor.sum()
     density = -0.5 * ((log_pooling - prior.pooling[0]) / prior.pooling[1]) ** 2
@@ -125,7 +125,7 @@ def _pooling_density(log_pooling: float, p: Parameters, prior: Prior, counts: np
 
 @jitable
 def _crowd_density(log_odds: float, known: np.ndarray, guessed: np.ndarray, prior: Prior) -> float:
-    """Of the crowd's mean skill given the tables, with each worker's own skill integrated out."""
+    """The log density of `crowd_skill` given the tables, with each skill integrated out."""
     a = UNSKILLED * np.exp(log_odds)
     density = prior.crowd_skill[0] * log_sigmoid(log_odds)
     density += prior.crowd_skill[1] * log_sigmoid(-log_odds)

@@ -80,7 +80,7 @@ def _per_item(*inputs: np.ndarray) -> np.ndarray:
 
 
 class ItemLogLikelihood(KernelOp):
-    """One log-likelihood an item."""
+    """One log-likelihood per item."""
 
     kernel = staticmethod(_per_item)
     output_ndims = (1,)

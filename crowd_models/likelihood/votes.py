@@ -1,4 +1,4 @@
-"""Attach votes to a model, as one observed variable with one log-likelihood an item."""
+"""Attach votes to a model, as one observed variable with one log-likelihood per item."""
 
 from typing import Any
 
@@ -6,10 +6,8 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
+from numpy.typing import ArrayLike
 from pymc.distributions.distribution import Discrete
-from pytensor.graph import Apply
-from pytensor.link.numba.dispatch.basic import numba_njit
-from pytensor.link.numba.dispatch.random import numba_core_rv_funcify
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.op import RandomVariable
 
@@ -24,10 +22,13 @@ from crowd_models.data.coordinates import (
 )
 from crowd_models.data.ids import as_text
 from crowd_models.data.typed_ids import is_typed
-from crowd_models.kernels.compilation import Kernel, compiled, source_hash
+from crowd_models.kernels.compilation import compiled
 from crowd_models.kernels.conditionals import categorical
+from crowd_models.likelihood.backends import draw_votes_with
 from crowd_models.likelihood.marginal import ItemLogLikelihood
 from crowd_models.likelihood.validity import check_probabilities
+
+type Tensor = TensorVariable | ArrayLike
 
 
 @compiled
@@ -61,15 +62,7 @@ class VotesRV(RandomVariable):
         return draw_votes(rng, *parameters)
 
 
-@numba_core_rv_funcify.register(VotesRV)
-def _numba_form(op: VotesRV, node: Apply) -> tuple[Kernel, int]:
-    @numba_njit
-    def draw(
-        rng: Any, prevalence: Any, confusion: Any, offsets: Any, source: Any, gold: Any
-    ) -> Any:
-        return draw_votes(rng, prevalence, confusion, offsets, source, gold)
-
-    return draw, int(source_hash(draw_votes), 16)
+draw_votes_with(VotesRV, draw_votes)
 
 
 class Votes(Discrete):
@@ -143,22 +136,37 @@ def votes_of(model: pm.Model) -> Annotations:
     return data
 
 
-def observe_votes(data: VotesLike, *, prevalence: Any, confusion: Any) -> TensorVariable:
+def observe_votes(data: VotesLike, *, prevalence: Tensor, confusion: Tensor) -> TensorVariable:
     """Attach the votes to the model in context, with each item's true class summed out.
 
         p(votes on item i) = Σ_k prevalence[k] Π_{votes (j, l) on i} confusion[j, k, l]
 
+    Both tensors are recorded in the posterior under these names, which is all that the result
+    functions need. They are refused unless they hold probabilities at the model's initial point.
+
     Parameters
     ----------
     data
-        `Annotations`, or a long table of votes.
+        `Annotations`, or a table with one row per vote.
     prevalence
-        A tensor of class shares, in the order of ``data.classes``.
+        The class shares, in the order of ``data.classes``: a tensor, or fixed numbers.
     confusion
         A tensor of shape (worker, true class, given class) whose rows sum to 1.
 
-    Both are recorded under these names, unless the model already has them. That is all that
-    `sample` and the result functions need.
+    Returns
+    -------
+    TensorVariable
+        The observed variable ``votes``, which has one log-likelihood per item.
+
+    Examples
+    --------
+    >>> import pymc as pm
+    >>> with pm.Model(coords={"worker": votes.workers}) as model:
+    ...     right = pm.Beta("right", 4, 1, dims="worker")[:, None, None]
+    ...     confusion = pm.math.where(np.eye(2), right, 1 - right)
+    ...     observed = cm.observe_votes(votes, prevalence=[0.5, 0.5], confusion=confusion)
+    >>> model.observed_RVs
+    [votes]
     """
     data, model = as_annotations(data), pm.modelcontext(None)
     _write_typed_coordinates(model, data)
@@ -181,13 +189,13 @@ def _write_typed_coordinates(model: pm.Model, data: Annotations) -> None:
                 model.coords[dim] = tuple(as_text(ids))
 
 
-def attach_votes(data: Annotations, prevalence: Any, confusion: Any) -> TensorVariable:
+def attach_votes(data: Annotations, prevalence: Tensor, confusion: Tensor) -> TensorVariable:
     """`observe_votes` for a factory, which has its coordinates and records what it needs."""
     offsets, worker, label, gold = add_votes(data)
     return Votes("votes", prevalence, confusion, offsets, worker, gold, observed=label, dims="vote")
 
 
-def _recorded(model: pm.Model, name: str, value: Any, dims: tuple[str, ...]) -> TensorVariable:
+def _recorded(model: pm.Model, name: str, value: Tensor, dims: tuple[str, ...]) -> TensorVariable:
     tensor = pt.as_tensor(value).astype("float64")
     shape = tuple(tensor.shape.eval(mode="FAST_COMPILE").tolist())
     expected = tuple(int(model.dim_lengths[dim].eval(mode="FAST_COMPILE")) for dim in dims)

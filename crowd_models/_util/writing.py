@@ -1,0 +1,100 @@
+"""Writing files so that a failure leaves the earlier ones as they were."""
+
+import shutil
+import signal
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from crowd_models._util.errors import InputError
+from crowd_models._util.types import File
+
+_PREFIX = ".writing-"
+
+
+@contextmanager
+def writing_file(path: File) -> Iterator[Path]:
+    """A draft to write to, which replaces ``path`` once it is complete."""
+    path = Path(path)
+    if path.is_dir() or not path.parent.is_dir():
+        raise InputError(f"Cannot write {path}: name a file in a folder that exists.")
+    with _drafts(path.parent, path) as drafts:
+        yield drafts / path.name
+        (drafts / path.name).replace(path)
+
+
+@contextmanager
+def writing(folder: Path) -> Iterator[Path]:
+    """A hidden folder to write to. Its files then move into ``folder``: all of them, or none.
+
+    If one cannot be replaced, as when a spreadsheet has it open, the new files are kept in a
+    subfolder, which the error names.
+    """
+    with _drafts(nearest_existing(folder), folder) as scratch:
+        (drafts := scratch / "new").mkdir()
+        yield drafts
+        with _uninterrupted():
+            folder.mkdir(parents=True, exist_ok=True)
+            if failure := _replace_all(drafts, folder, scratch):
+                kept = drafts.rename(folder / f"new-{scratch.name.removeprefix(_PREFIX)}")
+                raise InputError(
+                    f"{failure} Is it open in another program? The earlier files are unchanged, "
+                    f"and the new ones are in {kept}."
+                )
+
+
+def nearest_existing(folder: Path) -> Path:
+    return next(path for path in (folder, *folder.parents) if path.exists())
+
+
+@contextmanager
+def _drafts(parent: Path, target: Path) -> Iterator[Path]:
+    """A folder on the target's disk, so that a move is a rename. Errors name the target."""
+    try:
+        with tempfile.TemporaryDirectory(dir=parent, prefix=_PREFIX) as folder:
+            yield Path(folder)
+    except OSError as error:
+        if error.errno is None:
+            raise
+        raise OSError(error.errno, error.strerror, str(target)) from error
+
+
+def _replace_all(drafts: Path, folder: Path, backups: Path) -> str | None:
+    """Move each draft into ``folder``. If one fails, undo the others and say what failed."""
+    moved: list[tuple[Path, Path, Path]] = []
+    for draft in sorted(drafts.iterdir()):
+        target, backup = folder / draft.name, backups / f"old-{draft.name}"
+        try:
+            if target.exists():
+                _back_up(target, backup)
+            draft.replace(target)
+        except OSError as error:
+            for draft, replaced, backup in moved:
+                replaced.replace(draft)
+                if backup.exists():
+                    backup.replace(replaced)
+            return f"Cannot replace {target}: {error.strerror or error}."
+        moved.append((draft, target, backup))
+    return None
+
+
+def _back_up(file: Path, backup: Path) -> None:
+    try:
+        backup.hardlink_to(file)
+    except OSError:  # not every file system has links
+        shutil.copy2(file, backup)
+
+
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Ignore Ctrl-C for a moment, so that it cannot leave files of two runs side by side."""
+    if threading.current_thread() is not threading.main_thread():  # which alone gets signals
+        yield
+        return
+    before = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, before)
