@@ -1,4 +1,4 @@
-"""The zoo. A model is a class prior and a worker model; `classes` has one file for each.
+"""The built-in models. Each is a class prior and a worker model, in its own file in `classes`.
 
 Nothing slow is imported here, since the command line lists the models in its help.
 """

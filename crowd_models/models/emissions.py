@@ -30,7 +30,7 @@ class ByWorker:
     """One confusion matrix per worker. The defaults suit any model that records `confusion`."""
 
     variables: tuple[str, ...] = ("confusion",)
-    """Those that ``confusion`` may read, besides `prevalence`."""
+    """The variables that ``confusion`` may read, besides `prevalence`."""
 
     confusion: Callable[[Draws], np.ndarray] = itemgetter("confusion")
     """(draw, worker, true_class, given_class)."""
@@ -40,7 +40,7 @@ class ByWorker:
         return [self.confusion(draws)]
 
     def shape(self, data: Annotations) -> tuple[int, int, int]:
-        """Of the table and the counts, before their first two axes are joined into rows."""
+        """The shape of the table and counts, before their first two axes are joined into rows."""
         return len(data.workers), len(data.classes), len(data.classes)
 
     def votes(self, data: Annotations) -> KernelVotes:
@@ -56,7 +56,8 @@ class ByWorker:
 
 
 class Grouping(NamedTuple):
-    """Group g has ``votes[offsets[g]:offsets[g + 1]]``; ``partner`` is each vote's other side."""
+    """Group g has ``votes[offsets[g]:offsets[g + 1]]``; ``partner`` is each vote's item if
+    the groups are workers, and its worker if they are items."""
 
     offsets: np.ndarray
     votes: np.ndarray

@@ -35,11 +35,35 @@ def simulate(
     random_seed: Seed = None,
     **given: Any,
 ) -> Simulation:
-    """Draw workers from a model's prior, then items, then votes.
+    """Draw workers from a model's prior, then the items' classes, then the votes.
 
-    Each item goes to ``votes_per_item`` different workers, picked at random; by default to all.
-    Other keywords are arguments of the model's factory, such as ``capacity_prior=(8, 2)``, or fix
-    one of its variables, such as ``capacity=[0.9, 0.6, 0.6]``.
+    Parameters
+    ----------
+    model_name
+        The name of a built-in model, such as "honest_worker".
+    n_items, n_workers, n_classes
+        The sizes of the study. Ids and classes are numbered from 0.
+    votes_per_item
+        Each item goes to this many different workers, picked at random; by default to all.
+    prevalence
+        The class shares: "uniform", a sequence, or a mapping from class to share.
+    random_seed
+        An integer or a NumPy generator.
+    **given
+        Arguments of the model's factory, such as ``capacity_prior=(8, 2)``, or fixed values for its
+        variables, such as ``capacity=[0.9, 0.6, 0.6]``.
+
+    Returns
+    -------
+    Simulation
+        A named tuple of ``data``, the `Annotations`; ``truth``, a Series of classes by item; and
+        ``parameters``, the values of the model's variables.
+
+    Examples
+    --------
+    >>> study = cm.simulate("honest_worker", n_workers=3, capacity=[0.9, 0.6, 0.6], random_seed=0)
+    >>> study.data
+    Annotations: 600 votes on 200 items by 3 workers; 2 classes (0, 1)
     """
     factory, rng = model_named(model_name).factory, np.random.default_rng(random_seed)
     design = _design(rng, n_items, n_workers, n_classes, votes_per_item)

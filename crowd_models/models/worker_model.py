@@ -18,14 +18,14 @@ def zeroed(prior: Any) -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class WorkerModel:
-    """What the samplers and the summaries need to know about one model of the zoo.
+    """What the samplers and the summaries need to know about one built-in model.
 
     Each model has its own NamedTuples for its prior and for its parameters. The parameters are
     float arrays, with a field for each of the model's variables but `prevalence`.
     """
 
     name: str
-    """That of its file, by which saved fits know it."""
+    """The name of the model's file. Saved fits record it."""
 
     factory: Callable[..., Any]
     """Builds the `pm.Model`."""

@@ -1,1 +1,1 @@
-"""Models of votes for one class each. A file here is a model, under the file's name."""
+"""Models in which each vote names one class. Each file is one model, named after the file."""

@@ -1,4 +1,4 @@
-"""Biased Worker: a confusion matrix a worker (Dawid and Skene 1979; Kim and Ghahramani 2012)."""
+"""Biased Worker: a confusion matrix per worker (Dawid and Skene 1979; Kim and Ghahramani 2012)."""
 
 from typing import Any, NamedTuple
 
@@ -29,17 +29,34 @@ def biased_worker(
     prevalence: Shares | None = None,
     prevalence_prior: ById | None = None,
 ) -> pm.Model:
-    """Each worker has their own chance of giving each answer, for each true class.
+    """Each worker has their own confusion matrix: a probability of each answer for each true class.
 
-        C_j[k, :] ~ Dirichlet(confusion_prior[k, :])
+        confusion[j, k, :] ~ Dirichlet(confusion_prior[k, :])
 
     Parameters
     ----------
-    data, prevalence, prevalence_prior
-        As in `honest_worker`.
+    data
+        `Annotations`, or a table with one row per vote.
     confusion_prior
         A pair (on the diagonal, off it) or a K × K matrix, with the true class in its rows. Or an
-        array with a matrix for each worker, or a mapping from some workers to a pair or matrix.
+        array with one matrix per worker, or a mapping from some workers to a pair or matrix.
+    prevalence
+        Fixes the class shares: "uniform", a sequence, or a mapping from class to share.
+    prevalence_prior
+        Otherwise the shares are learned, under a Dirichlet with this concentration: one number, or
+        one per class. The default, 1, is flat, so a class can be rare.
+
+    Returns
+    -------
+    pymc.Model
+        For `sample`, `fit_em` or `pm.sample`. Its variables are ``prevalence`` and
+        ``confusion``.
+
+    Examples
+    --------
+    >>> model = cm.biased_worker(votes, confusion_prior=(8, 2), prevalence="uniform")
+    >>> cm.confusion(cm.fit_em(model)).dims
+    ('worker', 'true_class', 'given_class')
     """
     data = as_annotations(data)
     n_classes = len(data.classes)

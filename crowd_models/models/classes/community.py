@@ -24,6 +24,7 @@ from crowd_models.likelihood.votes import attach_votes, model_coordinates
 from crowd_models.models.class_prior import Shares, read_class_prior
 from crowd_models.models.emissions import ByWorker, Draws, one_coin
 from crowd_models.models.labelling import specified
+from crowd_models.models.mixture import NormalMixture, log_joint
 from crowd_models.models.simplex import LogConfusion
 from crowd_models.models.worker_model import Specification, WorkerModel
 
@@ -43,32 +44,53 @@ def community(
 ) -> pm.Model:
     """Workers belong to communities whose capacities are ordered, lowest first, and above chance.
 
-        community_gaps ~ Dirichlet(gaps_prior) cut the range from 1/K to 1 at community_capacity
+        community_gaps ~ Dirichlet(gaps_prior)
+        community_capacity = the points at which the gaps cut the range from 1/K to 1
         community_weights ~ Dirichlet(weights_prior)
         skill[j] ~ Σ_m community_weights[m] · Normal(logit community_capacity[m], spread)
-        capacity[j] = sigmoid(skill[j]), and C_j is as in `honest_worker`
-
-    The variable ``membership`` holds each worker's probability of being in each community.
+        capacity[j] = sigmoid(skill[j]), the probability that worker j is right
 
     Parameters
     ----------
-    data, prevalence, prevalence_prior
-        As in `honest_worker`.
+    data
+        `Annotations`, or a table with one row per vote.
+    n_communities
+        How many kinds of worker there are.
     membership
         Known communities, from 0 for the least able: a mapping from some or all workers, or a
-        sequence with an entry for each worker, None where it is unknown.
+        sequence with one entry per worker, None where it is unknown.
     confusion
         Give each community a confusion matrix. Skill then has an entry for each possible mistake,
         log(C[k, k] / ((K - 1) C[k, l])), and each community adds its own zero-sum
-        ``community_bias`` ~ Normal(0, bias_spread) to them. Their mean stays logit capacity.
+        ``community_bias`` to these entries. Their mean stays logit capacity.
     spread
         How far members' skills lie from their community's; 0 would be the textbook model. By
-        default 0.4, or 0.8 with ``confusion``. Much less, and NUTS cannot move a worker across.
+        default 0.4, or 0.8 with ``confusion``. With much less, NUTS cannot move a worker from one
+        community to another.
     gaps_prior
         Concentrations for the ``n_communities + 1`` gaps. By default 1 for the first, and 2 for
         the others, which keeps communities apart and the best one short of perfect.
     weights_prior
-        One concentration, or one a community.
+        One concentration, or one per community.
+    bias_spread
+        The standard deviation of ``community_bias``, with ``confusion``.
+    prevalence
+        Fixes the class shares: "uniform", a sequence, or a mapping from class to share.
+    prevalence_prior
+        Otherwise the shares are learned, under a Dirichlet with this concentration: one number, or
+        one per class. The default, 1, is flat, so a class can be rare.
+
+    Returns
+    -------
+    pymc.Model
+        For `sample`, `fit_em` or `pm.sample`. Its variables are ``prevalence``, those above, and
+        ``membership``, each worker's probability of being in each community.
+
+    Examples
+    --------
+    >>> model = cm.community(votes, n_communities=2, membership={0: 1})
+    >>> model.named_vars_to_dims["membership"]
+    ('worker', 'community')
     """
     data = as_annotations(data)
     n_classes, n = len(data.classes), integer("n_communities", n_communities, 1)
@@ -130,33 +152,11 @@ def _skill(
     log_weights = pt.where(
         given < 0, pt.log(weights), np.where(given == np.arange(len(sizes)), 0, -np.inf)
     )
-    mistakes = ("mistake",) * (centre.ndim - 1)
-    skill = pm.CustomDist(
-        "skill",
-        log_weights,
-        centre[None],
-        spread,
-        dist=_draw_skill,
-        logp=lambda *args: pt.logsumexp(_log_joint(*args), axis=-1),
-        support_point=lambda rv, size, log_weights, centre, _: pt.exp(log_weights) @ centre[0],
-        signature="(j,m),(b,m,d),()->(j,d)" if mistakes else "(j,m),(b,m),()->(j)",
-        dims=("worker", *mistakes),
-    )
-    log_joint = _log_joint(skill, log_weights, centre[None], spread)
-    pm.Deterministic(
-        "membership", pm.math.softmax(log_joint, axis=-1), dims=("worker", "community")
-    )
+    dims = ("worker", "mistake")[: centre.ndim]
+    skill = NormalMixture("skill", log_weights, centre, spread, size=len(known), dims=dims)
+    membership = pm.math.softmax(log_joint(skill, log_weights, centre, spread), axis=-1)
+    pm.Deterministic("membership", membership, dims=("worker", "community"))
     return skill
-
-
-def _draw_skill(log_weights: Any, centre: Any, spread: Any, size: Any) -> TensorVariable:
-    return pm.Normal.dist(centre[0][pm.Categorical.dist(pt.exp(log_weights))], spread)
-
-
-def _log_joint(skill: Any, log_weights: Any, centre: Any, spread: Any) -> TensorVariable:
-    """log p(community, skill), by worker and community."""
-    density = pm.logp(pm.Normal.dist(centre, spread), skill[:, None])
-    return log_weights + (density.sum(axis=-1) if density.ndim > 2 else density)
 
 
 def _matrices(skill: TensorVariable, n_classes: int) -> TensorVariable:

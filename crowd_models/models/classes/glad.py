@@ -38,16 +38,34 @@ def glad(
         ability[j] ~ Normal(mean, sd)        easiness[i] ~ LogNormal(0, easiness_spread)
         P(right) = sigmoid(ability[j] · easiness[i] - log(K - 1))
 
-    A product of 0 gives chance for any number of classes. Wrong votes are spread evenly.
+    An ability of 0 means guessing, for any number of classes. Wrong classes are equally likely.
 
     Parameters
     ----------
-    data, prevalence, prevalence_prior
-        As in `honest_worker`.
+    data
+        `Annotations`, or a table with one row per vote.
     ability_prior
-        ``(mean, sd)`` for all, an array with a pair for each worker, or a mapping for some.
+        ``(mean, sd)`` for all workers, an array with one pair per worker, or a mapping from some
+        workers to their pair.
     easiness_spread
         The standard deviation of log easiness.
+    prevalence
+        Fixes the class shares: "uniform", a sequence, or a mapping from class to share.
+    prevalence_prior
+        Otherwise the shares are learned, under a Dirichlet with this concentration: one number, or
+        one per class. The default, 1, is flat, so a class can be rare.
+
+    Returns
+    -------
+    pymc.Model
+        For `sample`, `fit_em` or `pm.sample`. Its variables are ``prevalence``, ``ability`` and
+        ``easiness``.
+
+    Examples
+    --------
+    >>> model = cm.glad(votes, easiness_spread=0.5)
+    >>> model.named_vars_to_dims["easiness"]
+    ('item',)
     """
     data = as_annotations(data)
     n_classes = len(data.classes)
@@ -102,7 +120,7 @@ def start(prior: Prior, counts: np.ndarray, design: Design) -> Parameters:
 def _log_likelihood(
     factor: float, g: int, groups: Grouping, partners: np.ndarray, hits: np.ndarray, chance: float
 ) -> float:
-    """Of the votes of one worker or item, ``g``, whose ability or easiness is ``factor``."""
+    """The log-likelihood of worker or item ``g``, if its ability or easiness is ``factor``."""
     total = 0.0
     for position in range(groups.offsets[g], groups.offsets[g + 1]):
         vote = groups.votes[position]

@@ -1,4 +1,4 @@
-"""Honest Worker: one capacity a worker (Winn and Bishop, Model-Based Machine Learning, ch. 7)."""
+"""Honest Worker: a capacity per worker (Winn and Bishop, Model-Based Machine Learning, ch. 7)."""
 
 from typing import NamedTuple
 
@@ -32,18 +32,31 @@ def honest_worker(
         capacity[j] ~ Beta(a, b)
         C_j[k, l] = capacity[j] if l = k, else (1 - capacity[j]) / (K - 1)
 
+    C_j[k, l] is the probability that worker j gives class l to an item of class k, of K classes.
+
     Parameters
     ----------
     data
-        `Annotations`, or a long table of votes.
+        `Annotations`, or a table with one row per vote.
     capacity_prior
-        ``(a, b)`` for all, an array with a pair for each worker, or a mapping from some workers
-        to their pair, such as ``{"ann": (9, 1)}``.
+        ``(a, b)`` for all workers, an array with one pair per worker, or a mapping from some
+        workers to their pair, such as ``{"ann": (9, 1)}``.
     prevalence
         Fixes the class shares: "uniform", a sequence, or a mapping from class to share.
     prevalence_prior
-        Otherwise they are learned, under a Dirichlet with this concentration: one number or one a
-        class. The default is worth 20 items, and at least one a class.
+        Otherwise the shares are learned, under a Dirichlet with this concentration: one number, or
+        one per class. The default, 1, is flat, so a class can be rare.
+
+    Returns
+    -------
+    pymc.Model
+        For `sample`, `fit_em` or `pm.sample`. Its variables are ``prevalence`` and ``capacity``.
+
+    Examples
+    --------
+    >>> model = cm.honest_worker(votes, capacity_prior={0: (9, 1)})
+    >>> list(cm.workers(cm.fit_em(model))["capacity"] > 0.7)
+    [True, True, True, True, True]
     """
     data = as_annotations(data)
     n_classes = len(data.classes)

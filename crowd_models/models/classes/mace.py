@@ -37,11 +37,31 @@ def mace(
 
     Parameters
     ----------
-    data, prevalence, prevalence_prior
-        As in `honest_worker`.
-    competence_prior, habit_prior
-        ``(a, b)``; and one number, or one a class. Each can be an array with an entry for each
-        worker, or a mapping from some workers to theirs.
+    data
+        `Annotations`, or a table with one row per vote.
+    competence_prior
+        ``(a, b)`` for all workers, an array with one pair per worker, or a mapping from some
+        workers to their pair.
+    habit_prior
+        The concentration of a worker's guesses: one number, or one per class. It too can be given
+        per worker, as an array or a mapping.
+    prevalence
+        Fixes the class shares: "uniform", a sequence, or a mapping from class to share.
+    prevalence_prior
+        Otherwise the shares are learned, under a Dirichlet with this concentration: one number, or
+        one per class. The default, 1, is flat, so a class can be rare.
+
+    Returns
+    -------
+    pymc.Model
+        For `sample`, `fit_em` or `pm.sample`. Its variables are ``prevalence``, ``competence``
+        and ``habit``.
+
+    Examples
+    --------
+    >>> model = cm.mace(votes)
+    >>> model.named_vars_to_dims["habit"]
+    ('worker', 'given_class')
     """
     data = as_annotations(data)
     n_classes = len(data.classes)

@@ -42,32 +42,51 @@ def pooled_worker(
     prevalence: Shares | None = None,
     prevalence_prior: ById | None = None,
 ) -> pm.Model:
-    """Each worker's confusion matrix shrinks towards a simple one, as strongly as the votes ask.
+    """Confusion matrices shrunk towards a simple model of each worker, by a learned amount.
 
-    In the simple one a worker knows the answer, or else errs as the crowd does, or else from habit:
+    In the simple model a worker knows the answer, or else makes the crowd's usual mistakes, or
+    else answers from habit. It counts as ``pooling`` votes in each row of the worker's matrix:
 
         guess_j[k, l] = conformity[j] · mistakes[k, l] + (1 - conformity[j]) · habit[j, l]
         target_j[k, l] = skill[j] · [l = k] + (1 - skill[j]) · guess_j[k, l]
-        C_j[k, :] ~ Dirichlet(pooling · target_j[k, :] + 1 / 2K)
+        confusion[j, k, :] ~ Dirichlet(pooling · target_j[k, :] + 1 / 2K)
 
     ``skill[j]`` ~ Beta(a, 2), with a learned mean ``crowd_skill``, and ``conformity[j]`` is flat.
-    Strong pooling with even guesses gives Honest Worker; weak pooling gives Biased Worker.
+    A worker with few votes stays near the simple model; one with many gets a matrix of their own.
 
-    `fit_em` integrates the rows out variationally, so its objective is a lower bound, and takes
-    ``crowd_skill`` from the majority vote.
+    `fit_em` integrates the rows out variationally, so its objective is a lower bound, and it takes
+    ``crowd_skill`` from the majority vote. With ``prior=False`` nothing is pooled: it estimates
+    only ``confusion`` and ``prevalence``, ``pooling`` is 0, and the other variables are NaN.
 
     Parameters
     ----------
-    data, prevalence, prevalence_prior
-        As in `honest_worker`.
+    data
+        `Annotations`, or a table with one row per vote.
     crowd_skill_prior
         ``(a, b)`` of a Beta.
     pooling_prior
-        The median of a log-normal, in votes a row, and the standard deviation of its log. By
-        default K² and 0.5.
+        The median of a log-normal, in votes per row, and the standard deviation of its log. By
+        default K² and 0.5, which holds ``pooling`` within about a factor of 2.7 of K².
     habit_prior, mistakes_prior
-        Dirichlet concentrations: one number, or one a class. By default 1 / K for habits, and
+        Dirichlet concentrations: one number, or one per class. By default 1 / K for habits, and
         200 / K³, but at least 1, for mistakes.
+    prevalence
+        Fixes the class shares: "uniform", a sequence, or a mapping from class to share.
+    prevalence_prior
+        Otherwise the shares are learned, under a Dirichlet with this concentration: one number, or
+        one per class. The default, 1, is flat, so a class can be rare.
+
+    Returns
+    -------
+    pymc.Model
+        For `sample`, `fit_em` or `pm.sample`. Its variables are ``prevalence``, ``confusion`` and
+        those above.
+
+    Examples
+    --------
+    >>> point = cm.fit_em(cm.pooled_worker(votes))
+    >>> cm.evaluate(point, truth).accuracy > 0.9
+    True
     """
     data = as_annotations(data)
     specification = specify(
@@ -165,11 +184,19 @@ def update(
 def _m_step(p: Parameters, prior: Prior, counts: np.ndarray, table: np.ndarray) -> float:
     if prior.floor[0] == 0:  # maximum likelihood, which does not pool
         p.pooling[0] = 0.0
+        _fill_targets(p, 0.0)
         _update_rows(None, p, prior, counts, table)
+        _fill_targets(p, np.nan)  # they play no part, so the votes say nothing about them
         return 0.0
     bound = _raise_evidence(p, prior, counts)
     _update_rows(None, p, prior, counts, table)
     return bound - _weigh_variationally(p, prior, counts, table)
+
+
+@jitable
+def _fill_targets(p: Parameters, value: float) -> None:
+    for field in (p.skill, p.conformity, p.habit.ravel(), p.mistakes.ravel(), p.crowd_skill):
+        field[:] = value
 
 
 @jitable
@@ -209,7 +236,10 @@ def _weigh_variationally(
 
 @jitable
 def _raise_evidence(p: Parameters, prior: Prior, counts: np.ndarray) -> float:
-    """Minka's step can overshoot where an expected count is below 1. Then go half as far."""
+    """Update the targets by Minka's fixed-point step, and return the log evidence.
+
+    The step can overshoot where an expected count is below 1. It is then halved, or undone.
+    """
     fields = p.skill, p.conformity, p.habit.ravel(), p.mistakes.ravel()
     update_pooling(None, p, prior, counts)
     before, earlier = log_evidence(p, prior, counts), [field.copy() for field in fields]
