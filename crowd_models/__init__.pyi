@@ -8,6 +8,7 @@ from .calibration.calibration import calibrate as calibrate
 from .checks.diagnosis import diagnose as diagnose
 from .data.annotations import Annotations as Annotations
 from .evaluation.comparison import compare as compare
+from .evaluation.comparison import log_likelihood as log_likelihood
 from .evaluation.scores import evaluate as evaluate
 from .fit.storage import load as load
 from .fit.storage import save as save

@@ -1,15 +1,28 @@
 """Small cases, and slow but obvious ways to compute their answers."""
 
 import itertools
+from functools import partial
 
 import numpy as np
 import pandas as pd
+import pytest
 import xarray as xr
 
 import crowd_models as cm
 from crowd_models.data.annotations import Codes
 from crowd_models.fit.layout import assemble, posterior_of
+from crowd_models.models import MODEL_NAMES, model_named
 
+FACTORIES = {name: model_named(name).factory for name in MODEL_NAMES}
+FACTORIES["community_confusion"] = partial(cm.community, confusion=True)
+
+
+def compiles(name):
+    """Mark a test to run in the same process as the others that compile this model's kernels."""
+    return pytest.mark.xdist_group(name.removesuffix("_confusion"))
+
+
+BY_MODEL = [pytest.param(name, marks=compiles(name)) for name in FACTORIES]
 FIVE_VOTES = [[1, 1, 1, 0], [0, 0, 0, 0], [1, 1, 0, 1], [0, 1, 0, 0], [1, 0, 1, 1]]
 FIVE_TRUTH = [1, 0, 1, 0, 1]
 

@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from crowd_models._util.arrays import tied_for_best
 from crowd_models._util.errors import InputError
+from crowd_models._util.types import Truth
 from crowd_models._util.wording import counted, listed
 from crowd_models.data.annotations import Annotations
 from crowd_models.data.frames import as_truth
@@ -21,8 +23,11 @@ _BINS = 10
 
 @dataclass(frozen=True, eq=False)
 class Scores:
-    """Read a score as an attribute or by name. ``n_unmatched`` items were only in the truth, and
-    ``n_gold`` of those scored were given to the fit as gold."""
+    """What `evaluate` found. Read a score as an attribute, or by name as in a mapping.
+
+    ``n_items`` items were scored, and the fit had ``n_gold`` of them as gold. ``n_unmatched`` items
+    were in the truth but not in the result.
+    """
 
     accuracy: float
     log_loss: float
@@ -47,7 +52,7 @@ class Scores:
         flattered = f"The fit had {self.n_gold:,} of them as gold, which flatters these scores."
         lines = [
             f"Scored {counted(self.n_items, 'item')}{left_out if self.n_unmatched else ''}.",
-            *[flattered] * bool(self.n_gold),
+            *([flattered] if self.n_gold else []),
             f"accuracy           {self.accuracy:.4f}",
             f"log loss           {self.log_loss:.4f}",
             f"Brier score        {self.brier:.4f}",
@@ -57,12 +62,29 @@ class Scores:
         return "\n".join([*lines, "recall by class", *recalls])
 
 
-def evaluate(result: Any, truth: Any) -> Scores:
-    """Score a fit, or a table of probabilities by item and class, on the items in ``truth``.
+def evaluate(result: xr.DataTree | pd.DataFrame, truth: Truth) -> Scores:
+    """Score labels and their probabilities on the items whose true class is known.
 
-    ``truth`` is a mapping, a Series, or a table of item and class. A tie is split evenly. Log loss
-    clips probabilities at 1e-6. The Brier score is summed over classes. The calibration error,
-    ``ece``, is of the most probable class, in ten bins of equal width.
+    Parameters
+    ----------
+    result
+        A fit, or a table of probabilities, items by classes, such as `majority_vote` gives.
+    truth
+        The true classes: a mapping or Series by item, or a table of item and class.
+
+    Returns
+    -------
+    Scores
+        ``accuracy``, in which a tie gets an equal share; ``log_loss``, with probabilities clipped
+        at 1e-6; ``brier``, summed over classes; ``ece``, the calibration error of the most probable
+        class, in ten bins of equal width; ``recall`` by class; and the counts ``n_items``,
+        ``n_unmatched`` and ``n_gold``.
+
+    Examples
+    --------
+    >>> scores = cm.evaluate(fit, truth)
+    >>> scores.n_items, scores.accuracy > 0.9
+    (100, True)
     """
     table = result if isinstance(result, pd.DataFrame) else label_probabilities(result)
     probabilities, true, n_unmatched = align(table, truth)
@@ -80,17 +102,17 @@ def evaluate(result: Any, truth: Any) -> Scores:
         recall=pd.Series(recall, table.columns, name="recall"),
         n_items=len(true),
         n_unmatched=n_unmatched,
-        n_gold=0 if table is result else _n_gold(as_fit(result).data, truth),
+        n_gold=0 if isinstance(result, pd.DataFrame) else _n_gold(as_fit(result).data, truth),
     )
 
 
-def _n_gold(data: Annotations, truth: Any) -> int:
+def _n_gold(data: Annotations, truth: Truth) -> int:
     gold = data.items[data.codes.gold >= 0].rename("item")
     return int(np.sum(match(as_truth(truth).index, gold) >= 0)) if len(gold) else 0
 
 
-def align(table: pd.DataFrame, truth: Any) -> tuple[np.ndarray, np.ndarray, int]:
-    """The probabilities and true class of each item in both, and how many only ``truth`` has."""
+def align(table: pd.DataFrame, given: Truth) -> tuple[np.ndarray, np.ndarray, int]:
+    """The probabilities and true class of each item in both, and how many the table lacks."""
     values = table.select_dtypes("number").to_numpy(float)
     if (
         values.shape != table.shape
@@ -101,7 +123,7 @@ def align(table: pd.DataFrame, truth: Any) -> tuple[np.ndarray, np.ndarray, int]
             "Expected a fit, or a table with a column for each class whose rows sum to 1, "
             f"such as label_probabilities gives. This has the columns {listed(table.columns)}."
         )
-    has_ids, truth = not isinstance(truth, list | tuple | np.ndarray), as_truth(truth)
+    has_ids, truth = not isinstance(given, list | tuple | np.ndarray), as_truth(given)
     items = match(truth.index, table.index.rename("item"))
     found = items >= 0
     if not has_ids and not found.all():

@@ -19,11 +19,24 @@ def convergence(idata: xr.DataTree) -> Figure:
     """The density and trace, by chain, of the parameter that mixes most slowly in each variable.
 
     At most five variables are shown, the slowest first. Chains that have converged look alike.
+
+    Parameters
+    ----------
+    idata
+        A fit with draws.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> cm.plots.convergence(fit).savefig("convergence.png")
     """
     fit = as_fit(idata)
     fit.need_draws("A plot of convergence")
     if fit.n_draws < _FEWEST_DRAWS * fit.n_chains:
-        raise InputError(f"A plot of convergence needs {_FEWEST_DRAWS} draws or more a chain.")
+        raise InputError(f"A plot of convergence needs {_FEWEST_DRAWS} draws or more per chain.")
     slowest = [_slowest(array) for array in idata["posterior"].data_vars.values()]
     series = [each for score, each in sorted(slowest, key=lambda pair: -pair[0]) if score >= 0]
     if not (series := series[:_MOST_ROWS]):

@@ -12,6 +12,7 @@ from scipy.special import betaincinv
 from crowd_models._util.arguments import integer
 from crowd_models._util.errors import InputError
 from crowd_models._util.names import told_apart
+from crowd_models._util.types import Truth
 from crowd_models.evaluation import scores
 from crowd_models.plots.canvas import (
     FLAG,
@@ -33,6 +34,21 @@ def prevalence(idata: xr.DataTree, *, ax: Axes | None = None) -> Axes:
     """Each class's share of the items, with its 90% interval, beside its share of the votes.
 
     Of more than 40 classes, the 40 largest are shown.
+
+    Parameters
+    ----------
+    idata
+        A fit.
+    ax
+        Axes to draw on; by default, new ones.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> cm.plots.prevalence(fit).figure.savefig("prevalence.png")
     """
     found = Findings(idata)
     table = found.largest_classes(MOST_ROWS)
@@ -52,7 +68,23 @@ def prevalence(idata: xr.DataTree, *, ax: Axes | None = None) -> Axes:
 
 
 def probabilities(idata: xr.DataTree, *, ax: Axes | None = None) -> Axes:
-    """A histogram of the probability of each item's label. Gold items are left out."""
+    """A histogram of the probability of each item's label. Gold items are left out.
+
+    Parameters
+    ----------
+    idata
+        A fit.
+    ax
+        Axes to draw on; by default, new ones.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> cm.plots.probabilities(fit).figure.savefig("probabilities.png")
+    """
     found = Findings(idata)
     best = found.labels["probability"].to_numpy()[found.data.codes.gold < 0]
     if not len(best):
@@ -72,7 +104,25 @@ def probabilities(idata: xr.DataTree, *, ax: Axes | None = None) -> Axes:
 
 
 def uncertain_items(idata: xr.DataTree, *, n: int = 15, ax: Axes | None = None) -> Axes:
-    """The class probabilities of the ``n`` least sure items that have votes."""
+    """The class probabilities of the ``n`` least sure items that have votes.
+
+    Parameters
+    ----------
+    idata
+        A fit.
+    n
+        How many items to show.
+    ax
+        Axes to draw on; by default, new ones.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> cm.plots.uncertain_items(fit).figure.savefig("uncertain_items.png")
+    """
     found = Findings(idata)
     chosen = least_sure(found.labels, integer("n", n, 1))
     table = found.probabilities.iloc[chosen]
@@ -94,10 +144,29 @@ def uncertain_items(idata: xr.DataTree, *, n: int = 15, ax: Axes | None = None) 
     return ax
 
 
-def reliability(result: Any, truth: Any, *, ax: Axes | None = None) -> Axes:
+def reliability(
+    result: xr.DataTree | pd.DataFrame, truth: Truth, *, ax: Axes | None = None
+) -> Axes:
     """How often labels are right, against how sure they claim to be, with 90% intervals.
 
-    The arguments and the ten bins are those of `evaluate`. Below the diagonal is overconfidence.
+    Items are put in the ten bins of `evaluate`. Points below the diagonal show overconfidence.
+
+    Parameters
+    ----------
+    result
+        A fit, or a table of probabilities, items by classes, such as `majority_vote` gives.
+    truth
+        The true classes: a mapping or Series by item, or a table of item and class.
+    ax
+        Axes to draw on; by default, new ones.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> cm.plots.reliability(fit, truth).figure.savefig("reliability.png")
     """
     table = result if isinstance(result, pd.DataFrame) else label_probabilities(result)
     items, claimed, right = scores.reliability(*scores.align(table, truth)[:2])

@@ -41,7 +41,23 @@ _GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly, with no random number
 def workers(idata: xr.DataTree, *, ax: Axes | None = None) -> Axes:
     """Each worker's accuracy, with its 90% interval, against the votes that they cast.
 
-    Up to 40 workers get a named row each; more are a cloud. Those whom `report` lists are marked.
+    Up to 40 workers get a named row each; more are drawn as a scatter plot. The workers that
+    `report` lists as worth a look are marked.
+
+    Parameters
+    ----------
+    idata
+        A fit.
+    ax
+        Axes to draw on; by default, new ones.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> cm.plots.workers(fit).figure.savefig("workers.png")
     """
     found = Findings(idata)
     table = found.workers.assign(flagged=False)
@@ -105,6 +121,21 @@ def confusion(idata: xr.DataTree, *, workers: Iterable[Hashable] | None = None) 
 
     By default: the crowd's, weighted by votes, then those of the busiest 11 workers, or of the
     busiest 5 where there are more than five classes.
+
+    Parameters
+    ----------
+    idata
+        A fit.
+    workers
+        The ids of the workers to show.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> cm.plots.confusion(fit, workers=[0, 3]).savefig("confusion.png")
     """
     fit = as_fit(idata)
     data, n_classes = fit.data, len(fit.data.classes)
@@ -172,7 +203,24 @@ def _matrix(ax: Axes, matrix: np.ndarray, names: list[str]) -> AxesImage:
 
 
 def membership(idata: xr.DataTree, *, ax: Axes | None = None) -> Axes:
-    """Each worker's probability of being in each community, from the ablest worker down."""
+    """Each worker's probability of being in each community, from the ablest worker down.
+
+    Parameters
+    ----------
+    idata
+        A fit of `community`.
+    ax
+        Axes to draw on; by default, new ones.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> communities = cm.fit_em(cm.community(votes))
+    >>> cm.plots.membership(communities).figure.savefig("membership.png")
+    """
     fit = as_fit(idata)
     if not {"membership", "community_capacity"} <= fit.draws.keys():
         raise InputError("This fit has no communities. Fit the model that community(data) builds.")
@@ -181,7 +229,7 @@ def membership(idata: xr.DataTree, *, ax: Axes | None = None) -> Axes:
     named = len(order) <= MOST_ROWS
     ax = panel(ax, len(order) if named else None)
 
-    # One outline a community, however many workers there are.
+    # One outline per community, however many workers there are.
     edges, bounds = np.arange(len(order) + 1) - 0.5, shares[order].cumsum(axis=1).T
     colours = plt.colormaps["cividis_r"](np.linspace(0.1, 0.9, len(capacity)))
     areas = [

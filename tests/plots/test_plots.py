@@ -1,5 +1,6 @@
 import io
 import warnings
+from itertools import product
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -11,6 +12,9 @@ from matplotlib.text import Text
 
 import crowd_models as cm
 from crowd_models._util.names import short
+from tests.reference import compiles
+
+pytestmark = compiles("community")
 
 CLASSES = ["$5 to $10", r"$\frac{$", "_private", "x" * 300, *"abcdef"]
 WORKERS = ["_ann", "$x^$", "a/b", "two\nlines", "someone" + "." * 200 + "@example.org"]
@@ -56,8 +60,11 @@ def row_names(ax):
 
 
 @pytest.mark.filterwarnings("error::UserWarning")  # such as a layout that does not fit
-@pytest.mark.parametrize("case", ["few", "many"])
-@pytest.mark.parametrize("name", cm.plots.__all__)
+@pytest.mark.parametrize(
+    ("name", "case"),
+    # Among the many, no two workers share ten items.
+    sorted(set(product(cm.plots.__all__, ["few", "many"])) - {("pair_agreement", "many")}),
+)
 def test_a_plot_fits_its_figure_and_leaves_the_settings_alone(name, case, request):
     idata, truth = request.getfixturevalue(case)
     settings = dict(plt.rcParams)
@@ -71,7 +78,7 @@ def test_a_plot_fits_its_figure_and_leaves_the_settings_alone(name, case, reques
     assert not [t for t in figure.findobj(Text) if "$" in t.get_text() and t.get_parse_math()]
 
 
-@pytest.mark.parametrize("name", [*ONE_PANEL, "reliability"])
+@pytest.mark.parametrize("name", [*ONE_PANEL, "reliability", "pair_agreement"])
 def test_one_panel_goes_on_the_axes_given(name, few):
     figure, (left, right) = plt.subplots(1, 2)
     assert draw(name, *few, ax=right) is right
