@@ -13,6 +13,7 @@ import pymc as pm
 import xarray as xr
 
 from crowd_models._util.errors import InputError
+from crowd_models._util.types import TableLike, Truth
 from crowd_models._util.wording import listed
 from crowd_models.data.annotations import Annotations
 from crowd_models.data.frames import as_frame, as_truth
@@ -40,7 +41,7 @@ class _Votes(NamedTuple):
     labels: pd.Index
 
 
-def _votes(table: Any, *, sort: tuple[str, ...], true_labels: Any = None) -> _Votes:
+def _votes(table: TableLike, *, sort: tuple[str, ...], true_labels: Truth | None = None) -> _Votes:
     frame, columns = as_frame(table), ["task", "worker", "label"]
     if absent := [name for name in columns if name not in frame]:
         raise InputError(f"The table lacks the column {listed(absent)}.")
@@ -80,15 +81,35 @@ class _Estimator:
     probas_: pd.DataFrame
     loss_history_: list[float]
 
-    def fit(self, data: Any) -> Self:
+    def fit(self, data: TableLike) -> Self:
         raise NotImplementedError
 
-    def fit_predict(self, data: Any, *args: Any, **kwargs: Any) -> pd.Series:
-        """`fit`, then the most probable label of each task."""
+    def fit_predict(self, data: TableLike, *args: Any, **kwargs: Any) -> pd.Series:
+        """Fit, and return the most probable label of each task.
+
+        Parameters
+        ----------
+        data, *args, **kwargs
+            As in `fit`.
+
+        Returns
+        -------
+        pandas.Series
+        """
         return self.fit(data, *args, **kwargs).labels_
 
-    def fit_predict_proba(self, data: Any, *args: Any, **kwargs: Any) -> pd.DataFrame:
-        """`fit`, then the probabilities, tasks by labels."""
+    def fit_predict_proba(self, data: TableLike, *args: Any, **kwargs: Any) -> pd.DataFrame:
+        """Fit, and return the probabilities, tasks by labels.
+
+        Parameters
+        ----------
+        data, *args, **kwargs
+            As in `fit`.
+
+        Returns
+        -------
+        pandas.DataFrame
+        """
         return self.fit(data, *args, **kwargs).probas_
 
     def _set_labels(self, probabilities: pd.DataFrame, votes: _Votes) -> None:
@@ -112,15 +133,32 @@ class _Estimator:
 
     def _announce(self) -> None:
         n, last = len(self.loss_history_), self.loss_history_[-1]
-        print(f"{type(self).__name__}: objective {last:.5f} a vote after {n} iterations")
+        print(f"{type(self).__name__}: objective {last:.5f} per vote after {n} iterations")
 
 
 @dataclass(eq=False)
 class MajorityVote(_Estimator):
-    """Vote shares. Sets ``labels_``, ``probas_`` and ``skills_``, the agreement with ``labels_``.
+    """The label with the most votes, which can be weighted by worker.
 
-    For a worker who is not in ``skills``, ``on_missing_skill`` is to raise an "error", to "ignore"
-    their votes, or to use the "value" ``default_skill``.
+    Parameters
+    ----------
+    default_skill
+        The weight of a worker who is not in ``skills``, with ``on_missing_skill="value"``.
+    on_missing_skill
+        For such a worker: raise an "error", "ignore" their votes, or use that "value".
+
+    Attributes
+    ----------
+    labels_, probas_
+        The most probable label of each task, and the probabilities, tasks by labels.
+    skills_
+        How often each worker agrees with ``labels_``.
+
+    Examples
+    --------
+    >>> table = votes.to_frame().rename(columns={"item": "task"})
+    >>> len(cm.estimators.MajorityVote().fit_predict(table))
+    100
     """
 
     default_skill: float | None = None
@@ -132,7 +170,20 @@ class MajorityVote(_Estimator):
         if (self.on_missing_skill == "value") != (self.default_skill is not None):
             raise InputError("default_skill and on_missing_skill='value' must be given together.")
 
-    def fit(self, data: Any, skills: pd.Series | None = None) -> Self:
+    def fit(self, data: TableLike, skills: pd.Series | None = None) -> Self:
+        """Fit to the votes, and set the attributes.
+
+        Parameters
+        ----------
+        data
+            A table with the columns ``task``, ``worker`` and ``label``.
+        skills
+            The weight of each worker's votes.
+
+        Returns
+        -------
+        Self
+        """
         votes, weights = _votes(data, sort=("task", "worker", "label")), None
         if skills is not None:
             weights = pd.Series(skills, dtype=float).reindex(votes.workers)
@@ -154,10 +205,31 @@ class MajorityVote(_Estimator):
 
 @dataclass(eq=False)
 class DawidSkene(_Estimator):
-    """`biased_worker` by maximum likelihood.
+    """A confusion matrix per worker: `biased_worker`, by maximum likelihood.
 
-    Sets ``labels_``, ``probas_``, ``priors_``, ``loss_history_`` and ``errors_``, which has a row
-    for each label that a worker gave, and the true label in its columns.
+    Parameters
+    ----------
+    n_iter, tol
+        EM stops after ``n_iter`` iterations, or when one gains less than ``tol`` per vote.
+    initial_error_strategy
+        Must be None: EM starts from the majority vote.
+
+    Attributes
+    ----------
+    labels_, probas_
+        The most probable label of each task, and the probabilities, tasks by labels.
+    priors_
+        The class shares.
+    errors_
+        P(given label | true label), with a row per worker and label that they gave.
+    loss_history_
+        The objective per vote after each iteration.
+
+    Examples
+    --------
+    >>> table = votes.to_frame().rename(columns={"item": "task"})
+    >>> cm.estimators.DawidSkene(n_iter=50).fit(table).errors_.shape
+    (10, 2)
     """
 
     n_iter: int = 100
@@ -167,7 +239,24 @@ class DawidSkene(_Estimator):
     def __post_init__(self) -> None:
         self._refuse_changed("initial_error_strategy", why="EM starts from the majority vote")
 
-    def fit(self, data: Any, true_labels: Any = None, initial_error: None = None) -> Self:
+    def fit(
+        self, data: TableLike, true_labels: Truth | None = None, initial_error: None = None
+    ) -> Self:
+        """Fit to the votes, and set the attributes.
+
+        Parameters
+        ----------
+        data
+            A table with the columns ``task``, ``worker`` and ``label``.
+        true_labels
+            The known labels of some tasks.
+        initial_error
+            Must be None.
+
+        Returns
+        -------
+        Self
+        """
         if initial_error is not None:
             raise InputError("initial_error cannot be honoured: EM starts from the majority vote.")
         votes = _votes(data, sort=("label",), true_labels=true_labels)
@@ -185,19 +274,42 @@ class DawidSkene(_Estimator):
 
     def _model(self, data: Annotations) -> pm.Model:
         # Where a worker has met no task of some class, crowd-kit spreads that class's answers over
-        # the labels that they have used, not over all. With few votes a worker it changes labels.
+        # the labels that they have used, not over all. With few votes each, that matters.
         n_classes = len(data.classes)
         floor = np.full((len(data.workers), n_classes, n_classes), _FLOOR**3)
         floor[data.codes.worker, :, data.codes.label] = _FLOOR
         return biased_worker(data, confusion_prior=floor, prevalence_prior=_FLOOR)
 
     def _set_skills(self, idata: xr.DataTree, votes: _Votes) -> None:
-        """A whole matrix a worker has no one skill."""
+        """A worker with a full confusion matrix has no single skill."""
 
 
 @dataclass(eq=False)
 class OneCoinDawidSkene(DawidSkene):
-    """`honest_worker` by maximum likelihood. As `DawidSkene`, and sets ``skills_`` too."""
+    """One accuracy per worker: `honest_worker`, by maximum likelihood.
+
+    Parameters
+    ----------
+    n_iter, tol
+        EM stops after ``n_iter`` iterations, or when one gains less than ``tol`` per vote.
+    initial_error_strategy
+        Must be None: EM starts from the majority vote.
+
+    Attributes
+    ----------
+    labels_, probas_
+        The most probable label of each task, and the probabilities, tasks by labels.
+    skills_
+        Each worker's probability of a right answer.
+    priors_, errors_, loss_history_
+        As in `DawidSkene`.
+
+    Examples
+    --------
+    >>> table = votes.to_frame().rename(columns={"item": "task"})
+    >>> cm.estimators.OneCoinDawidSkene().fit(table).skills_.shape
+    (5,)
+    """
 
     def _model(self, data: Annotations) -> pm.Model:
         return honest_worker(data, capacity_prior=(_FLOOR, _FLOOR), prevalence_prior=_FLOOR)
@@ -210,8 +322,33 @@ class OneCoinDawidSkene(DawidSkene):
 class GLAD(_Estimator):
     """`glad` at its posterior mode, under crowd-kit's priors: alpha and beta ~ Normal(1, 1).
 
-    Sets ``labels_``, ``probas_``, ``loss_history_``, ``alphas_`` by worker and ``betas_`` by task.
-    A larger beta is an easier task.
+    Parameters
+    ----------
+    n_iter, tol
+        EM stops after ``n_iter`` iterations, or when one gains less than ``tol`` per vote.
+    silent
+        False prints the final objective.
+    labels_priors
+        Fixed class shares, by label. By default they are equal.
+    alphas_priors_mean
+        The prior mean of alpha, by worker.
+    betas_priors_mean, m_step_max_iter, m_step_tol
+        Accepted only at their defaults.
+
+    Attributes
+    ----------
+    labels_, probas_
+        The most probable label of each task, and the probabilities, tasks by labels.
+    alphas_, betas_
+        Each worker's ability, and each task's log easiness.
+    loss_history_
+        The objective per vote after each iteration.
+
+    Examples
+    --------
+    >>> table = votes.to_frame().rename(columns={"item": "task"})
+    >>> cm.estimators.GLAD().fit(table).betas_.shape
+    (100,)
     """
 
     n_iter: int = 100
@@ -227,7 +364,18 @@ class GLAD(_Estimator):
         self._refuse_changed("betas_priors_mean", why="all tasks have one prior")
         self._refuse_changed("m_step_max_iter", "m_step_tol", why="there is no inner optimiser")
 
-    def fit(self, data: Any) -> Self:
+    def fit(self, data: TableLike) -> Self:
+        """Fit to the votes, and set the attributes.
+
+        Parameters
+        ----------
+        data
+            A table with the columns ``task``, ``worker`` and ``label``.
+
+        Returns
+        -------
+        Self
+        """
         votes = _votes(data, sort=("task", "label"))
         shares: Any = "uniform"
         means = np.ones(len(votes.workers))
@@ -256,11 +404,41 @@ def _by_id(name: str, values: pd.Series, ids: pd.Index) -> Any:
 
 @dataclass(eq=False)
 class MACE(_Estimator):
-    """`mace` at its posterior mode. Nothing in it is random, so any ``random_state`` holds.
+    """`mace` at its posterior mode.
 
-    ``method="vb"`` uses the priors of crowd-kit's variational fit: ``alpha`` on guessing, ``beta``
-    on knowing. ``method="em"`` adds ``smoothing`` to every count instead. Sets ``labels_``,
-    ``probas_``, ``loss_history_``, ``spamming_`` (P(guess), P(know)) and ``thetas_`` (guesses).
+    Parameters
+    ----------
+    n_restarts, default_noise
+        Accepted only at their defaults, or with one restart: EM starts from the majority vote.
+    n_iter
+        The number of iterations.
+    method
+        "vb" uses the priors of crowd-kit's variational fit, and "em" uses ``smoothing``.
+    smoothing
+        Added to every count, with "em".
+    alpha, beta
+        The prior counts of guessing and of knowing, with "vb".
+    random_state
+        Has no effect, since nothing is random.
+    verbose
+        Above 0, prints the final objective.
+
+    Attributes
+    ----------
+    labels_, probas_
+        The most probable label of each task, and the probabilities, tasks by labels.
+    spamming_
+        Each worker's probabilities of guessing and of knowing.
+    thetas_
+        Each worker's probability of each label, when guessing.
+    loss_history_
+        The objective per vote after each iteration.
+
+    Examples
+    --------
+    >>> table = votes.to_frame().rename(columns={"item": "task"})
+    >>> cm.estimators.MACE().fit(table).spamming_.shape
+    (5, 2)
     """
 
     n_restarts: int = 10
@@ -281,7 +459,18 @@ class MACE(_Estimator):
         unused = ["smoothing"] if self.method == "vb" else ["alpha", "beta"]
         self._refuse_changed(*unused, why=f"method={self.method!r} does not use it")
 
-    def fit(self, data: Any) -> Self:
+    def fit(self, data: TableLike) -> Self:
+        """Fit to the votes, and set the attributes.
+
+        Parameters
+        ----------
+        data
+            A table with the columns ``task``, ``worker`` and ``label``.
+
+        Returns
+        -------
+        Self
+        """
         votes = _votes(data, sort=())
         knows, habit = (self.beta, self.alpha), 10.0
         if self.method == "em":

@@ -1,3 +1,4 @@
+import inspect
 import re
 from pathlib import Path
 
@@ -7,21 +8,32 @@ import crowd_models as cm
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+QUICK = ("README.md", "formats.md", "saved-format.md")
+NOT_YET = tuple(
+    f"crowd_models.{name}"
+    for name in (
+        *("active", "calibration", "checks", "reporting", "workflows", "summaries.labels"),
+        *("summaries.prediction", "summaries.prevalence", "summaries.workers"),
+    )
+)
 
 
 def examples(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
 
 
+def marked(page):
+    return pytest.param(page, id=page.name, marks=[] if page.name in QUICK else pytest.mark.slow)
+
+
 @pytest.mark.filterwarnings("error:The chains have not converged")
-@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [marked(page) for page in PAGES if examples(page)])
 def test_examples_run(page, tmp_path, monkeypatch):
     """A page's examples run in order, in one namespace and an empty folder."""
     monkeypatch.chdir(tmp_path)
     namespace = {}
     for example in examples(page):
         exec(compile(example, page.name, "exec"), namespace)
-    assert any(value is cm for value in namespace.values()) or "crowd_models" in examples(page)[0]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -33,4 +45,27 @@ def test_links_lead_somewhere(page):
 def test_the_public_names_are_those_of_the_reference():
     listed = re.findall(r"^\| `(\w+)", (ROOT / "docs" / "api.md").read_text("utf-8"), re.MULTILINE)
     assert set(cm.__all__) == set(listed)
-    assert all(getattr(cm, name).__doc__ for name in cm.__all__)
+
+
+def public_callables():
+    modules = cm, cm.plots, cm.estimators
+    found = [getattr(module, name) for module in modules for name in module.__all__]
+    found += [getattr(cm.Annotations, name) for name in vars(cm.Annotations) if name[0] != "_"]
+    return [each for each in found if callable(each) and not each.__module__.startswith(NOT_YET)]
+
+
+@pytest.mark.parametrize("function", public_callables(), ids=lambda function: function.__qualname__)
+def test_a_public_docstring_has_its_parameters_its_result_and_an_example(function):
+    text = inspect.getdoc(function)
+    sections = dict(
+        re.findall(r"^(\w+)\n-+\n(.*?)(?=^\w+\n-+\n|\Z)", text, re.DOTALL | re.MULTILINE)
+    )
+    assert ">>> " in sections["Examples"]
+    if inspect.isclass(function) and (
+        issubclass(function, Exception) or function is cm.Annotations
+    ):
+        return  # nobody calls these directly
+    signature = inspect.signature(function)
+    entries = re.findall(r"^\S.*", sections.get("Parameters", ""), re.MULTILINE)
+    assert set(re.findall(r"\w+", " ".join(entries))) == set(signature.parameters) - {"self"}
+    assert ("Returns" in sections) == (signature.return_annotation is not None)

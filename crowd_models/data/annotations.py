@@ -46,8 +46,20 @@ class Codes(NamedTuple):
 class Annotations:
     """Who gave which label to which item, under the user's own ids. Immutable.
 
-    Make one with `from_long`, `from_wide` or `crowd_models.read`. ``items``, ``workers`` and
-    ``classes`` are pandas Indexes; ``account`` says what was read and what was left out.
+    Make one with `from_long`, `from_wide` or `crowd_models.read`. Ids and classes can be numbers,
+    text, timestamps, dates, UUIDs or tuples. Any other type, or a mix of types, becomes text.
+
+    Attributes
+    ----------
+    items, workers, classes
+        The ids, as pandas Indexes. Every result table is in their order.
+    account
+        What was read and what was left out. Print it.
+
+    Examples
+    --------
+    >>> votes
+    Annotations: 500 votes on 100 items by 5 workers; 2 classes (0, 1)
     """
 
     items: pd.Index
@@ -83,12 +95,14 @@ class Annotations:
         classes: Iterable[Hashable] | None = None,
         repeats: str = "keep",
     ) -> "Annotations":
-        """Votes from a pandas, Polars or Arrow table with one row a vote.
+        """Votes from a table with one row per vote.
 
         Parameters
         ----------
+        frame
+            A pandas, Polars or Arrow table, or a mapping of columns.
         item, worker, label
-            Columns, by name or by position from 0. Usual names are found unaided.
+            Columns, by name or by position from 0. Columns with usual names need not be given.
         gold
             Known classes of some items: a mapping, a Series, a table of item and class, or the
             name of a column.
@@ -97,6 +111,16 @@ class Annotations:
             that differ only in case or spaces counted as one.
         repeats
             When a worker votes again on an item: "keep" all, the "first", the "last", or "error".
+
+        Returns
+        -------
+        Annotations
+
+        Examples
+        --------
+        >>> table = {"task": [1, 1, 2], "rater": ["ann", "bo", "ann"], "label": ["a", "a", "b"]}
+        >>> cm.Annotations.from_long(table, gold={2: "b"})
+        Annotations: 3 votes on 2 items by 2 workers; 2 classes ('a', 'b'); 1 gold
         """
         frame = as_frame(frame)
         in_column = isinstance(gold, str | int)
@@ -118,11 +142,26 @@ class Annotations:
         gold: Truth | str | None = None,
         classes: Iterable[Hashable] | None = None,
     ) -> "Annotations":
-        """Votes from a table or 2-D array of items by workers, with NaN or None for no vote.
+        """Votes from a table with one row per item and one column per worker, in the table's order.
 
-        Items are named by the index, or by a column such as ``item``, and keep the table's order,
-        as workers do. ``gold`` and ``classes`` are as in `from_long`; ``gold`` can also be a
-        list with an entry for each row. A column such as ``truth`` is never a worker.
+        Parameters
+        ----------
+        table
+            A table or 2-D array, with NaN or None for no vote. Items are named by the index, or by
+            a column such as ``item``. A column such as ``truth`` is not taken for a worker.
+        gold
+            Known classes, as in `from_long`, or a list with one entry per row.
+        classes
+            As in `from_long`.
+
+        Returns
+        -------
+        Annotations
+
+        Examples
+        --------
+        >>> cm.Annotations.from_wide(pd.DataFrame({"ann": ["a", "b"], "bo": ["a", None]}))
+        Annotations: 3 votes on 2 items by 2 workers; 2 classes ('a', 'b')
         """
         if isinstance(table, list | tuple | np.ndarray):
             cells = table if isinstance(table, np.ndarray) else np.array(table, dtype=object)
@@ -131,7 +170,7 @@ class Annotations:
             table = pd.DataFrame(cells)
         table = as_frame(table)
         if all(candidates(table.columns, role) for role in ("item", "worker", "label")):
-            raise InputError("This table has one row a vote: use Annotations.from_long.")
+            raise InputError("This table has one row per vote: use Annotations.from_long.")
         if table.index.name is None and (ids := candidates(table.columns, "item")):
             table = table.set_index(table.columns[ids[0]])
         if isinstance(gold, str):
@@ -151,6 +190,7 @@ class Annotations:
 
     @property
     def n_votes(self) -> int:
+        """The number of votes, repeats included."""
         return len(self.codes.label)
 
     @property
@@ -201,7 +241,18 @@ class Annotations:
         return Annotations(ids, self.workers, self.classes, Codes(offsets, worker, label, gold))
 
     def to_frame(self) -> pd.DataFrame:
-        """One row a vote: ``item``, ``worker``, ``label``."""
+        """The votes as a table, sorted by item.
+
+        Returns
+        -------
+        pandas.DataFrame
+            One row per vote, with the columns ``item``, ``worker`` and ``label``.
+
+        Examples
+        --------
+        >>> votes.to_frame().shape
+        (500, 3)
+        """
         return pd.DataFrame(
             {
                 "item": self.items[self.codes.item],
@@ -231,12 +282,12 @@ type VotesLike = Annotations | TableLike
 
 
 def as_annotations(data: VotesLike) -> Annotations:
-    """``data`` itself, or the votes of a table with one row a vote."""
+    """``data`` itself, or the votes of a table with one row per vote."""
     return data if isinstance(data, Annotations) else Annotations.from_long(data)
 
 
 def build_annotations(
-    votes: RawVotes, gold: Any, classes: Iterable[Any] | None, repeats: str
+    votes: RawVotes, gold: Any, classes: Iterable[Hashable] | None, repeats: str
 ) -> Annotations:
     """Settle the classes, sort the votes, attach the gold, and complete the account."""
     if classes is None:

@@ -52,7 +52,7 @@ def several_tags(example: Any, source: str) -> InputError:
 
 
 def find_classes(label: Column, source: str) -> tuple[Column, list[str]]:
-    """The labels with one value a class, in order, and a note on each merger of spellings."""
+    """The labels with one value per class, in order, and a note on each merger of spellings."""
     n_labels = len(label.values)
     if n_labels > 10 * MAX_CLASSES:  # too many to be spellings, or to be worth a loop
         raise _too_many(label.values, source)

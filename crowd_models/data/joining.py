@@ -1,6 +1,6 @@
 """Adding a batch of votes to earlier ones, so that no vote counts twice."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -8,15 +8,18 @@ import pandas as pd
 from crowd_models._util.errors import InputError, warn
 from crowd_models._util.wording import counted, listed
 from crowd_models.data.account import Account
-from crowd_models.data.annotations import Annotations, Codes
+from crowd_models.data.annotations import Annotations, Codes, VotesLike
 from crowd_models.data.ids import Column, as_text, is_text, match, plain
 from crowd_models.data.sorting import sort_votes
 
 
 class Joined(NamedTuple):
-    """All the votes, in which earlier items and workers keep their positions, and the batch's
-    items: their ids as the batch has them, and their positions. ``n_earlier`` votes on those items
-    are not in the batch."""
+    """The earlier votes and a batch, together.
+
+    In ``data``, earlier items and workers keep their positions. ``items`` holds the batch's item
+    ids, and ``positions`` their places in ``data``. ``n_earlier`` counts the earlier votes on those
+    items that the batch does not repeat.
+    """
 
     data: Annotations
     items: pd.Index
@@ -35,7 +38,7 @@ def extend(known: pd.Index, ids: pd.Index) -> tuple[np.ndarray, pd.Index]:
     return positions, plain(known.astype(object).append(added)).rename(known.name)
 
 
-def join(earlier: Annotations, new_data: Any) -> Joined:
+def join(earlier: Annotations, new_data: VotesLike) -> Joined:
     """Add a batch, as `Annotations` or a long table. Its classes must be among the earlier ones.
 
     A vote that is there m times in one and n times in the other is kept max(m, n) times, so a batch
@@ -91,7 +94,7 @@ def _copies(keys: np.ndarray, ordered: np.ndarray) -> np.ndarray:
 def _warn_of_second_votes(
     fresh: np.ndarray, held: np.ndarray, items: pd.Index, workers: pd.Index
 ) -> None:
-    """They are also what a batch looks like if it numbers other items from the start again."""
+    """Warn of second votes by a worker on an item: the batch may have reused ids."""
     if len(second := fresh[_copies(fresh, held) > 0]):
         item, worker = divmod(int(second[0]), len(workers))
         warn(

@@ -1,4 +1,4 @@
-"""Votes as they were given, one entry a row or cell, and the checks that make them fit to use."""
+"""Votes as they were given, one entry per row or cell, and the checks that make them fit to use."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
@@ -38,7 +38,7 @@ def long_votes(
     label: Hashable | None,
     gold: Hashable | None = None,
 ) -> RawVotes:
-    """The votes of a frame with one row a vote. Messages name a row by the frame's index."""
+    """The votes of a frame with one row per vote. Messages name a row by the frame's index."""
     if any(name is not None and name not in frame.columns for name in frame.index.names):
         frame = frame.reset_index(allow_duplicates=True)
     wanted = {"item": item, "worker": worker, "label": label}

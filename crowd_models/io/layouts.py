@@ -1,4 +1,4 @@
-"""Telling a long table from a wide one, and reading a long one, which has one row a vote."""
+"""Telling a long table from a wide one, and reading a long one, which has one row per vote."""
 
 from dataclasses import replace
 

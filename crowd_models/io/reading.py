@@ -63,6 +63,8 @@ def read(
 
     Parameters
     ----------
+    path_or_paths
+        One file, or several whose votes are put together.
     format
         "long", "wide", "mturk", "label_studio", "toloka", "appen", "prodigy", "argilla",
         "zooniverse" or "doccano". Recognised when left out.
@@ -88,6 +90,16 @@ def read(
         The sheet of a workbook.
     encoding
         The encoding of text files.
+
+    Returns
+    -------
+    Annotations
+
+    Examples
+    --------
+    >>> votes.to_frame().to_csv("votes.csv", index=False)
+    >>> print(cm.read("votes.csv").account)
+    Read 500 rows and kept 500 votes.
     """
     paths = _paths(path_or_paths)
     format = _format(format)

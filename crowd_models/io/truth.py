@@ -33,7 +33,7 @@ def read_truth(
 ) -> pd.Series:
     """Classes by item, from a table of item and class, with or without a header.
 
-    A file of a single column has the class of item 0, 1, 2 and so on, one a line. A first row
+    A file of a single column has the class of item 0, 1, 2 and so on, one per line. A first row
     that holds one of ``classes`` is no header.
     """
     options = replace(options or Options(), sheet=None)

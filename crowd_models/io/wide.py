@@ -1,4 +1,4 @@
-"""Wide tables, with one row an item. The work is in telling workers' columns from the others."""
+"""Wide tables, with one row per item. Most of this tells workers' columns from the others."""
 
 from dataclasses import replace
 

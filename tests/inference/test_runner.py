@@ -1,7 +1,10 @@
-import _thread
+import os
+import signal
+import subprocess
 import sys
-import threading
+import time
 
+import arviz as az
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -23,6 +26,7 @@ def data():
     ).data
 
 
+@pytest.mark.slow
 def test_nuts_is_reproducible_and_its_result_can_be_saved(data, tmp_path):
     idata = nuts(cm.biased_worker(data))
     assert (
@@ -34,14 +38,20 @@ def test_nuts_is_reproducible_and_its_result_can_be_saved(data, tmp_path):
     assert cm.load(tmp_path / "fit.nc").equals(idata)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sampler", ["nutpie", "numpyro"])
 def test_result_functions_read_the_draws_of_pm_sample(data, sampler):
     model = cm.biased_worker(data)
     idata = pm.sample(model=model, nuts_sampler=sampler, chains=2, random_seed=1, progressbar=False)
     np.testing.assert_allclose(*map(cm.label_probabilities, (idata, gibbs(model))), atol=0.05)
     assert cm.diagnose(idata).divergences == 0
+    assert idata.observed_data["votes"].dims == ("vote",)
+    assert az.loo(cm.log_likelihood(idata), pointwise=True).elpd_i.sizes == {"item": 60}
+    pm.compute_log_likelihood(idata, model=model, compile_kwargs={"mode": "FAST_COMPILE"})
+    assert "vote" not in idata.log_likelihood.dims
 
 
+@pytest.mark.slow
 def test_a_model_of_ones_own_gets_the_runner_and_the_results(data):
     with pm.Model(coords={"worker": data.workers}) as model:
         capacity = pm.Beta("right", 2, 1, dims="worker")[:, None, None]
@@ -85,6 +95,7 @@ def test_a_changed_model_is_refused(data, change, run):
         run(change(cm.honest_worker(data)))
 
 
+@pytest.mark.slow
 def test_nuts_follows_a_change(data):
     idata = nuts(fix_prevalence(cm.honest_worker(data)))
     expected = gibbs(cm.honest_worker(data, prevalence=[0.9, 0.1]))
@@ -116,21 +127,30 @@ def test_the_gradient_of_a_weighted_sum_of_items():
     np.testing.assert_allclose(gradient, [first + second, second] / values)
 
 
-@pytest.mark.parametrize(("run", "waits_in"), [(gibbs, "in_threads"), (nuts, "wait")])
-def test_ctrl_c_gives_no_result(data, run, waits_in):
-    def interrupt_while_sampling(frame, event, argument):
-        if event == "call" and frame.f_code.co_name == waits_in:
-            sys.setprofile(None)
-            threading.Timer(0.2, _thread.interrupt_main).start()
-
-    model = cm.biased_worker(data)
-    sys.setprofile(interrupt_while_sampling)
-    with pytest.raises(KeyboardInterrupt):
-        run(model, draws=100_000, tune=100_000)
+@pytest.mark.slow
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
+@pytest.mark.parametrize("method", ["gibbs", "nuts"])
+def test_ctrl_c_while_sampling_gives_no_result(method):
+    """The first run compiles, so that the second, which would take hours, is soon sampling."""
+    program = f"""
+import crowd_models as cm
+model = cm.biased_worker(cm.simulate("honest_worker", n_items=20_000, random_seed=1).data)
+cm.sample(model, method="{method}", tune=1, draws=1, sweeps=1, progressbar=False)
+print("compiled", flush=True)
+cm.sample(model, method="{method}", tune=500_000, max_bytes=1e10, chains=2, progressbar=False)
+"""
+    with subprocess.Popen([sys.executable, "-c", program], stdout=subprocess.PIPE) as process:
+        try:
+            assert process.stdout.readline() == b"compiled\n"
+            time.sleep(15 if method == "nuts" else 1)
+            process.send_signal(signal.SIGINT)
+            assert process.wait(timeout=20) == -signal.SIGINT
+        finally:
+            process.kill()
 
 
 def test_warns_when_chains_are_too_short(data):
-    with pytest.warns(UserWarning, match="ESS"):
+    with pytest.warns(cm.ConvergenceWarning, match="ESS"):
         gibbs(cm.honest_worker(data), draws=20)
 
 
@@ -142,7 +162,7 @@ def test_warns_when_workers_never_meet():
 
 def test_draws_are_thinned_to_the_budget_or_refused(data):
     model, bytes_per_draw = cm.biased_worker(data), 8 * 4 * 22
-    with pytest.warns(UserWarning, match="one in 4: 250 a chain"):
+    with pytest.warns(UserWarning, match="one in 4: 250 per chain"):
         idata = gibbs(model, max_bytes=250 * bytes_per_draw)
     assert idata.posterior.sizes["draw"] == 250
     assert "One draw in 4" in repr(cm.diagnose(idata))
@@ -154,7 +174,7 @@ def test_draws_are_thinned_to_the_budget_or_refused(data):
 def test_sweeps_are_added_until_the_chains_mix():
     study = cm.simulate("honest_worker", n_items=2000, n_workers=4, capacity=0.68, random_seed=1)
     model = cm.biased_worker(study.data)
-    with pytest.warns(UserWarning, match="ESS"):
+    with pytest.warns(cm.ConvergenceWarning, match="ESS"):
         gibbs(model, sweeps=1)
     idata = gibbs(model)
     assert idata.attrs["sweeps"] > 1
@@ -163,7 +183,7 @@ def test_sweeps_are_added_until_the_chains_mix():
 
 def test_em_gives_the_same_answer_in_parts(data, monkeypatch):
     whole = cm.fit_em(cm.biased_worker(data), max_iter=20, tol=0)
-    monkeypatch.setattr(em, "_VOTES_PER_THREAD", 50)
+    monkeypatch.setattr(em, "_VOTES_PER_SHARD", 50)
     parts = cm.fit_em(cm.biased_worker(data), max_iter=20, tol=0)
     np.testing.assert_allclose(parts.posterior["confusion"], whole.posterior["confusion"])
     assert whole.attrs["method"] == "em" and not whole.attrs["converged"]
@@ -200,10 +220,11 @@ def test_em_gives_the_same_answer_in_parts(data, monkeypatch):
     ],
 )
 def test_bad_input_names_its_cause(call, message):
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises(cm.InputError, match=message):
         call(tiny())
 
 
+@pytest.mark.slow
 def test_nuts_runs_longer_if_it_mixes_poorly_and_keeps_the_layout(data):
     model = cm.biased_worker(data)
     idata = nuts(model, maxdepth=1)

@@ -107,6 +107,7 @@ def test_a_step_samples_or_climbs_its_density():
     assert _steps(None, 9.0, 30) == pytest.approx(2, abs=1e-4)
 
 
+@pytest.mark.slow
 def test_an_edited_kernel_is_not_served_from_a_cache(tmp_path):
     """The Op's cache, and that of the function it calls, must see an edit two files away."""
     shutil.copytree(Path(crowd_models.__file__).parent, tmp_path / "crowd_models")

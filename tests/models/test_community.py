@@ -8,7 +8,9 @@ from scipy import stats
 from scipy.special import expit, logit
 
 import crowd_models as cm
-from tests.reference import enumerate_labels, gibbs, log_density, nuts, tiny
+from tests.reference import compiles, enumerate_labels, gibbs, log_density, nuts, tiny
+
+pytestmark = compiles("community")
 
 
 def two_communities(n_items, n_workers, seed):
@@ -51,17 +53,22 @@ def test_log_density_equals_a_sum_over_memberships_and_labels():
     assert log_density(model, **values) == pytest.approx(expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    ("n_items", "n_workers", "tolerance", "seeds"), [(30, 8, 0.1, 3), (200, 30, 0.04, 2)]
+    ("n_items", "n_workers", "tolerance", "placed", "seeds"),
+    [(30, 8, 0.1, 0.85, 3), (200, 30, 0.04, 0.98, 2)],
 )
-def test_nuts_recovers_capacities_with_membership_inferred(n_items, n_workers, tolerance, seeds):
+def test_nuts_recovers_capacities_and_membership(n_items, n_workers, tolerance, placed, seeds):
+    right = []
     for seed in range(seeds):
         data, membership = two_communities(n_items, n_workers, seed)
         idata = nuts(cm.community(data), random_seed=seed)
         assert_recovered(idata, tolerance)
-        assert (cm.workers(idata)["community"] == membership).mean() >= 0.75
+        right.append(cm.workers(idata)["community"] == membership)
+    assert np.mean(right) >= placed
 
 
+@pytest.mark.slow
 def test_recovers_capacities_with_membership_known():
     data, membership = two_communities(30, 8, seed=0)
     idata = nuts(cm.community(data, membership=membership))
@@ -98,3 +105,12 @@ def test_one_community_pools_everyone():
     study = cm.simulate("honest_worker", n_workers=12, capacity=0.8, random_seed=1)
     idata = gibbs(cm.community(study.data, n_communities=1))
     assert idata.posterior["community_capacity"].mean() == pytest.approx(0.8, abs=0.03)
+
+
+@pytest.mark.parametrize("confusion", [False, True])
+def test_prior_skills_lie_around_their_communitys(confusion):
+    model = cm.community(tiny(), membership=[0, 1, 1, 0], confusion=confusion, spread=0.3)
+    variables = [model["skill"], model["community_capacity"]]
+    skill, capacity = pm.draw(variables, 400, random_seed=1, mode="FAST_COMPILE")
+    gaps = skill.reshape(400, 4, -1).mean(axis=-1) - logit(capacity)[:, [0, 1, 1, 0]]
+    assert np.sqrt(np.mean(gaps**2)) == pytest.approx(0.3 / np.sqrt(6 if confusion else 1), rel=0.1)

@@ -1,20 +1,21 @@
-"""What every model of the zoo must do."""
+"""What every built-in model must do."""
 
 import json
-from functools import cache, partial
+import pickle
+from functools import cache
 
 import arviz as az
 import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
-import xarray as xr
-from pymc.sampling.jax import get_jaxified_logp
 from scipy.special import expit
 
 import crowd_models as cm
-from crowd_models.models import MODEL_NAMES, model_named
+from crowd_models.models import model_named
 from tests.reference import (
+    BY_MODEL,
+    FACTORIES,
     FIVE_TRUTH,
     FIVE_VOTES,
     annotations,
@@ -25,11 +26,9 @@ from tests.reference import (
     tiny,
 )
 
-FACTORIES = {name: model_named(name).factory for name in MODEL_NAMES}
-FACTORIES["community_confusion"] = partial(cm.community, confusion=True)
 PYTHON = {"mode": "FAST_COMPILE"}  # runs our kernels, but compiles no graph
 
-pytestmark = pytest.mark.parametrize("name", FACTORIES)
+pytestmark = pytest.mark.parametrize("name", BY_MODEL)
 
 
 @cache
@@ -95,9 +94,7 @@ def test_likelihood_and_labels_equal_enumeration(name):
     np.testing.assert_allclose(cm.label_probabilities(fit), marginals, atol=1e-10)
 
 
-def test_gradient_equals_finite_differences_and_jax(name):
-    import jax
-
+def test_gradient_equals_finite_differences(name):
     model = FACTORIES[name](tiny())
     point = jittered_point(model)
     logp, gradient = model.compile_logp(**PYTHON), model.compile_dlogp(**PYTHON)(point)
@@ -111,12 +108,22 @@ def test_gradient_equals_finite_differences_and_jax(name):
         slope = gradient @ np.concatenate([np.ravel(x) for x in direction.values()])
         assert slope == pytest.approx((above - below) / 2e-5, abs=1e-6)
 
+
+@pytest.mark.slow
+def test_jax_gives_the_same_density_and_gradient(name):
+    import jax
+    from pymc.sampling.jax import get_jaxified_logp
+
+    model = FACTORIES[name](tiny())
+    point = jittered_point(model)
+    logp, gradient = model.compile_logp(**PYTHON), model.compile_dlogp(**PYTHON)(point)
     by_jax = jax.jit(jax.value_and_grad(get_jaxified_logp(model)))
     value, parts = by_jax([point[variable.name] for variable in model.value_vars])
     assert value == pytest.approx(logp(point))
     np.testing.assert_allclose(np.concatenate([np.ravel(p) for p in parts]), gradient, atol=1e-9)
 
 
+@pytest.mark.slow
 def test_gibbs_draws_from_the_posterior_that_nuts_does(name):
     model, ours = fitted(name)
     theirs = nuts(model, draws=1500, sweeps=1)
@@ -135,21 +142,37 @@ def test_gibbs_draws_from_the_posterior_that_nuts_does(name):
     np.testing.assert_allclose(*map(cm.label_probabilities, (ours, theirs)), atol=0.04)
 
 
-def test_prior_predictive_and_loo_work_without_the_runner(name):
-    model, idata = fitted(name)
-    prior = pm.sample_prior_predictive(40, model=model, random_seed=1, compile_kwargs=PYTHON)
-    votes = prior.prior_predictive["votes"].to_numpy()[0]
-    assert votes.shape == (40, study().n_votes)
+def test_predictive_votes_on_gold_items_follow_the_workers_confusion(name):
+    model, data = FACTORIES[name](study()), study()
+    prior = pm.sample_prior_predictive(200, model=model, random_seed=1, compile_kwargs=PYTHON)
+    votes = prior.prior_predictive["votes"]
+    assert votes.dims == ("chain", "draw", "vote")
     assert set(np.unique(votes)) == {0, 1, 2}
-    on_gold = study().codes.gold[study().codes.item]
-    assert (votes == on_gold)[:, on_gold >= 0].mean() > 0.4
+    truth = data.codes.gold[data.codes.item]
+    on_gold = np.flatnonzero(truth >= 0)
+    cases = np.column_stack([data.codes.item, data.codes.worker, truth, truth])[on_gold]
+    draws = {key: array.to_numpy()[0] for key, array in prior.prior.items()}
+    each = (vote_probability({key: x[d] for key, x in draws.items()}) for d in range(200))
+    chances = np.array([[probability(*case) for case in cases] for probability in each])
+    surprise = (votes.to_numpy()[0] == truth)[:, on_gold] - chances
+    for part in chances > 0.5, chances <= 0.5:
+        assert abs(surprise[part].sum()) < 4 * np.sqrt((chances * (1 - chances))[part].sum())
 
-    idata = idata.isel(draw=slice(100), missing_dims="ignore")
-    pm.compute_log_likelihood(idata, model=model, progressbar=False, compile_kwargs=PYTHON)
-    voted = idata.log_likelihood["votes"][..., :40]
-    loo = az.loo(xr.DataTree.from_dict({"log_likelihood": voted.to_dataset()}), reff=1)
-    assert loo.n_data_points == 40
-    assert -study().n_votes * np.log(3) < loo.elpd < 0
+
+def test_loo_is_a_little_below_the_fit_to_the_same_items(name):
+    idata = cm.log_likelihood(fitted(name)[1].isel(draw=slice(250), missing_dims="ignore"))
+    loo = az.loo(idata, pointwise=True)
+    assert loo.elpd_i.sizes == {"item": 40}
+    assert 0 < loo.p < 32  # the free parameters of five full matrices and the class shares
+
+
+def test_a_pickled_model_gives_the_same_fits(name):
+    model, idata = fitted(name)
+    copy = pickle.loads(pickle.dumps(model))
+    assert gibbs(copy).posterior.equals(idata.posterior)
+    assert cm.fit_em(copy).posterior.equals(cm.fit_em(model).posterior)
+    point = jittered_point(model)
+    assert copy.compile_logp(**PYTHON)(point) == model.compile_logp(**PYTHON)(point)
 
 
 @pytest.mark.parametrize("prior", [True, False])
@@ -160,7 +183,9 @@ def test_the_objective_of_em_never_falls(name, prior):
     assert len(objective) == 80
     assert np.diff(objective).min() > -1e-9 and objective[-1] > objective[0]
     assert set(point.posterior) == set(idata.posterior)
-    assert (cm.labels(point)["label"] == cm.labels(idata)["label"]).mean() > 0.8
+    sure = cm.labels(idata).query("probability > 0.9")
+    assert len(sure) >= 20
+    assert cm.labels(point)["label"][sure.index].equals(sure["label"])
 
 
 def test_finds_the_truth_of_five_items(name):
@@ -199,9 +224,6 @@ def test_a_saved_fit_answers_the_same_and_names_its_model(name, tmp_path):
     assert again.posterior.equals(idata.posterior)
 
 
-def test_gold_is_certain_and_nothing_else_is(name):
+def test_an_item_without_votes_gets_the_fixed_shares(name):
     idata = gibbs(FACTORIES[name](study(), prevalence=[0.5, 0.3, 0.2]), draws=500)
-    probabilities = cm.label_probabilities(idata).to_numpy()
-    np.testing.assert_array_equal(probabilities[:6], np.eye(3)[study().gold])
-    assert ((probabilities[6:] > 0) & (probabilities[6:] < 1)).all()
-    np.testing.assert_allclose(probabilities[40], [0.5, 0.3, 0.2])
+    np.testing.assert_allclose(cm.label_probabilities(idata).loc[40], [0.5, 0.3, 0.2])

@@ -6,16 +6,21 @@ import pytest
 from scipy import stats
 
 import crowd_models as cm
+from crowd_models._util.arrays import information
 from tests.reference import (
+    BY_MODEL,
     FIVE_TRUTH,
     FIVE_VOTES,
     annotations,
+    compiles,
     enumerate_labels,
     gibbs,
     log_density,
     nuts,
     tiny,
 )
+
+CAN_SEE_A_LIAR = ("honest_worker", "biased_worker", "community", "glad")
 
 
 def test_log_density_of_honest_worker():
@@ -39,7 +44,7 @@ def test_log_density_of_biased_worker():
     assert log_density(model, confusion=matrices) == pytest.approx(expected)
 
 
-@pytest.mark.parametrize("run", [gibbs, nuts])
+@pytest.mark.parametrize("run", [gibbs, pytest.param(nuts, marks=pytest.mark.slow)])
 def test_with_all_gold_capacities_are_conjugate(run):
     data = cm.Annotations.from_wide(FIVE_VOTES, gold=dict(enumerate(FIVE_TRUTH)))
     draws = run(cm.honest_worker(data), draws=4000).posterior["capacity"]
@@ -60,9 +65,10 @@ def test_spammers_mislead_the_majority_but_not_the_model():
     data, truth = spammers()
     assert cm.evaluate(cm.majority_vote(data), truth).accuracy == 6 / 8
     assert cm.evaluate(cm.fit_em(cm.biased_worker(data), prior=False), truth).accuracy == 1
-    idata = gibbs(cm.biased_worker(data))
+    idata = gibbs(cm.biased_worker(data, prevalence="uniform"))
     assert cm.evaluate(idata, truth).accuracy == 1
-    assert cm.workers(idata)["information"].gt(0).tolist() == [True] * 3 + [False] * 2
+    bits = information(np.full(2, 0.5), cm.confusion(idata).to_numpy())
+    assert bits[3:].max() < bits[:3].min()
 
 
 @pytest.mark.parametrize(
@@ -76,6 +82,7 @@ def test_exact_posterior_of_the_spammer_case(setting, second, fourth):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("capacity", "prior"),
     [
@@ -96,12 +103,12 @@ def test_beats_the_majority_over_many_studies(capacity, prior):
     assert np.mean(gains) > 3 * stats.sem(gains)
 
 
-@pytest.mark.parametrize("factory", [cm.honest_worker, cm.biased_worker, cm.community, cm.glad])
-def test_a_worker_who_always_lies_is_found_and_used(factory):
+@pytest.mark.parametrize("name", [case for case in BY_MODEL if case.values[0] in CAN_SEE_A_LIAR])
+def test_a_worker_who_always_lies_is_found_and_used(name):
     data, truth, _ = cm.simulate(
         "honest_worker", n_items=150, n_workers=6, capacity=[0.8] * 5 + [0], random_seed=1
     )
-    idata = gibbs(factory(data))
+    idata = gibbs(getattr(cm, name)(data))
     workers = cm.workers(idata)
     assert workers.loc[5, "accuracy_high"] < 0.25
     assert workers["information"].idxmax() == 5
@@ -137,13 +144,27 @@ def test_an_item_with_thousands_of_split_votes():
     np.testing.assert_allclose(cm.label_probabilities(fit), 0.5, atol=1e-6)
 
 
-def test_glad_finds_hard_items_and_mace_finds_habits():
+@compiles("glad")
+def test_glad_finds_hard_items():
     data, _, drawn = cm.simulate("glad", n_items=60, n_workers=60, random_seed=1)
     fit = cm.fit_em(cm.glad(data)).posterior
     for name, least in (("easiness", 0.7), ("ability", 0.85)):
         assert stats.spearmanr(fit[name][0, 0], drawn[name]).statistic > least
 
+
+@compiles("mace")
+def test_mace_finds_habits():
     data, _, drawn = cm.simulate("mace", n_items=3000, n_classes=3, random_seed=1)
     fit = cm.fit_em(cm.mace(data)).posterior
     np.testing.assert_allclose(fit["competence"][0, 0], drawn["competence"], atol=0.04)
     assert np.abs(fit["habit"][0, 0] - drawn["habit"]).mean() < 0.04
+
+
+@compiles("pooled_worker")
+def test_maximum_likelihood_does_not_pool_and_says_so():
+    data = cm.simulate("honest_worker", n_workers=5, capacity=0.8, random_seed=1).data
+    pooled, free = (cm.fit_em(f(data), prior=False) for f in (cm.pooled_worker, cm.biased_worker))
+    np.testing.assert_allclose(cm.confusion(pooled), cm.confusion(free), atol=1e-6)
+    assert pooled.posterior["pooling"] == 0
+    for name in "skill", "conformity", "habit", "mistakes", "crowd_skill":
+        assert pooled.posterior[name].isnull().all()

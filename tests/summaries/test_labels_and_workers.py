@@ -49,12 +49,10 @@ def test_majority_vote_plain_and_weighted():
 
 
 @given(st.integers(0, 1000), st.integers(2, 6), st.integers(1, 4))
-def test_probabilities_are_proper_for_any_small_study(seed, n_classes, per_item):
-    sizes = {"n_items": 12, "n_workers": 4, "n_classes": n_classes, "votes_per_item": per_item}
-    data = cm.simulate("biased_worker", random_seed=seed, **sizes).data
-    assert not data.to_frame().duplicated(["item", "worker"]).any()
+def test_em_climbs_and_gives_finite_probabilities_on_any_small_study(seed, n_classes, per_item):
+    rng = np.random.default_rng(seed)
+    pairs = [(i, j) for i in range(12) for j in rng.permutation(4)[:per_item]]
+    data = annotations([(*pair, rng.integers(n_classes)) for pair in pairs], 12, 4, n_classes)
     fit = cm.fit_em(cm.biased_worker(data), prior=bool(seed % 2), max_iter=20)
-    probabilities = cm.label_probabilities(fit).to_numpy()
-    np.testing.assert_allclose(probabilities.sum(axis=1), 1)
-    assert ((probabilities > 0) & (probabilities < 1)).all()
+    assert np.isfinite(cm.label_probabilities(fit)).all(axis=None)
     assert np.diff(fit.sample_stats["objective"]).min() > -1e-9

@@ -30,7 +30,7 @@ def answers(table: Table, question: Any) -> Iterator[Answer]:
                 record["_worker_id"],
                 name,
                 label.splitlines() if isinstance(label, str) else label,
-                # A test question that accepts several answers, one a line, has no one true class.
+                # A test question that accepts several answers, one per line, has no one true class.
                 gold=None if "\n" in str(gold).strip() else gold,
                 left_out="tainted" if record.flag("_tainted") else None,
                 key=record["_id"],
