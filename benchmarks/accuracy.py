@@ -10,8 +10,6 @@ import xarray as xr
 
 import crowd_models as cm
 from benchmarks.common import DATA, SETS, load_truth, load_votes, publish
-from crowd_models.calibration.agreement import check_agreement
-from crowd_models.calibration.calibration import from_votes
 from crowd_models.fit.fit import as_fit
 from crowd_models.models import MODEL_NAMES, model_named
 

@@ -9,10 +9,24 @@ from typing import Any
 
 import pandas as pd
 
+import crowd_models as cm
+
 ROOT = Path(__file__).parents[1]
 DATA = Path(os.environ.get("CROWD_MODELS_DATA", ROOT.parent / "shared" / "data")) / "benchmark"
 PAGE = ROOT / "docs" / "benchmarks.md"
-SETS = ("CF", "MS", "SP", "ZC_all", "ZC_in", "product", "face", "bird", "rte", "trec", "web")
+FIRST_SETS = ("CF", "MS", "SP", "ZC_all", "ZC_in", "product", "face", "bird", "rte", "trec", "web")
+
+
+def studies() -> pd.Series:
+    """The study that each of the 27 sets comes from. Sets of one study share items or workers."""
+    return pd.read_csv(DATA / "studies.csv", index_col="dataset")["study"]
+
+
+def load_set(name: str) -> tuple[cm.Annotations, pd.Series]:
+    """The votes, and the true class of those items that have both."""
+    votes, truth = load_votes(name), load_truth(name)
+    truth = truth[truth.index.isin(votes["item"])]
+    return cm.Annotations.from_long(votes, classes=sorted({*votes["label"], *truth})), truth
 
 
 def load_votes(name: str) -> pd.DataFrame:

@@ -20,7 +20,11 @@ class InputError(ValueError):
     """
 
 
-class ConvergenceWarning(UserWarning):
+class ProblemWarning(UserWarning):
+    """One of the problems that `diagnose` lists."""
+
+
+class ConvergenceWarning(ProblemWarning):
     """A sampler's chains, or EM, had not settled when the run ended.
 
     Examples

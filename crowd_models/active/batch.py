@@ -1,25 +1,26 @@
 """The votes to buy next."""
 
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy.special import softmax
 
 from crowd_models._util.arguments import integer
-from crowd_models._util.arrays import entropy, information
-from crowd_models._util.errors import InputError
+from crowd_models._util.arrays import entropy
+from crowd_models._util.errors import InputError, warn
+from crowd_models._util.types import TableLike
 from crowd_models._util.wording import rows
-from crowd_models.active.stopping import is_done
-from crowd_models.calibration.correction import GROUP
-from crowd_models.data.annotations import Annotations, as_annotations
+from crowd_models.active.stopping import beyond_reach, is_done
+from crowd_models.active.value import out_of_reach, ranked_workers, responsiveness
+from crowd_models.calibration.predictor import predictor_of
+from crowd_models.data.annotations import Annotations, VotesLike, as_annotations
 from crowd_models.data.frames import as_frame, find_columns
 from crowd_models.data.ids import distinct_ids
 from crowd_models.data.joining import extend
 from crowd_models.data.tallies import first_guess
-from crowd_models.fit.fit import Fit, as_fit
+from crowd_models.fit.fit import as_fit
 from crowd_models.kernels.selection import (
     Batch,
     Crowd,
@@ -28,9 +29,6 @@ from crowd_models.kernels.selection import (
     empty_batch,
     in_rounds,
 )
-from crowd_models.summaries.labels import label_probabilities
-from crowd_models.summaries.prediction import with_newcomer
-from crowd_models.summaries.workers import gives_one_answer, mean_confusion
 
 STRATEGIES = ("information", "entropy")
 # Someone who is never asked can never prove better than the prior. So workers without votes get a
@@ -49,47 +47,64 @@ class Candidates(NamedTuple):
 
 
 def next_votes(
-    idata: Any,
+    idata: xr.DataTree | VotesLike,
     n: int,
     *,
     strategy: str = "information",
-    candidates: Any = None,
+    candidates: TableLike | None = None,
     max_per_worker: int | None = None,
     threshold: float | None = None,
 ) -> pd.DataFrame:
-    """The ``n`` votes to buy next, the most wanted first: ``item``, ``worker``, ``score`` in bits.
+    """The votes to buy next, the most wanted first.
 
-    Nobody is asked about an item twice, or about a gold item. There are fewer than ``n`` rows if no
-    more votes are allowed.
+    Nobody is asked about an item twice, or about a gold item.
 
     Parameters
     ----------
     idata
         A fit. For "entropy", votes will do too: their shares then stand for the probabilities.
+    n
+        The most votes to choose. There are fewer if no more are allowed.
     strategy
-        "information" scores a vote by its mutual information with the item's class, given the
-        votes chosen before it, and gives new workers a trial in up to a tenth of the batch.
-        "entropy" scores an item by the entropy of its label, gives each one vote before any gets
-        two, and lets the workers take turns.
+        "information" scores a vote by how much it is expected to tell about the item's class, given
+        the votes chosen before it. On a calibrated fit, that is how far it would move the forecast.
+        New workers get a trial in up to a tenth of the batch. "entropy" scores an item by the
+        entropy of its label, gives each one vote before any gets two, and lets workers take turns.
     candidates
         A table of the ``item``, ``worker`` pairs that can be had; by default, all. It can name
         items and workers that the fit has not seen.
     max_per_worker
         The most votes for one worker in this batch. Without it, the best workers get nearly all.
     threshold
-        Leave out items whose label has at least this probability, as `progress` counts them.
+        Leave out items whose label has at least this probability. Also leave out, with a warning,
+        those that more votes cannot bring that far. `progress` counts both.
+
+    Returns
+    -------
+    pandas.DataFrame
+        One row per vote: ``item``, ``worker``, and ``score`` in bits.
+
+    Examples
+    --------
+    >>> pairs = pd.DataFrame({"item": range(100), "worker": 5})
+    >>> cm.next_votes(fit, 3, candidates=pairs)["worker"].tolist()
+    [5, 5, 5]
     """
     if strategy not in STRATEGIES:
         raise InputError(f"strategy must be one of {', '.join(STRATEGIES)}, not {strategy!r}.")
     n = integer("n", n, 0)
     limit = n if max_per_worker is None else integer("max_per_worker", max_per_worker, 1)
-    if strategy == "entropy" and not isinstance(idata, xr.DataTree):
-        data = as_annotations(idata)
+    fit = (
+        None
+        if strategy == "entropy" and not isinstance(idata, xr.DataTree)
+        else as_fit(cast(xr.DataTree, idata))
+    )
+    if fit is None:
+        data = as_annotations(cast(VotesLike, idata))
         known, prior = first_guess(data), np.full(len(data.classes), 1 / len(data.classes))
     else:
-        fit = as_fit(idata)
-        data, prior = fit.data, fit.means["prevalence"]
-        known = label_probabilities(idata).to_numpy()
+        data, predictor = fit.data, predictor_of(fit)
+        known, prior = predictor.probabilities(data), predictor.prevalence
     offer = _read_offer(data, candidates)
     n_items, n_workers = len(offer.items), len(offer.workers)
     unvoted = np.tile(prior, (n_items - len(data.items), 1))
@@ -97,15 +112,22 @@ def next_votes(
 
     wanted = np.ones(n_items, bool) if threshold is None else ~is_done(probabilities, threshold)
     wanted[np.flatnonzero(data.codes.gold >= 0)] = False
+    if fit and threshold is not None:
+        stuck = np.flatnonzero(out_of_reach(fit, offer.workers, known, threshold))
+        wanted[stuck] = False
+        if len(stuck):
+            warn(f"{beyond_reach(len(stuck), threshold)} No votes were chosen for them.")
     on_offer = n_items * n_workers if offer.pairs is None else len(offer.pairs)
     batch = empty_batch(min(n, on_offer, limit * n_workers), n_items)
     limit, items = min(limit, len(batch.item)), np.flatnonzero(wanted)
-    if strategy == "entropy":
+    if fit is None or strategy == "entropy":
         order, bits = np.arange(n_workers), entropy(probabilities)
         items = items[np.argsort(-bits[items], kind="stable")]
         size = in_rounds(items, bits, _offers(data, offer, order, limit), batch)
     else:
-        order, crowd = _ranked_crowd(idata, fit, n_workers)
+        order, matrices = ranked_workers(fit, predictor, n_workers)
+        scale = np.append(responsiveness(predictor, data, order[0]), np.ones(len(unvoted)))
+        crowd = _crowd(matrices, scale)
         offers = _offers(data, offer, order, limit)
         size = _with_trials(items, probabilities, crowd, offers, batch)
 
@@ -137,7 +159,7 @@ def _with_trials(
     return size
 
 
-def _read_offer(data: Annotations, candidates: Any) -> Candidates:
+def _read_offer(data: Annotations, candidates: TableLike | None) -> Candidates:
     if candidates is None:
         return Candidates(data.items, data.workers, None)
     frame = as_frame(candidates)
@@ -176,22 +198,11 @@ def _offers(data: Annotations, offer: Candidates, order: np.ndarray, limit: int)
     return Offers(first, last, offered, offsets, rank[data.codes.worker], np.full(n_workers, limit))
 
 
-def _ranked_crowd(idata: xr.DataTree, fit: Fit, n_workers: int) -> tuple[np.ndarray, Crowd]:
-    """The workers from the most informative down, and their confusion in that order."""
-    if GROUP in idata.children:
-        # A vote is worth what the correction will make of it: little, from a judge who copies.
-        matrices = softmax(idata[GROUP].dataset["evidence"].to_numpy().mT, axis=-1)
-    else:
-        matrices = with_newcomer(fit, mean_confusion(fit)[None])[0]
-    matrices = matrices[np.minimum(np.arange(n_workers), len(fit.data.workers))]
-    constant, prevalence = np.flatnonzero(gives_one_answer(fit)), fit.means["prevalence"]
-    matrices[constant] = (prevalence @ matrices[constant])[:, None]
-    order = np.argsort(-information(prevalence, matrices), kind="stable")
-    matrices = np.ascontiguousarray(matrices[order])
+def _crowd(matrices: np.ndarray, scale: np.ndarray) -> Crowd:
     # I(class; vote) ≤ (1 - B²) H(class), where B is the Bhattacharyya coefficient of the two least
     # alike rows: the strong data processing inequality, as bounded by Ordentlich and Polyanskiy.
     roots = np.sqrt(matrices)
     contraction = np.maximum(1 - (roots @ roots.mT).min(axis=(1, 2)) ** 2, 0)
-    return order, Crowd(
-        matrices, entropy(matrices), np.maximum.accumulate(contraction[::-1])[::-1].copy()
+    return Crowd(
+        matrices, entropy(matrices), np.maximum.accumulate(contraction[::-1])[::-1].copy(), scale
     )

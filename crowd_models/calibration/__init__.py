@@ -1,1 +1,1 @@
-"""The forecast: how an item's votes become class probabilities."""
+"""From an item's votes to its class probabilities: the posterior, or the calibrated forecast."""

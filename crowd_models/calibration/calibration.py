@@ -1,123 +1,105 @@
-"""Correct label probabilities for the mistakes that workers share."""
+"""Give a fit a forecast that allows for the mistakes that workers share."""
 
-import numpy as np
+from typing import Any
+
 import xarray as xr
-from scipy.optimize import minimize
 
-from crowd_models._util.arrays import mean_shares
-from crowd_models._util.wording import counted
-from crowd_models.calibration.agreement import Agreement, check_agreement, shares, smoothed
-from crowd_models.calibration.correction import GROUP, Correction
-from crowd_models.calibration.debiasing import debiased
-from crowd_models.calibration.held_out import HeldOut, best_prediction
-from crowd_models.data.tallies import by_item, reach, some_items
+from crowd_models.calibration import correction
+from crowd_models.calibration.assessment import Assessment, assess, heard_and_judged
+from crowd_models.calibration.components import Component, fit_model, model_component
+from crowd_models.calibration.dependence import describe
+from crowd_models.calibration.forecast import BLIND_GROUP, GROUP, Constants, forecast_from
+from crowd_models.calibration.gold import review_gold
+from crowd_models.calibration.posterior import mean_confusion
+from crowd_models.calibration.reweighing import Scales, reweigh
+from crowd_models.data.annotations import Annotations
+from crowd_models.data.tallies import some_items, without_gold
 from crowd_models.fit.fit import Fit, as_fit
-from crowd_models.fit.info import with_info
-from crowd_models.summaries.workers import mean_confusion
+from crowd_models.fit.info import info_of, with_info
+from crowd_models.models.classes.pooled_worker import specify
+from crowd_models.models.emissions import ByWorker
+from crowd_models.models.labelling import unchanged
 
-# Chosen on real data. benchmarks/accuracy.py chooses them again with one set left out at a time.
-SHRINK = 1.0
-BLUR = 0.6
-
-_MOST_GOLD_CELLS = 200_000
-# How far gold is expected to move the correlation, the blur, the bias and each class's log-odds.
-_GOLD_SCALES = (0.25, 0.15, 1.0, 0.3)
-# The log posterior that gold must gain before it overrules votes that look independent.
-_GOLD_EVIDENCE = 3
+POOLED = "pooled_worker"
 
 
 def calibrate(idata: xr.DataTree) -> xr.DataTree:
-    """A new result whose label probabilities allow for mistakes that workers share.
+    """Make a fit's probabilities believable, though its workers share their mistakes.
 
     Every model takes votes to be independent given the true class, and so is too sure on real data.
-    This estimates from the votes how far that fails, and from gold labels where there are some. If
-    workers look independent, the probabilities stay as they were. ``attrs["calibration"]`` says
-    what was found. The draws are shared with ``idata``, not changed, and
-    ``label_probabilities(result, calibrated=False)`` still gives their posterior.
+    This measures how far that fails, counts copies once, and learns from any gold labels. Labels,
+    predictions, class shares, workers' accuracy and the value of a vote then follow its forecast.
+
+    Parameters
+    ----------
+    idata
+        A fit of any model, by any method.
+
+    Returns
+    -------
+    xarray.DataTree
+        A new result that shares the draws of ``idata``. ``attrs["calibration"]`` says what was
+        found, and ``label_probabilities(result, calibrated=False)`` still gives the posterior.
+
+    Examples
+    --------
+    >>> calibrated = cm.calibrate(cm.fit_em(cm.biased_worker(votes)))
+    >>> cm.labels(calibrated)["probability"].lt(0.9999).all().item()
+    True
     """
     fit = as_fit(idata)
-    agreement = check_agreement(fit)
-    correction, notes = from_votes(fit, agreement), agreement.notes
-    needed = agreement.correlated
-    if n_gold := np.count_nonzero(fit.data.codes.sizes[fit.data.codes.gold >= 0]):
-        tuned, gain = _from_gold(correction, from_votes(fit, agreement, shrink=0), agreement)
-        if needed or gain > _GOLD_EVIDENCE:
-            if not needed:
-                notes = ["The gold labels show mistakes that workers share."]
-            correction, needed = tuned, True
-
-    result = with_info(idata.drop_nodes(GROUP, errors="ignore"), calibrated=True)
-    if needed:
-        result[GROUP] = correction.to_dataset()
-        gold = f", with {counted(int(n_gold), 'gold label')}" if n_gold else ""
-        verdict = f"The probabilities were corrected for that{gold}."
-    else:
-        verdict = "The probabilities are the model's posterior, with no correction."
-    result.attrs["calibration"] = " ".join([*notes, verdict])
-    return result
+    found = assess_fit(fit)
+    if fit.info.model != POOLED or fit.info.settings is None:
+        found = found._replace(model=_own_component(fit, found))
+    return with_forecast(idata, fit.data, found)
 
 
-def from_votes(
-    fit: Fit, agreement: Agreement, shrink: float = SHRINK, blur: float = BLUR
-) -> Correction:
-    """The correction that the votes alone ask for."""
-    if agreement.copies:
-        prevalence, confusion = shares(agreement.classes), smoothed(agreement.counts)
-    else:
-        prevalence, confusion = fit.means["prevalence"], mean_confusion(fit)
-    newcomer = fit.constants.get("newcomer", confusion.mean(axis=0))
-    confusion = np.append(confusion, newcomer[None], axis=0).clip(1e-12)
-    prevalence, weight = prevalence.clip(1e-12), np.append(agreement.weights, 1)
+def assess_fit(fit: Fit) -> Assessment:
+    """Under the fit's priors, as far as Pooled Worker has them too."""
+    settings = fit.info.settings or {}
+    shared: dict[str, Any] = {
+        name: settings[name] for name in ("prevalence", "prevalence_prior") if name in settings
+    }
+    priors = settings if fit.info.model == POOLED else shared
+    return assess(fit.data, specify(fit.data, **priors), fit.info.budget)
 
-    if not agreement.correlation:
-        shrink = blur = 0.0
-    votes = np.bincount(fit.data.codes.worker, minlength=len(weight))
-    evidence = debiased(prevalence, confusion, weight * votes, agreement.correlation, shrink)
-    # Classes that the votes often leave in doubt are those that one item can look like.
-    same = np.eye(len(prevalence))
-    overlap = mean_shares(agreement.classes.T @ agreement.classes + 1e-9 * same)
-    return Correction(
-        evidence=np.ascontiguousarray(weight[:, None, None] * evidence.mT),
-        reach=reach(prevalence, confusion),
-        weight=weight,
-        prevalence=prevalence,
-        blur=(1 - blur) * same + blur * overlap,
-        correlation=agreement.correlation,
-        offset=np.zeros(len(prevalence)),
+
+def _own_component(fit: Fit, found: Assessment) -> Component:
+    """The fit's model as the forecast's first component, without the gold and the copies."""
+    model, screening = fit.info.worker_model, found.screening
+    if screening.mostly_one_sided(fit.data):
+        return found.model
+    if model and fit.info.settings is not None and isinstance(model.emission, ByWorker):
+        heard, judged = heard_and_judged(without_gold(fit.data), screening)
+        specification = unchanged(model.factory(heard, **fit.info.settings), "calibrate")[1]
+        return model_component(
+            specification, fit_model(specification, heard).estimate, heard, judged
+        )
+    # This model cannot be fitted again here, and copies would have misled it.
+    return (
+        found.model if screening.copies else Component(fit.means["prevalence"], mean_confusion(fit))
     )
 
 
-def _from_gold(
-    start: Correction, unshrunk: Correction, agreement: Agreement
-) -> tuple[Correction, float]:
-    """The most probable correction given the gold, and how much log posterior it gains.
+def with_forecast(idata: xr.DataTree, data: Annotations, found: Assessment) -> xr.DataTree:
+    blind = forecast_from(found, Constants())
+    probabilities = blind.probabilities(without_gold(data))
+    gold, groups = review_gold(probabilities, data), {GROUP: blind}
+    if gold.usable.any():
+        most_votes = info_of(idata).budget.check // (10 * len(data.classes))
+        known = data.select(items=some_items(data, gold.usable, most_votes))
+        reweighed = reweigh(blind, found, known, bool(gold.sample.random.any()), Scales())
+        groups = {
+            GROUP: reweighed._replace(doubt=1.0) if gold.is_suspect else reweighed,
+            BLIND_GROUP: blind,
+        }
 
-    Gold can show that the crowd's bias is real, and so move the evidence back towards ``unshrunk``.
-    """
-    data, n_classes = agreement.data, len(start.prevalence)
-    gold = data.select(items=some_items(data, data.codes.gold >= 0, _MOST_GOLD_CELLS // n_classes))
-    codes, truth = gold.codes, np.eye(n_classes)[gold.codes.gold]
-    logits, n = start.weigh(codes)
-    bias = unshrunk.weigh(codes)[0] - logits
-    # The fit has seen these items' classes, so take out what each taught it about its own workers.
-    tables = best_prediction(gold, truth, agreement.counts, start.prevalence).tables
-    seen = HeldOut(gold, 0 * truth, agreement.counts, tables.strength)
-    taught = np.log(seen.likelihood() / tables.likelihood())
-    logits -= by_item(codes, tables.vote, start.weight[codes.worker, None] * taught)
-
-    centre = np.array([start.correlation, 0, 0, *start.offset])
-    scales = np.repeat(_GOLD_SCALES, (1, 1, 1, n_classes))
-
-    def at(x: np.ndarray) -> Correction:
-        # Gold can also show that on some items the votes, however united, say nothing.
-        blur = (1 - x[1]) * start.blur + x[1] * start.prevalence
-        return start._replace(correlation=x[0], blur=blur, offset=x[3:])
-
-    def loss(x: np.ndarray) -> float:
-        right = (at(x).probabilities(logits + x[2] * bias, n) * truth).sum(axis=1)
-        return -np.log(right + 1e-6).sum() + 0.5 * (((x - centre) / scales) ** 2).sum()
-
-    bounds = [(0, 2), (0, 1), (0, 1), *[(None, None)] * n_classes]
-    best = minimize(loss, centre, bounds=bounds, options={"maxiter": 30})
-    evidence = start.evidence + best.x[2] * (unshrunk.evidence - start.evidence)
-    return at(best.x)._replace(evidence=evidence), loss(centre) - best.fun
+    dependence = describe(data, found, probabilities, gold, calibrated=True)
+    earlier = [GROUP, BLIND_GROUP, correction.GROUP]
+    result = with_info(
+        idata.drop_nodes(earlier, errors="ignore"), calibrated=True, dependence=dependence
+    )
+    for name, forecast in groups.items():
+        result[name] = forecast.to_dataset()
+    result.attrs["calibration"] = " ".join(dependence.notes)
+    return result

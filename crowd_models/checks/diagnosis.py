@@ -1,35 +1,53 @@
 """Can a fit be trusted? If not, why, and what to do."""
 
 import html
-from dataclasses import dataclass
+from dataclasses import InitVar, dataclass
+from functools import cached_property
 
 import numpy as np
+import pandas as pd
 import xarray as xr
-from scipy.optimize import linear_sum_assignment
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
-from crowd_models._util.arrays import evenly_spaced
-from crowd_models._util.wording import counted, listed
-from crowd_models.calibration.agreement import check_agreement
-from crowd_models.data.annotations import Annotations
+from crowd_models._util.errors import Problem
+from crowd_models._util.wording import counted
+from crowd_models.calibration.calibration import assess_fit
+from crowd_models.calibration.dependence import describe
+from crowd_models.calibration.forecast import Constants, forecast_from
+from crowd_models.calibration.gold import review_gold
+from crowd_models.checks.design import design_problems
+from crowd_models.checks.modes import mode_problems, overruling_problems
+from crowd_models.checks.pairs import pair_agreement
+from crowd_models.data.tallies import without_gold
 from crowd_models.fit.fit import Fit, as_fit
-from crowd_models.inference.convergence import check_mixing
-from crowd_models.summaries.workers import mean_confusion
+from crowd_models.fit.info import Dependence
+from crowd_models.inference.convergence import Mixing, check_mixing
 
 _MOST_CHECKED = 200
-_MIRROR_DRAWS = 25
-_MIRROR_MARGIN = 0.1
-_LEAST_LINKED = 0.9
-_LEAST_SHARED = 0.1
+UNSETTLED = ("r_hat", "ess", "divergences", "em_stopped")
+"""The codes of the problems that a longer run would mend."""
 
 
 @dataclass(frozen=True)
 class Diagnosis:
-    """``problems`` make a fit not ``ok``; ``notes`` say what was checked. Both are sentences.
+    """What `diagnose` found. It prints as plain sentences.
 
-    ``correlated`` says whether workers share mistakes, and ``independent_votes`` how many
-    independent votes the average item's votes are worth.
+    Attributes
+    ----------
+    ok
+        Whether there is no problem.
+    problems, codes
+        Each problem in words, with what to do; and its short code, for programs.
+    notes
+        What else was found.
+    max_r_hat, min_ess, divergences
+        Of the chains. The first two are NaN for a point estimate.
+    correlated
+        Whether workers share their mistakes.
+    independent_votes
+        How many independent votes the average item's votes are worth.
+    pairs
+        A predictive check, computed on first use: how often each pair of workers agrees
+        (``observed``), beside what the model predicts (``expected``, ``low`` and ``high``).
     """
 
     max_r_hat: float
@@ -39,6 +57,15 @@ class Diagnosis:
     notes: list[str]
     correlated: bool
     independent_votes: float
+    codes: list[str]
+    fit: InitVar[Fit]
+
+    def __post_init__(self, fit: Fit) -> None:
+        self.__dict__["_fit"] = fit  # not a field, which would be compared and copied
+
+    @cached_property
+    def pairs(self) -> pd.DataFrame:
+        return pair_agreement(self.__dict__["_fit"])
 
     @property
     def ok(self) -> bool:
@@ -60,17 +87,60 @@ class Diagnosis:
 
 
 def diagnose(idata: xr.DataTree) -> Diagnosis:
-    """Check r_hat, ESS, divergences, mirrored chains, and how workers overlap and agree.
+    """Look for reasons not to trust a fit: in the chains, the design, the workers and the gold.
 
     With more than 200 parameters, r_hat and ESS are of the 200 that mix most slowly.
+
+    Parameters
+    ----------
+    idata
+        A fit by any method.
+
+    Returns
+    -------
+    Diagnosis
+
+    Examples
+    --------
+    >>> found = cm.diagnose(fit)
+    >>> found.ok, found.codes
+    (True, [])
     """
     fit = as_fit(idata)
-    fit.need_draws("diagnose")
-    arrays = (values.reshape(fit.n_chains, -1, *values.shape[1:]) for values in fit.draws.values())
-    mixing = check_mixing(arrays, _MOST_CHECKED)
     diverging = idata["sample_stats"].get("diverging") if "sample_stats" in idata else None
     divergences = 0 if diverging is None else int(diverging.sum())
+    mixing, unsettled, notes = _of_em(fit) if fit.is_point else _of_chains(fit, divergences)
+    dependence = dependence_of(fit)
+    modes = mode_problems(fit)
+    # Chains in different modes never agree, and advice to run them longer would mislead.
+    problems = modes if any(problem.code == "modes" for problem in modes) else modes + unsettled
+    problems += [*design_problems(fit.data), *dependence.problems, *overruling_problems(fit)]
+    return Diagnosis(
+        mixing.max_r_hat,
+        mixing.min_ess,
+        divergences,
+        [problem.message for problem in problems],
+        [*notes, *dependence.notes],
+        dependence.correlated,
+        dependence.independent_votes,
+        [problem.code for problem in problems],
+        fit,
+    )
 
+
+def _of_em(fit: Fit) -> tuple[Mixing, list[Problem], list[str]]:
+    stopped = Problem("em_stopped", "EM stopped before it had converged. Raise max_iter in fit_em.")
+    problems = [] if fit.info.options.get("converged", 1) else [stopped]
+    return (
+        Mixing(np.nan, np.nan, 0, 0),
+        problems,
+        ["This is a point estimate, so there are no chains to check."],
+    )
+
+
+def _of_chains(fit: Fit, divergences: int) -> tuple[Mixing, list[Problem], list[str]]:
+    arrays = (values.reshape(fit.n_chains, -1, *values.shape[1:]) for values in fit.draws.values())
+    mixing = check_mixing(arrays, _MOST_CHECKED)
     scope = f"the slowest {mixing.checked} of" if mixing.checked < mixing.total else "all"
     notes = [
         f"Over {scope} {counted(mixing.total, 'parameter')}, r_hat is at most "
@@ -81,76 +151,15 @@ def diagnose(idata: xr.DataTree) -> Diagnosis:
     ]
     if (thin := fit.info.options.get("thin", 1)) > 1:
         notes.append(f"One draw in {thin} was kept, to stay within the memory budget.")
-    problems = (
-        mirror_problems(fit)
-        + [p.message for p in mixing.problems(divergences)]
-        + overlap_problems(fit.data)
+    return mixing, mixing.problems(divergences), notes
+
+
+def dependence_of(fit: Fit) -> Dependence:
+    """What `calibrate` found, or would find. It concerns the votes, and not the fit's model."""
+    if fit.info.dependence:
+        return fit.info.dependence
+    found = assess_fit(fit)
+    blind = forecast_from(found, Constants()).probabilities(without_gold(fit.data))
+    return describe(
+        fit.data, found, blind, review_gold(blind, fit.data), calibrated=fit.info.calibrated
     )
-    agreement = check_agreement(fit)
-    notes += agreement.notes
-    if agreement.copies and not fit.info.calibrated:
-        problems.append(
-            "Some workers are so correlated that the fit takes their agreement for accuracy, and "
-            "its labels follow them. Use calibrate or aggregate, which count such a group once."
-        )
-    return Diagnosis(
-        mixing.max_r_hat,
-        mixing.min_ess,
-        divergences,
-        problems,
-        notes,
-        agreement.correlated,
-        agreement.independent_votes,
-    )
-
-
-def mirror_problems(fit: Fit) -> list[str]:
-    """Look for chains in which the crowd would be right more often with the classes swapped."""
-    votes = np.bincount(fit.data.codes.worker, minlength=len(fit.data.workers))
-    length, mirrored = fit.n_draws // fit.n_chains, []
-    for chain in range(fit.n_chains):
-        picks = chain * length + evenly_spaced(_MIRROR_DRAWS, length)
-        crowd = np.average(mean_confusion(fit, picks), axis=0, weights=votes)
-        joint = fit.at(picks)["prevalence"].mean(axis=0)[:, None] * crowd
-        if (
-            joint[linear_sum_assignment(joint, maximize=True)].sum()
-            > joint.trace() + _MIRROR_MARGIN
-        ):
-            mirrored.append(chain)
-    # If gold puts every chain there, the crowd really is wrong.
-    if not mirrored or (len(mirrored) == fit.n_chains and (fit.data.codes.gold >= 0).any()):
-        return []
-    return [
-        f"Chain {listed(mirrored)} is mirrored: it has the classes swapped, and most workers as "
-        "liars, so the labels are not to be trusted. Add some gold labels, or use priors that "
-        "favour right answers more strongly."
-    ]
-
-
-def overlap_problems(data: Annotations) -> list[str]:
-    """Workers can be told apart only where they meet each other, or gold, on the same item."""
-    item, worker, n_workers = data.codes.item, data.codes.worker, len(data.workers)
-    meeting = np.flatnonzero((item[1:] == item[:-1]) & (worker[1:] != worker[:-1]))
-    on_gold = data.codes.gold[item] >= 0
-    shared = np.zeros(len(data.items), bool)
-    shared[item[meeting]] = shared[item[on_gold]] = True
-    remedy = "Have some items labelled by several workers, or add gold labels."
-    if shared.sum() < min(_LEAST_SHARED * len(data.items), 5 * n_workers):
-        return [
-            f"There is too little overlap between workers: {counted(int(shared.sum()), 'item')} "
-            f"of {len(data.items):,} had two workers or gold, so worker quality is mostly the "
-            f"prior's. {remedy}"
-        ]
-
-    # Gold is one more node, which meets everyone who voted on a gold item.
-    left = np.append(worker[meeting], worker[on_gold])
-    right = np.append(worker[meeting + 1], np.full(on_gold.sum(), n_workers, np.int32))
-    links = coo_array((np.ones(len(left), bool), (left, right)), (n_workers + 1,) * 2)
-    votes = np.bincount(connected_components(links, directed=False)[1][worker])
-    if votes.max() < _LEAST_LINKED * data.n_votes:
-        return [
-            f"There is too little overlap between workers: they fall into "
-            f"{np.count_nonzero(votes)} groups that share no item, so workers of different groups "
-            f"cannot be compared. {remedy}"
-        ]
-    return []

@@ -12,10 +12,10 @@ import numpy as np
 from scipy.special import bdtr, bdtrc
 
 from crowd_models._util.names import short
+from crowd_models.calibration.posterior import mean_confusion
 from crowd_models.data.tallies import by_item, worker_rows
 from crowd_models.fit.fit import Fit
 from crowd_models.models.emissions import as_table
-from crowd_models.summaries.workers import mean_confusion
 
 _CLEAR = 0.7  # how sure the other votes must be, to check a vote against
 _FALSE_ALARMS = 0.02  # for each kind of test, shared among all the workers

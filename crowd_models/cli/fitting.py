@@ -1,7 +1,9 @@
 """``fit`` and ``compare``."""
 
 import sys
+import warnings
 from argparse import Namespace
+from inspect import signature
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +11,15 @@ import pandas as pd
 import xarray as xr
 
 import crowd_models as cm
-from crowd_models._util.errors import InputError
-from crowd_models.cli.files import FIT, check_writable, fit_path, read_votes, writing
+from crowd_models._util.errors import InputError, ProblemWarning
+from crowd_models._util.wording import listed
+from crowd_models._util.writing import writing
+from crowd_models.calibration.calibration import POOLED
+from crowd_models.cli.files import FIT, check_writable, fit_path, read_votes
 from crowd_models.data.annotations import Annotations
 from crowd_models.fit.fit import as_fit
+from crowd_models.io.options import Options, usual_missing
+from crowd_models.io.truth import read_truth
 from crowd_models.io.writing import with_probabilities, write_csv
 from crowd_models.kernels.compilation import announce_compilation
 from crowd_models.models import MODEL_NAMES, model_named
@@ -22,7 +29,7 @@ from crowd_models.reporting.page import write_page
 from crowd_models.summaries.labels import SURE
 
 OUTPUTS = ("labels.csv", "workers.csv", FIT, "report.html")
-_RECOMMENDED = "pooled_worker"
+_PRIORS = ("prevalence", "prevalence_prior", "prior")
 _SAMPLING = ("draws", "tune", "chains")
 _MOST_CLASSES_SHOWN = 20
 
@@ -30,19 +37,8 @@ _MOST_CLASSES_SHOWN = 20
 def fit(args: Namespace) -> None:
     _check_options(args)
     check_writable(args.out, OUTPUTS, [*args.votes, args.gold])
-    earlier = cm.load(fit_path(args.earlier)) if args.earlier else None
-    data = read_votes(args, **({"classes": as_fit(earlier).data.classes} if earlier else {}))
-    _print_votes(data)
     with announce_compilation():
-        if earlier:
-            idata = cm.update(earlier, data, random_seed=args.seed, progressbar=_shows_bar(args))
-            print(f"\nWith {args.earlier}:")
-            _print_votes(as_fit(idata).data)
-        elif args.model or _given(args, ["method", *_SAMPLING]):
-            idata = _fit_model(args.model or _RECOMMENDED, args.method or "gibbs", data, args)
-            idata = cm.calibrate(idata) if args.calibrate or not args.model else idata
-        else:
-            idata = cm.aggregate(data, random_seed=args.seed, progressbar=_shows_bar(args))
+        idata = _continued(args) if args.earlier else _fitted(args)
         found = Findings(idata)
         with writing(args.out) as drafts:
             write_csv(with_probabilities(found.labels, found.probabilities), drafts / "labels.csv")
@@ -53,17 +49,56 @@ def fit(args: Namespace) -> None:
     print(f"\nWrote {', '.join(OUTPUTS[:-1])} and {OUTPUTS[-1]} in {args.out}.")
 
 
+def _fitted(args: Namespace) -> xr.DataTree:
+    _print_votes(data := read_votes(args))
+    if args.model:
+        idata = _fit_model(args.model, args.method or "gibbs", data, args, **_priors(args))
+        return cm.calibrate(idata) if args.calibrate else idata
+    with warnings.catch_warnings(action="ignore", category=ProblemWarning):  # printed at the end
+        return cm.aggregate(data, method=args.method, **_sampling(args), **_priors(args))
+
+
+def _continued(args: Namespace) -> xr.DataTree:
+    earlier = cm.load(fit_path(args.earlier))
+    classes, data, gold = as_fit(earlier).data.classes, None, None
+    # A file of gold can name the fit's items as well as the new ones; a column cannot.
+    if args.gold is not None and (not args.votes or Path(args.gold).is_file()):
+        options = Options(missing=usual_missing(classes), encoding=args.encoding)
+        gold = read_truth(args.gold, options, classes)
+    if args.votes:
+        _print_votes(
+            data := read_votes(args, classes=classes, gold=args.gold if gold is None else None)
+        )
+    with warnings.catch_warnings(action="ignore", category=ProblemWarning):
+        idata = cm.update(earlier, data, gold=gold, **_sampling(args))
+    print(f"{'\n' if args.votes else ''}With {args.earlier}:")
+    _print_votes(as_fit(idata).data)
+    return idata
+
+
 def _check_options(args: Namespace) -> None:
+    if not args.votes and not (args.earlier and args.gold):
+        raise InputError("fit needs a file of VOTES, or --continue with --gold.")
     if args.earlier:
-        _refuse(args, ["model", "method", "calibrate", "classes", *_SAMPLING], "with --continue")
-    if args.model is not None:
-        model_named(args.model)
+        fixed = ["model", "method", "calibrate", "classes", *_SAMPLING, *_PRIORS]
+        _refuse(args, fixed, "with --continue")
     if args.method == "em":
         _refuse(args, list(_SAMPLING), "with --method em")
+    name = args.model or POOLED
+    known = list(signature(model_named(name).factory).parameters)[1:]
+    if unknown := [key for key in _priors(args) if key not in known]:
+        raise InputError(f"{name} has no prior {listed(unknown)}. It takes {', '.join(known)}.")
+
+
+def _priors(args: Namespace) -> dict[str, Any]:
+    shares = {"prevalence": args.prevalence, "prevalence_prior": args.prevalence_prior}
+    return {name: value for name, value in shares.items() if value is not None} | dict(
+        args.prior or ()
+    )
 
 
 def _given(args: Namespace, names: list[str]) -> list[str]:
-    values = {f"--{name}": getattr(args, name) for name in names}
+    values = {f"--{name.replace('_', '-')}": getattr(args, name) for name in names}
     return [flag for flag, value in values.items() if value is not None and value is not False]
 
 
@@ -72,17 +107,17 @@ def _refuse(args: Namespace, names: list[str], when: str) -> None:
         raise InputError(f"{' and '.join(used)} cannot be used {when}.")
 
 
-def _shows_bar(args: Namespace) -> bool:
-    return not args.quiet and sys.stderr.isatty()
+def _sampling(args: Namespace) -> dict[str, Any]:
+    given = {name: n for name in _SAMPLING if (n := getattr(args, name)) is not None}
+    return given | {"random_seed": args.seed, "progressbar": not args.quiet and sys.stderr.isatty()}
 
 
-def _fit_model(name: str, method: str, data: Annotations, args: Namespace) -> xr.DataTree:
-    model = model_named(name).factory(data)
-    if method == "em":
-        return cm.fit_em(model)
-    given: dict[str, Any] = {key: n for key in _SAMPLING if (n := getattr(args, key)) is not None}
-    return cm.sample(
-        model, method=method, random_seed=args.seed, progressbar=_shows_bar(args), **given
+def _fit_model(
+    name: str, method: str, data: Annotations, args: Namespace, **priors: Any
+) -> xr.DataTree:
+    model = model_named(name).factory(data, **priors)
+    return (
+        cm.fit_em(model) if method == "em" else cm.sample(model, method=method, **_sampling(args))
     )
 
 
@@ -104,8 +139,8 @@ def _print_findings(found: Findings) -> None:
         print(f"  and {len(found.shares) - len(shares):,} rarer classes")
     sure = int((found.labels["probability"] >= SURE).sum())
     print(f"{sure:,} of {len(found.labels):,} labels have a probability of {SURE} or more.\n")
-    problems = [f"Problem: {problem}" for problem in found.problems]
-    print(*(problems or ["No problem was found with this fit."]), *found.notes, sep="\n")
+    problems = [f"Problem: {problem}" for problem in found.diagnosis.problems]
+    print(*(problems or ["No problem was found with this fit."]), *found.diagnosis.notes, sep="\n")
 
 
 def compare(args: Namespace) -> None:

@@ -38,6 +38,27 @@ def _names(text: str) -> list[str]:
     return [name.strip() for name in text.split(",")]
 
 
+def _numbers(text: str) -> float | list[float]:
+    try:
+        values = [int(part) if part.isdecimal() else float(part) for part in _names(text)]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"needs numbers such as 2,1, not {text!r}") from None
+    return values if len(values) > 1 else values[0]
+
+
+def _shares(text: str) -> str | float | list[float]:
+    return text if text == "uniform" else _numbers(text)
+
+
+def _prior(text: str) -> tuple[str, float | list[float]]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(
+            f"needs a name and numbers, as in habit_prior=2, not {text!r}"
+        )
+    return name.strip().replace("-", "_"), _numbers(value)
+
+
 def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(
         prog=PROGRAM,
@@ -66,7 +87,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 def _fit(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("votes", nargs="+", metavar="VOTES", help="tables or platforms' exports")
+    add("votes", nargs="*", metavar="VOTES", help="tables or platforms' exports")
     _folder(parser, "labels.csv, workers.csv, fit.nc and report.html")
     add("--model", help=f"{_MODELS} (default: the recommended fit, calibrated)")
     add(
@@ -75,7 +96,19 @@ def _fit(parser: argparse.ArgumentParser) -> None:
         help="(default: gibbs; without --model, by size)",
     )
     add("--calibrate", action="store_true", help="correct --model's fit for shared mistakes")
-    add("--continue", dest="earlier", type=Path, metavar="FIT", help=f"add the votes to {_FIT}")
+    add(
+        "--continue",
+        dest="earlier",
+        type=Path,
+        metavar="FIT",
+        help=f"add votes or --gold to {_FIT}",
+    )
+    add = parser.add_argument_group("priors").add_argument
+    add("--prevalence", type=_shares, metavar="A,B|uniform", help="fix the class shares")
+    add("--prevalence-prior", type=_numbers, metavar="A[,B]", help="or learn them (default: 1)")
+    add(
+        "--prior", type=_prior, action="append", metavar="NAME=A[,B]", help="another of the model's"
+    )
     _sampling(parser)
     _reading(parser)
 

@@ -7,7 +7,8 @@ from typing import Any
 
 import crowd_models as cm
 from crowd_models._util.wording import counted
-from crowd_models.cli.files import check_writable, fit_path, put_table, read_votes, writing
+from crowd_models._util.writing import writing
+from crowd_models.cli.files import check_writable, fit_path, put_table, read_votes
 from crowd_models.fit.fit import as_fit
 from crowd_models.io.options import Options, usual_missing
 from crowd_models.io.outputs import read_pairs, read_probabilities
@@ -47,7 +48,7 @@ def next(args: Namespace) -> None:
     if args.experts is not None:
         put_table(progress.for_expert, args.experts)
     chosen = f"Chose {counted(len(votes), 'vote')} on {counted(votes['item'].nunique(), 'item')}"
-    short = "; no more are allowed" if len(votes) < args.n else ""
+    short = "; no more are allowed or would help" if len(votes) < args.n else ""
     print(f"{chosen} from {counted(votes['worker'].nunique(), 'worker')}{short}.", file=sys.stderr)
     print(progress, file=sys.stderr)
 

@@ -1,5 +1,6 @@
 """Sums over votes, by item and by worker."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -9,10 +10,33 @@ from crowd_models._util.arrays import mean_shares
 from crowd_models.data.annotations import Annotations, Codes
 
 
-def by_item(codes: Codes, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """For each item, the sum of ``values[rows[v]]`` over its votes v."""
-    shape = len(codes.gold), len(values)
-    return csr_array((np.ones(len(rows)), rows, codes.offsets), shape) @ values
+def by_item(
+    codes: Codes, rows: np.ndarray, values: np.ndarray, weights: np.ndarray | None = None
+) -> np.ndarray:
+    """For each item, the sum of ``weights[v] * values[rows[v]]`` over its votes v."""
+    weights = np.ones(len(rows)) if weights is None else weights
+    return csr_array((weights, rows, codes.offsets), (len(codes.gold), len(values))) @ values
+
+
+def tally(data: Annotations, weights: np.ndarray | None = None) -> np.ndarray:
+    """The number of votes by item and class, or the sum of their ``weights``."""
+    weights = np.ones(data.n_votes) if weights is None else weights
+    shape = len(data.items), len(data.classes)
+    return csr_array((weights, data.codes.label, data.codes.offsets), shape).toarray()
+
+
+def answers_by_worker(data: Annotations) -> np.ndarray:
+    """The number of votes by worker and class."""
+    shape = len(data.workers), len(data.classes)
+    return np.bincount(worker_rows(data), minlength=math.prod(shape)).reshape(shape)
+
+
+def runs(codes: Codes) -> tuple[np.ndarray, np.ndarray]:
+    """Where each worker's votes on each item start, and how many there are: usually one."""
+    is_first = np.append(True, codes.worker[1:] != codes.worker[:-1])[: len(codes.worker)]
+    is_first[codes.offsets[codes.offsets < len(is_first)]] = True
+    starts = np.flatnonzero(is_first)
+    return starts, np.diff(starts, append=len(is_first))
 
 
 def some_items(data: Annotations, eligible: np.ndarray, most_votes: int) -> np.ndarray:
@@ -20,31 +44,16 @@ def some_items(data: Annotations, eligible: np.ndarray, most_votes: int) -> np.n
     return np.flatnonzero(eligible)[:: 1 + data.codes.sizes[eligible].sum() // most_votes]
 
 
-def crowd_confusion(counts: np.ndarray) -> np.ndarray:
-    """P(given | true) of a random vote, from ``counts[worker, true, given]``."""
-    return mean_shares(counts.sum(axis=0) + 1 / counts.shape[-1])
-
-
-def reach(prevalence: np.ndarray, confusion: np.ndarray) -> np.ndarray:
-    """How far one vote of each worker moves the odds: the root of its information, in nats."""
-    answers = (prevalence @ confusion)[:, None]
-    nats = (confusion * np.log(confusion / answers)).sum(axis=2) @ prevalence
-    return np.sqrt(np.maximum(nats, 1e-12))
-
-
 def vote_shares(data: Annotations, weights: np.ndarray | None = None) -> np.ndarray:
     """Each item's share of votes by class, even where it has none. ``weights`` is by worker."""
-    codes, shape = data.codes, (len(data.items), len(data.classes))
-    weight = np.ones(data.n_votes) if weights is None else weights[codes.worker]
-    tally = csr_array((weight, codes.label, codes.offsets), shape).toarray()
-    tally[~tally.any(axis=1)] = 1
-    tally /= tally.sum(axis=1, keepdims=True)
-    return tally
+    counts = tally(data, None if weights is None else weights[data.codes.worker])
+    counts[~counts.any(axis=1)] = 1
+    return mean_shares(counts)
 
 
-def first_guess(data: Annotations) -> np.ndarray:
+def first_guess(data: Annotations, weights: np.ndarray | None = None) -> np.ndarray:
     """The vote shares, or the gold class where there is one."""
-    shares, gold = vote_shares(data), data.codes.gold
+    shares, gold = vote_shares(data, weights), data.codes.gold
     shares[gold >= 0] = gold[gold >= 0, None] == np.arange(len(data.classes))
     return shares
 

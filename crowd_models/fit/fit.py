@@ -11,6 +11,7 @@ import xarray as xr
 
 from crowd_models._util.arrays import evenly_spaced
 from crowd_models._util.errors import InputError
+from crowd_models._util.wording import counted
 from crowd_models.data.account import Account
 from crowd_models.data.annotations import Annotations, Codes
 from crowd_models.data.coordinates import ID_DIMS, TYPED_IDS
@@ -20,6 +21,7 @@ from crowd_models.models.emissions import ByWorker, Draws, Emission
 
 _CHUNK_CELLS = 2_000_000
 _FEWEST_DRAWS = 20
+_METHODS = {"nuts": "NUTS", "gibbs": "Gibbs sampling", "em": "EM, a point estimate"}
 _VOTES = {"constant_data": ("vote_offsets", "vote_worker", "gold"), "observed_data": ("votes",)}
 
 
@@ -54,6 +56,16 @@ class Fit:
     @cached_property
     def means(self) -> Draws:
         return self.constants | {name: values.mean(axis=0) for name, values in self.draws.items()}
+
+    @property
+    def description(self) -> str:
+        """The model, and how it was fitted."""
+        how = _METHODS.get(str(self.info.method), "MCMC")
+        if not self.is_point:
+            draws = counted(self.n_draws // self.n_chains, "draw")
+            how += f", {counted(self.n_chains, 'chain')} of {draws}"
+        calibrated = ", and calibrated" if self.info.calibrated else ""
+        return f"The {self.info.model} model, fitted by {how}{calibrated}."
 
     def need_draws(self, what: str) -> None:
         if self.is_point:

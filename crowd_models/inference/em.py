@@ -137,11 +137,10 @@ def run_em(
     converged = False
     while len(objective) < max_iter and not converged:
         estimate = m_step(specification, parameters, statistics, design)
-        first, *rest = in_threads(partial(e_step, estimate), parts)
-        parameters, statistics = estimate.parameters, sum(rest, first)
+        parameters, statistics = estimate.parameters, e_step_in_threads(estimate, parts)
         objective.append(statistics.log_likelihood + (estimate.log_prior if prior else 0))
         gain = objective[-1] - objective[-2] if len(objective) > 1 else np.inf
-        converged = abs(gain) < tol * data.n_votes
+        converged = abs(gain) < tol * max(data.n_votes, 1)
     return Solution(estimate, statistics, objective, converged)
 
 
@@ -152,6 +151,11 @@ def e_step(estimate: Estimate, shard: KernelVotes) -> Statistics:
     return Statistics(
         expected_counts(estimate.prevalence, table, shard, None, sizes, flat), sizes, counts
     )
+
+
+def e_step_in_threads(estimate: Estimate, parts: list[KernelVotes]) -> Statistics:
+    first, *rest = in_threads(partial(e_step, estimate), parts)
+    return sum(rest, first)
 
 
 def m_step(

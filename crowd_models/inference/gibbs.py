@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Collection
-from copy import deepcopy
 from functools import partial
 from typing import NamedTuple
 
@@ -16,11 +15,10 @@ from crowd_models._util.arguments import integer
 from crowd_models._util.budget import Budget
 from crowd_models._util.errors import warn
 from crowd_models._util.threads import in_threads
-from crowd_models.data.tallies import first_guess
 from crowd_models.fit.layout import posterior_of
 from crowd_models.inference.convergence import check_mixing
 from crowd_models.inference.run import QUICK_CHECK, Plan, Run, stored_names, too_large
-from crowd_models.inference.start import starting_state
+from crowd_models.inference.start import dispersed_guesses, starting_state
 from crowd_models.kernels.sweeps import State, gibbs_loop
 from crowd_models.models.labelling import unchanged
 
@@ -49,8 +47,9 @@ def run_gibbs(
     """
     data, specification = unchanged(model, "Gibbs sampling")
     workers, n_classes = specification.worker_model, len(data.classes)
-    labels = first_guess(data).argmax(axis=1).astype(np.int32)
-    start = starting_state(data, specification, np.eye(n_classes)[labels])
+    guesses = list(dispersed_guesses(data, plan.chains, np.random.default_rng(plan.seed)))
+    starts = [starting_state(data, specification, np.eye(n_classes)[each]) for each in guesses]
+    start = starts[0]
     wanted = stored_names(model, var_names)
     stored = {name: array for name, array in start.variables().items() if name in wanted}
     bounds = np.cumsum([0, *(array.size for array in stored.values())])
@@ -64,7 +63,7 @@ def run_gibbs(
     sweeps = thin * (1 if sweeps is None else integer("sweeps", sweeps, 1))
 
     seeds = np.random.SeedSequence(plan.seed).spawn(plan.chains)
-    chains = [_chain(seed, start, labels, places) for seed in seeds]
+    chains = [_chain(*each, places) for each in zip(seeds, starts, guesses, strict=True)]
     loop = gibbs_loop(workers.update, workers.overrelax or workers.update)
     priors = specification.class_prior.concentration, specification.prior
     constants = *priors, workers.emission.design(data), workers.emission.votes(data)
@@ -125,12 +124,11 @@ def _thinning(plan: Plan, n_values: int) -> int:
 
 
 def _chain(
-    seed: np.random.SeedSequence, start: State, labels: np.ndarray, places: dict[str, slice]
+    seed: np.random.SeedSequence, state: State, labels: np.ndarray, places: dict[str, slice]
 ) -> Chain:
-    state = deepcopy(start)
     variables = state.variables()
     values = np.concatenate([variables[name].ravel() for name in places])
     views = {name: values[place].reshape(variables[name].shape) for name, place in places.items()}
     prevalence = views.pop("prevalence")
     state = state._replace(prevalence=prevalence, parameters=state.parameters._replace(**views))
-    return Chain(np.random.Generator(np.random.SFC64(seed)), state, labels.copy(), values)
+    return Chain(np.random.Generator(np.random.SFC64(seed)), state, labels.astype(np.int32), values)

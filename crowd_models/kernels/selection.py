@@ -35,11 +35,12 @@ class Offers(NamedTuple):
 
 class Crowd(NamedTuple):
     """``noise[j, k]`` is H(C_j[k, :]). No worker from j on can remove more than the share
-    ``contraction[j]`` of an item's entropy."""
+    ``contraction[j]`` of an item's entropy. A vote on item i is worth ``scale[i]`` of its bits."""
 
     confusion: np.ndarray
     noise: np.ndarray
     contraction: np.ndarray
+    scale: np.ndarray
 
 
 class Batch(NamedTuple):
@@ -172,7 +173,8 @@ def by_information(
     asked, start = np.full(len(offers.room), -1), _first_with_room(offers, 0)
     if size == stop or start == len(offers.room):
         return size
-    heap = [(-_entropy_left(probabilities[i : i + 1]) * crowd.contraction[start], i) for i in items]
+    most = crowd.contraction[start] * crowd.scale
+    heap = [(-_entropy_left(probabilities[i : i + 1]) * most[i], i) for i in items]
     heapq.heapify(heap)
     while heap and size < stop and start < len(offers.room):
         bound, item = heapq.heappop(heap)
@@ -184,7 +186,7 @@ def by_information(
         worker, bits = _best_worker(outcomes, crowd, offers, item, asked, start)
         if worker < 0:
             continue
-        bits = min(bits, -bound)  # sampled outcomes can overshoot
+        bits = min(bits * crowd.scale[item], -bound)  # sampled outcomes can overshoot
         if not heap or bits >= -heap[0][0]:
             _add(batch, offers, size, item, worker, bits)
             size, start = size + 1, _first_with_room(offers, start)

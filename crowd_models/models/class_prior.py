@@ -52,7 +52,7 @@ class ClassPrior(NamedTuple):
 def read_class_prior(data: Annotations, shares: Shares | None, prior: ById | None) -> ClassPrior:
     """Read a factory's ``prevalence`` and ``prevalence_prior``."""
     if shares is None:
-        prior = max(20 / len(data.classes), 1) if prior is None else prior
+        prior = 1 if prior is None else prior
         concentration = _by_class("prevalence_prior", prior, data.classes)
         return ClassPrior(mean_shares(concentration), concentration)
     if prior is not None:

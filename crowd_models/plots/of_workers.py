@@ -17,6 +17,7 @@ from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 from crowd_models._util.errors import InputError
 from crowd_models._util.names import told_apart
 from crowd_models._util.wording import counted, listed
+from crowd_models.calibration.posterior import mean_confusion
 from crowd_models.checks.suspects import suspects
 from crowd_models.data.ids import match
 from crowd_models.fit.fit import as_fit
@@ -31,7 +32,6 @@ from crowd_models.plots.canvas import (
     panel,
 )
 from crowd_models.reporting.findings import Findings
-from crowd_models.summaries.workers import mean_confusion
 
 _MOST_TICKS = 20
 _SIDEWAYS = 0.04  # of a factor of ten, either way

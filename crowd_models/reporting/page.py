@@ -1,10 +1,7 @@
 """One self-contained HTML page. Its charts are CSS and SVG, which cost nothing to draw."""
 
-import os
-import tempfile
 from collections import Counter
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 import jinja2
@@ -12,9 +9,10 @@ import numpy as np
 import xarray as xr
 
 from crowd_models._util.arrays import tied_for_best
-from crowd_models._util.errors import InputError
 from crowd_models._util.names import short
+from crowd_models._util.types import File
 from crowd_models._util.wording import counted
+from crowd_models._util.writing import writing_file
 from crowd_models.checks.suspects import Reason, suspects
 from crowd_models.data.tallies import vote_shares
 from crowd_models.reporting.findings import Findings
@@ -31,17 +29,26 @@ _NAME_WIDTH = 160
 _BANDS = {"Sure": SURE, "Likely": 0.8, "Unsure": 0.6, "Open": 0}
 
 
-def report(idata: xr.DataTree, path: str | os.PathLike[str]) -> None:
-    """Write one HTML page on a fit: the verdict, the items to review, the workers to look at.
+def report(idata: xr.DataTree, path: File) -> None:
+    """Write one HTML page on a fit: the verdict, the items to review, and the workers to look at.
 
-    It needs no network and runs no script. An earlier file stays whole until the new one is.
+    The page needs no network and runs no script.
+
+    Parameters
+    ----------
+    idata
+        A fit.
+    path
+        The file to write. An earlier file stays whole until the new one is.
+
+    Examples
+    --------
+    >>> cm.report(fit, "report.html")
     """
-    if Path(path).is_dir() or not Path(path).parent.is_dir():
-        raise InputError(f"Cannot write {path}: name a file in a folder that exists.")
     write_page(Findings(idata), path)
 
 
-def write_page(found: Findings, path: str | os.PathLike[str]) -> None:
+def write_page(found: Findings, path: File) -> None:
     """`report`, from findings that may already be at hand."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("crowd_models", "reporting"),
@@ -66,10 +73,8 @@ def write_page(found: Findings, path: str | os.PathLike[str]) -> None:
         review=_review(found),
         crowd=_crowd(found),
     )
-    with tempfile.TemporaryDirectory(dir=Path(path).parent, prefix=".writing-") as folder:
-        draft = Path(folder, "report.html")
+    with writing_file(path) as draft:
         draft.write_text(page, "utf-8")
-        draft.replace(path)
 
 
 def _percent(share: float, digits: int = 0) -> str:

@@ -1,63 +1,97 @@
 """The share of each class, with an interval."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy.special import ndtri
 
 from crowd_models._util.arrays import mean_shares
-from crowd_models.calibration.correction import GROUP, corrected
-from crowd_models.fit.fit import Fit, as_fit
-from crowd_models.summaries.labels import posterior_classes
-from crowd_models.summaries.workers import interval
+from crowd_models.calibration.gold import FEWEST_RANDOM, GoldSample, gold_sample
+from crowd_models.calibration.posterior import Posterior
+from crowd_models.calibration.predictor import ROUGH, predictor_of
+from crowd_models.data.annotations import Annotations
+from crowd_models.data.tallies import without_gold
+from crowd_models.fit.fit import as_fit
+from crowd_models.summaries.intervals import doubtful_interval, hull, posterior_interval, tails
 
-_FEWEST_GOLD = 20
-# The strata's prior, in items: what the probabilities say, and a doubt that keeps a stratum with no
-# mistake in its gold from being taken for certain.
-_TRUST = 17
-_DOUBT = 3
-_LEVELS = 3
-_DRAWS = 4000
-_QUICK_DRAWS = 20
+_UNSEEN = 0.75  # items: each bound allows for a mistake that the gold happened to miss
 
 
 def prevalence(idata: xr.DataTree, *, ci_prob: float = 0.9) -> pd.DataFrame:
-    """By class: its ``share`` of the population of items, and an interval from ``low`` to ``high``.
+    """Each class's share of the population that the items come from.
 
-    With 20 gold labels or more, the votes only sort the items into strata, and the gold says what
-    each stratum holds. That is valid however workers err, provided that gold items were not picked
-    by their class. With less gold, this is the posterior of ``prevalence`` (no interval for a point
-    estimate), or, where `calibrate` made a correction, a wider interval around the corrected share.
+    With 20 or more gold labels on items drawn at random, the interval rests on that gold, and holds
+    however the workers err. Otherwise it is the posterior's, which a calibrated fit widens as far
+    as workers share their mistakes. No such interval can allow for a bias of the whole crowd.
+
+    Parameters
+    ----------
+    idata
+        A fit.
+    ci_prob
+        The probability that the interval should hold.
+
+    Returns
+    -------
+    pandas.DataFrame
+        By class: ``share``, ``low`` and ``high``. The bounds are NaN for a point estimate that has
+        neither calibration nor random gold.
+
+    Examples
+    --------
+    >>> shares = cm.prevalence(fit)
+    >>> shares["share"].between(shares["low"], shares["high"]).tolist()
+    [True, True]
     """
     fit = as_fit(idata)
-    stratified = GROUP in idata.children or np.sum(fit.data.codes.gold >= 0) >= _FEWEST_GOLD
-    draws = _stratified(idata, fit) if stratified else fit.at(np.arange(fit.n_draws))["prevalence"]
-    low, high = interval(draws, ci_prob)
-    if fit.is_point and not stratified:
-        low = high = np.full(len(low), np.nan)
-    return pd.DataFrame({"share": draws.mean(axis=0), "low": low, "high": high}, fit.data.classes)
+    data, predictor = fit.data, predictor_of(fit)
+    draws = fit.draws.get("prevalence", predictor.prevalence[None])
+    share, bounds = predictor.prevalence, posterior_interval(fit, draws, ci_prob)
+    voted = data.codes.sizes > 0
+
+    if np.count_nonzero(data.codes.gold >= 0) >= FEWEST_RANDOM:
+        blind = predictor_of(fit, blind=True, most_draws=ROUGH).probabilities(without_gold(data))
+        if (sample := gold_sample(blind, data)).random.any():
+            share, bounds = _prediction_powered(blind, data, sample, ci_prob)
+            return _table(share, bounds, data)
+    if not isinstance(predictor, Posterior):
+        labelled, doubt = predictor.probabilities(data)[voted].mean(axis=0), predictor.doubt
+        share = doubt * labelled + (1 - doubt) * share
+        # A point estimate has no posterior to say how well the votes pin the shares down.
+        widened = doubtful_interval(share, voted.sum(), 1 if fit.is_point else doubt, 0, ci_prob)
+        bounds = hull(widened, bounds)
+    return _table(share, bounds, data)
 
 
-def _stratified(idata: xr.DataTree, fit: Fit) -> np.ndarray:
-    """Draws of Σ_s weight[s] · shares[s], over strata s of predicted class and confidence."""
-    gold, n_classes = fit.data.codes.gold, len(fit.data.classes)
-    blind = replace(fit.data, codes=fit.data.codes._replace(gold=np.full_like(gold, -1)))
-    probabilities = corrected(idata, blind)
-    if probabilities is None:
-        picks = fit.thinned(_QUICK_DRAWS)
-        probabilities = posterior_classes(replace(fit, data=blind), picks)
-    confidence = probabilities.max(axis=1)
-    cuts = np.quantile(confidence, np.arange(1, _LEVELS) / _LEVELS)
-    stratum = probabilities.argmax(axis=1) * _LEVELS + np.searchsorted(cuts, confidence)
+def _table(share: np.ndarray, bounds: np.ndarray, data: Annotations) -> pd.DataFrame:
+    return pd.DataFrame({"share": share, "low": bounds[0], "high": bounds[1]}, data.classes)
 
-    rng, overall = np.random.default_rng(0), probabilities.mean(axis=0)
-    # The probabilities have learned from the gold too, and it must not count twice.
-    trust = _TRUST**2 / (_TRUST + np.count_nonzero(gold >= 0))
-    total = np.zeros((_DRAWS, n_classes))
-    for members in pd.Series(stratum).groupby(stratum).indices.values():
-        expected = trust * probabilities[members].mean(axis=0) + _DOUBT * overall
-        known = np.bincount(gold[members] + 1, minlength=n_classes + 1)[1:]
-        shares = rng.dirichlet(len(members) / len(gold) * expected + known, _DRAWS)
-        total += rng.standard_gamma(len(members), (_DRAWS, 1)) * shares
-    return mean_shares(total)
+
+def _prediction_powered(
+    blind: np.ndarray, data: Annotations, sample: GoldSample, ci_prob: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The mean of the probabilities, corrected by their mean error on the random gold.
+
+    This is prediction-powered inference, with a slope that keeps poor probabilities from doing
+    harm. Items that were reviewed for being unsure are a stratum that is known exactly.
+    """
+    gold, n_classes = data.codes.gold, len(data.classes)
+    voted = data.codes.sizes > 0
+    rest, n = voted & ~sample.reviewed, sample.random.sum()
+    truth, guess = np.eye(n_classes)[gold[sample.random]], blind[sample.random]
+    centred = guess - guess.mean(axis=0)
+    slope = np.clip(((centred * truth).sum(axis=0) + 1) / ((centred**2).sum(axis=0) + 1), 0, 2)
+    errors = truth - slope * guess
+    mean_error, weight = errors.mean(axis=0), rest.sum() / voted.sum()
+    known = np.bincount(gold[sample.reviewed], minlength=n_classes) / voted.sum()
+    share = known + weight * (slope * blind[rest].mean(axis=0) + mean_error)
+    inside = mean_shares(np.maximum(share, 0.5 / voted.sum()))
+
+    # One more item could have been wholly wrong, in the direction of each bound.
+    surprise = np.array([-slope * blind[rest].max(axis=0), 1 - slope * blind[rest].min(axis=0)])
+    surprise, unsampled = surprise - mean_error, 1 - n / rest.sum()
+    spread = (n * errors.var(axis=0) + _UNSEEN * surprise**2) / (n - 1)
+    variance = weight**2 * unsampled * spread / n + inside * (1 - inside) / voted.sum()
+    shift = weight * unsampled * _UNSEEN * surprise / (n + _UNSEEN)
+    bounds = share + shift + ndtri(tails(ci_prob))[:, None] * np.sqrt(variance)
+    return inside, hull(bounds.clip(0, 1), inside)

@@ -5,16 +5,36 @@ import pandas as pd
 import xarray as xr
 
 from crowd_models._util.arrays import information
-from crowd_models._util.errors import InputError
+from crowd_models.calibration.forecast import Forecast
+from crowd_models.calibration.posterior import Posterior, confusion_draws, mean_confusion
+from crowd_models.calibration.predictor import ROUGH, predictor_of
 from crowd_models.data.coordinates import CONFUSION_DIMS, coordinates
+from crowd_models.data.tallies import answers_by_worker, votes_by_worker
 from crowd_models.fit.fit import Fit, as_fit
-from crowd_models.summaries.labels import posterior_classes
+from crowd_models.summaries.intervals import doubtful_interval, hull, posterior_interval
 
-_QUICK_DRAWS = 8
+_PRIOR_VOTES = 4  # by which a worker's accuracy is drawn to the crowd's
 
 
 def confusion(idata: xr.DataTree) -> xr.DataArray:
-    """Each worker's P(given class | true class), as a posterior mean."""
+    """Each worker's probability of each answer, for each true class.
+
+    Parameters
+    ----------
+    idata
+        A fit.
+
+    Returns
+    -------
+    xarray.DataArray
+        The model's posterior mean, by ``worker``, ``true_class`` and ``given_class``. Calibration
+        does not change it.
+
+    Examples
+    --------
+    >>> cm.confusion(fit).sel(worker=0).sum("given_class").round(6).values
+    array([1., 1.])
+    """
     fit = as_fit(idata)
     ids = coordinates(fit.data)
     coords = {dim: ids[dim].to_numpy() for dim in CONFUSION_DIMS}
@@ -22,36 +42,79 @@ def confusion(idata: xr.DataTree) -> xr.DataArray:
 
 
 def workers(idata: xr.DataTree, *, ci_prob: float = 0.9) -> pd.DataFrame:
-    """By worker: ``votes``, ``accuracy``, ``information``, and the model's own columns.
+    """How accurate each worker is, and how much a vote of theirs tells.
 
-    ``accuracy`` is the chance of a right vote on a random item. ``accuracy_low`` and
-    ``accuracy_high`` bound its equal-tailed interval, and are NaN for a point estimate.
-    ``information`` is the bits that one vote carries about the true class. It is high for a steady
-    liar, and 0 for someone who gives one answer whatever the item.
+    Parameters
+    ----------
+    idata
+        A fit. If it is calibrated, votes are judged by its forecast and its gold.
+    ci_prob
+        The probability that the interval should hold.
+
+    Returns
+    -------
+    pandas.DataFrame
+        By worker:
+
+        - ``votes``.
+        - ``accuracy``, the chance of a right vote, with ``accuracy_low`` and ``accuracy_high``.
+          The bounds are NaN for a point estimate that is not calibrated.
+        - ``information``, the bits per vote about the true class. It is high for a steady liar,
+          and 0 for someone who gives one answer whatever the item.
+        - The model's own columns, such as ``capacity``.
+        - ``gold_votes``, their votes on gold items, and ``gold_accuracy``, the share that is right.
+
+    Examples
+    --------
+    >>> cm.workers(fit)["accuracy"].between(0.7, 0.95).all().item()
+    True
     """
     fit = as_fit(idata)
-    data = fit.data
-    matrices, accuracy = _summarise(fit, confusion_picks(fit))
-    low, high = interval(accuracy, ci_prob)
-    if fit.is_point:
-        low = high = np.full(len(data.workers), np.nan)
-    bits = information(fit.means["prevalence"], matrices)
+    data, predictor = fit.data, predictor_of(fit)
+    worker, votes, gold = data.codes.worker, votes_by_worker(data), data.codes.gold[data.codes.item]
+    draws = [
+        np.einsum("djkk,dk->dj", fit.emission.confusion(chunk), chunk["prevalence"], dtype=float)
+        for chunk in fit.chunks(confusion_draws(fit))
+    ]
+    accuracy = np.concatenate(draws).mean(axis=0)
+    bounds = posterior_interval(fit, np.concatenate(draws), ci_prob)
+    if isinstance(predictor, Forecast):
+        accuracy, bounds = _by_forecast(fit, predictor, accuracy, bounds, ci_prob)
+    else:  # fits of format 1 too, which keep the table that they had
+        predictor = Posterior(fit)
+
+    bits = information(predictor.prevalence, predictor.vote_likelihoods()[:-1])
     columns = {
-        "votes": np.bincount(data.codes.worker, minlength=len(data.workers)),
-        "accuracy": accuracy.mean(axis=0),
-        "accuracy_low": low,
-        "accuracy_high": high,
+        "votes": votes,
+        "accuracy": accuracy,
+        "accuracy_low": bounds[0],
+        "accuracy_high": bounds[1],
         "information": np.where(gives_one_answer(fit), 0.0, bits),
     }
     if model := fit.info.worker_model:
         columns |= model.columns(fit.means)
+    gold_votes = np.bincount(worker[gold >= 0], minlength=len(votes))
+    hits = np.bincount(worker[gold == data.codes.label], minlength=len(votes))
+    columns |= {
+        "gold_votes": gold_votes,
+        "gold_accuracy": hits / np.where(gold_votes, gold_votes, np.nan),
+    }
     return pd.DataFrame(columns, data.workers)
 
 
-def interval(draws: np.ndarray, ci_prob: float) -> np.ndarray:
-    if not 0 < ci_prob < 1:
-        raise InputError(f"ci_prob must lie between 0 and 1, not {ci_prob!r}.")
-    return np.quantile(draws, [(1 - ci_prob) / 2, (1 + ci_prob) / 2], axis=0)
+def _by_forecast(
+    fit: Fit, forecast: Forecast, modelled: np.ndarray, bounds: np.ndarray, ci_prob: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The mean probability of each worker's answers, and its interval."""
+    codes, votes = fit.data.codes, votes_by_worker(fit.data)
+    weights = forecast.voters(fit.data)[1]
+    right = forecast.probabilities(fit.data)[codes.item, codes.label]
+    hits, n = (np.bincount(codes.worker, each, len(votes)) for each in (weights * right, weights))
+    accuracy = (hits + _PRIOR_VOTES * right.mean()) / (n + _PRIOR_VOTES)
+    n_gold = int(np.count_nonzero(codes.gold >= 0))
+    own = doubtful_interval(accuracy, n + _PRIOR_VOTES, forecast.doubt, n_gold, ci_prob)
+    # Where workers look independent, the posterior is a fair second opinion.
+    return accuracy, forecast.doubt * own + (1 - forecast.doubt) * hull(hull(own, bounds), modelled)
 
 
 def gives_one_answer(fit: Fit) -> np.ndarray:
@@ -59,31 +122,13 @@ def gives_one_answer(fit: Fit) -> np.ndarray:
 
     A prior that favours right answers would otherwise credit them with some information.
     """
-    codes, n_workers, n_classes = fit.data.codes, len(fit.data.workers), len(fit.data.classes)
-    used = np.zeros((n_workers, n_classes), bool)
-    used[codes.worker, codes.label] = True
-    constant = used.sum(axis=1) == 1
+    codes = fit.data.codes
+    constant = np.count_nonzero(answers_by_worker(fit.data), axis=1) == 1
     if not constant.any():
         return constant
-    picks = fit.thinned(_QUICK_DRAWS)
-    theirs = constant[codes.worker]
-    wrong = 1 - posterior_classes(fit, picks)[codes.item[theirs], codes.label[theirs]]
-    return np.bincount(codes.worker[theirs], wrong, n_workers) >= 2
-
-
-def confusion_picks(fit: Fit) -> np.ndarray:
-    return fit.affordable(20 * len(fit.data.workers) * len(fit.data.classes) ** 2)
-
-
-def mean_confusion(fit: Fit, picks: np.ndarray | None = None) -> np.ndarray:
-    return _summarise(fit, confusion_picks(fit) if picks is None else picks)[0]
-
-
-def _summarise(fit: Fit, picks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The mean confusion matrices, and each draw's accuracy by worker."""
-    total, accuracy = np.zeros(()), []
-    for draws in fit.chunks(picks):
-        matrices = fit.emission.confusion(draws)
-        total = total + matrices.sum(axis=0)
-        accuracy.append(np.einsum("djkk,dk->dj", matrices, draws["prevalence"]))
-    return total / len(picks), np.concatenate(accuracy)
+    classes, theirs = (
+        predictor_of(fit, most_draws=ROUGH).probabilities(fit.data),
+        constant[codes.worker],
+    )
+    wrong = 1 - classes[codes.item[theirs], codes.label[theirs]]
+    return np.bincount(codes.worker[theirs], wrong, len(constant)) >= 2

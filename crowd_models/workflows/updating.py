@@ -1,12 +1,18 @@
-"""Continuing from a fit with the next batch of votes."""
+"""Continuing from a fit with the next batch of votes or of gold."""
 
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
 import xarray as xr
 
-from crowd_models._util.errors import InputError
-from crowd_models._util.types import Seed
+from crowd_models._util.errors import InputError, warn
+from crowd_models._util.types import Seed, Truth
+from crowd_models._util.wording import listed
 from crowd_models.calibration.calibration import calibrate
-from crowd_models.data.annotations import VotesLike
+from crowd_models.data.annotations import Annotations, VotesLike
 from crowd_models.data.joining import join
+from crowd_models.data.votes import gold_codes
 from crowd_models.fit.fit import as_fit
 from crowd_models.inference.em import fit_em
 from crowd_models.inference.runner import sample
@@ -15,9 +21,14 @@ from crowd_models.workflows.aggregation import aggregate
 
 
 def update(
-    idata: xr.DataTree, new_data: VotesLike, *, random_seed: Seed = None, progressbar: bool = False
+    idata: xr.DataTree,
+    new_data: VotesLike | None = None,
+    *,
+    gold: Truth | None = None,
+    random_seed: Seed = None,
+    progressbar: bool = False,
 ) -> xr.DataTree:
-    """Fit the earlier votes and a new batch together, as ``idata`` was fitted.
+    """Fit again with a new batch of votes, an expert's answers, or both.
 
     A fit holds its votes, so this is the joint fit, not an approximation to it. It has the same
     model, priors, method, chains and draws, and is calibrated if ``idata`` was; other options of
@@ -26,30 +37,60 @@ def update(
 
     Parameters
     ----------
+    idata
+        A fit of a built-in model.
     new_data
-        `Annotations` or a table with one row a vote: the new votes, or all the votes so far. A vote
-        that the fit already has counts once. Items, workers and gold can be new; classes cannot.
+        `Annotations` or a table with one row per vote: the new votes, or all the votes so far. A
+        vote that the fit already has counts once. Items, workers and gold can be new; classes
+        cannot.
+    gold
+        Known classes of earlier or new items: a mapping, a Series, or a table of item and class.
+        They replace any earlier gold on the same items, with a warning.
+    random_seed, progressbar
+        As in `sample`.
+
+    Returns
+    -------
+    xarray.DataTree
+        The new fit. ``idata`` is unchanged.
+
+    Examples
+    --------
+    >>> unsure = cm.progress(fit).for_expert.index[:5]
+    >>> reviewed = cm.update(fit, gold=truth[unsure], random_seed=0)
+    >>> cm.labels(reviewed)["probability"][unsure].tolist()
+    [1.0, 1.0, 1.0, 1.0, 1.0]
     """
     fit = as_fit(idata)
-    if fit.info.settings is None:
+    info = fit.info
+    run: dict[str, Any] = {"random_seed": random_seed, "progressbar": progressbar}
+    if info.settings is None:
         raise InputError(
             "update can build a model again only if it is built in, unchanged, and was fitted by "
             "aggregate, sample or fit_em. Build yours on all the votes, or use predict."
         )
-    data = join(fit.data, new_data).data
-    if fit.info.aggregate is not None:
-        return aggregate(data, random_seed=random_seed, progressbar=progressbar)
-    model = model_named(fit.info.model).factory(data, **fit.info.settings)
+    if new_data is None and gold is None:
+        raise InputError("update needs new votes, gold, or both.")
+    data = fit.data if new_data is None else join(fit.data, new_data).data
+    data = data if gold is None else _with_gold(data, gold)
+    if info.aggregate is not None:
+        return aggregate(data, **info.aggregate | run)
+    model = model_named(info.model).factory(data, **info.settings)
     if fit.is_point:
-        result = fit_em(model, prior=bool(fit.info.options["prior"]))
+        result = fit_em(model, prior=bool(info.options["prior"]))
     else:
-        result = sample(
-            model,
-            method=str(fit.info.method),
-            draws=fit.n_draws // fit.n_chains * int(fit.info.options.get("thin", 1)),
-            tune=int(fit.info.options["tune"]),
-            chains=fit.n_chains,
-            random_seed=random_seed,
-            progressbar=progressbar,
-        )
-    return calibrate(result) if fit.info.calibrated else result
+        draws = fit.n_draws // fit.n_chains * info.options.get("thin", 1)
+        plan: dict[str, Any] = {
+            "draws": draws,
+            "tune": info.options["tune"],
+            "chains": fit.n_chains,
+        }
+        result = sample(model, method=str(info.method), **plan | run)
+    return calibrate(result) if info.calibrated else result
+
+
+def _with_gold(data: Annotations, gold: Truth) -> Annotations:
+    earlier, given = data.codes.gold, gold_codes([gold], data.items, data.classes)
+    if (changed := (earlier >= 0) & (given >= 0) & (given != earlier)).any():
+        warn(f"Replaced the earlier gold label of item {listed(data.items[changed])}.")
+    return replace(data, codes=data.codes._replace(gold=np.where(given >= 0, given, earlier)))

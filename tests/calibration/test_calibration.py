@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 
 import crowd_models as cm
 from benchmarks.panels import panel
-from crowd_models.calibration.debiasing import debiased
 
 HARD = {"accuracy": [0.9] * 7, "hard": 0.3}
 

@@ -5,9 +5,7 @@ import pytest
 
 import crowd_models as cm
 from benchmarks.panels import panel
-from crowd_models.calibration.agreement import check_agreement
-from crowd_models.calibration.copying import find_copies
-from crowd_models.calibration.held_out import HeldOut
+from crowd_models.calibration.copies import find_copies
 from crowd_models.fit.fit import as_fit
 
 

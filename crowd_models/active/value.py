@@ -1,0 +1,93 @@
+"""What more votes would do to an item's probabilities, by the fit's own predictor."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from scipy.special import rel_entr
+
+from crowd_models._util.arrays import information, mean_shares
+from crowd_models.calibration.forecast import Forecast
+from crowd_models.calibration.predictor import ROUGH, Predictor, predictor_of
+from crowd_models.data.annotations import Annotations, Codes
+from crowd_models.fit.fit import Fit
+from crowd_models.summaries.workers import gives_one_answer
+
+MOST_EXTRA_VOTES = 20
+"""An item that this many more votes cannot settle is out of reach."""
+_MOST_RANKED = 200
+_LIKELY_ANSWERS = 3
+_ITEMS_AT_ONCE = 20_000
+
+
+def ranked_workers(fit: Fit, predictor: Predictor, n_workers: int) -> tuple[np.ndarray, np.ndarray]:
+    """The workers from the most informative down, and their vote likelihoods in that order. Those
+    past the fit's own are newcomers."""
+    voter = np.minimum(np.arange(n_workers), len(fit.data.workers))
+    matrices, constant = predictor.vote_likelihoods()[voter], np.flatnonzero(gives_one_answer(fit))
+    matrices[constant] = (predictor.prevalence @ matrices[constant])[:, None]
+    order = np.argsort(-information(predictor.prevalence, matrices), kind="stable")
+    return order, np.ascontiguousarray(matrices[order])
+
+
+def responsiveness(predictor: Predictor, data: Annotations, worker: int) -> np.ndarray:
+    """By item: how far a vote by ``worker`` would move the forecast, as a share of how far Bayes'
+    rule would move it. Both are expected Kullback-Leibler divergences.
+
+    The search for a batch uses Bayes' rule, and scales its values by this. It is small on an item
+    that is already sure, since the doubt that is left there is not one that votes remove.
+    """
+    if not isinstance(predictor, Forecast):
+        return np.ones(len(data.items))
+    voter, n_classes = min(worker, len(predictor.weight) - 1), len(data.classes)
+    likelihood, (evidence, votes) = predictor.vote_likelihoods()[voter], predictor.sums(data)
+    now = predictor.combine(evidence, votes)
+    chances, moves = now @ likelihood, np.zeros((2, len(now)))
+    for answer in np.argsort(-chances, axis=1)[:, :_LIKELY_ANSWERS].T:
+        vote = predictor.weight[voter] * np.eye(n_classes)[answer]
+        by_forecast = predictor.combine(evidence + predictor.evidence[voter, answer], votes + vote)
+        by_bayes = mean_shares(now * likelihood.T[answer] + 1e-300)
+        chance = chances[np.arange(len(now)), answer]
+        moves += [chance * rel_entr(after, now).sum(axis=1) for after in (by_forecast, by_bayes)]
+    return np.divide(
+        moves[0], moves[1], where=votes.any(axis=1) & (moves[1] > 1e-12), out=np.ones(len(now))
+    )
+
+
+def out_of_reach(
+    fit: Fit, workers: pd.Index, probabilities: np.ndarray, threshold: float
+) -> np.ndarray:
+    """The fit's items that would stay below ``threshold`` even if the best of the ``workers`` who
+    have not voted on them all pointed to one of their two likeliest classes."""
+    predictor = predictor_of(fit, most_draws=ROUGH)
+    order, matrices = (each[:_MOST_RANKED] for each in ranked_workers(fit, predictor, len(workers)))
+    best_answer = (matrices / np.maximum(predictor.prevalence @ matrices, 1e-300)[:, None]).argmax(
+        axis=2
+    )
+    rank = np.full(len(workers), len(order))
+    rank[order] = np.arange(len(order))
+
+    def reached(items: np.ndarray, target: np.ndarray) -> np.ndarray:
+        some = fit.data.select(items=items)
+        codes, free = some.codes, np.ones((len(items), len(order) + 1), bool)
+        free[codes.item, rank[codes.worker]] = free[:, -1] = False
+        item, asked = np.nonzero(free & (free.cumsum(axis=1) <= MOST_EXTRA_VOTES))
+        ends = codes.offsets[1:][item]
+        more = Codes(
+            codes.offsets + item.searchsorted(np.arange(len(items) + 1)),
+            np.insert(codes.worker, ends, order[asked]),
+            np.insert(codes.label, ends, best_answer[asked, target[item]]),
+            codes.gold,
+        )
+        return (
+            predictor.probabilities(replace(some, workers=workers, codes=more)).max(axis=1)
+            >= threshold
+        )
+
+    stuck = probabilities.max(axis=1) < threshold
+    for place in (-1, -2):
+        open_items = np.flatnonzero(stuck)
+        for first in range(0, len(open_items), _ITEMS_AT_ONCE):
+            items = open_items[first : first + _ITEMS_AT_ONCE]
+            stuck[items] = ~reached(items, np.argsort(probabilities[items], axis=1)[:, place])
+    return stuck

@@ -1,0 +1,122 @@
+"""The two quick fits that the forecast draws on. Neither sees the gold.
+
+Pooled Worker is the better one if workers err independently. If they do not, its freedom lets it
+explain a shared mistake as a habit of the few who were right. The sturdy model has less freedom.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from crowd_models._util.arrays import mean_shares
+from crowd_models.data.annotations import Annotations
+from crowd_models.data.tallies import count_votes, vote_shares
+from crowd_models.inference.em import (
+    Estimate,
+    Solution,
+    Statistics,
+    e_step_in_threads,
+    m_step,
+    run_em,
+    shards,
+)
+from crowd_models.kernels.marginal import add_posterior
+from crowd_models.models.class_prior import ClassPrior
+from crowd_models.models.emissions import ByWorker, as_table
+from crowd_models.models.worker_model import Specification
+
+_TOLERANCE = 1e-6  # of the objective, per vote
+_MOST_ITERATIONS = 1000
+_STURDY_ITERATIONS = 60
+_MIRROR_MARGIN = 0.1
+_PRIOR_VOTES = 4  # by which a worker's accuracy is drawn to the crowd's
+_SIMPLE_SHARE = 0.2  # of a sturdy matrix that is the simple one, however many votes there are
+
+
+class Component(NamedTuple):
+    """A point estimate. ``confusion`` is by worker, true class and given class."""
+
+    prevalence: np.ndarray
+    confusion: np.ndarray
+
+    def classes(self, data: Annotations) -> np.ndarray:
+        """P(true class | votes), items by classes."""
+        out = np.zeros((len(data.items), len(data.classes)))
+        add_posterior(
+            self.prevalence[None], as_table(self.confusion[None]), ByWorker().votes(data), out
+        )
+        return out
+
+
+def fit_model(specification: Specification, heard: Annotations) -> Solution:
+    return run_em(specification, heard, max_iter=_MOST_ITERATIONS, tol=tolerance(heard))
+
+
+def tolerance(data: Annotations) -> float:
+    """Per vote. With many parameters, the objective creeps on long after the labels settle."""
+    cells = len(data.workers) * len(data.classes) ** 2
+    return max(_TOLERANCE, 5e-5 * cells / max(data.n_votes, 1) * min(cells / 1e5, 1))
+
+
+def model_component(
+    specification: Specification, estimate: Estimate, heard: Annotations, data: Annotations
+) -> Component:
+    """The estimate from the ``heard`` votes, with each worker then judged on all of their own."""
+
+    def component(estimate: Estimate) -> Component:
+        draws = {"prevalence": estimate.prevalence, **estimate.parameters._asdict()}
+        draws = {name: value[None] for name, value in draws.items() if value.size}
+        return Component(
+            estimate.prevalence, specification.worker_model.emission.confusion(draws)[0]
+        )
+
+    if heard.n_votes < data.n_votes:
+        statistics = _statistics(data, component(estimate).classes(heard))
+        estimate = m_step(specification, estimate.parameters, statistics, None)
+    return component(estimate)
+
+
+def sturdy_component(class_prior: ClassPrior, heard: Annotations, data: Annotations) -> Component:
+    """Dawid and Skene's EM, with each matrix held near a simple one: the worker's own accuracy,
+    and the crowd's mistakes."""
+    parts = shards(ByWorker().votes(heard), len(heard.workers) * len(heard.classes))
+    statistics = _statistics(heard, vote_shares(heard))
+    for _ in range(_STURDY_ITERATIONS):
+        fitted, before = _sturdy_step(class_prior, statistics), statistics.log_likelihood
+        estimate = Estimate(fitted.prevalence, None, np.ascontiguousarray(fitted.confusion.mT), 0.0)
+        statistics = e_step_in_threads(estimate, parts)
+        if abs(statistics.log_likelihood - before) <= _TOLERANCE * heard.n_votes:
+            break
+    if heard.n_votes < data.n_votes:
+        statistics = _statistics(data, fitted.classes(heard))
+    # Swapping the classes leaves the likelihood as it is. Take the crowd to be right, not wrong.
+    order = unmirrored(statistics.counts.sum(axis=0))
+    swapped = Statistics(np.nan, statistics.class_sizes[order], statistics.counts[..., order])
+    return _sturdy_step(class_prior, swapped)
+
+
+def unmirrored(joint: np.ndarray) -> np.ndarray:
+    """The order of the columns that puts clearly more of ``joint`` on its diagonal, if one does."""
+    rows, columns = linear_sum_assignment(joint, maximize=True)
+    return (
+        columns
+        if joint[rows, columns].sum() - joint.trace() > _MIRROR_MARGIN * joint.sum()
+        else rows
+    )
+
+
+def _statistics(data: Annotations, classes: np.ndarray) -> Statistics:
+    return Statistics(np.nan, classes.sum(axis=0), count_votes(data, classes))
+
+
+def _sturdy_step(class_prior: ClassPrior, statistics: Statistics) -> Component:
+    counts, right = statistics.counts.mT, np.eye(len(statistics.class_sizes))
+    hits, votes = np.einsum("jkk->j", counts), counts.sum(axis=(1, 2))
+    crowd = (hits.sum() + 1) / (votes.sum() + 2)
+    accuracy = ((hits + _PRIOR_VOTES * crowd) / (votes + _PRIOR_VOTES))[:, None, None]
+    mistakes = mean_shares((counts.sum(axis=0) + 1) * (1 - right))
+    simple = accuracy * right + (1 - accuracy) * mistakes
+    own = mean_shares(counts + right.size * simple)
+    prevalence = class_prior.m_step(statistics.class_sizes)[0]
+    return Component(prevalence, _SIMPLE_SHARE * simple + (1 - _SIMPLE_SHARE) * own)

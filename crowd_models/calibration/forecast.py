@@ -1,0 +1,182 @@
+"""The calibrated probabilities of an item's classes, given its votes.
+
+Two models' log-likelihoods are blended and tempered, both by the workers' correlation ρ:
+
+    trust = 1 / (1 + (ρ / ρ₀)²)        T = 1 + β ρ √(n - 1)        r_k = 1 + ε max π / π_k
+    score_k = (log π_k r_k + Σ_votes trust log C_model + (1 - trust) log C_sturdy) / T - log r_k
+
+Some items mislead the whole crowd, and votes cannot show how many. So a class that trails by
+Δ_k = max score - score_k loses probability as a power of Δ, and not exponentially:
+
+    P(k) ∝ (1 + Δ_k / c r_k) ^ (-c r_k) · (votes for k + 1/K) ^ b
+
+r_k is near 1 unless class k is rare, and keeps a rare class from swelling with the doubt.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import xarray as xr
+from scipy.special import softmax
+
+from crowd_models._util.arrays import mean_shares, never_certain
+from crowd_models._util.errors import InputError
+from crowd_models.calibration.assessment import Assessment
+from crowd_models.calibration.components import Component
+from crowd_models.data.annotations import Annotations
+from crowd_models.data.tallies import by_item, runs, tally
+from crowd_models.fit.fit import Fit
+
+GROUP = "forecast"
+BLIND_GROUP = "forecast_without_gold"
+_RARE = 0.05  # ε. The real sets have no very rare class, so it is set and not fitted.
+
+
+class Constants(NamedTuple):
+    """Fitted by `python -m benchmarks.forecast`, which also scores them on studies left out."""
+
+    half_trust: float = 0.009
+    """ρ₀, the correlation at which the two models count alike."""
+    tempering: float = 27.0
+    """β."""
+    tail: float = 2.5
+    """c."""
+    tally_power: float = 0.25
+    """b."""
+
+    def trust(self, found: Assessment) -> float:
+        return 1 / (1 + (found.correlation.shrunk / self.half_trust) ** 2)
+
+    def temperature(self, found: Assessment) -> float:
+        return 1 + self.tempering * found.correlation.shrunk * math.sqrt(found.votes_per_item - 1)
+
+
+_DIMS = {
+    "prevalence": ("true_class",),
+    "prior_score": ("true_class",),
+    "evidence": ("voter", "given_class", "true_class"),
+    "answers": ("voter", "given_class"),
+    "weight": ("voter",),
+    "repeat_overlap": ("voter",),
+    "tail": ("true_class",),
+    "tally_power": (),
+    "offset": ("true_class",),
+    "doubt": (),
+}
+
+
+class Forecast(NamedTuple):
+    """A `Predictor`. Its voters are the fit's workers, then one who stands for anybody new."""
+
+    prevalence: np.ndarray
+    prior_score: np.ndarray
+    evidence: np.ndarray
+    """What one vote adds to each class's score."""
+    answers: np.ndarray
+    """How often each voter gives each answer."""
+    weight: np.ndarray
+    """What one vote adds to the tally."""
+    repeat_overlap: np.ndarray
+    tail: np.ndarray
+    tally_power: float
+    offset: np.ndarray
+    """Added to the log-probabilities; 0 unless random gold shows a bias."""
+    doubt: float
+    """From 0, if the model's posterior can be believed, to 1. It widens intervals."""
+
+    def probabilities(self, data: Annotations) -> np.ndarray:
+        return never_certain(self.combine(*self.sums(data)), data.codes.gold)
+
+    def vote_likelihoods(self) -> np.ndarray:
+        after = softmax(self.evidence + np.log(self.prevalence), axis=2)
+        return mean_shares((self.answers[..., None] * after).mT)
+
+    def sums(self, data: Annotations) -> tuple[np.ndarray, np.ndarray]:
+        """The sum of the evidence, and the tally, each by item and class."""
+        voter, weights = self.voters(data)
+        n_classes = len(self.prevalence)
+        rows = voter * np.int32(n_classes) + data.codes.label
+        evidence = by_item(data.codes, rows, self.evidence.reshape(-1, n_classes), weights)
+        return evidence, tally(data, weights * self.weight[voter])
+
+    def voters(self, data: Annotations) -> tuple[np.ndarray, np.ndarray]:
+        """Each vote's voter, and its weight, which is below 1 where they voted more than once."""
+        voter = np.minimum(data.codes.worker, len(self.weight) - 1)
+        if not self.repeat_overlap.any():
+            return voter, np.ones(len(voter))
+        lengths = runs(data.codes)[1]
+        return voter, 1 / (1 + (np.repeat(lengths, lengths) - 1) * self.repeat_overlap[voter])
+
+    def combine(self, evidence: np.ndarray, votes: np.ndarray) -> np.ndarray:
+        scores = evidence + self.prior_score
+        behind = scores.max(axis=1, keepdims=True) - scores
+        logits = self.offset - self.tail * np.log1p(behind / self.tail)
+        logits += self.tally_power * np.log(votes + 1 / len(self.tail))
+        # Where nobody's judgement counts, there is no crowd to be misled: Bayes' rule holds.
+        unjudged = ~votes.any(axis=1)
+        logits[unjudged] = evidence[unjudged] + np.log(self.prevalence)
+        return softmax(logits, axis=1)
+
+    def to_dataset(self) -> xr.Dataset:
+        return xr.Dataset({name: (_DIMS[name], value) for name, value in self._asdict().items()})
+
+
+def stored_forecast(fit: Fit, group: str) -> Forecast:
+    return Forecast._make(stored_arrays(fit, group, Forecast._fields))
+
+
+def stored_arrays(fit: Fit, group: str, names: Sequence[str]) -> list[Any]:
+    stored, n_classes = fit.idata[group].dataset, len(fit.data.classes)
+    shape = len(fit.data.workers) + 1, n_classes, n_classes
+    if not set(names) <= set(stored) or stored["evidence"].shape != shape:
+        raise InputError("This fit's calibration does not match its votes. Run calibrate again.")
+    return [stored[name].to_numpy() for name in names]
+
+
+def forecast_from(found: Assessment, constants: Constants) -> Forecast:
+    """The forecast that the votes alone support."""
+    trust, temperature = constants.trust(found), constants.temperature(found)
+    model, sturdy, one_sided = found.model, found.sturdy, found.screening.one_sided
+    evidence = trust * vote_evidence(model, found) + (1 - trust) * vote_evidence(sturdy, found)
+    evidence /= temperature
+    evidence[:-1][one_sided] = found.one_sided_evidence
+    prevalence = mean_shares(model.prevalence**trust * sturdy.prevalence ** (1 - trust))
+    rarity = 1 + _RARE * prevalence.max() / prevalence
+    answers = prevalence @ _with_newcomer(sturdy.confusion)
+    answers[:-1][one_sided] = np.eye(len(prevalence))[0]  # any fixed answer: it will tell nothing
+    return Forecast(
+        prevalence=prevalence,
+        prior_score=np.log(prevalence * rarity) / temperature - np.log(rarity),
+        evidence=monotone(evidence, sturdy.confusion),
+        answers=answers,
+        weight=_weights(found),
+        repeat_overlap=np.append(found.repeat_overlap, 0),
+        tail=constants.tail * rarity,
+        tally_power=constants.tally_power,
+        offset=np.zeros(len(prevalence)),
+        # With one vote per item, finding no correlation shows nothing.
+        doubt=1 - trust * float(np.clip(found.votes_per_item - 1, 0, 1)),
+    )
+
+
+def vote_evidence(component: Component, found: Assessment) -> np.ndarray:
+    """Log-likelihoods by voter, given class and true class, times each voter's weight."""
+    return _weights(found)[:, None, None] * np.log(_with_newcomer(component.confusion).mT + 1e-12)
+
+
+def _weights(found: Assessment) -> np.ndarray:
+    return np.append(found.screening.weights, 1)
+
+
+def monotone(evidence: np.ndarray, confusion: np.ndarray) -> np.ndarray:
+    """Clip, so that a vote favours no class more than the one that it names, if by ``confusion``
+    its worker is right more often than a guess on the average class."""
+    better = np.einsum("jkk->j", _with_newcomer(confusion)) > 1
+    relative = evidence - np.einsum("jkk->jk", evidence)[..., None]
+    return np.where(better[:, None, None], np.minimum(relative, 0), relative)
+
+
+def _with_newcomer(confusion: np.ndarray) -> np.ndarray:
+    return np.append(confusion, confusion.mean(axis=0, keepdims=True), axis=0)

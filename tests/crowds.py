@@ -1,0 +1,40 @@
+"""Simulated crowds as plain tables of items by workers, which a test can then spoil."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+
+import crowd_models as cm
+
+
+def independent(rng, truth, accuracy, n_classes=2):
+    """One column of votes per accuracy; a wrong vote is any other class."""
+    size = len(truth), len(accuracy)
+    slips = (rng.random(size) > np.array(accuracy)) * rng.integers(1, n_classes, size)
+    return (np.asarray(truth)[:, None] + slips) % n_classes
+
+
+def thinned(rng, votes, per_item):
+    """Keep that many of each item's votes, at random."""
+    return np.where(rng.random(votes.shape).argsort(axis=1) < per_item, votes, np.nan)
+
+
+def quick(votes, gold=None, **options):
+    """`aggregate` by EM, which gives the same forecast as sampling, without its warnings."""
+    if isinstance(votes, np.ndarray):
+        classes = range(max(int(np.nanmax(votes)) + 1, 2))
+        votes = cm.Annotations.from_wide(votes, gold=gold, classes=classes)
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        return cm.aggregate(votes, **{"method": "em", "random_seed": 0} | options)
+
+
+def accuracy(result, truth):
+    if isinstance(result, np.ndarray):
+        result = cm.majority_vote(cm.Annotations.from_wide(result))
+    return cm.evaluate(result, pd.Series(truth)).accuracy
+
+
+def sure_and_wrong(idata, truth):
+    labels = cm.labels(idata)
+    return ((labels.probability >= 0.95) & (labels.label != truth)).sum()
