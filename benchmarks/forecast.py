@@ -7,6 +7,7 @@ import pandas as pd
 from scipy.optimize import minimize
 
 import crowd_models as cm
+from benchmarks.common import DATA, FIRST_SETS, load_set, publish, studies
 from crowd_models._util.arrays import evenly_spaced
 from crowd_models._util.budget import Budget
 from crowd_models.calibration.assessment import Assessment, assess
@@ -104,7 +105,7 @@ def main() -> None:
     by_set = ours.loc["aggregate, study left out"].rename(columns=MEASURES).rename_axis("Set")
     by_set["Majority vote's accuracy"] = scores.loc["majority vote", "accuracy"]
     by_set["Smoothed shares' log loss"] = scores.loc["smoothed vote shares", "log_loss"]
-    by_set["ρ"] = [case.found.correlation.shrunk for case in cases.values()]
+    by_set["ρ"] = [case.found.correlation.expected for case in cases.values()]
     publish("forecast-by-set", by_set)
 
 

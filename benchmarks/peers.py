@@ -18,7 +18,7 @@ from crowd_models import Annotations, majority_vote
 
 def priors(data: Annotations) -> tuple[np.ndarray, np.ndarray]:
     n_classes = len(data.classes)
-    return np.full(n_classes, 20 / n_classes), 1 + 4 * np.eye(n_classes)
+    return np.ones(n_classes), 1 + 4 * np.eye(n_classes)
 
 
 def majority_start(data: Annotations) -> dict[str, np.ndarray]:

@@ -85,7 +85,7 @@ def find_copies(data: Annotations) -> tuple[list[Copies], np.ndarray]:
 def _tightest(
     pairs: _Pairs, groups: list[np.ndarray], witnesses: np.ndarray
 ) -> tuple[np.ndarray, float] | None:
-    """The group with the most overlap, or a larger one around it in which all are about as close."""
+    """The group with the most overlap, or a larger one around it that is about as close."""
     tested = [(group, _overlap(pairs, group, np.setdiff1d(witnesses, group))) for group in groups]
     if not (passed := [each for each in tested if each[1]]):
         return None

@@ -9,9 +9,11 @@ Each product has mean 0 whatever decided that a vote was bought, so asking for a
 where two differ does not pass for correlation.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import erfcx
 
 from crowd_models._util.budget import Budget
 from crowd_models.calibration.components import Component
@@ -19,6 +21,7 @@ from crowd_models.data.annotations import Annotations
 from crowd_models.data.tallies import by_item, some_items, tally, worker_rows
 
 _NEGLIGIBLE = 1e-3  # a class this improbable is left out of an item's sums
+_USUAL = 0.04  # the median estimate on the public sets
 _SIGNIFICANT = 3  # standard errors
 
 
@@ -27,10 +30,10 @@ class Correlation(NamedTuple):
     error: float
 
     @property
-    def shrunk(self) -> float:
-        """Near 0 while the estimate could be noise, and near the estimate once it cannot."""
-        positive = max(self.estimate, 0)
-        return positive**3 / max(positive**2 + self.error**2, 1e-300)
+    def expected(self) -> float:
+        """The posterior mean, under an exponential prior. Few votes leave it near the prior's."""
+        z = self.estimate / self.error - self.error / _USUAL
+        return float(self.error * (z + math.sqrt(2 / math.pi) / erfcx(-z / math.sqrt(2))))
 
     @property
     def is_significant(self) -> bool:

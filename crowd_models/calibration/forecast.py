@@ -37,20 +37,20 @@ _RARE = 0.05  # ε. The real sets have no very rare class, so it is set and not 
 class Constants(NamedTuple):
     """Fitted by `python -m benchmarks.forecast`, which also scores them on studies left out."""
 
-    half_trust: float = 0.009
+    half_trust: float = 0.012
     """ρ₀, the correlation at which the two models count alike."""
-    tempering: float = 27.0
+    tempering: float = 30.0
     """β."""
-    tail: float = 2.5
+    tail: float = 2.9
     """c."""
-    tally_power: float = 0.25
+    tally_power: float = 0.22
     """b."""
 
     def trust(self, found: Assessment) -> float:
-        return 1 / (1 + (found.correlation.shrunk / self.half_trust) ** 2)
+        return 1 / (1 + (found.correlation.expected / self.half_trust) ** 2)
 
     def temperature(self, found: Assessment) -> float:
-        return 1 + self.tempering * found.correlation.shrunk * math.sqrt(found.votes_per_item - 1)
+        return 1 + self.tempering * found.correlation.expected * math.sqrt(found.votes_per_item - 1)
 
 
 _DIMS = {
