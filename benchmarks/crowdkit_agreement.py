@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from crowdkit import aggregation as crowdkit
 
-from benchmarks.common import SETS, load_votes, publish
+from benchmarks.common import FIRST_SETS, load_votes, publish
 from crowd_models import estimators
 
 # Equal iteration counts: the two libraries' objectives, and so their stopping points, differ.
@@ -65,7 +65,7 @@ def agreement(name: str, votes: pd.DataFrame) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sets", nargs="+", choices=SETS, default=SETS)
+    parser.add_argument("--sets", nargs="+", choices=FIRST_SETS, default=FIRST_SETS)
     parser.add_argument("--classes", nargs="+", choices=ARGUMENTS, default=list(ARGUMENTS))
     args = parser.parse_args()
     table = pd.DataFrame(np.nan, pd.Index(args.sets, name="Set"), args.classes)

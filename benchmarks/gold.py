@@ -35,7 +35,7 @@ def with_gold(data: cm.Annotations, items: np.ndarray, classes: np.ndarray) -> c
 def regression(
     case: Case, blind: np.ndarray, honest: np.ndarray, gold: np.ndarray, deviation: float
 ) -> np.ndarray:
-    """The peer. Its prior is centred on the forecast without gold, and it has terms for each model's
+    """The peer. Its prior is centred on the forecast without gold. It has terms for each model's
     log-probability, the vote shares, each worker's vote, and each class."""
     data, (n_items, n_classes) = case.data, blind.shape
     models = np.log([blind, case.found.model.classes(data) + 1e-3, honest + 1e-3])

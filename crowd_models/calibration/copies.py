@@ -26,7 +26,7 @@ _FEWEST_ITEMS = 20  # for a worker, or the gold, to count
 _FEWEST_MEETINGS = 50  # items with votes from two members, for a group to be tested
 _BLOCKS = 20  # of items, for the jackknife
 # Members who seldom meet may have had unlike batches of items, so more is asked of them.
-_LEAST_OVERLAP, _LEAST_OVERLAP_APART = 0.6, 0.95
+_LEAST_OVERLAP, _LEAST_OVERLAP_APART = 0.5, 0.95
 _LEAST_SHARE = 0.15  # of an item's votes: a smaller group cannot mislead a fit
 _SIGNIFICANT = 4.5  # standard errors, since many groups are tried
 _CLEARLY_RELATED = 6  # standard errors, for outsiders to serve as a yardstick
@@ -60,7 +60,7 @@ def find_copies(data: Annotations) -> tuple[list[Copies], np.ndarray]:
     votes = votes_by_worker(data)
     busiest = np.sort(np.argsort(-votes, kind="stable")[:_MOST_WORKERS])
     busiest = busiest[votes[busiest] >= _FEWEST_ITEMS]
-    if len(busiest) < 3:
+    if len(busiest) < 3 or data.codes.sizes.max() < 2:
         return [], busiest[:0]
     pairs = _pairs(data, busiest)
     groups, witnesses = _clusters(pairs), np.arange(len(busiest))
@@ -115,7 +115,9 @@ def _pairs(data: Annotations, workers: np.ndarray) -> _Pairs:
     # Each answer is a one-hot vector less its worker's mean, and these are its inner products.
     counts = np.bincount(worker * n_classes + label, minlength=n * n_classes).reshape(n, -1)
     mean = mean_shares(counts + 1e-9)
-    on_item = csr_array((np.ones(len(item), bool), (np.arange(len(item)), item)))
+    on_item = csr_array(
+        (np.ones(len(item), bool), (np.arange(len(item)), item)), (len(item), len(codes.gold))
+    )
     first, second = (on_item @ on_item.T).tocoo().coords
     a, b, inner = worker[first], worker[second], mean @ mean.T
     products = (label[first] == label[second]) + inner[a, b]

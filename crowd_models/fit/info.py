@@ -62,10 +62,11 @@ def info_of(idata: xr.DataTree) -> FitInfo:
     """The record of a fit in any format, or of a result of `pm.sample`."""
     if _KEY in idata.attrs:
         return _from_json(idata.attrs[_KEY])
-    if "format_version" in idata.attrs:
-        return FitInfo(**info_of_format_1(idata))
-    named = idata["constant_data"].coords.get("worker_model")
-    return FitInfo(model=CUSTOM if named is None else str(named.item()))
+    if (named := idata["constant_data"].coords.get("worker_model")) is not None:
+        return FitInfo(model=str(named.item()))
+    if "format_version" not in idata.attrs and "confusion" in idata["posterior"]:
+        return FitInfo()
+    return FitInfo(**info_of_format_1(idata))
 
 
 def with_info(idata: xr.DataTree, **changes: Any) -> xr.DataTree:

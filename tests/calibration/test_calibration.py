@@ -1,4 +1,4 @@
-"""Corrected label probabilities."""
+"""Calibrated label probabilities."""
 
 import numpy as np
 import pandas as pd
@@ -6,9 +6,18 @@ import pytest
 import xarray as xr
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.optimize import approx_fprime
 
 import crowd_models as cm
 from benchmarks.panels import panel
+from crowd_models._util.budget import Budget
+from crowd_models.calibration import reweighing
+from crowd_models.calibration.assessment import assess
+from crowd_models.calibration.forecast import Constants, forecast_from
+from crowd_models.calibration.reweighing import Scales
+from crowd_models.models import MODEL_NAMES, model_named
+from crowd_models.models.classes.pooled_worker import specify
+from tests.crowds import accuracy, independent, quick
 
 HARD = {"accuracy": [0.9] * 7, "hard": 0.3}
 
@@ -24,87 +33,146 @@ def hard():
     return data, truth, idata, cm.calibrate(idata)
 
 
-@pytest.mark.parametrize("n_gold", [0, 100])
-def test_the_correction_vanishes_for_independent_workers(n_gold):
-    idata = fit(panel(1, accuracy=[0.9, 0.8, 0.7, 0.7, 0.6], n_gold=n_gold)[0])
-    pd.testing.assert_frame_equal(
-        cm.label_probabilities(cm.calibrate(idata)), cm.label_probabilities(idata)
-    )
+def mean_scores(judges, n_gold=0):
+    """Over seeds, on the items that are not gold: of the posterior, and of the forecast."""
+    rows = []
+    for seed in range(6):
+        data, truth = panel(seed, n_gold=n_gold, **judges)
+        idata = fit(data)
+        rows.append(
+            [
+                pd.Series(vars(cm.evaluate(each, truth[n_gold:])))
+                for each in (idata, cm.calibrate(idata))
+            ]
+        )
+    return [pd.DataFrame(each).drop(columns="recall").mean() for each in zip(*rows, strict=True)]
 
 
-def test_misleading_items_no_longer_get_certainty(hard):
-    _, truth, idata, calibrated = hard
-    before, after = cm.evaluate(idata, truth), cm.evaluate(calibrated, truth)
+def test_misleading_items_do_not_get_certainty():
+    before, after = mean_scores(HARD | {"shares": (0.2, 0.3, 0.5)})
     assert after.log_loss < 0.6 * before.log_loss
     assert after.ece < 0.6 * before.ece
 
 
-def test_misleading_items_no_longer_swell_a_rare_class():
-    data, truth = panel(1, **HARD, shares=(0.95, 0.05))
-    idata, majority = fit(data), cm.evaluate(cm.majority_vote(data), truth).accuracy
-    assert cm.evaluate(idata, truth).accuracy < majority - 0.05
-    assert cm.evaluate(cm.calibrate(idata), truth).accuracy > majority - 0.01
-
-
-def lenient_judges(pass_rate, n_gold=0):
-    """Seven judges who share their doubts, and who all pass too much."""
-    rng = np.random.default_rng(0)
-    truth = pd.Series((rng.random(2000) < pass_rate).astype(int))
-    looks = 2 * truth.to_numpy()[:, None] - 1 + 0.5 * rng.normal(size=(2000, 1))
-    votes = (rng.logistic(size=(2000, 7)) < 2 * looks + 1.5).astype(int)
-    return cm.Annotations.from_wide(votes, gold=truth[:n_gold] if n_gold else None), truth
-
-
-@pytest.mark.parametrize(("pass_rate", "n_gold"), [(0.4, 0), (0.75, 200)])
-def test_a_real_lean_is_kept_if_the_shares_or_the_gold_show_it(pass_rate, n_gold):
-    data, truth = lenient_judges(pass_rate, n_gold)
-    idata = fit(data)
-    calibrated = cm.calibrate(idata)
-    before, after = (cm.evaluate(result, truth[n_gold:]) for result in (idata, calibrated))
-    assert "correction" in calibrated.children
-    assert after.accuracy > before.accuracy - 0.01
-    assert after.log_loss < before.log_loss
-
-
-@pytest.mark.parametrize("n_classes", [2, 3, 5])
-def test_debiasing_spares_an_unbiased_crowd_and_gives_a_spammer_no_say(n_classes):
-    rng, shares = np.random.default_rng(n_classes), np.full(n_classes, 1 / n_classes)
-    skill = rng.uniform(0, 0.9, (6, 1, 1))
-    fair = skill * np.eye(n_classes) + (1 - skill) * shares
-    np.testing.assert_allclose(debiased(shares, fair, np.ones(6), 0.5, 1), np.log(fair), atol=1e-9)
-
-    crowd = rng.dirichlet(np.ones(n_classes), (6, n_classes))
-    crowd[0] = crowd[0, 0]
-    assert (
-        np.ptp(
-            debiased(rng.dirichlet(np.ones(n_classes)), crowd, np.ones(6), 0.5, 1)[0], axis=0
-        ).max()
-        < 1e-4
-    )
-
-
-def test_copies_no_longer_outvote_the_others():
-    data, truth = panel(2, copying=[range(5)], fidelity=1)
+def test_copies_do_not_outvote_the_others():
+    before, after = mean_scores({"copying": [range(5)], "fidelity": 1})
     # Five independent judges who are right 75% of the time have a majority right 89.6% of the time.
-    scores = cm.evaluate(cm.calibrate(fit(data)), truth)
-    assert cm.evaluate(fit(data), truth).accuracy < 0.78
-    assert scores.accuracy > 0.88
-    assert scores.ece < 0.03
+    assert before.accuracy < 0.78
+    assert after.accuracy > 0.88
+    assert after.ece < 0.03
 
 
 def test_gold_shows_what_votes_cannot():
     judges = {"accuracy": [0.9] * 7, "hard": 0.15, "lure": 1, "n_items": 2000}
-    (blind, truth), (with_gold, _) = panel(3, **judges), panel(3, **judges, n_gold=500)
-    calibrated = cm.calibrate(fit(with_gold))
-    assert cm.evaluate(cm.calibrate(fit(blind)), truth[500:]).ece > 0.1
-    assert cm.evaluate(calibrated, truth[500:]).ece < 0.06
-    assert (cm.labels(calibrated).probability[:500] == 1).all()
+    assert mean_scores(judges)[1].ece > 0.1
+    assert mean_scores(judges, n_gold=500)[1].ece < 0.06
+
+
+@pytest.mark.parametrize("n_gold", [20, 100])
+def test_random_gold_does_no_harm_to_a_crowd_that_needs_none(n_gold):
+    judges = {"accuracy": [0.9, 0.8, 0.7, 0.7, 0.6]}
+    without, given = mean_scores(judges)[1], mean_scores(judges, n_gold)[1]
+    assert given.accuracy > without.accuracy - 0.01
+    assert given.log_loss < without.log_loss + 0.02
+
+
+def test_gold_finds_the_camp_that_is_right():
+    scores = []
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        truth, lure = rng.integers(2, size=(2, 600))
+        votes = np.column_stack(
+            [independent(rng, truth, [0.85] * 3), independent(rng, lure, [0.85] * 6)]
+        )
+        idata = quick(votes, dict(enumerate(truth[:100])))
+        rated = cm.workers(idata)
+        np.testing.assert_allclose(
+            rated.gold_accuracy, (votes == truth[:, None])[:100].mean(axis=0)
+        )
+        assert (rated.gold_votes == 100).all()
+        scores.append(
+            [accuracy(quick(votes), truth), accuracy(idata, truth), *rated.accuracy[[0, 8]]]
+        )
+    blind, guided, good, lured = np.mean(scores, axis=0)
+    assert blind < 0.65 and guided > 0.9
+    assert (good, lured) == pytest.approx((0.85, 0.5), abs=0.05)
+
+
+@pytest.mark.parametrize("n_classes", [2, 4])
+def test_the_gradient_of_the_regression_on_gold(n_classes):
+    data, _ = panel(0, **HARD, shares=np.full(n_classes, 1 / n_classes), n_items=200, n_gold=40)
+    found, gold = assess(data, specify(data), Budget()), data.select(items=data.codes.gold >= 0)
+    regression = reweighing._Regression.of(
+        forecast_from(found, Constants()), found, gold, True, Scales()
+    )
+    x = np.random.default_rng(0).normal(size=sum(map(len, regression.deviations)))
+    numeric = approx_fprime(x, lambda x: regression.loss(x)[0], 1e-7)
+    np.testing.assert_allclose(regression.loss(x)[1], numeric, atol=1e-3)
+
+
+def batch(rows):
+    """One item per list of (worker, label)."""
+    votes = [(10_000 + i, worker, label) for i, row in enumerate(rows) for worker, label in row]
+    return pd.DataFrame(votes, columns=["item", "worker", "label"])
+
+
+@pytest.mark.parametrize("n_gold", [0, 60])
+@pytest.mark.parametrize("shares", [(0.1, 0.9), (0.1, 0.2, 0.3, 0.4)])
+def test_a_vote_that_agrees_never_lowers_a_probability(shares, n_gold):
+    rng, judges = np.random.default_rng(0), np.linspace(0.6, 0.95, 9)
+    idata = quick(
+        panel(0, shares=shares, accuracy=judges, hard=0.3, copying=[(0, 1)], n_gold=n_gold)[0]
+    )
+    voters = [rng.permutation(10)[: rng.integers(2, 7)] for _ in range(2000)]  # worker 9 is new
+    rows = [[(j, rng.integers(len(shares))) for j in some[1:]] for some in voters]
+    before = cm.predict(idata, batch(rows)).to_numpy()
+    label = before.argmax(axis=1)
+    more = [[*row, (some[0], k)] for row, some, k in zip(rows, voters, label, strict=True)]
+    after = cm.predict(idata, batch(more)).to_numpy()
+    assert (after[np.arange(2000), label] >= before.max(axis=1)).all()
+
+
+def test_there_is_no_cap(hard):
+    rows = [[(100 + j, 2) for j in range(n)] for n in (1, 10, 100, 1000)]
+    sure = cm.predict(hard[3], batch(rows))[2]
+    assert sure.is_monotonic_increasing and sure.iloc[-1] > 0.9999
+
+
+def test_there_is_no_cliff_as_workers_grow_correlated():
+    sure = [
+        cm.labels(quick(panel(0, accuracy=[0.8] * 7, hard=h)[0])).probability.mean()
+        for h in np.linspace(0, 0.3, 31)
+    ]
+    assert sure[0] - sure[-1] > 0.05
+    assert np.abs(np.diff(sure)).max() < 0.015
+
+
+def test_an_item_without_votes_gets_the_class_shares():
+    rng = np.random.default_rng(0)
+    votes = independent(rng, (rng.random(1000) < 0.9).astype(int), [0.9] * 5).astype(float)
+    votes[0] = np.nan
+    assert cm.label_probabilities(quick(votes)).loc[0, 1] == pytest.approx(0.9, abs=0.03)
+
+
+def test_a_workers_accuracy_is_the_mean_probability_of_their_answers(hard):
+    data, _, _, calibrated = hard
+    votes, table = data.to_frame(), cm.workers(calibrated)
+    votes["right"] = cm.label_probabilities(calibrated).to_numpy()[votes["item"], votes.label]
+    np.testing.assert_allclose(table.accuracy, votes.groupby("worker").right.mean(), atol=0.001)
+    assert table.accuracy.between(table.accuracy_low, table.accuracy_high).all()
+
+
+@pytest.mark.parametrize("name", MODEL_NAMES)
+def test_every_model_can_be_calibrated(name, hard):
+    data, truth, *_ = hard
+    idata = cm.fit_em(model_named(name).factory(data), max_iter=30)
+    assert cm.evaluate(cm.calibrate(idata), truth).log_loss < cm.evaluate(idata, truth).log_loss
 
 
 def test_the_fit_and_its_posterior_are_left_alone(hard):
     _, _, idata, calibrated = hard
     assert "calibration" not in idata.attrs
-    assert "correction" not in idata.children
+    assert "forecast" not in idata.children
     xr.testing.assert_identical(calibrated["posterior"].dataset, idata["posterior"].dataset)
     pd.testing.assert_frame_equal(
         cm.label_probabilities(calibrated, calibrated=False), cm.label_probabilities(idata)
@@ -132,14 +200,14 @@ def test_renaming_workers_and_classes_changes_nothing(hard):
 
 def test_a_damaged_calibration_is_refused(hard):
     damaged = hard[3].copy()
-    damaged["correction"] = damaged["correction"].to_dataset().isel(voter=slice(2))
+    damaged["forecast"] = damaged["forecast"].to_dataset().isel(voter=slice(2))
     with pytest.raises(ValueError, match="calibration does not match"):
         cm.label_probabilities(damaged)
 
 
 @pytest.mark.filterwarnings("ignore:No item has votes from two workers")
 @pytest.mark.filterwarnings("error::RuntimeWarning")
-@settings(max_examples=25)
+@settings(max_examples=60)
 @given(
     n_items=st.integers(1, 60),
     n_workers=st.integers(1, 6),
@@ -158,3 +226,6 @@ def test_any_table_gets_probabilities_and_shares(n_items, n_workers, gaps, n_gol
     idata = cm.calibrate(cm.fit_em(cm.pooled_worker(data)))
     np.testing.assert_allclose(cm.label_probabilities(idata).sum(axis=1, skipna=False), 1)
     assert cm.prevalence(idata).share.sum(skipna=False) == pytest.approx(1)
+    assert cm.workers(idata).loc[:, :"information"].notna().all(axis=None)
+    assert cm.diagnose(quick(data)).independent_votes >= 1
+    assert cm.next_votes(idata, 3).score.notna().all()

@@ -6,6 +6,7 @@ import pytest
 import xarray as xr
 
 import crowd_models as cm
+from benchmarks.panels import panel
 from crowd_models.inference.convergence import check_mixing
 from tests.reference import FIVE_VOTES, annotations, honest_fit, noisy
 
@@ -56,7 +57,20 @@ def test_the_screen_finds_one_slow_parameter_among_thousands():
 
 def test_what_needs_draws_refuses_a_point_estimate(five):
     point = cm.fit_em(cm.honest_worker(five))
-    for call in (cm.diagnose, lambda fit: cm.compare({"a": fit, "b": fit})):
-        with pytest.raises(ValueError, match="needs draws"):
-            call(point)
+    with pytest.raises(ValueError, match="needs draws"):
+        cm.compare({"a": point, "b": point})
     assert cm.workers(point)["accuracy_low"].isna().all()
+
+
+def test_a_point_estimate_is_diagnosed_too(five):
+    settled, stopped = (
+        cm.diagnose(cm.fit_em(cm.honest_worker(five), max_iter=n)) for n in (999, 1)
+    )
+    assert settled.ok and np.isnan(settled.max_r_hat)
+    assert stopped.codes == ["em_stopped"]
+
+
+def test_the_pairs_of_workers_are_at_hand():
+    pairs = cm.diagnose(cm.fit_em(cm.honest_worker(panel(0, copying=[(2, 7)])[0]))).pairs
+    worst = pairs.loc[(pairs.observed - pairs.high).idxmax()]
+    assert (worst.worker, worst.other) == (2, 7)

@@ -14,10 +14,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import crowd_models as cm
+from benchmarks.panels import panel
 from crowd_models.checks.suspects import suspects
 from crowd_models.fit.fit import as_fit
 from crowd_models.models import MODEL_NAMES, model_named
 from crowd_models.reporting.page import _percent
+from tests.crowds import quick
 
 SECTIONS = ["verdict", "read", "classes", "labels", "review", "workers", "diagnostics"]
 MARKUP = ["<script>alert(1)</script>", '"><img src=x>', "</title></svg><b id=odd>", "{{ 7 * 7 }}"]
@@ -106,7 +108,16 @@ def test_judges_who_copy_spoil_the_verdict_until_calibrated(data, written):
     idata = em(cm.Annotations.from_wide(table.assign(a=table[4], b=table[4], c=table[4])))
     before, after = written(idata)["verdict"], written(cm.calibrate(idata))["verdict"]
     assert before.startswith("Do not rely") and "copied" in before
-    assert "passed its checks" in after and "copied" in after
+    assert after.startswith("Treat these results as provisional")
+    assert "counts as about one worker" in after
+
+
+def test_without_gold_the_verdict_says_what_nobody_can_know(written):
+    verdicts = [written(quick(panel(0, n_gold=n)[0]))["verdict"] for n in (0, 100)]
+    assert re.search(
+        r"nobody can know how often the whole crowd .* About \d+ gold labels", verdicts[0]
+    )
+    assert "nobody can know" not in verdicts[1] and "100 gold items" in verdicts[1]
 
 
 def test_gold_gaps_and_idle_workers_are_accounted_for(written):
@@ -153,7 +164,7 @@ def test_on_rte_the_workers_named_are_bad_by_the_truth_too(data_folder):
 def test_a_fit_from_pymc_alone_gets_a_report(data, written):
     idata = cm.sample(cm.honest_worker(data), method="gibbs", random_seed=0, progressbar=False)
     idata.attrs.clear()
-    assert "the PyMC model, by MCMC" in written(idata)["diagnostics"]
+    assert "honest_worker model, fitted by MCMC" in written(idata)["diagnostics"]
 
 
 def test_the_page_stays_small_with_many_workers_and_long_names(tmp_path):

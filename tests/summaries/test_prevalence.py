@@ -1,18 +1,20 @@
 """Class shares and their intervals."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
 import crowd_models as cm
 from benchmarks.panels import panel
+from tests.crowds import quick
 
 
 def calibrated(data):
     return cm.calibrate(cm.fit_em(cm.biased_worker(data), tol=1e-6))
 
 
-def test_without_gold_or_correction_it_is_the_posterior():
+def test_without_gold_or_calibration_it_is_the_posterior():
     data, _ = panel(0, n_items=300, accuracy=[0.9, 0.8, 0.8, 0.7])
     idata = cm.sample(cm.biased_worker(data), method="gibbs", random_seed=0, progressbar=False)
     draws = idata["posterior"]["prevalence"].to_numpy().reshape(-1, 2)
@@ -42,6 +44,33 @@ def test_a_hundred_gold_labels_cover_the_pass_rate(judges):
     low, high = np.array([cm.prevalence(calibrated(d)).loc[1, ["low", "high"]] for d in panels]).T
     assert np.sum((low < 0.7) & (high > 0.7)) >= 19  # fewer has a chance of 1% at 90% coverage
     assert np.mean(high - low) < 2 * 1.645 * (0.7 * 0.3 / 100) ** 0.5  # what the gold alone gives
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("n_gold", [20, 100])
+@pytest.mark.parametrize("share", [0.3, 0.05, 0.005])
+def test_random_gold_covers_a_class_that_every_judge_tends_to_miss(share, n_gold):
+    judges = {"shares": (share, 1 - share), "accuracy": [0.95] * 3, "missed": 0.7, "n_gold": n_gold}
+    found = pd.DataFrame(
+        cm.prevalence(quick(panel(seed, **judges)[0])).loc[0] for seed in range(80)
+    )
+    assert ((found.low <= share) & (share <= found.high)).mean() >= 0.85
+
+
+def test_an_experts_review_of_the_least_sure_leaves_random_gold_valid():
+    widths, covered = [], []
+    for seed in range(12):
+        data, truth = panel(seed, accuracy=[0.85] * 5, hard=0.1, lure=1, n_gold=80)
+        unsure = cm.progress(
+            quick(panel(seed, accuracy=[0.85] * 5, hard=0.1, lure=1)[0])
+        ).for_expert.index[:80]
+        idata = quick(
+            cm.Annotations.from_long(data.to_frame(), gold=truth[unsure.union(range(80))])
+        )
+        row = cm.prevalence(idata).loc[1]
+        widths.append(row.high - row.low)
+        covered.append(row.low <= 0.7 <= row.high)
+    assert sum(covered) >= 9 and np.mean(widths) < 0.16
 
 
 def test_a_point_estimate_has_no_interval():

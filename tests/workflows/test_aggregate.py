@@ -1,5 +1,7 @@
 """The recommended fit, and the sampler behind it."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,26 +11,24 @@ from scipy.special import digamma
 import crowd_models as cm
 from crowd_models._util.budget import Budget
 from crowd_models.kernels import pooling
+from tests.crowds import accuracy, independent, quick
 
 
 def test_two_spammers_do_not_outvote_three_good_workers():
     truth = np.array([1, 0] * 4)
     votes = np.column_stack([truth, truth, truth, np.ones((8, 2), int)])
     votes[3, 1] = votes[7, 2] = 1
-    idata = cm.aggregate(cm.Annotations.from_wide(votes), random_seed=0)
+    idata = cm.aggregate(cm.Annotations.from_wide(votes), prevalence="uniform", random_seed=0)
     assert cm.labels(idata).label.tolist() == truth.tolist()
 
 
-@pytest.mark.filterwarnings("ignore:The (chains|draws)")
 def test_it_beats_majority_vote_on_small_studies():
     rng, lead = np.random.default_rng(0), []
-    for _ in range(12):
+    for _ in range(150):
         n_items, n_workers = rng.integers((20, 3), (51, 8))
-        sizes = {"n_items": n_items, "n_workers": n_workers, "n_classes": 3}
-        capacity = rng.uniform(0.4, 0.95, n_workers)
-        data, truth, _ = cm.simulate("honest_worker", **sizes, capacity=capacity, random_seed=rng)
-        results = cm.aggregate(data, random_seed=rng), cm.majority_vote(data)
-        lead.append(np.subtract(*(cm.evaluate(result, truth).accuracy for result in results)))
+        truth = rng.integers(3, size=n_items)
+        votes = independent(rng, truth, rng.uniform(0.4, 0.95, n_workers), 3)
+        lead.append(accuracy(quick(votes), truth) - accuracy(votes, truth))
     assert np.mean(lead) > 0.01
 
 
@@ -38,9 +38,9 @@ def test_rte_gets_labels_and_probabilities_that_beat_the_peers(data_folder):
     idata = cm.aggregate(pd.read_csv(folder / "rte" / "label.csv"), random_seed=0)
     scores = cm.evaluate(idata, pd.read_csv(folder / "rte" / "truth.csv"))
     peers = pd.read_csv(folder / "peers.csv").query("dataset == 'rte'")
-    assert scores.accuracy >= 0.925
+    assert scores.accuracy > peers.set_index("method").accuracy["majority vote"] + 0.02
     assert scores.log_loss < peers.log_loss.min()
-    assert scores.ece < peers.ece.min()
+    assert scores.brier < peers.brier.min()
     diagnosis = cm.diagnose(idata)
     assert diagnosis.ok
     assert diagnosis.correlated
@@ -58,9 +58,69 @@ def test_the_method_follows_the_size_and_nothing_is_compiled_by_pytensor(monkeyp
     assert (cm.labels(small).label == cm.labels(large).label).mean() > 0.98
 
 
+@pytest.fixture(scope="module")
+def study():
+    rng = np.random.default_rng(0)
+    truth = rng.integers(2, size=200)
+    return cm.Annotations.from_wide(independent(rng, truth, [0.8] * 5)), pd.Series(truth)
+
+
+def test_the_advice_in_a_warning_can_be_followed(study):
+    with pytest.warns(cm.ConvergenceWarning, match="draws=") as caught:
+        short = cm.aggregate(study[0], draws=20, random_seed=0)
+    assert {warning.filename for warning in caught} == {__file__}
+    assert short.posterior.sizes["draw"] == 20
+    with warnings.catch_warnings(action="error"):
+        cm.aggregate(study[0], draws=1000, random_seed=0)
+
+
+def test_priors_reach_the_forecast_and_last_through_an_update(study):
+    data, truth = study
+    plain, sceptical = quick(data), quick(data, prevalence={0: 0.95, 1: 0.05}, habit_prior=2)
+    assert (
+        cm.label_probabilities(sceptical)[1].mean() < cm.label_probabilities(plain)[1].mean() - 0.05
+    )
+    again = cm.update(sceptical, gold=truth[:3])
+    assert (again.attrs["method"], again.attrs["settings"]) == ("em", sceptical.attrs["settings"])
+
+
+def test_update_takes_an_experts_answers_and_corrections(study):
+    data, truth = study
+    reviewed = cm.update(quick(data), gold=truth[:30])
+    expected = quick(cm.Annotations.from_long(data.to_frame(), gold=truth[:30]))
+    pd.testing.assert_frame_equal(cm.labels(reviewed), cm.labels(expected))
+    with warnings.catch_warnings(record=True) as caught:
+        corrected = cm.update(reviewed, gold={4: 1 - truth[4]})
+    assert "Replaced the earlier gold label of item 4" in str(caught[0].message)
+    assert cm.labels(corrected).label[:30].ne(truth[:30]).sum() == 1
+
+
+def test_a_note_in_attrs_does_not_change_what_update_fits(study):
+    idata = cm.fit_em(cm.biased_worker(study[0]))
+    idata.attrs |= {"summary": "my notes", "calibration": "to do"}
+    again = cm.update(idata, gold=study[1][:3])
+    assert again.attrs["model"] == "biased_worker" and "forecast" not in again.children
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda data: cm.aggregate(data, method="vb"), "gibbs, nuts, em"),
+        (lambda data: cm.aggregate(data, method="em", draws=10), "draws cannot be used"),
+        (lambda data: cm.aggregate(data, draws=0), "draws must be"),
+        (lambda data: cm.aggregate(data, prevalence_prior=-1), "prevalence_prior must be positive"),
+        (lambda data: cm.update(quick(data)), "new votes, gold, or both"),
+        (lambda data: cm.update(quick(data), gold={999: 1}), "999"),
+    ],
+)
+def test_bad_options_name_their_cause(study, call, message):
+    with pytest.raises(cm.InputError, match=message):
+        call(study[0])
+
+
 def test_a_seed_repeats_the_result():
     data = cm.simulate("honest_worker", n_items=40, random_seed=2).data
-    first, second = (cm.label_probabilities(cm.aggregate(data, random_seed=5)) for _ in range(2))
+    first, second = (cm.workers(cm.aggregate(data, random_seed=5)) for _ in range(2))
     pd.testing.assert_frame_equal(first, second)
 
 
