@@ -72,6 +72,14 @@ def test_text_still_names_them_and_the_command_line_writes_them(make, tmp_path):
     cm.plots.confusion(fit, workers=[data.workers[1]])
 
 
+def test_a_calibrated_fit_keeps_them(tmp_path):
+    votes = five(KINDS["tuple"])
+    cm.save(cm.aggregate(votes, random_seed=0), tmp_path / "fit.nc")
+    fit = cm.update(cm.load(tmp_path / "fit.nc"), votes, random_seed=0)
+    assert set(cm.labels(fit).index) == set(votes["item"])
+    assert cm.log_likelihood(fit).log_likelihood.sizes["item"] == 5
+
+
 def test_a_wide_table_keeps_its_index():
     index = pd.MultiIndex.from_product([["b"], range(5, 0, -1)])
     data = cm.Annotations.from_wide(pd.DataFrame(FIVE_VOTES, index), gold=[1, None, None, 0, None])

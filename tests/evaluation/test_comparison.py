@@ -29,8 +29,10 @@ def test_compare_prefers_the_model_that_made_the_votes(data):
 
 
 @pytest.mark.slow
-def test_easiness_is_averaged_out_so_it_is_not_fitted_per_item(data):
-    assert az.loo(cm.log_likelihood(gibbs(cm.glad(data), draws=250))).p < 15
+def test_easiness_is_averaged_out_so_it_is_not_fitted_per_item():
+    studies = (cm.simulate("glad", n_workers=6, ability=1.5, random_seed=n) for n in range(3))
+    fits = (gibbs(cm.glad(study.data), draws=250) for study in studies)
+    assert np.mean([az.loo(cm.log_likelihood(fit)).p for fit in fits]) < 10  # 7 are not easiness
 
 
 def test_log_likelihood_is_by_item_and_equals_that_of_pymc():

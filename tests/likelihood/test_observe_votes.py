@@ -46,3 +46,11 @@ def test_probabilities_are_accepted_even_if_rounded(confusion):
 def test_a_coordinate_must_list_the_ids_in_order():
     with pm.Model(coords={"worker": [3, 2, 1, 0]}), pytest.raises(cm.InputError, match="order"):
         cm.observe_votes(tiny(), prevalence=EVEN[0, 0], confusion=EVEN)
+
+
+@pytest.mark.slow
+def test_compiled_predictive_draws_follow_the_confusion():
+    data = tiny()
+    with pm.Model() as model:
+        cm.observe_votes(data, prevalence=[0, 0, 1], confusion=np.tile(np.eye(3), (4, 1, 1)))
+    assert pm.draw(model["votes"], mode="NUMBA").tolist() == [2] * 6 + [1] * 2  # item 3 is gold
