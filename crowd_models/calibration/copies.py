@@ -31,7 +31,7 @@ _LEAST_SHARE = 0.15  # of an item's votes: a smaller group cannot mislead a fit
 _SIGNIFICANT = 4.5  # standard errors, since many groups are tried
 _CLEARLY_RELATED = 6  # standard errors, for outsiders to serve as a yardstick
 _RIVAL_OVERLAP = 0.7
-_AS_CLOSE = 0.85
+_AS_CLOSE = 0.7  # of the core's correlation, for a further member to belong
 _IDENTICAL = 0.98
 
 

@@ -14,7 +14,7 @@ from crowd_models.data.tallies import without_gold
 from crowd_models.fit.fit import as_fit
 from crowd_models.summaries.intervals import doubtful_interval, hull, posterior_interval, tails
 
-_UNSEEN = 0.75  # items: each bound allows for a mistake that the gold happened to miss
+_UNSEEN = 0.6  # items: each bound allows for a mistake that the gold happened to miss
 
 
 def prevalence(idata: xr.DataTree, *, ci_prob: float = 0.9) -> pd.DataFrame:

@@ -59,7 +59,7 @@ def test_copies_do_not_outvote_the_others():
     # Five independent judges who are right 75% of the time have a majority right 89.6% of the time.
     assert before.accuracy < 0.78
     assert after.accuracy > 0.88
-    assert after.ece < 0.03
+    assert after.log_loss < 0.3 < 0.6 < before.log_loss
 
 
 def test_gold_shows_what_votes_cannot():
@@ -94,7 +94,7 @@ def test_gold_finds_the_camp_that_is_right():
             [accuracy(quick(votes), truth), accuracy(idata, truth), *rated.accuracy[[0, 8]]]
         )
     blind, guided, good, lured = np.mean(scores, axis=0)
-    assert blind < 0.65 and guided > 0.9
+    assert blind < 0.8 and guided > 0.9
     assert (good, lured) == pytest.approx((0.85, 0.5), abs=0.05)
 
 

@@ -1,4 +1,5 @@
 import io
+import json
 import subprocess
 import sys
 
@@ -62,6 +63,28 @@ def test_fit_writes_four_files_that_a_spreadsheet_can_open(study):
     assert set(labels["item"]) == {"'=1+1", *ITEMS[1:]}
     assert set(labels["label"]) == {"'@yes", "label"}
     assert table(study / "out" / "workers.csv")["votes"].sum() == 240
+
+
+def test_an_experts_answers_are_added_to_a_fit(study, tmp_path):
+    table(study / "truth.csv").head(8).to_csv(tmp_path / "gold.csv", index=False)
+    assert (
+        run("fit", "--continue", study / "out", "--gold", tmp_path / "gold.csv", "--out", tmp_path)
+        == 0
+    )
+    assert (table(tmp_path / "labels.csv").probability == 1).sum() == 8
+    assert table(tmp_path / "workers.csv").gold_votes.sum() == 8 * 4
+
+
+def test_the_default_takes_a_method_and_priors_and_prints_each_problem_once(
+    study, tmp_path, capsys
+):
+    options = ["--draws", 10, "--prevalence", "uniform", "--prior", "pooling_prior=9,0.1"]
+    assert run("fit", "--out", tmp_path, study / "votes.csv", "--seed", 1, *options) == 0
+    settings = json.loads(cm.load(tmp_path / "fit.nc").attrs["settings"])
+    assert (settings["prevalence"], settings["pooling_prior"]) == ([0.5, 0.5], [9, 0.1])
+    assert "".join(capsys.readouterr()).count("(ESS), below") == 1
+    assert run("fit", study / "votes.csv", "--out", tmp_path, "--prior", "wisdom=3") == 2
+    assert "no prior 'wisdom'" in capsys.readouterr().err
 
 
 def test_a_seed_repeats_a_fit(study, tmp_path):
