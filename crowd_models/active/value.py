@@ -45,7 +45,7 @@ def responsiveness(predictor: Predictor, data: Annotations, worker: int) -> np.n
     chances, moves = now @ likelihood, np.zeros((2, len(now)))
     for answer in np.argsort(-chances, axis=1)[:, :_LIKELY_ANSWERS].T:
         vote = predictor.weight[voter] * np.eye(n_classes)[answer]
-        by_forecast = predictor.combine(evidence + predictor.evidence[voter, answer], votes + vote)
+        by_forecast = predictor.combine(evidence + predictor.table(voter)[answer], votes + vote)
         by_bayes = mean_shares(now * likelihood.T[answer] + 1e-300)
         chance = chances[np.arange(len(now)), answer]
         moves += [chance * rel_entr(after, now).sum(axis=1) for after in (by_forecast, by_bayes)]
@@ -60,10 +60,7 @@ def out_of_reach(
     """The fit's items that would stay below ``threshold`` even if the best of the ``workers`` who
     have not voted on them all pointed to one of their two likeliest classes."""
     predictor = predictor_of(fit, most_draws=ROUGH)
-    order, matrices = (each[:_MOST_RANKED] for each in ranked_workers(fit, predictor, len(workers)))
-    best_answer = (matrices / np.maximum(predictor.prevalence @ matrices, 1e-300)[:, None]).argmax(
-        axis=2
-    )
+    order, best_answer = _best_workers(fit, predictor, len(workers))
     rank = np.full(len(workers), len(order))
     rank[order] = np.arange(len(order))
 
@@ -91,3 +88,14 @@ def out_of_reach(
             items = open_items[first : first + _ITEMS_AT_ONCE]
             stuck[items] = ~reached(items, np.argsort(probabilities[items], axis=1)[:, place])
     return stuck
+
+
+def _best_workers(fit: Fit, predictor: Predictor, n_workers: int) -> tuple[np.ndarray, np.ndarray]:
+    """The most informative workers, and each one's answer that most favours each class."""
+    if isinstance(predictor, Forecast) and predictor.is_one_coin:
+        voter = np.minimum(np.arange(n_workers), len(fit.data.workers))
+        order = np.argsort(-predictor.information()[voter], kind="stable")[:_MOST_RANKED]
+        return order, np.tile(np.arange(len(fit.data.classes)), (len(order), 1))
+    order, matrices = (each[:_MOST_RANKED] for each in ranked_workers(fit, predictor, n_workers))
+    answers = np.maximum(predictor.prevalence @ matrices, 1e-300)
+    return order, (matrices / answers[:, None]).argmax(axis=2)

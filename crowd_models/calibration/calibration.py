@@ -5,7 +5,12 @@ from typing import Any
 import xarray as xr
 
 from crowd_models.calibration import correction
-from crowd_models.calibration.assessment import Assessment, assess, heard_and_judged
+from crowd_models.calibration.assessment import (
+    AnyAssessment,
+    Assessment,
+    assess_any,
+    heard_and_judged,
+)
 from crowd_models.calibration.components import Component, fit_model, model_component
 from crowd_models.calibration.dependence import describe
 from crowd_models.calibration.forecast import BLIND_GROUP, GROUP, Constants, forecast_from
@@ -49,19 +54,19 @@ def calibrate(idata: xr.DataTree) -> xr.DataTree:
     """
     fit = as_fit(idata)
     found = assess_fit(fit)
-    if fit.info.model != POOLED or fit.info.settings is None:
+    if isinstance(found, Assessment) and (fit.info.model != POOLED or fit.info.settings is None):
         found = found._replace(model=_own_component(fit, found))
     return with_forecast(idata, fit.data, found)
 
 
-def assess_fit(fit: Fit) -> Assessment:
+def assess_fit(fit: Fit) -> AnyAssessment:
     """Under the fit's priors, as far as Pooled Worker has them too."""
     settings = fit.info.settings or {}
     shared: dict[str, Any] = {
         name: settings[name] for name in ("prevalence", "prevalence_prior") if name in settings
     }
     priors = settings if fit.info.model == POOLED else shared
-    return assess(fit.data, specify(fit.data, **priors), fit.info.budget)
+    return assess_any(fit.data, specify(fit.data, **priors), fit.info.budget)
 
 
 def _own_component(fit: Fit, found: Assessment) -> Component:
@@ -81,11 +86,11 @@ def _own_component(fit: Fit, found: Assessment) -> Component:
     )
 
 
-def with_forecast(idata: xr.DataTree, data: Annotations, found: Assessment) -> xr.DataTree:
+def with_forecast(idata: xr.DataTree, data: Annotations, found: AnyAssessment) -> xr.DataTree:
     blind = forecast_from(found, Constants())
     probabilities = blind.probabilities(without_gold(data))
     gold, groups = review_gold(probabilities, data), {GROUP: blind}
-    if gold.usable.any():
+    if gold.usable.any() and isinstance(found, Assessment):
         most_votes = info_of(idata).budget.check // (10 * len(data.classes))
         known = data.select(items=some_items(data, gold.usable, most_votes))
         reweighed = reweigh(blind, found, known, bool(gold.sample.random.any()), Scales())

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from crowd_models._util.arrays import mean_shares
+from crowd_models._util.progress import report_progress
 from crowd_models.data.annotations import Annotations
 from crowd_models.data.tallies import count_votes, vote_shares
 from crowd_models.inference.em import (
@@ -48,6 +49,20 @@ class Component(NamedTuple):
         )
         return out
 
+    def given(self, true: int) -> np.ndarray:
+        """Each worker's chance of each answer, on an item of one class."""
+        return self.confusion[:, true]
+
+    @property
+    def accuracy(self) -> np.ndarray:
+        """By worker, on the average class."""
+        return np.einsum("jkk->j", self.confusion) / len(self.prevalence)
+
+    @property
+    def consistency(self) -> np.ndarray:
+        """By worker: the chance that two independent votes of theirs on one item agree."""
+        return (self.confusion**2).sum(axis=2) @ self.prevalence
+
 
 def fit_model(specification: Specification, heard: Annotations) -> Solution:
     return run_em(specification, heard, max_iter=_MOST_ITERATIONS, tol=tolerance(heard))
@@ -65,8 +80,7 @@ def model_component(
     """The estimate from the ``heard`` votes, with each worker then judged on all of their own."""
 
     def component(estimate: Estimate) -> Component:
-        draws = {"prevalence": estimate.prevalence, **estimate.parameters._asdict()}
-        draws = {name: value[None] for name, value in draws.items() if value.size}
+        draws = {name: value[0] for name, value in estimate.as_draws().items() if value.size}
         return Component(
             estimate.prevalence, specification.worker_model.emission.confusion(draws)[0]
         )
@@ -82,7 +96,8 @@ def sturdy_component(class_prior: ClassPrior, heard: Annotations, data: Annotati
     and the crowd's mistakes."""
     parts = shards(ByWorker().votes(heard), len(heard.workers) * len(heard.classes))
     statistics = _statistics(heard, vote_shares(heard))
-    for _ in range(_STURDY_ITERATIONS):
+    for iteration in range(_STURDY_ITERATIONS):
+        report_progress("Fitting a second model", iteration / _STURDY_ITERATIONS)
         fitted, before = _sturdy_step(class_prior, statistics), statistics.log_likelihood
         estimate = Estimate(fitted.prevalence, None, np.ascontiguousarray(fitted.confusion.mT), 0.0)
         statistics = e_step_in_threads(estimate, parts)

@@ -15,11 +15,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import erfcx
 
+from crowd_models._util.arrays import evenly_spaced
 from crowd_models._util.budget import Budget
 from crowd_models.calibration.components import Component
+from crowd_models.calibration.one_coin import OneCoin
 from crowd_models.data.annotations import Annotations
 from crowd_models.data.tallies import by_item, some_items, tally, worker_rows
 
+_MOST_CLASSES = 100
 _NEGLIGIBLE = 1e-3  # a class this improbable is left out of an item's sums
 _USUAL = 0.04  # the median estimate on the public sets
 _SIGNIFICANT = 3  # standard errors
@@ -40,14 +43,16 @@ class Correlation(NamedTuple):
         return self.estimate > _SIGNIFICANT * self.error
 
 
-def residual_correlation(data: Annotations, fitted: Component, budget: Budget) -> Correlation:
+def residual_correlation(
+    data: Annotations, fitted: Component | OneCoin, budget: Budget
+) -> Correlation:
     n_classes = len(data.classes)
     data = data.select(items=some_items(data, data.codes.sizes > 1, budget.check // n_classes))
     classes, n = fitted.classes(data), len(data.items)
     products, squares = np.zeros((2, n))
-    for k in range(n_classes):
+    for k in evenly_spaced(_MOST_CLASSES, n_classes).tolist():
         likely = np.flatnonzero(classes[:, k] > _NEGLIGIBLE)
-        some, expected = data.select(items=likely), fitted.confusion[:, k]
+        some, expected = data.select(items=likely), fitted.given(k)
         total = tally(some) - by_item(some.codes, some.codes.worker, expected)
         # Priors pull all the matrices the same way, which would pass for a shared mistake.
         weights, sizes = classes[likely, k], some.codes.sizes

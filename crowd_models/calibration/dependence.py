@@ -8,7 +8,7 @@ import numpy as np
 from crowd_models._util.budget import Budget
 from crowd_models._util.errors import Problem
 from crowd_models._util.wording import counted, listed
-from crowd_models.calibration.assessment import Assessment
+from crowd_models.calibration.assessment import AnyAssessment
 from crowd_models.calibration.forecast import Constants
 from crowd_models.calibration.gold import GoldReview
 from crowd_models.calibration.screening import Screening
@@ -24,7 +24,12 @@ _ADD_GOLD = "Add 20 or more gold labels, on items drawn at random, to settle it.
 
 
 def describe(
-    data: Annotations, found: Assessment, blind: np.ndarray, gold: GoldReview, *, calibrated: bool
+    data: Annotations,
+    found: AnyAssessment,
+    blind: np.ndarray,
+    gold: GoldReview,
+    *,
+    calibrated: bool,
 ) -> Dependence:
     """``blind`` holds the forecast's probabilities without the gold."""
     screening = found.screening
@@ -52,7 +57,7 @@ def describe(
     )
 
 
-def _correlation_note(found: Assessment, votes: float, worth: float) -> str:
+def _correlation_note(found: AnyAssessment, votes: float, worth: float) -> str:
     if found.correlation.is_significant or found.screening.copies:
         return (
             "Workers' mistakes are correlated: they tend to go wrong on the same items. An item's "
@@ -66,7 +71,7 @@ def _correlation_note(found: Assessment, votes: float, worth: float) -> str:
     return "Workers agree no more than the true classes explain."
 
 
-def _screening_notes(data: Annotations, found: Assessment, calibrated: bool) -> Iterator[str]:
+def _screening_notes(data: Annotations, found: AnyAssessment, calibrated: bool) -> Iterator[str]:
     screening = found.screening
     for workers, overlap, _ in screening.copies:
         if calibrated and overlap < _SAME_SOURCE:
@@ -109,7 +114,7 @@ def _screening_problems(data: Annotations, screening: Screening, calibrated: boo
     return problems
 
 
-def _camp_problems(data: Annotations, found: Assessment) -> list[Problem]:
+def _camp_problems(data: Annotations, found: AnyAssessment) -> list[Problem]:
     """Ways in which the votes support two stories, the most specific first."""
     screening, problems = found.screening, []
 
@@ -133,7 +138,7 @@ def _camp_problems(data: Annotations, found: Assessment) -> list[Problem]:
         problems.append(Problem("twins", text))
 
     votes, n_classes = votes_by_worker(data), len(data.classes)
-    accuracy = np.einsum("jkk->j", found.sturdy.confusion) / n_classes
+    accuracy = found.sturdy.accuracy
     contrary = (accuracy + 1 / np.sqrt(votes + 1) < 1 / n_classes) & ~screening.one_sided
     if votes[contrary].sum() > _CONTRARY_SHARE * data.n_votes:
         side = "The labels follow the second camp. "

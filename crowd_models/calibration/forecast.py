@@ -19,15 +19,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
-from scipy.special import softmax
+from scipy.special import expit, softmax
 
-from crowd_models._util.arrays import mean_shares, never_certain
+from crowd_models._util.arrays import information, mean_shares, never_certain
 from crowd_models._util.errors import InputError
-from crowd_models.calibration.assessment import Assessment
+from crowd_models.calibration.assessment import AnyAssessment, Assessment, OneCoinAssessment
 from crowd_models.calibration.components import Component
+from crowd_models.calibration.one_coin import OneCoin
 from crowd_models.data.annotations import Annotations
 from crowd_models.data.tallies import by_item, runs, tally
 from crowd_models.fit.fit import Fit
+from crowd_models.models.emissions import refuse_if_too_large
 
 GROUP = "forecast"
 BLIND_GROUP = "forecast_without_gold"
@@ -46,10 +48,10 @@ class Constants(NamedTuple):
     tally_power: float = 0.22
     """b."""
 
-    def trust(self, found: Assessment) -> float:
+    def trust(self, found: AnyAssessment) -> float:
         return 1 / (1 + (found.correlation.expected / self.half_trust) ** 2)
 
-    def temperature(self, found: Assessment) -> float:
+    def temperature(self, found: AnyAssessment) -> float:
         return 1 + self.tempering * found.correlation.expected * math.sqrt(found.votes_per_item - 1)
 
 
@@ -73,7 +75,8 @@ class Forecast(NamedTuple):
     prevalence: np.ndarray
     prior_score: np.ndarray
     evidence: np.ndarray
-    """What one vote adds to each class's score."""
+    """What one vote adds to each class's score. In the one-coin form, it has one number per voter,
+    which is added to the class that the vote names."""
     answers: np.ndarray
     """How often each voter gives each answer."""
     weight: np.ndarray
@@ -90,15 +93,36 @@ class Forecast(NamedTuple):
         return never_certain(self.combine(*self.sums(data)), data.codes.gold)
 
     def vote_likelihoods(self) -> np.ndarray:
-        after = softmax(self.evidence + np.log(self.prevalence), axis=2)
+        after = softmax(self.table(slice(None)) + np.log(self.prevalence), axis=2)
         return mean_shares((self.answers[..., None] * after).mT)
+
+    def information(self) -> np.ndarray:
+        """The bits per vote that the forecast takes from each voter."""
+        if not self.is_one_coin:
+            return information(self.prevalence, self.vote_likelihoods())
+        accuracy = expit(self.evidence - np.log(len(self.prevalence) - 1))
+        return OneCoin(self.prevalence, accuracy).information() * (self.weight > 0)
+
+    @property
+    def is_one_coin(self) -> bool:
+        return self.evidence.ndim == 1
+
+    def table(self, voters: int | slice) -> np.ndarray:
+        """These voters' evidence, by given class and true class."""
+        if not self.is_one_coin:
+            return self.evidence[voters]
+        refuse_if_too_large(self.evidence[voters].size, len(self.prevalence))
+        return np.multiply.outer(self.evidence[voters], np.eye(len(self.prevalence)))
 
     def sums(self, data: Annotations) -> tuple[np.ndarray, np.ndarray]:
         """The sum of the evidence, and the tally, each by item and class."""
         voter, weights = self.voters(data)
         n_classes = len(self.prevalence)
-        rows = voter * np.int32(n_classes) + data.codes.label
-        evidence = by_item(data.codes, rows, self.evidence.reshape(-1, n_classes), weights)
+        if self.is_one_coin:
+            evidence = tally(data, weights * self.evidence[voter])
+        else:
+            rows = voter * np.int32(n_classes) + data.codes.label
+            evidence = by_item(data.codes, rows, self.evidence.reshape(-1, n_classes), weights)
         return evidence, tally(data, weights * self.weight[voter])
 
     def voters(self, data: Annotations) -> tuple[np.ndarray, np.ndarray]:
@@ -120,7 +144,9 @@ class Forecast(NamedTuple):
         return softmax(logits, axis=1)
 
     def to_dataset(self) -> xr.Dataset:
-        return xr.Dataset({name: (_DIMS[name], value) for name, value in self._asdict().items()})
+        return xr.Dataset(
+            {name: (_DIMS[name][: np.ndim(v)], v) for name, v in self._asdict().items()}
+        )
 
 
 def stored_forecast(fit: Fit, group: str) -> Forecast:
@@ -130,26 +156,32 @@ def stored_forecast(fit: Fit, group: str) -> Forecast:
 def stored_arrays(fit: Fit, group: str, names: Sequence[str]) -> list[Any]:
     stored, n_classes = fit.idata[group].dataset, len(fit.data.classes)
     shape = len(fit.data.workers) + 1, n_classes, n_classes
-    if not set(names) <= set(stored) or stored["evidence"].shape != shape:
+    if not set(names) <= set(stored) or stored["evidence"].shape not in (shape, shape[:1]):
         raise InputError("This fit's calibration does not match its votes. Run calibrate again.")
     return [stored[name].to_numpy() for name in names]
 
 
-def forecast_from(found: Assessment, constants: Constants) -> Forecast:
+def forecast_from(found: AnyAssessment, constants: Constants) -> Forecast:
     """The forecast that the votes alone support."""
     trust, temperature = constants.trust(found), constants.temperature(found)
-    model, sturdy, one_sided = found.model, found.sturdy, found.screening.one_sided
-    evidence = trust * vote_evidence(model, found) + (1 - trust) * vote_evidence(sturdy, found)
-    evidence /= temperature
-    evidence[:-1][one_sided] = found.one_sided_evidence
-    prevalence = mean_shares(model.prevalence**trust * sturdy.prevalence ** (1 - trust))
+    prevalence = mean_shares(found.model.prevalence**trust * found.sturdy.prevalence ** (1 - trust))
+    one_sided = np.append(found.screening.one_sided, False)
+    if isinstance(found, OneCoinAssessment):
+        evidence = _weights(found) * _with_newcomer(found.model.log_odds) / temperature
+        evidence[one_sided] = found.one_sided_evidence
+        answers = np.tile(prevalence, (len(evidence), 1))
+    else:
+        evidence = trust / temperature * vote_evidence(found.model, found)
+        evidence += (1 - trust) / temperature * vote_evidence(found.sturdy, found)
+        evidence[one_sided] = found.one_sided_evidence
+        evidence = monotone(evidence, found.sturdy.confusion)
+        answers = _with_newcomer(prevalence @ found.sturdy.confusion)
+    answers[one_sided] = np.arange(len(prevalence)) == 0  # any fixed answer: it will tell nothing
     rarity = 1 + _RARE * prevalence.max() / prevalence
-    answers = prevalence @ _with_newcomer(sturdy.confusion)
-    answers[:-1][one_sided] = np.eye(len(prevalence))[0]  # any fixed answer: it will tell nothing
     return Forecast(
         prevalence=prevalence,
         prior_score=np.log(prevalence * rarity) / temperature - np.log(rarity),
-        evidence=monotone(evidence, sturdy.confusion),
+        evidence=evidence,
         answers=answers,
         weight=_weights(found),
         repeat_overlap=np.append(found.repeat_overlap, 0),
@@ -166,7 +198,7 @@ def vote_evidence(component: Component, found: Assessment) -> np.ndarray:
     return _weights(found)[:, None, None] * np.log(_with_newcomer(component.confusion).mT + 1e-12)
 
 
-def _weights(found: Assessment) -> np.ndarray:
+def _weights(found: AnyAssessment) -> np.ndarray:
     return np.append(found.screening.weights, 1)
 
 
@@ -178,5 +210,5 @@ def monotone(evidence: np.ndarray, confusion: np.ndarray) -> np.ndarray:
     return np.where(better[:, None, None], np.minimum(relative, 0), relative)
 
 
-def _with_newcomer(confusion: np.ndarray) -> np.ndarray:
-    return np.append(confusion, confusion.mean(axis=0, keepdims=True), axis=0)
+def _with_newcomer(by_worker: np.ndarray) -> np.ndarray:
+    return np.append(by_worker, by_worker.mean(axis=0, keepdims=True), axis=0)

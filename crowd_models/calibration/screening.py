@@ -13,6 +13,7 @@ from crowd_models.calibration.copies import Copies, find_copies
 from crowd_models.data.annotations import Annotations
 from crowd_models.data.tallies import answers_by_worker, runs, tally
 
+_FEWEST_VOTES = 5
 _BY_CHANCE = 0.001  # of giving one answer throughout, below which a worker is one-sided
 
 
@@ -60,16 +61,16 @@ def _one_sided(data: Annotations) -> np.ndarray:
     votes, single = answers.sum(axis=1), np.count_nonzero(answers, axis=1) == 1
     others = answers.sum(axis=0)[answers.argmax(axis=1)] - votes
     chance = ((others + 1) / (data.n_votes - votes + 1)) ** votes
-    certain = single & (chance < _BY_CHANCE)
+    certain = single & (chance < _BY_CHANCE) & (votes >= _FEWEST_VOTES)
     # Where rules cast most of the votes, one that seldom fires is a rule too.
     return single if votes[certain].sum() > data.n_votes / 2 else certain
 
 
-def one_sided_evidence(
+def one_sided_lift(
     data: Annotations, screening: Screening, classes: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """What the one-sided workers' votes say, by worker, given class and true class; and the class
-    shares that this is relative to.
+    """For each one-sided worker, what their vote takes off the score of each class, beside the one
+    that it names; and the class shares that this is relative to.
 
     Their answer says nothing, but their choice of items can: a rule fires where its class is
     common. ``classes`` holds each item's probabilities from the votes that were heard. The vote
@@ -87,12 +88,10 @@ def one_sided_evidence(
     overall = among(csr_array(data.codes.sizes[None] > 0))[0]
     lift, rows = np.log(among(voted) / overall), np.arange(voted.shape[0])
     answer = answers_by_worker(data)[screening.one_sided].argmax(axis=1)
-    evidence = np.zeros((len(rows), n_classes, n_classes))
-    evidence[rows, answer] = np.minimum(lift - lift[rows, answer, None], 0)
-    return evidence, overall
+    return np.minimum(lift - lift[rows, answer, None], 0), overall
 
 
-def repeat_overlap(data: Annotations, prevalence: np.ndarray, confusion: np.ndarray) -> np.ndarray:
+def repeat_overlap(data: Annotations, consistency: np.ndarray) -> np.ndarray:
     """By worker: 1 if their votes on the same item always agree, and 0 if they agree only as often
     as independent votes of that accuracy would."""
     starts, lengths = runs(data.codes)
@@ -103,5 +102,5 @@ def repeat_overlap(data: Annotations, prevalence: np.ndarray, confusion: np.ndar
     worker, n = data.codes.worker[starts], len(data.workers)
     pairs = np.bincount(worker, lengths * (lengths - 1.0), n)
     agreed = np.bincount(worker[cells // len(data.classes)], alike * (alike - 1.0), n)
-    expected = pairs * ((confusion**2).sum(axis=2) @ prevalence)
+    expected = pairs * consistency
     return np.clip((agreed - expected) / np.maximum(pairs - expected, 1e-12), 0, 1)

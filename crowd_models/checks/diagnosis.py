@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from crowd_models._util.errors import Problem
-from crowd_models._util.wording import counted
+from crowd_models._util.wording import counted, option
 from crowd_models.calibration.calibration import assess_fit
 from crowd_models.calibration.dependence import describe
 from crowd_models.calibration.forecast import Constants, forecast_from
@@ -21,6 +21,8 @@ from crowd_models.data.tallies import without_gold
 from crowd_models.fit.fit import Fit, as_fit
 from crowd_models.fit.info import Dependence
 from crowd_models.inference.convergence import Mixing, check_mixing
+from crowd_models.inference.empirical_bayes import reported
+from crowd_models.inference.run import QUICK_CHECK
 
 _MOST_CHECKED = 200
 UNSETTLED = ("r_hat", "ess", "divergences", "em_stopped")
@@ -139,19 +141,35 @@ def _of_em(fit: Fit) -> tuple[Mixing, list[Problem], list[str]]:
 
 
 def _of_chains(fit: Fit, divergences: int) -> tuple[Mixing, list[Problem], list[str]]:
-    arrays = (values.reshape(fit.n_chains, -1, *values.shape[1:]) for values in fit.draws.values())
-    mixing = check_mixing(arrays, _MOST_CHECKED)
-    scope = f"the slowest {mixing.checked} of" if mixing.checked < mixing.total else "all"
+    length = fit.n_draws // fit.n_chains
+    draws = {
+        name: each.reshape(fit.n_chains, length, *each.shape[1:])
+        for name, each in fit.draws.items()
+    }
+    if is_quick := fit.info.options.get("empirical_bayes"):
+        mixing = check_mixing(reported(draws), QUICK_CHECK)
+        scope = "the class shares and the workers' accuracies"
+    else:
+        mixing = check_mixing(draws.values(), _MOST_CHECKED)
+        which = f"the slowest {mixing.checked} of" if mixing.checked < mixing.total else "all"
+        scope = f"{which} {counted(mixing.total, 'parameter')}"
     notes = [
-        f"Over {scope} {counted(mixing.total, 'parameter')}, r_hat is at most "
-        f"{mixing.max_r_hat:.3f} and ESS at least {mixing.min_ess:,.0f}; "
-        f"{counted(divergences, 'divergence')}."
+        f"Over {scope}, r_hat is at most {mixing.max_r_hat:.3f} and ESS at least "
+        f"{mixing.min_ess:,.0f}; {counted(divergences, 'divergence')}."
         if mixing.checked
         else "There are too few draws to compute r_hat or ESS."
     ]
     if (thin := fit.info.options.get("thin", 1)) > 1:
         notes.append(f"One draw in {thin} was kept, to stay within the memory budget.")
-    return mixing, mixing.problems(divergences), notes
+    problems = mixing.problems(divergences)
+    # These few draws only widen intervals, and a short run's r_hat is noisy.
+    if is_quick and problems and not mixing.is_poor(fit.n_chains, length):
+        notes.append(
+            "That is enough for the tables, in which the draws only widen intervals. To study the "
+            f"draws themselves, ask for more with {option('draws')}."
+        )
+        problems = []
+    return mixing, problems, notes
 
 
 def dependence_of(fit: Fit) -> Dependence:

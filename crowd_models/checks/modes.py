@@ -7,6 +7,7 @@ from crowd_models._util.errors import Problem
 from crowd_models._util.wording import listed
 from crowd_models.calibration.components import Component, unmirrored
 from crowd_models.calibration.gold import FEWEST_RANDOM
+from crowd_models.calibration.one_coin import needs_one_coin
 from crowd_models.calibration.posterior import mean_confusion
 from crowd_models.calibration.predictor import ROUGH, predictor_of
 from crowd_models.data.annotations import Annotations
@@ -22,6 +23,8 @@ _FEWEST_ITEMS = 5
 def mode_problems(fit: Fit) -> list[Problem]:
     """Look for chains with the classes swapped, and for chains that label the items differently."""
     data, length = fit.data, fit.n_draws // fit.n_chains
+    if needs_one_coin(len(data.workers), len(data.classes)) and fit.is_point:
+        return []  # it started at the majority vote, and has no matrices to check
     chains = [c * length + evenly_spaced(_DRAWS_PER_CHAIN, length) for c in range(fit.n_chains)]
     fitted = [
         Component(fit.at(draws)["prevalence"].mean(axis=0, dtype=float), mean_confusion(fit, draws))

@@ -17,7 +17,7 @@ from crowd_models.data.annotations import Annotations, Codes
 from crowd_models.data.coordinates import ID_DIMS, TYPED_IDS
 from crowd_models.data.typed_ids import decode
 from crowd_models.fit.info import FitInfo, info_of
-from crowd_models.models.emissions import ByWorker, Draws, Emission
+from crowd_models.models.emissions import ByWorker, Draws, Emission, refuse_if_too_large
 
 _CHUNK_CELLS = 2_000_000
 _FEWEST_DRAWS = 20
@@ -64,6 +64,8 @@ class Fit:
         if not self.is_point:
             draws = counted(self.n_draws // self.n_chains, "draw")
             how += f", {counted(self.n_chains, 'chain')} of {draws}"
+        if self.info.options.get("empirical_bayes"):
+            how = f"EM, then {how}"
         calibrated = ", and calibrated" if self.info.calibrated else ""
         return f"The {self.info.model} model, fitted by {how}{calibrated}."
 
@@ -94,6 +96,7 @@ class Fit:
 
     def chunks(self, positions: np.ndarray) -> Iterator[Draws]:
         """Those draws, in runs small enough to hold a table of vote probabilities for each."""
+        refuse_if_too_large(len(self.data.workers), len(self.data.classes))
         cells = self.emission.shape(self.data)[0] * len(self.data.classes) ** 2
         size = max(_CHUNK_CELLS // cells, 1)
         return (
@@ -149,7 +152,7 @@ def _matches(fit: Fit) -> bool:
     n_workers, n_classes = len(data.workers), len(data.classes)
     first = fit.at(fit.thinned(1))
     try:
-        shapes = first["prevalence"].shape, fit.emission.confusion(first).shape
+        matches = first["prevalence"].shape == (1, n_classes) and fit.emission.matches(first, data)
     except KeyError as missing:
         if missing.args[0] not in {"prevalence", *fit.emission.variables} - first.keys():
             raise
@@ -161,5 +164,5 @@ def _matches(fit: Fit) -> bool:
         and (np.diff(offsets) >= 0).all()
         and worker.view(np.uint32).max() < n_workers
         and max(label.view(np.uint32).max(), gold.max()) < n_classes
-        and shapes == ((1, n_classes), (1, n_workers, n_classes, n_classes))
+        and matches
     )

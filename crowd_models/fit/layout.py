@@ -1,17 +1,23 @@
 """The layout of a result, which is the same for every method."""
 
+from __future__ import annotations
+
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-import pymc as pm
 import xarray as xr
 
 from crowd_models.data.annotations import Annotations
-from crowd_models.data.coordinates import stored_coordinates, vote_arrays
+from crowd_models.data.coordinates import TYPED_IDS, stored_coordinates, typed_id_bytes, vote_arrays
 from crowd_models.fit.info import FitInfo
+from crowd_models.models.emissions import Draws
 from crowd_models.models.labelling import is_unchanged, specification_of
+
+if TYPE_CHECKING:
+    import pymc as pm
 
 
 def shape_of(model: pm.Model, name: str) -> tuple[int, ...]:
@@ -20,7 +26,7 @@ def shape_of(model: pm.Model, name: str) -> tuple[int, ...]:
     return tuple(len(values) for values in coords if values is not None)
 
 
-def posterior_of(model: pm.Model, draws: dict[str, np.ndarray]) -> xr.Dataset:
+def posterior_of(model: pm.Model, draws: Draws) -> xr.Dataset:
     """Name the dimensions of arrays that begin with chain and draw."""
     return xr.Dataset(
         {
@@ -42,12 +48,11 @@ def assemble(
     method: str,
     **options: int,
 ) -> xr.DataTree:
-    """Put the draws together with all that the result functions need: votes, model and ids."""
-    constants: dict[str, Any] = dict(vote_arrays(data))
-    observed = xr.Dataset({"votes": constants.pop("vote_label")})
+    """`lay_out`, with what the model says of itself, its own data, and its coordinates."""
+    constants = {}
     # Such as a parameter that `pm.do` has fixed.
     for variable in model.data_vars:
-        if not variable.name.startswith("vote_") and variable.name != "gold":
+        if not variable.name.startswith("vote_") and variable.name not in ("gold", TYPED_IDS):
             values = variable.get_value()
             unnamed = [f"{variable.name}_dim_{axis}" for axis in range(values.ndim)]
             constants[variable.name] = model.named_vars_to_dims.get(variable.name, unnamed), values
@@ -58,15 +63,30 @@ def assemble(
         info = replace(info, model=specification.worker_model.name, settings=settings)
         if specification.newcomer is not None:
             constants["newcomer"] = ("true_class", "given_class"), specification.newcomer
+    # The coordinate of the votes is mere positions, and as long as they are.
+    coords = {dim: ids for dim, ids in model.coords.items() if ids is not None and dim != "vote"}
+    return lay_out(data, info, posterior, sample_stats, constants, coords)
 
+
+def lay_out(
+    data: Annotations,
+    info: FitInfo,
+    posterior: xr.Dataset,
+    sample_stats: xr.Dataset,
+    constants: Mapping[str, Any] = {},
+    coords: Mapping[str, Any] = {},
+) -> xr.DataTree:
+    """Put the draws together with all that the result functions need: votes, record and ids."""
+    arrays: dict[str, Any] = {**vote_arrays(data), **constants}
+    observed = xr.Dataset({"votes": arrays.pop("vote_label")})
+    if (typed := typed_id_bytes(data)) is not None:
+        arrays[TYPED_IDS] = f"{TYPED_IDS}_dim_0", typed
     ids = {dim: _storable(index) for dim, index in stored_coordinates(data).items()}
-    known = {dim: values for dim, values in model.coords.items() if values is not None} | ids
-    del known["vote"]  # mere positions, as many as there are votes
-    known |= {dim: np.arange(posterior.sizes[dim]) for dim in ("chain", "draw")}
+    known = {**coords, **ids, **{dim: np.arange(posterior.sizes[dim]) for dim in ("chain", "draw")}}
 
     def labelled(group: xr.Dataset) -> xr.Dataset:
         return group.assign_coords(
-            {dim: np.asarray(known[dim]) for dim in group.dims if dim in known}
+            {dim: np.asarray(known[dim]) for dim in map(str, group.dims) if dim in known}
         )
 
     groups = {
@@ -74,7 +94,7 @@ def assemble(
         "posterior": labelled(posterior),
         "sample_stats": labelled(sample_stats),
         "observed_data": observed,
-        "constant_data": labelled(xr.Dataset(constants, ids)),
+        "constant_data": labelled(xr.Dataset(arrays, ids)),
     }
     return xr.DataTree.from_dict(groups)
 

@@ -4,19 +4,21 @@ Both steps are pure functions. The E-step sees one shard of the items, and the s
 add up, so the shards can be anywhere.
 """
 
+from __future__ import annotations
+
 import math
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-import pymc as pm
 import xarray as xr
 
 from crowd_models._util.arguments import integer
 from crowd_models._util.errors import InputError
+from crowd_models._util.progress import report_progress
 from crowd_models._util.threads import in_threads
 from crowd_models.data.annotations import Annotations
 from crowd_models.data.tallies import first_guess
@@ -24,10 +26,12 @@ from crowd_models.fit.layout import assemble, posterior_of
 from crowd_models.inference.start import starting_state, warn_if_workers_never_meet
 from crowd_models.kernels.marginal import expected_counts
 from crowd_models.kernels.sweeps import maximiser
-from crowd_models.likelihood.votes import votes_of
 from crowd_models.models.emissions import Design, KernelVotes
 from crowd_models.models.labelling import unchanged
 from crowd_models.models.worker_model import Specification
+
+if TYPE_CHECKING:
+    import pymc as pm
 
 _VOTES_PER_SHARD = 200_000
 _MOST_SHARDS = 8
@@ -41,6 +45,11 @@ class Estimate(NamedTuple):
     table: np.ndarray
     log_prior: float
 
+    def as_draws(self) -> dict[str, np.ndarray]:
+        """One chain of one draw."""
+        values = {"prevalence": self.prevalence, **self.parameters._asdict()}
+        return {name: value[None, None] for name, value in values.items()}
+
 
 @dataclass(frozen=True)
 class Statistics:
@@ -50,7 +59,7 @@ class Statistics:
     class_sizes: np.ndarray
     counts: np.ndarray
 
-    def __add__(self, other: "Statistics") -> "Statistics":
+    def __add__(self, other: Statistics) -> Statistics:
         return Statistics(
             self.log_likelihood + other.log_likelihood,
             self.class_sizes + other.class_sizes,
@@ -63,6 +72,9 @@ class Solution(NamedTuple):
     statistics: Statistics
     objective: list[float]
     converged: bool
+
+    def sample_stats(self) -> xr.Dataset:
+        return xr.Dataset({"objective": ("iteration", self.objective)})
 
 
 def fit_em(
@@ -100,18 +112,11 @@ def fit_em(
     if not tol >= 0:
         raise InputError(f"tol must be 0 or more, not {tol!r}.")
     warn_if_workers_never_meet(data)
-    return as_result(
-        model, run_em(specification, data, max_iter=max_iter, tol=tol, prior=prior), prior
-    )
-
-
-def as_result(model: pm.Model, solution: Solution, prior: bool = True) -> xr.DataTree:
-    values = {"prevalence": solution.estimate.prevalence, **solution.estimate.parameters._asdict()}
-    draws = {name: value[None, None] for name, value in values.items() if name in model}
-    stats = xr.Dataset({"objective": ("iteration", solution.objective)})
+    solution = run_em(specification, data, max_iter=max_iter, tol=tol, prior=prior)
+    draws = {name: value for name, value in solution.estimate.as_draws().items() if name in model}
     options = {"converged": int(solution.converged), "prior": int(prior)}
     return assemble(
-        model, votes_of(model), posterior_of(model, draws), stats, method="em", **options
+        model, data, posterior_of(model, draws), solution.sample_stats(), method="em", **options
     )
 
 
@@ -141,7 +146,16 @@ def run_em(
         objective.append(statistics.log_likelihood + (estimate.log_prior if prior else 0))
         gain = objective[-1] - objective[-2] if len(objective) > 1 else np.inf
         converged = abs(gain) < tol * max(data.n_votes, 1)
+        report_progress("Fitting by EM", _share_done(objective, tol * data.n_votes, max_iter))
     return Solution(estimate, statistics, objective, converged)
+
+
+def _share_done(objective: list[float], least_gain: float, max_iter: int) -> float:
+    """EM's gains shrink geometrically, so their log shows how far along it is."""
+    if len(objective) < 3 or not least_gain:
+        return len(objective) / max_iter
+    first, last = np.abs(np.diff(objective))[[0, -1]].clip(least_gain) / least_gain
+    return max(1 - np.log(last) / max(np.log(first), 1), len(objective) / max_iter)
 
 
 def e_step(estimate: Estimate, shard: KernelVotes) -> Statistics:

@@ -1,31 +1,36 @@
 """Gibbs sampling: draw each item's class, then the parameters given those classes."""
 
+from __future__ import annotations
+
 import math
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterable
 from functools import partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-import pymc as pm
 import xarray as xr
-from rich.console import Console
-from rich.progress import Progress
 
 from crowd_models._util.arguments import integer
 from crowd_models._util.budget import Budget
 from crowd_models._util.errors import warn
+from crowd_models._util.progress import report_progress, showing_progress
 from crowd_models._util.threads import in_threads
+from crowd_models.data.annotations import Annotations
 from crowd_models.fit.layout import posterior_of
-from crowd_models.inference.convergence import check_mixing
+from crowd_models.inference.convergence import Mixing, check_mixing
 from crowd_models.inference.run import QUICK_CHECK, Plan, Run, stored_names, too_large
 from crowd_models.inference.start import dispersed_guesses, starting_state
 from crowd_models.kernels.sweeps import State, gibbs_loop
+from crowd_models.models.emissions import Draws
 from crowd_models.models.labelling import unchanged
+from crowd_models.models.worker_model import Specification
+
+if TYPE_CHECKING:
+    import pymc as pm
 
 _TUNE = 300
 _FEWEST_DRAWS = 50
 _MOST_SWEEPS = 32
-# Work is counted in multiplications: about one for each vote and class in a sweep.
 _WORK_PER_CALL = 100_000_000  # a fraction of a second, so that Ctrl-C is heard
 
 
@@ -42,68 +47,94 @@ def run_gibbs(
 ) -> Run:
     """Sample with ``sweeps`` passes over the votes for each stored draw.
 
-    By default that starts at 1, and doubles while the slowest parameters mix poorly: every other
-    draw so far is kept, and the chains run on to replace the rest.
+    By default that starts at 1, and doubles while the slowest parameters mix poorly.
     """
+    import pymc as pm  # slow, and `aggregate` uses this file without it
+
     data, specification = unchanged(model, "Gibbs sampling")
-    workers, n_classes = specification.worker_model, len(data.classes)
-    guesses = list(dispersed_guesses(data, plan.chains, np.random.default_rng(plan.seed)))
-    starts = [starting_state(data, specification, np.eye(n_classes)[each]) for each in guesses]
-    start = starts[0]
     wanted = stored_names(model, var_names)
-    stored = {name: array for name, array in start.variables().items() if name in wanted}
+    if sweeps is None:
+        limits = 1, min(Budget.gibbs_draw // sweep_work(data, specification), _MOST_SWEEPS)
+    else:
+        limits = integer("sweeps", sweeps, 1), 0
+    with showing_progress(plan.progressbar):
+        draws, mixing, attrs = run_chains(data, specification, plan, wanted, *limits)
+    posterior = posterior_of(model, draws)
+    if extras := [name for name in wanted if name not in draws]:
+        added = pm.compute_deterministics(
+            posterior, var_names=extras, model=model, progressbar=False
+        )
+        posterior = posterior.assign({name: added[name].variable for name in extras})
+    return Run(posterior, no_divergences(posterior), mixing, attrs)
+
+
+def no_divergences(posterior: xr.Dataset) -> xr.Dataset:
+    """The ``sample_stats`` that ArviZ expects."""
+    shape = posterior.sizes["chain"], posterior.sizes["draw"]
+    return xr.Dataset({"diverging": (("chain", "draw"), np.zeros(shape, bool))})
+
+
+def sweep_work(data: Annotations, specification: Specification) -> int:
+    """In multiplications: one per vote and class, and about eight per cell of the table."""
+    cells = math.prod(specification.worker_model.emission.shape(data))
+    return data.n_votes * len(data.classes) + 8 * cells
+
+
+def run_chains(
+    data: Annotations,
+    specification: Specification,
+    plan: Plan,
+    wanted: Collection[str],
+    sweeps: int,
+    most_sweeps: int,
+    watched: Callable[[Draws], Iterable[np.ndarray]] = lambda draws: draws.values(),
+) -> tuple[Draws, Mixing, dict[str, int]]:
+    """Draws of the ``wanted`` variables, how well they mixed, and how the chains were run.
+
+    While what is ``watched`` mixes poorly, the sweeps per draw double, up to ``most_sweeps``: every
+    other draw so far is kept, and the chains run on to replace the rest.
+    """
+    workers, one_hot = specification.worker_model, np.eye(len(data.classes))
+    guesses = list(dispersed_guesses(data, plan.chains, np.random.default_rng(plan.seed)))
+    starts = [starting_state(data, specification, one_hot[each]) for each in guesses]
+    stored = {name: array for name, array in starts[0].variables().items() if name in wanted}
     bounds = np.cumsum([0, *(array.size for array in stored.values())])
     places = {name: slice(*bounds[i : i + 2]) for i, name in enumerate(stored)}
 
     thin = _thinning(plan, bounds[-1])
     n_draws, tune = plan.draws // thin, _TUNE if plan.tune is None else plan.tune
-    draws = np.empty((plan.chains, n_draws, bounds[-1]))
-    work = data.n_votes * n_classes + 8 * start.table.size
-    most_sweeps = min(Budget.gibbs_draw // work, _MOST_SWEEPS) if sweeps is None else 0
-    sweeps = thin * (1 if sweeps is None else integer("sweeps", sweeps, 1))
+    flat, sweeps = np.empty((plan.chains, n_draws, bounds[-1])), thin * sweeps
+    draws = {
+        name: flat[..., at].reshape(*flat.shape[:2], *stored[name].shape)
+        for name, at in places.items()
+    }
 
     seeds = np.random.SeedSequence(plan.seed).spawn(plan.chains)
     chains = [_chain(*each, places) for each in zip(seeds, starts, guesses, strict=True)]
     loop = gibbs_loop(workers.update, workers.overrelax or workers.update)
     priors = specification.class_prior.concentration, specification.prior
     constants = *priors, workers.emission.design(data), workers.emission.votes(data)
-    sweeps_per_call = max(_WORK_PER_CALL // work, 1)
+    sweeps_per_call = max(_WORK_PER_CALL // sweep_work(data, specification), 1)
 
     def run_chain(each: int, part: slice, c: int) -> None:
         rng, state, labels, values = chains[c]
-        loop(rng, state, *constants, labels, values, each, draws[c, part])
+        loop(rng, state, *constants, labels, values, each, flat[c, part])
 
-    with Progress(console=Console(stderr=True), disable=not plan.progressbar) as progress:
-
-        def advance(title: str, calls: list[tuple[int, slice]]) -> None:
-            for each, part in (
-                progress.track(calls, description=title) if plan.progressbar else calls
-            ):
-                in_threads(partial(run_chain, each, part), range(plan.chains), plan.cores)
-
-        # Warm-up draws all land on the first slot, which is then overwritten.
-        left = range(tune, 0, -sweeps_per_call)
-        advance("Warming up", [(min(n, sweeps_per_call), slice(1)) for n in left])
-        kept = 0
-        while True:
-            block = max(sweeps_per_call // sweeps, 1)
-            calls = [(sweeps, slice(first, first + block)) for first in range(kept, n_draws, block)]
-            advance(f"Sampling, {sweeps} sweeps per draw" if sweeps > 1 else "Sampling", calls)
-            mixing = check_mixing([draws], QUICK_CHECK)
-            if 2 * sweeps > most_sweeps or not mixing.is_poor(plan.chains, n_draws):
-                break
-            kept, sweeps = n_draws // 2, 2 * sweeps
-            for row in range(kept):
-                draws[:, row] = draws[:, 2 * row + 1]
-
-    posterior = posterior_of(model, {name: draws[..., place] for name, place in places.items()})
-    if extras := [name for name in wanted if name not in stored]:
-        added = pm.compute_deterministics(
-            posterior, var_names=extras, model=model, progressbar=False
-        )
-        posterior = posterior.assign({name: added[name].variable for name in extras})
-    stats = xr.Dataset({"diverging": (("chain", "draw"), np.zeros(draws.shape[:2], bool))})
-    return Run(posterior, stats, mixing, {"tune": tune, "sweeps": sweeps, "thin": thin})
+    # Warm-up draws all land on the first slot, which is then overwritten.
+    calls = [(min(n, sweeps_per_call), slice(1)) for n in range(tune, 0, -sweeps_per_call)]
+    kept = 0
+    while True:
+        block = max(sweeps_per_call // sweeps, 1)
+        calls += [(sweeps, slice(first, first + block)) for first in range(kept, n_draws, block)]
+        for done, (each, part) in enumerate(calls):
+            report_progress("Sampling longer" if kept else "Sampling", done / len(calls))
+            in_threads(partial(run_chain, each, part), range(plan.chains), plan.cores)
+        mixing = check_mixing(watched(draws), QUICK_CHECK)
+        if 2 * sweeps > most_sweeps or not mixing.is_poor(plan.chains, n_draws):
+            return draws, mixing, {"tune": tune, "sweeps": sweeps, "thin": thin}
+        kept, sweeps, calls = n_draws // 2, 2 * sweeps, []
+        for row in range(kept):
+            flat[:, row] = flat[:, 2 * row + 1]
 
 
 def _thinning(plan: Plan, n_values: int) -> int:

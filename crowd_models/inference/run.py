@@ -1,14 +1,18 @@
 """What the runner asks of a sampler, and what it gets back."""
 
-from collections.abc import Collection
-from typing import Any, NamedTuple
+from __future__ import annotations
 
-import pymc as pm
+from collections.abc import Collection
+from typing import TYPE_CHECKING, Any, NamedTuple
+
 import xarray as xr
 
 from crowd_models._util.errors import InputError
 from crowd_models._util.wording import listed
 from crowd_models.inference.convergence import Mixing
+
+if TYPE_CHECKING:
+    import pymc as pm
 
 QUICK_CHECK = 8
 """After a run, r_hat and ESS are computed for this many of the slowest parameters."""

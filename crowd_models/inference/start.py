@@ -9,6 +9,7 @@ from crowd_models._util.errors import warn
 from crowd_models.data.annotations import Annotations
 from crowd_models.data.tallies import answers_by_worker, by_row, first_guess, runs, votes_by_worker
 from crowd_models.kernels.sweeps import State
+from crowd_models.models.emissions import refuse_if_too_large
 from crowd_models.models.worker_model import Specification
 
 _OTHER_CAMP = 0.2  # the weight of its votes
@@ -46,6 +47,7 @@ def dispersed_guesses(data: Annotations, n: int, rng: np.random.Generator) -> It
 def starting_state(data: Annotations, specification: Specification, classes: np.ndarray) -> State:
     """Counts and parameters that go with a guess at the items' classes. The table is not filled."""
     emission, sizes = specification.worker_model.emission, classes.sum(axis=0)
+    refuse_if_too_large(len(data.workers), len(data.classes))
     shape = emission.shape(data)
     counts = by_row(data.codes, emission.votes(data)[1], shape[0] * shape[1], classes).reshape(
         shape

@@ -1,11 +1,11 @@
 """The first half of a model: the probability of each class before any vote is seen."""
 
-from typing import Literal, NamedTuple
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
-import pymc as pm
-from pytensor.tensor import TensorVariable
 
 from crowd_models._util.arguments import positive
 from crowd_models._util.arrays import mean_shares
@@ -15,6 +15,9 @@ from crowd_models._util.wording import listed
 from crowd_models.data.annotations import Annotations
 from crowd_models.data.ids import by_id
 from crowd_models.kernels.conditionals import FLOOR
+
+if TYPE_CHECKING:
+    from pytensor.tensor import TensorVariable
 
 type Shares = Literal["uniform"] | ById
 
@@ -37,6 +40,8 @@ class ClassPrior(NamedTuple):
 
     def variable(self) -> TensorVariable:
         """Add `prevalence` to the model in context."""
+        import pymc as pm  # slow, and `aggregate` uses this file without it
+
         if self.is_fixed:
             return pm.Deterministic("prevalence", pm.math.constant(self.shares), dims="true_class")
         return pm.Dirichlet("prevalence", self.concentration, dims="true_class")

@@ -12,11 +12,14 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from crowd_models._util.errors import InputError
 from crowd_models.data.annotations import Annotations
 from crowd_models.data.tallies import worker_rows
 
 if TYPE_CHECKING:
     from pytensor.tensor import TensorVariable
+
+_MOST_CELLS = 250_000_000
 
 type Draws = Mapping[str, np.ndarray]
 """Posterior variables by name, each with a leading axis of draws."""
@@ -34,6 +37,21 @@ class ByWorker:
 
     confusion: Callable[[Draws], np.ndarray] = itemgetter("confusion")
     """(draw, worker, true_class, given_class)."""
+
+    right: Callable[[Draws], np.ndarray] | None = None
+    """(draw, worker): the chance of a right vote, if that needs no matrices."""
+
+    def accuracy(self, draws: Draws) -> np.ndarray:
+        return self.right(draws) if self.right else _accuracy(self.confusion(draws), draws)
+
+    def matches(self, draws: Draws, data: Annotations) -> bool:
+        """Whether one draw has this many workers and classes. It builds one matrix, not all."""
+        own = {name: values for name, values in draws.items() if name in self.variables}
+        first = {**draws, **{name: values[:, :1] for name, values in own.items()}}
+        sizes = {values.shape[1:2] for values in own.values()}
+        return self.confusion(first).shape == (1, 1, *self.shape(data)[1:]) and sizes == {
+            (len(data.workers),)
+        }
 
     def kinds(self, draws: Draws) -> list[np.ndarray]:
         """Equally likely values of ``confusion`` for an item not yet seen."""
@@ -83,6 +101,12 @@ class ByVote:
     def confusion(self, draws: Draws) -> np.ndarray:
         return np.mean(self.kinds(draws), axis=0)
 
+    def accuracy(self, draws: Draws) -> np.ndarray:
+        return _accuracy(self.confusion(draws), draws)
+
+    def matches(self, draws: Draws, data: Annotations) -> bool:
+        return self.confusion(draws).shape == (1, *ByWorker().shape(data))
+
     def shape(self, data: Annotations) -> tuple[int, int, int]:
         return data.n_votes, 1, len(data.classes)
 
@@ -101,6 +125,20 @@ class ByVote:
 
 
 type Emission = ByWorker | ByVote
+
+
+def _accuracy(confusion: np.ndarray, draws: Draws) -> np.ndarray:
+    return np.einsum("djkk,dk->dj", confusion, draws["prevalence"], dtype=float)
+
+
+def refuse_if_too_large(n_workers: int, n_classes: int) -> None:
+    """Before anything builds a confusion matrix for every worker."""
+    if (cells := n_workers * n_classes**2) > _MOST_CELLS:
+        raise InputError(
+            f"This needs a confusion matrix for each of {n_workers:,} workers in {n_classes:,} "
+            f"classes: {8e-9 * cells:.1f} GB, over the limit of {8e-9 * _MOST_CELLS:g} GB. "
+            'aggregate, its tables and report, and next_votes with strategy="entropy" need none.'
+        )
 
 
 def as_table(confusion: np.ndarray) -> np.ndarray:

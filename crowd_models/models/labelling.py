@@ -1,19 +1,24 @@
 """The label that a factory leaves on its `pm.Model`, to say which model it is."""
 
+from __future__ import annotations
+
 from functools import partial
 from types import MethodType
-
-import pymc as pm
-from pytensor.tensor import TensorVariable
+from typing import TYPE_CHECKING
 
 from crowd_models._util.errors import InputError
 from crowd_models.data.annotations import Annotations
-from crowd_models.likelihood.votes import votes_of
 from crowd_models.models.worker_model import Specification
+
+if TYPE_CHECKING:
+    import pymc as pm
+    from pytensor.tensor import TensorVariable
 
 
 def specified(model: pm.Model, specification: Specification) -> pm.Model:
     """Attach its specification to a finished model, and return the model."""
+    import pymc as pm  # slow, and `aggregate` uses this file without it
+
     # A tag survives `pm.do` and `model.copy`, where an attribute of the model would not.
     model["vote_label"].tag.specification = specification
     model["vote_label"].tag.terms = _terms(model)
@@ -35,6 +40,8 @@ def is_unchanged(model: pm.Model) -> bool:
 
 def unchanged(model: pm.Model, method: str) -> tuple[Annotations, Specification]:
     """The votes and specification of a model to which its worker model's updates still apply."""
+    from crowd_models.likelihood.votes import votes_of
+
     data, specification = votes_of(model), specification_of(model)
     if specification is None:
         cause = "this one is your own"

@@ -6,7 +6,7 @@ import xarray as xr
 
 from crowd_models._util.arrays import information
 from crowd_models.calibration.forecast import Forecast
-from crowd_models.calibration.posterior import Posterior, confusion_draws, mean_confusion
+from crowd_models.calibration.posterior import confusion_draws, mean_confusion
 from crowd_models.calibration.predictor import ROUGH, predictor_of
 from crowd_models.data.coordinates import CONFUSION_DIMS, coordinates
 from crowd_models.data.tallies import answers_by_worker, votes_by_worker
@@ -72,18 +72,13 @@ def workers(idata: xr.DataTree, *, ci_prob: float = 0.9) -> pd.DataFrame:
     fit = as_fit(idata)
     data, predictor = fit.data, predictor_of(fit)
     worker, votes, gold = data.codes.worker, votes_by_worker(data), data.codes.gold[data.codes.item]
-    draws = [
-        np.einsum("djkk,dk->dj", fit.emission.confusion(chunk), chunk["prevalence"], dtype=float)
-        for chunk in fit.chunks(confusion_draws(fit))
-    ]
-    accuracy = np.concatenate(draws).mean(axis=0)
-    bounds = posterior_interval(fit, np.concatenate(draws), ci_prob)
+    draws = _accuracy_draws(fit)
+    accuracy, bounds = draws.mean(axis=0), posterior_interval(fit, draws, ci_prob)
     if isinstance(predictor, Forecast):
         accuracy, bounds = _by_forecast(fit, predictor, accuracy, bounds, ci_prob)
+        bits = predictor.information()[:-1]
     else:  # fits of format 1 too, which keep the table that they had
-        predictor = Posterior(fit)
-
-    bits = information(predictor.prevalence, predictor.vote_likelihoods()[:-1])
+        bits = information(fit.means["prevalence"], mean_confusion(fit))
     columns = {
         "votes": votes,
         "accuracy": accuracy,
@@ -100,6 +95,14 @@ def workers(idata: xr.DataTree, *, ci_prob: float = 0.9) -> pd.DataFrame:
         "gold_accuracy": hits / np.where(gold_votes, gold_votes, np.nan),
     }
     return pd.DataFrame(columns, data.workers)
+
+
+def _accuracy_draws(fit: Fit) -> np.ndarray:
+    if fit.is_point:  # which may have too many classes for `chunks`
+        return fit.emission.accuracy(fit.at(fit.thinned(1)))
+    return np.concatenate(
+        [fit.emission.accuracy(each) for each in fit.chunks(confusion_draws(fit))]
+    )
 
 
 def _by_forecast(

@@ -5,31 +5,49 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pymc as pm
 import xarray as xr
 
 from crowd_models._util.arguments import integer
 from crowd_models._util.budget import Budget
 from crowd_models._util.errors import ConvergenceWarning, InputError, ProblemWarning, warn
+from crowd_models._util.progress import report_progress, showing_progress
 from crowd_models._util.types import Seed
-from crowd_models.calibration.assessment import Assessment, assess
-from crowd_models.calibration.calibration import with_forecast
-from crowd_models.calibration.components import tolerance
+from crowd_models._util.wording import listed
+from crowd_models.calibration.assessment import (
+    AnyAssessment,
+    Assessment,
+    OneCoinAssessment,
+    assess_any,
+)
+from crowd_models.calibration.calibration import POOLED, with_forecast
+from crowd_models.calibration.components import fit_model
 from crowd_models.calibration.forecast import Constants, forecast_from
+from crowd_models.calibration.one_coin import OneCoin
 from crowd_models.checks.diagnosis import UNSETTLED, diagnose
 from crowd_models.data.annotations import Annotations, VotesLike, as_annotations
+from crowd_models.data.coordinates import CONFUSION_DIMS
 from crowd_models.fit.fit import as_fit
-from crowd_models.fit.info import info_of, with_info
-from crowd_models.fit.layout import assemble
-from crowd_models.inference.em import fit_em
-from crowd_models.inference.runner import sample
-from crowd_models.models.class_prior import Shares
+from crowd_models.fit.info import FitInfo, info_of, with_info
+from crowd_models.fit.layout import lay_out
+from crowd_models.inference.em import Estimate
+from crowd_models.inference.empirical_bayes import sample_given
+from crowd_models.inference.gibbs import no_divergences
+from crowd_models.models.class_prior import ClassPrior, Shares
 from crowd_models.models.classes.pooled_worker import pooled_worker, specify
+from crowd_models.models.worker_model import Specification
 
 METHODS = ("gibbs", "nuts", "em")
-_CHAINS = 4
-_MOST_DRAWS = 1000
-_FEWEST_DRAWS = 250
+_MOST_PROBABILITIES = 250_000_000
+_DIMS = {
+    "prevalence": ("true_class",),
+    "confusion": CONFUSION_DIMS,
+    "skill": ("worker",),
+    "conformity": ("worker",),
+    "habit": ("worker", "given_class"),
+    "mistakes": CONFUSION_DIMS[1:],
+    "crowd_skill": (),
+    "pooling": (),
+}
 
 
 def aggregate(
@@ -40,7 +58,7 @@ def aggregate(
     tune: int | None = None,
     chains: int | None = None,
     random_seed: Seed = None,
-    progressbar: bool = False,
+    progressbar: bool = True,
     **priors: Shares | None,
 ) -> xr.DataTree:
     """Fit `pooled_worker`, `calibrate` it, and warn of each problem that `diagnose` finds.
@@ -54,14 +72,15 @@ def aggregate(
     data
         `Annotations`, or a table with one row per vote.
     method
-        "gibbs", "nuts" or "em". By default Gibbs sampling, or EM past two million votes × classes
-        or 62,500 workers × classes².
+        By default, EM and then a short Gibbs run, in which what the workers' matrices shrink
+        towards stays at EM's estimate. There are no draws past two million votes × classes or
+        62,500 workers × classes², or with "em". "gibbs" and "nuts" sample the whole model.
     draws, tune, chains
-        As in `sample`. By default four chains of up to 1,000 draws.
+        As in `sample`. Giving any of them samples the whole model, by default with Gibbs.
     random_seed
         Makes the draws repeatable.
     progressbar
-        Show one while sampling.
+        Show one on standard error if the work takes more than two seconds.
     **priors
         Those of `pooled_worker`, such as ``prevalence_prior`` or ``prevalence="uniform"``.
 
@@ -85,53 +104,106 @@ def aggregate(
         raise InputError(f"method must be one of {', '.join(METHODS)}, not {method!r}.")
     if method == "em" and sampling:
         raise InputError(f'{" and ".join(sampling)} cannot be used with method="em".')
-    specification = specify(data, **priors)
-    found = assess(data, specification, Budget())
+    _refuse_too_many_probabilities(data)
+    pooled = specify(data, **priors)
+    given = {name: pooled.settings[name] for name, value in priors.items() if value is not None}
 
-    model = pooled_worker(_fresh_votes(data, found), **priors)
-    run = {"random_seed": random_seed, "progressbar": progressbar}
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # the diagnosis has them
-        idata = with_forecast(_posterior(model, data, method, sampling, run), data, found)
-    given = {
-        name: specification.settings[name] for name, value in priors.items() if value is not None
-    }
-    idata = with_info(idata, aggregate={"method": method} | sampling | given)
-    idata.attrs["summary"] = f"{as_fit(idata).description} {idata.attrs['calibration']}"
-
-    diagnosis = diagnose(idata)
+    with showing_progress(progressbar):
+        found = assess_any(data, pooled, Budget())
+        if sampling or method in ("gibbs", "nuts"):
+            run = {
+                "method": method or "gibbs",
+                "random_seed": random_seed,
+                "progressbar": progressbar,
+            }
+            idata = _sampled(data, _fresh_votes(data, found), priors, sampling | run)
+        elif isinstance(found, OneCoinAssessment):
+            idata = _one_coin(data, found.model, pooled.class_prior, given)
+        else:
+            idata = _by_em(data, found, pooled, random_seed, draws=method is None)
+        report_progress("Calibrating and checking")
+        idata = with_info(
+            with_forecast(idata, data, found), aggregate={"method": method} | sampling | given
+        )
+        idata.attrs["summary"] = f"{as_fit(idata).description} {idata.attrs['calibration']}"
+        diagnosis = diagnose(idata)
     for code, message in zip(diagnosis.codes, diagnosis.problems, strict=True):
         warn(message, ConvergenceWarning if code in UNSETTLED else ProblemWarning)
     return idata
 
 
-def _fresh_votes(data: Annotations, found: Assessment) -> Annotations:
+def _refuse_too_many_probabilities(data: Annotations) -> None:
+    if (n := len(data.items) * len(data.classes)) > _MOST_PROBABILITIES:
+        raise InputError(
+            f"The probabilities of {len(data.items):,} items in {len(data.classes):,} classes "
+            f"would take {8e-9 * n:.1f} GB, over the limit of {8e-9 * _MOST_PROBABILITIES:g} GB. "
+            "Fit some of the items, and predict the rest in batches."
+        )
+
+
+def _fresh_votes(data: Annotations, found: AnyAssessment) -> Annotations:
     screening = found.screening
-    fresh = data.select(votes=screening.heard | screening.one_sided[data.codes.worker])
+    fresh = screening.heard | screening.one_sided[data.codes.worker]
+    votes = data if fresh.all() else data.select(votes=fresh)
     if not screening.mostly_one_sided(data):
-        return fresh
+        return votes
     # No model of answers can learn classes from rules that each have one. It is told the labels.
     labels = forecast_from(found, Constants()).probabilities(data).argmax(axis=1)
-    return replace(
-        fresh, codes=fresh.codes._replace(gold=np.where(data.codes.sizes, labels, data.codes.gold))
+    gold = np.where(data.codes.sizes, labels, data.codes.gold)
+    return replace(votes, codes=votes.codes._replace(gold=gold))
+
+
+def _by_em(
+    data: Annotations, found: Assessment, pooled: Specification, seed: Seed, draws: bool
+) -> xr.DataTree:
+    """EM's estimate; or, if wanted and the data are not too large, quick draws around it."""
+    fresh, solution, n_classes = _fresh_votes(data, found), found.solution, len(data.classes)
+    if found.screening.one_sided.any() or fresh.codes.gold.max() >= 0:  # which `assess` left out
+        solution = fit_model(pooled, fresh)
+    is_small = len(data.workers) * n_classes**2 <= Budget.default_cells
+    if draws and is_small and data.n_votes * n_classes <= Budget.default_sweep:
+        posterior, options = sample_given(fresh, pooled, solution, seed, Budget())
+        info = FitInfo(POOLED, pooled.settings, "gibbs", options)
+        return lay_out(data, info, posterior, no_divergences(posterior))
+    info = FitInfo(
+        POOLED, pooled.settings, "em", {"converged": int(solution.converged), "prior": 1}
+    )
+    return lay_out(data, info, pooled_posterior(solution.estimate), solution.sample_stats())
+
+
+def pooled_posterior(estimate: Estimate) -> xr.Dataset:
+    values = estimate.as_draws()
+    return xr.Dataset(
+        {
+            name: (("chain", "draw", *dims), values[name] if dims else values[name][..., 0])
+            for name, dims in _DIMS.items()
+        }
     )
 
 
-def _posterior(
-    model: pm.Model,
-    data: Annotations,
-    method: str | None,
-    plan: dict[str, Any],
-    run: dict[str, Any],
+def _one_coin(
+    data: Annotations, model: OneCoin, class_prior: ClassPrior, given: dict[str, Any]
 ) -> xr.DataTree:
-    """A fit of ``model`` that holds all of ``data``."""
-    n_classes = len(data.classes)
-    draws = min(Budget.default_values // (_CHAINS * len(data.workers) * n_classes**2), _MOST_DRAWS)
-    is_large = draws < _FEWEST_DRAWS or data.n_votes * n_classes > Budget.default_sweep
-    if method == "em" or (method is None and is_large and not plan):
-        idata = fit_em(model, tol=tolerance(data))
-    else:
-        plan = {"draws": max(draws, _FEWEST_DRAWS), "chains": _CHAINS} | plan
-        idata = sample(model, method=method or "gibbs", var_names=["confusion"], **plan | run)
+    if unused := [name for name in given if name not in class_prior.settings]:
+        raise InputError(
+            f"With so many classes and workers, each worker gets one accuracy and no matrix, so "
+            f"{listed(unused)} cannot be used."
+        )
+    values = {
+        "prevalence": ("true_class", model.prevalence),
+        "capacity": ("worker", model.accuracy),
+    }
+    info = FitInfo("honest_worker", class_prior.settings, "em", {"converged": 1, "prior": 1})
+    return lay_out(data, info, xr.Dataset(values).expand_dims(["chain", "draw"]), xr.Dataset())
+
+
+def _sampled(
+    data: Annotations, fresh: Annotations, priors: dict[str, Any], options: dict[str, Any]
+) -> xr.DataTree:
+    """Draws from the whole model."""
+    from crowd_models.inference.runner import sample  # it imports PyMC, which is slow
+
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # the diagnosis has them
+        idata = sample(pooled_worker(fresh, **priors), var_names=["confusion"], **options)
     posterior, stats = (idata[name].to_dataset() for name in ("posterior", "sample_stats"))
-    info = info_of(idata)
-    return assemble(model, data, posterior, stats, method=str(info.method), **info.options)
+    return lay_out(data, info_of(idata), posterior, stats)

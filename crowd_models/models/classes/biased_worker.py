@@ -1,9 +1,10 @@
 """Biased Worker: a confusion matrix per worker (Dawid and Skene 1979; Kim and Ghahramani 2012)."""
 
-from typing import Any, NamedTuple
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-import pymc as pm
 
 from crowd_models._util.arguments import positive
 from crowd_models._util.arrays import mean_shares
@@ -12,12 +13,14 @@ from crowd_models.data.annotations import VotesLike, as_annotations
 from crowd_models.data.coordinates import CONFUSION_DIMS
 from crowd_models.kernels.compilation import Kernel, inlined
 from crowd_models.kernels.conditionals import Rng, dirichlet, reflect_dirichlet
-from crowd_models.likelihood.votes import attach_votes, model_coordinates
 from crowd_models.models.class_prior import Shares, read_class_prior
+from crowd_models.models.emissions import refuse_if_too_large
 from crowd_models.models.labelling import specified
 from crowd_models.models.priors import worker_prior
-from crowd_models.models.simplex import DirichletRows, MistakeOdds
 from crowd_models.models.worker_model import Specification, WorkerModel
+
+if TYPE_CHECKING:
+    import pymc as pm
 
 _CONFUSION_PRIOR = (5, 1)
 
@@ -58,8 +61,13 @@ def biased_worker(
     >>> cm.confusion(cm.fit_em(model)).dims
     ('worker', 'true_class', 'given_class')
     """
+    import pymc as pm  # slow, and `aggregate` uses this file without it
+
+    from crowd_models.likelihood.votes import attach_votes, model_coordinates
+    from crowd_models.models.simplex import DirichletRows, MistakeOdds
+
     data = as_annotations(data)
-    n_classes = len(data.classes)
+    refuse_if_too_large(len(data.workers), n_classes := len(data.classes))
 
     def as_matrix(name: str, value: Any) -> np.ndarray:
         array = positive(name, value)

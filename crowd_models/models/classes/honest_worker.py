@@ -1,21 +1,24 @@
 """Honest Worker: a capacity per worker (Winn and Bishop, Model-Based Machine Learning, ch. 7)."""
 
-from typing import NamedTuple
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-import pymc as pm
 
 from crowd_models._util.arrays import mean_shares
 from crowd_models._util.types import ById
 from crowd_models.data.annotations import VotesLike, as_annotations
 from crowd_models.kernels.compilation import inlined
 from crowd_models.kernels.conditionals import Rng, beta, fill_one_coin, hits_and_misses
-from crowd_models.likelihood.votes import attach_votes, model_coordinates
 from crowd_models.models.class_prior import Shares, read_class_prior
-from crowd_models.models.emissions import ByWorker, Draws, one_coin
+from crowd_models.models.emissions import ByWorker, Draws, one_coin, refuse_if_too_large
 from crowd_models.models.labelling import specified
 from crowd_models.models.priors import worker_prior
 from crowd_models.models.worker_model import Specification, WorkerModel
+
+if TYPE_CHECKING:
+    import pymc as pm
 
 _CAPACITY_PRIOR = (2, 1)
 
@@ -58,8 +61,12 @@ def honest_worker(
     >>> list(cm.workers(cm.fit_em(model))["capacity"] > 0.7)
     [True, True, True, True, True]
     """
+    import pymc as pm  # slow, and `aggregate` uses this file without it
+
+    from crowd_models.likelihood.votes import attach_votes, model_coordinates
+
     data = as_annotations(data)
-    n_classes = len(data.classes)
+    refuse_if_too_large(len(data.workers), n_classes := len(data.classes))
     class_prior = read_class_prior(data, prevalence, prevalence_prior)
     prior = worker_prior("capacity_prior", capacity_prior, _CAPACITY_PRIOR, data.workers, (2,))
 
@@ -116,6 +123,6 @@ WORKER_MODEL = WorkerModel(
     factory=honest_worker,
     start=start,
     update=update,
-    emission=ByWorker(("capacity",), confusion),
+    emission=ByWorker(("capacity",), confusion, lambda draws: draws["capacity"]),
     columns=lambda means: {"capacity": means["capacity"]},
 )

@@ -1,7 +1,10 @@
 """Pooled Worker: confusion matrices that borrow strength from one another."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import numpy as np
-import pymc as pm
 
 from crowd_models._util.arguments import positive
 from crowd_models._util.arrays import mean_shares
@@ -21,11 +24,12 @@ from crowd_models.kernels.pooling import (
     update_pooling,
     update_targets,
 )
-from crowd_models.likelihood.votes import attach_votes, model_coordinates
 from crowd_models.models.class_prior import Shares, read_class_prior
 from crowd_models.models.labelling import specified
-from crowd_models.models.simplex import MistakeOdds
 from crowd_models.models.worker_model import Specification, WorkerModel
+
+if TYPE_CHECKING:
+    import pymc as pm
 
 # Votes added to each row, spread over its cells. Near zero, a concentration makes NUTS diverge.
 _FLOOR = 0.5
@@ -88,6 +92,11 @@ def pooled_worker(
     >>> cm.evaluate(point, truth).accuracy > 0.9
     True
     """
+    import pymc as pm  # slow, and `aggregate` uses this file without it
+
+    from crowd_models.likelihood.votes import attach_votes, model_coordinates
+    from crowd_models.models.simplex import MistakeOdds
+
     data = as_annotations(data)
     specification = specify(
         data,
@@ -149,6 +158,13 @@ def specify(
     prior = Prior(skills, np.array([np.log(median), spread]), habits, errors, floor)
     settings = {name: value.tolist() for name, value in given.items()}
     return Specification(class_prior, WORKER_MODEL, prior, settings)
+
+
+def concentration(p: Parameters, prior: Prior) -> np.ndarray:
+    """The Dirichlet prior of each row of confusion, given the other parameters."""
+    skill, conformity = p.skill[:, None, None], p.conformity[:, None, None]
+    guess = conformity * p.mistakes + (1 - conformity) * p.habit[:, None]
+    return p.pooling * (skill * np.eye(len(prior.floor)) + (1 - skill) * guess) + prior.floor
 
 
 def start(prior: Prior, counts: np.ndarray, design: None) -> Parameters:
