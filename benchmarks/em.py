@@ -33,7 +33,6 @@ def main() -> None:
             "crowd-kit, s": f"{theirs:.2f}",
             "Ours, s": f"{mine:.3f}",
             "Ratio": f"{theirs / mine:.0f}×",
-            "Target": "30×",
         }
     publish("em", pd.DataFrame(rows).T.rename_axis("Set"))
 

@@ -1,4 +1,4 @@
-"""Time and peak memory as the votes grow tenfold, and with 100 classes.
+"""Time and peak memory as the votes and the classes grow.
 
 Each case runs in a process of its own, from a Parquet file to labels and the table of workers.
 """
@@ -11,42 +11,65 @@ from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
+import xarray as xr
 
 import crowd_models as cm
 from benchmarks.common import publish, timed
 
-METHODS = {
-    "EM": lambda model: cm.fit_em(model, max_iter=100, tol=0),
-    "Gibbs": lambda model: cm.sample(
-        model, method="gibbs", draws=240, tune=100, random_seed=1, progressbar=False
+FITS = {
+    "`aggregate`": lambda votes: cm.aggregate(votes, random_seed=1, progressbar=False),
+    "`biased_worker`, 100 EM iterations": lambda votes: cm.fit_em(
+        cm.biased_worker(votes), max_iter=100, tol=0
+    ),
+    "`biased_worker`, Gibbs, 4 × 240 draws": lambda votes: cm.sample(
+        cm.biased_worker(votes),
+        method="gibbs",
+        draws=240,
+        tune=100,
+        random_seed=1,
+        progressbar=False,
     ),
 }
+DEFAULT = "`aggregate`"
 
 
-def write_votes(path: Path, n_votes: int, n_workers: int, n_classes: int) -> None:
-    sizes = {"n_items": n_votes // 5, "n_workers": n_workers, "n_classes": n_classes}
-    study = cm.simulate(
-        "honest_worker", votes_per_item=5, capacity_prior=(6, 3), random_seed=1, **sizes
+def simulated(n_votes: int, n_workers: int, n_classes: int) -> pd.DataFrame:
+    """Five votes per item, by workers who are right two times in three on average."""
+    rng, n_items = np.random.default_rng(1), n_votes // 5
+    item = np.repeat(np.arange(n_items), 5)
+    steps = rng.integers(1, n_workers // 5, (n_items, 5)).cumsum(axis=1)
+    worker = ((rng.integers(n_workers, size=(n_items, 1)) + steps) % n_workers).ravel()
+    wrong = rng.random(len(item)) > rng.beta(6, 3, n_workers)[worker]
+    label = rng.integers(n_classes, size=n_items)[item] + wrong * rng.integers(
+        1, n_classes, len(item)
     )
-    study.data.to_frame().to_parquet(path)
+    return pd.DataFrame({"item": item, "worker": worker, "label": label % n_classes})
 
 
-def run(path: Path, model: str | None, method: str) -> tuple[float, float, str]:
-    """Seconds, peak GB of the whole process, and what happened."""
+def write(path: Path, *sizes: int) -> None:
+    simulated(*sizes).to_parquet(path)
 
-    def job(votes: pd.DataFrame) -> str:
-        try:
-            idata = METHODS[method](getattr(cm, model)(votes)) if model else cm.aggregate(votes)
-        except ValueError:
-            return "refused"
+
+def run(path: Path, fit: str) -> dict[str, str]:
+    def job(votes: pd.DataFrame) -> xr.DataTree:
+        idata = FITS[fit](votes)
         cm.labels(idata), cm.workers(idata)
-        return f"thinned to 1 in {thin}" if (thin := idata.attrs.get("thin", 1)) > 1 else ""
+        return idata
 
     warnings.simplefilter("ignore")
-    job(cm.simulate("honest_worker", n_items=20, random_seed=1).data.to_frame())  # loads kernels
-    seconds, note = timed(lambda: job(pd.read_parquet(path)))
-    return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9, note
+    page = path.with_suffix(".html")
+    cm.report(job(simulated(200, 10, 2)), page)  # loads the kernels
+    seconds, idata = timed(lambda: job(pd.read_parquet(path)))
+    writing = f"{timed(lambda: cm.report(idata, page))[0]:.1f}" if fit == DEFAULT else ""
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+    return {
+        "Method": idata.attrs["method"],
+        "Fit, s": f"{seconds:.1f}",
+        "`report`, s": writing,
+        "Peak GB": f"{peak:.2f}",
+    }
 
 
 def alone(function: Any, *args: Any) -> Any:
@@ -54,38 +77,26 @@ def alone(function: Any, *args: Any) -> Any:
         return pool.submit(function, *args).result()
 
 
-def main() -> None:
+def measure(fit: str, *sizes: int) -> dict[str, str]:
     with tempfile.TemporaryDirectory() as folder:
-        small, large, wide = (Path(folder) / f"{name}.parquet" for name in "abc")
-        alone(write_votes, small, 10**6, 5000, 5)
-        alone(write_votes, large, 10**7, 5000, 5)
-        alone(write_votes, wide, 500_000, 500, 100)
+        alone(write, path := Path(folder, "votes.parquet"), *sizes)
+        about = {
+            name: f"{n:,}" for name, n in zip(("Votes", "Workers", "Classes"), sizes, strict=True)
+        }
+        return about | alone(run, path, fit)
 
-        rows = []
-        for model, method in [("biased_worker", "EM"), ("biased_worker", "Gibbs"), (None, "")]:
-            (t1, m1, _), (t10, m10, note) = (alone(run, f, model, method) for f in (small, large))
-            rows.append(
-                {
-                    "Fit": f"`{model or 'aggregate'}` {method}",
-                    "1 million": f"{t1:.1f} s, {m1:.2f} GB",
-                    "10 million": f"{t10:.1f} s, {m10:.2f} GB",
-                    "Time": f"{t10 / t1:.1f}×",
-                    "Memory": f"{m10 / m1:.1f}×",
-                    "Note": note,
-                }
-            )
-        publish("scale", pd.DataFrame(rows))
 
-        rows = []
-        cases = [
-            (model, method) for model in ("honest_worker", "biased_worker") for method in METHODS
-        ]
-        for model, method in [*cases, (None, "")]:
-            seconds, peak, note = alone(run, wide, model, method)
-            rows.append(
-                [f"`{model or 'aggregate'}` {method}", f"{seconds:.1f}", f"{peak:.2f}", note]
-            )
-        publish("classes", pd.DataFrame(rows, columns=["Fit", "Seconds", "Peak GB", "Note"]))
+def main() -> None:
+    growing = [
+        (n, 500, 5) for n in (20_000, 100_000, 200_000, 400_000, 500_000, 1_000_000, 2_000_000)
+    ]
+    classes = [(15_000, 300, n) for n in (100, 200, 1000)]
+    cases = [*growing, (10**7, 5000, 5), *classes, (500_000, 500, 100)]
+    publish("scale", pd.DataFrame([measure(DEFAULT, *sizes) for sizes in cases]))
+    others = [
+        {"Fit": fit} | measure(fit, n, 5000, 5) for fit in list(FITS)[1:] for n in (10**6, 10**7)
+    ]
+    publish("scale-models", pd.DataFrame(others)[["Fit", "Votes", "Fit, s", "Peak GB"]])
 
 
 if __name__ == "__main__":

@@ -14,7 +14,13 @@ OPTIONS = (
     "--model biased_worker --method gibbs",
     "--model biased_worker --method nuts",
 )
-WARM_RUNS = 2
+WARM_RUNS = 3
+PEER = """
+import sys, pandas as pd
+from crowdkit.aggregation import DawidSkene
+votes = pd.read_csv(sys.argv[1]).rename(columns={"item": "task"})
+DawidSkene().fit_predict(votes).to_csv(sys.argv[2])
+"""
 
 
 def seconds(options: str, folder: str) -> float:
@@ -32,6 +38,10 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             cold, *warm = (seconds(options, folder) for _ in range(1 + WARM_RUNS))
         rows.append((f"`{options}`" if options else "none", f"{cold:.1f}", f"{min(warm):.1f}"))
+    with tempfile.TemporaryDirectory() as folder:
+        script = [sys.executable, "-c", PEER, DATA / "rte" / "label.csv", f"{folder}/labels.csv"]
+        theirs = min(timed(lambda: subprocess.run(script, check=True))[0] for _ in range(WARM_RUNS))
+    rows.append(("A script that runs crowd-kit's `DawidSkene`", "", f"{theirs:.1f}"))
     publish("startup", pd.DataFrame(rows, columns=["Options", "First run, s", "Later runs, s"]))
 
 
