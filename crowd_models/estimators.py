@@ -4,6 +4,7 @@ Each takes a table with the columns ``task``, ``worker`` and ``label``. Ids and 
 exactly as given, as crowd-kit does, so ``Cat`` and ``cat`` are two classes here.
 """
 
+import math
 from dataclasses import dataclass, fields
 from typing import Any, NamedTuple, Self
 
@@ -385,10 +386,10 @@ class GLAD(_Estimator):
         if self.alphas_priors_mean is not None:
             means = _by_id("alphas_priors_mean", self.alphas_priors_mean, votes.workers)
         # alpha · exp(beta) = ability · easiness, with ability = e · alpha.
-        ability_prior = np.e * np.column_stack([means, np.ones_like(means)])
+        ability_prior = math.e * np.column_stack([means, np.ones_like(means)])
         model = glad(votes.data, ability_prior=ability_prior, easiness_spread=1, prevalence=shares)
         idata = self._fit_em(model, votes, self.n_iter, self.tol)
-        self.alphas_ = pd.Series(_point(idata, "ability") / np.e, votes.workers, name="alpha")
+        self.alphas_ = pd.Series(_point(idata, "ability") / math.e, votes.workers, name="alpha")
         self.betas_ = pd.Series(np.log(_point(idata, "easiness")) + 1, votes.tasks, name="beta")
         if not self.silent:
             self._announce()

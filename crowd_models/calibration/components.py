@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
+from scipy.special import softmax
 
-from crowd_models._util.arrays import mean_shares
+from crowd_models._util.arrays import mean_shares, never_certain
 from crowd_models._util.progress import report_progress
 from crowd_models.data.annotations import Annotations
-from crowd_models.data.tallies import count_votes, vote_shares
+from crowd_models.data.tallies import by_item, count_votes, vote_shares, worker_rows
 from crowd_models.inference.em import (
     Estimate,
     Solution,
@@ -22,7 +23,7 @@ from crowd_models.inference.em import (
     run_em,
     shards,
 )
-from crowd_models.kernels.marginal import add_posterior
+from crowd_models.kernels.conditionals import FLOOR
 from crowd_models.models.class_prior import ClassPrior
 from crowd_models.models.emissions import ByWorker, as_table
 from crowd_models.models.worker_model import Specification
@@ -43,11 +44,9 @@ class Component(NamedTuple):
 
     def classes(self, data: Annotations) -> np.ndarray:
         """P(true class | votes), items by classes."""
-        out = np.zeros((len(data.items), len(data.classes)))
-        add_posterior(
-            self.prevalence[None], as_table(self.confusion[None]), ByWorker().votes(data), out
-        )
-        return out
+        logs = np.log(np.maximum(as_table(self.confusion[None])[0], FLOOR))
+        scores = by_item(data.codes, worker_rows(data), logs) + np.log(self.prevalence + FLOOR)
+        return never_certain(softmax(scores, axis=1), data.codes.gold)
 
     def given(self, true: int) -> np.ndarray:
         """Each worker's chance of each answer, on an item of one class."""

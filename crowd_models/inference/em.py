@@ -177,7 +177,7 @@ def m_step(
 ) -> Estimate:
     """Better parameters. Where the best have no closed form, the step starts at ``parameters``."""
     parameters, table = deepcopy(parameters), np.empty(statistics.counts.shape)
-    maximise = maximiser(specification.worker_model.update)
+    maximise = specification.worker_model.maximise or maximiser(specification.worker_model.update)
     of_workers = maximise(parameters, specification.prior, statistics.counts, design, table)
     prevalence, of_classes = specification.class_prior.m_step(statistics.class_sizes)
     return Estimate(prevalence, parameters, table, of_workers + of_classes)

@@ -15,7 +15,8 @@ from crowd_models.data.coordinates import CONFUSION_DIMS
 from crowd_models.inference.em import Solution
 from crowd_models.inference.gibbs import run_chains, sweep_work
 from crowd_models.inference.run import Plan
-from crowd_models.models.classes import biased_worker, pooled_worker
+from crowd_models.kernels.pooling_em import concentration
+from crowd_models.models.classes import biased_worker
 from crowd_models.models.emissions import Draws
 from crowd_models.models.worker_model import Specification
 
@@ -30,9 +31,7 @@ def sample_given(
     data: Annotations, pooled: Specification, solution: Solution, seed: Seed, budget: Budget
 ) -> tuple[xr.Dataset, dict[str, int]]:
     """The posterior, and how it was sampled. It stops when the `reported` quantities have mixed."""
-    prior = biased_worker.Prior(
-        pooled_worker.concentration(solution.estimate.parameters, pooled.prior)
-    )
+    prior = biased_worker.Prior(concentration(solution.estimate.parameters, pooled.prior))
     specification = Specification(pooled.class_prior, biased_worker.WORKER_MODEL, prior, {})
     work = _CHAINS * sweep_work(data, specification)
     draws = int(np.clip(budget.default_run // (_SWEEPS * work), _USUAL_DRAWS, _MOST_DRAWS))

@@ -1,4 +1,4 @@
-"""Pooled Worker's update of what its confusion rows shrink towards, with the rows integrated out.
+"""Pooled Worker's Gibbs updates. What the rows shrink towards is drawn with them integrated out.
 
 A row with the prior Dirichlet(α) gives its counts n the probability
 
@@ -6,8 +6,7 @@ A row with the prior Dirichlet(α) gives its counts n the probability
 
 Seat the votes of each cell at the tables of a Chinese restaurant with concentration α_l (Teh et al.
 2006). Given t tables, the cell's factor is proportional to α_l^t, so each table is one draw from
-the mixture that makes up α_l, and the mixture's weights are conjugate. EM takes the expected number
-of tables, which is Minka's fixed point.
+the mixture that makes up α_l, and the mixture's weights are conjugate.
 """
 
 from math import lgamma
@@ -16,13 +15,10 @@ from typing import NamedTuple
 import numpy as np
 
 from crowd_models.kernels.compilation import inlined, jitable
-from crowd_models.kernels.conditionals import Rng, beta, dirichlet, log_sigmoid, sigmoid, step
+from crowd_models.kernels.conditionals import beta, dirichlet, log_sigmoid, sigmoid, step
 
 UNSKILLED = 2.0
 """The second shape of the Beta from which skills come."""
-
-TRACE = 1e-9
-"""An expected count below this is taken for 0. With many classes, nearly all are."""
 
 
 class Prior(NamedTuple):
@@ -44,20 +40,9 @@ class Parameters(NamedTuple):
 
 
 @inlined
-def digamma(x: float) -> float:
-    shifted = 0.0
-    while x < 8:
-        shifted -= 1 / x
-        x += 1
-    square = 1 / (x * x)
-    series = square * (1 / 12 - square * (1 / 120 - square * (1 / 252 - square / 240)))
-    return shifted + np.log(x) - 0.5 / x - series
-
-
-@inlined
 def _log_rising(x: float, n: float) -> float:
-    """log Γ(x + n) / Γ(x). Most counts are small and whole, and then a product is quicker."""
-    if n > 12 or n != int(n):
+    """log Γ(x + n) / Γ(x). Most counts are small, and then a product is quicker."""
+    if n > 12:
         return lgamma(x + n) - lgamma(x)
     product = 1.0
     for term in range(int(n)):
@@ -66,7 +51,7 @@ def _log_rising(x: float, n: float) -> float:
 
 
 @inlined
-def sources(p: Parameters, j: int, true: int, given: int) -> tuple[float, float, float]:
+def _sources(p: Parameters, j: int, true: int, given: int) -> tuple[float, float, float]:
     """What skill, the crowd's mistakes and habit each add to one cell's concentration."""
     guessing = p.pooling[0] * (1 - p.skill[j])
     return (
@@ -78,14 +63,11 @@ def sources(p: Parameters, j: int, true: int, given: int) -> tuple[float, float,
 
 @inlined
 def _tables(
-    rng: Rng, votes: float, parts: tuple[float, float, float], floor: float
+    rng: np.random.Generator, votes: float, parts: tuple[float, float, float], floor: float
 ) -> tuple[float, float, float]:
-    """How many tables of each of the `sources` one cell's votes open."""
+    """How many tables of each of the `_sources` one cell's votes open."""
     first, second, third = parts
     total = first + second + third + floor
-    if rng is None:
-        rate = digamma(total + votes) - digamma(total)
-        return first * rate, second * rate, third * rate
     n_first = n_two = n_three = seated = 0.0
     while seated < votes:
         span = total + seated
@@ -114,8 +96,8 @@ def _pooling_density(log_pooling: float, p: Parameters, prior: Prior, counts: np
             in_row = 0.0
             for given in range(n_classes):
                 votes = counts[j, given, true]
-                if votes > TRACE:
-                    cell = scale * sum(sources(p, j, true, given)) + prior.floor[given]
+                if votes > 0:
+                    cell = scale * sum(_sources(p, j, true, given)) + prior.floor[given]
                     density += _log_rising(cell, votes)
                     in_row += votes
             if in_row > 0:
@@ -135,8 +117,10 @@ def _crowd_density(log_odds: float, known: np.ndarray, guessed: np.ndarray, prio
 
 
 @jitable
-def update_targets(rng: Rng, p: Parameters, prior: Prior, counts: np.ndarray) -> None:
-    """Update the rows' targets. EM leaves `crowd_skill` where it started."""
+def update_targets(
+    rng: np.random.Generator, p: Parameters, prior: Prior, counts: np.ndarray
+) -> None:
+    """Draw what the rows shrink towards."""
     n_workers, n_classes, _ = counts.shape
     known, guessed = np.zeros(n_workers), np.zeros(n_workers)
     mistakes, habit = np.zeros((n_classes, n_classes)), np.empty(n_classes)
@@ -146,8 +130,8 @@ def update_targets(rng: Rng, p: Parameters, prior: Prior, counts: np.ndarray) ->
             habit[given] = 0.0
             for true in range(n_classes):
                 votes = counts[j, given, true]
-                if votes > TRACE:
-                    opened = _tables(rng, votes, sources(p, j, true, given), prior.floor[given])
+                if votes > 0:
+                    opened = _tables(rng, votes, _sources(p, j, true, given), prior.floor[given])
                     known[j] += opened[0]
                     shared += opened[1]
                     mistakes[true, given] += opened[1]
@@ -160,31 +144,31 @@ def update_targets(rng: Rng, p: Parameters, prior: Prior, counts: np.ndarray) ->
         dirichlet(rng, prior.mistakes, mistakes[true], p.mistakes[true])
 
     log_odds = np.log(p.crowd_skill[0] / (1 - p.crowd_skill[0]))
-    if rng is not None:
-        log_odds = step(rng, _crowd_density, log_odds, 2 / n_workers**0.5, (known, guessed, prior))
-        p.crowd_skill[0] = sigmoid(log_odds)
+    log_odds = step(rng, _crowd_density, log_odds, 2 / n_workers**0.5, (known, guessed, prior))
+    p.crowd_skill[0] = sigmoid(log_odds)
     for j in range(n_workers):
         p.skill[j] = beta(rng, UNSKILLED * np.exp(log_odds) + known[j], UNSKILLED + guessed[j])
 
 
 @jitable
-def update_pooling(rng: Rng, p: Parameters, prior: Prior, counts: np.ndarray) -> None:
+def update_pooling(
+    rng: np.random.Generator, p: Parameters, prior: Prior, counts: np.ndarray
+) -> None:
     width = min(prior.pooling[1], 2 / len(counts) ** 0.5)
     log_pooling = step(rng, _pooling_density, np.log(p.pooling[0]), width, (p, prior, counts))
     p.pooling[0] = np.exp(log_pooling)
 
 
 @jitable
-def log_evidence(p: Parameters, prior: Prior, counts: np.ndarray) -> float:
-    """What EM raises: log p(counts, targets, pooling), on the log-odds scale, up to a constant."""
-    a = UNSKILLED * p.crowd_skill[0] / (1 - p.crowd_skill[0])
-    density = _pooling_density(np.log(p.pooling[0]), p, prior, counts)
-    for j in range(len(counts)):
-        density += a * np.log(p.skill[j]) + UNSKILLED * np.log1p(-p.skill[j])
-        density += np.log(p.conformity[j] * (1 - p.conformity[j]))
-    for given in range(len(prior.habit)):
-        for j in range(len(counts)):
-            density += prior.habit[given] * np.log(p.habit[j, given])
-        for true in range(len(prior.habit)):
-            density += prior.mistakes[given] * np.log(p.mistakes[true, given])
-    return density
+def update_rows(
+    rng: np.random.Generator, p: Parameters, prior: Prior, counts: np.ndarray, table: np.ndarray
+) -> None:
+    n_workers, n_classes, _ = counts.shape
+    concentration = np.empty(n_classes)
+    for j in range(n_workers):
+        for true in range(n_classes):
+            for given in range(n_classes):
+                concentration[given] = sum(_sources(p, j, true, given)) + prior.floor[given]
+            dirichlet(rng, concentration, counts[j, :, true], p.confusion[j, true])
+            for given in range(n_classes):
+                table[j, given, true] = p.confusion[j, true, given]

@@ -38,6 +38,9 @@ class WorkerModel:
     update: Kernel
     """Overwrites the parameters, for Gibbs or EM; see `kernels.sweeps`."""
 
+    maximise: Kernel | None = None
+    """EM's step, if that is not ``update``. It has the same arguments, without the generator."""
+
     overrelax: Kernel | None = None
     """Like ``update`` under Gibbs, but moves to the far side of each conditional distribution."""
 

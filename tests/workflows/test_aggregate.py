@@ -130,4 +130,3 @@ def test_the_restaurant_opens_the_right_number_of_tables(votes):
     expected = np.array(parts) * (digamma(2.5 + votes) - digamma(2.5))
     drawn = np.array([pooling._tables(rng, votes, parts, floor) for _ in range(3000)])
     assert (abs(drawn.mean(axis=0) - expected) < 4 * drawn.std(axis=0) / 3000**0.5).all()
-    np.testing.assert_allclose(pooling._tables(None, votes, parts, floor), expected)

@@ -12,18 +12,15 @@ from crowd_models._util.types import ById
 from crowd_models.data.annotations import Annotations, VotesLike, as_annotations
 from crowd_models.data.coordinates import CONFUSION_DIMS
 from crowd_models.kernels.compilation import jitable
-from crowd_models.kernels.conditionals import Rng, dirichlet
 from crowd_models.kernels.pooling import (
-    TRACE,
     UNSKILLED,
     Parameters,
     Prior,
-    digamma,
-    log_evidence,
-    sources,
     update_pooling,
+    update_rows,
     update_targets,
 )
+from crowd_models.kernels.pooling_em import maximise
 from crowd_models.models.class_prior import Shares, read_class_prior
 from crowd_models.models.labelling import specified
 from crowd_models.models.worker_model import Specification, WorkerModel
@@ -160,13 +157,6 @@ def specify(
     return Specification(class_prior, WORKER_MODEL, prior, settings)
 
 
-def concentration(p: Parameters, prior: Prior) -> np.ndarray:
-    """The Dirichlet prior of each row of confusion, given the other parameters."""
-    skill, conformity = p.skill[:, None, None], p.conformity[:, None, None]
-    guess = conformity * p.mistakes + (1 - conformity) * p.habit[:, None]
-    return p.pooling * (skill * np.eye(len(prior.floor)) + (1 - skill) * guess) + prior.floor
-
-
 def start(prior: Prior, counts: np.ndarray, design: None) -> Parameters:
     n_classes = counts.shape[1]
     votes, hits = counts.sum(axis=(1, 2)), np.einsum("jkk->j", counts)
@@ -185,89 +175,17 @@ def start(prior: Prior, counts: np.ndarray, design: None) -> Parameters:
 
 @jitable
 def update(
-    rng: Rng, p: Parameters, prior: Prior, counts: np.ndarray, design: None, table: np.ndarray
-) -> float:
-    if rng is not None:
-        update_targets(rng, p, prior, counts)
-        if rng.random() < 0.5:  # it costs as much as all the rest
-            update_pooling(rng, p, prior, counts)
-        _update_rows(rng, p, prior, counts, table)
-        return 0.0
-    return _m_step(p, prior, counts, table)
-
-
-@jitable
-def _m_step(p: Parameters, prior: Prior, counts: np.ndarray, table: np.ndarray) -> float:
-    if prior.floor[0] == 0:  # maximum likelihood, which does not pool
-        p.pooling[0] = 0.0
-        _fill_targets(p, 0.0)
-        _update_rows(None, p, prior, counts, table)
-        _fill_targets(p, np.nan)  # they play no part, so the votes say nothing about them
-        return 0.0
-    bound = _raise_evidence(p, prior, counts)
-    _update_rows(None, p, prior, counts, table)
-    return bound - _weigh_variationally(p, prior, counts, table)
-
-
-@jitable
-def _fill_targets(p: Parameters, value: float) -> None:
-    for field in (p.skill, p.conformity, p.habit.ravel(), p.mistakes.ravel(), p.crowd_skill):
-        field[:] = value
-
-
-@jitable
-def _update_rows(
-    rng: Rng, p: Parameters, prior: Prior, counts: np.ndarray, table: np.ndarray
+    rng: np.random.Generator,
+    p: Parameters,
+    prior: Prior,
+    counts: np.ndarray,
+    design: None,
+    table: np.ndarray,
 ) -> None:
-    """Set each row of confusion to a draw from its conditional distribution, or to the mean."""
-    n_workers, n_classes, _ = counts.shape
-    concentration = np.empty(n_classes)
-    for j in range(n_workers):
-        for true in range(n_classes):
-            for given in range(n_classes):
-                concentration[given] = sum(sources(p, j, true, given)) + prior.floor[given]
-            dirichlet(rng, concentration, counts[j, :, true], p.confusion[j, true])
-            for given in range(n_classes):
-                table[j, given, true] = p.confusion[j, true, given]
-
-
-@jitable
-def _weigh_variationally(
-    p: Parameters, prior: Prior, counts: np.ndarray, table: np.ndarray
-) -> float:
-    """Turn the rows' means in ``table`` into exp E[log C]. Return Σ counts · E[log C]."""
-    n_workers, n_classes, _ = counts.shape
-    prior_votes, expected = p.pooling[0] + prior.floor.sum(), 0.0
-    for j in range(n_workers):
-        for true in range(n_classes):
-            total = prior_votes + counts[j, :, true].sum()
-            normaliser = digamma(total)
-            for given in range(n_classes):
-                log_weight = digamma(total * table[j, given, true]) - normaliser
-                table[j, given, true] = np.exp(log_weight)
-                if counts[j, given, true] > TRACE:
-                    expected += counts[j, given, true] * log_weight
-    return expected
-
-
-@jitable
-def _raise_evidence(p: Parameters, prior: Prior, counts: np.ndarray) -> float:
-    """Update the targets by Minka's fixed-point step, and return the log evidence.
-
-    The step can overshoot where an expected count is below 1. It is then halved, or undone.
-    """
-    fields = p.skill, p.conformity, p.habit.ravel(), p.mistakes.ravel()
-    update_pooling(None, p, prior, counts)
-    before, earlier = log_evidence(p, prior, counts), [field.copy() for field in fields]
-    update_targets(None, p, prior, counts)
-    for keep in (0.5, 0.5, 0.0):
-        evidence = log_evidence(p, prior, counts)
-        if evidence >= before:
-            return evidence
-        for position, field in enumerate(fields):
-            for cell in range(len(field)):
-                field[cell] = keep * field[cell] + (1 - keep) * earlier[position][cell]
-    return before
+    update_targets(rng, p, prior, counts)
+    if rng.random() < 0.5:  # it costs as much as all the rest
+        update_pooling(rng, p, prior, counts)
+    update_rows(rng, p, prior, counts, table)
 
 
 WORKER_MODEL = WorkerModel(
@@ -275,4 +193,5 @@ WORKER_MODEL = WorkerModel(
     factory=pooled_worker,
     start=start,
     update=update,
+    maximise=maximise,
 )
