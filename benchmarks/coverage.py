@@ -27,7 +27,9 @@ DEPENDENT: dict[str, dict[str, Any]] = {
 def judged(data: cm.Annotations, truth: pd.Series, seed: int) -> dict[str, float]:
     """``truth`` is the true share of some classes. With gold, the draws play no part."""
     method = "em" if len(data.gold) else None
-    found = cm.prevalence(cm.aggregate(data, method=method, random_seed=seed)).loc[truth.index]
+    found = cm.prevalence(
+        cm.aggregate(data, method=method, random_seed=seed, progressbar=False)
+    ).loc[truth.index]
     return {
         "Coverage": truth.between(found.low, found.high).mean(),
         "Width": (found.high - found.low).mean(),

@@ -1,6 +1,6 @@
 """Accuracy against votes spent, when real votes are revealed only as a strategy asks for them.
 
-A replay starts from one random vote an item. A strategy then asks for a quarter of a vote an item
+A replay starts from one random vote per item. A strategy then asks for a quarter of a vote per item
 at a time, from the votes not yet revealed, and the model is fitted again. "random" reveals the same
 number of votes for every item, as far as it has them. Truth is used only to score.
 """
@@ -35,7 +35,7 @@ def short_chain(model: Any, seed: int) -> xr.DataTree:
 
 
 FITTERS: dict[str, Fitter] = {
-    "pooled": lambda votes, seed: cm.calibrate(short_chain(cm.pooled_worker(votes), seed)),
+    "pooled": lambda votes, seed: cm.aggregate(votes, method="em", progressbar=False),
     "biased": lambda votes, seed: short_chain(cm.biased_worker(votes), seed),
 }
 
@@ -43,7 +43,7 @@ FITTERS: dict[str, Fitter] = {
 def replay(
     votes: pd.DataFrame, fit: Fitter, strategy: str, seed: int
 ) -> Iterator[tuple[float, xr.DataTree]]:
-    """Each budget, in votes an item, with the fit to the votes bought by then."""
+    """Each budget, in votes per item, with the fit to the votes bought by then."""
     votes = votes.sample(frac=1, random_state=seed).drop_duplicates(["item", "worker"])
     pairs = pd.MultiIndex.from_frame(votes[["item", "worker"]])
     turn, n_items = votes.groupby("item").cumcount().to_numpy(), votes["item"].nunique()
@@ -102,17 +102,17 @@ def draw(scores: pd.DataFrame) -> None:
             curve = panel.loc[strategy]
             axes.plot(curve["spent"], curve["accuracy"], ".-", color=colour, label=strategy)
         level = panel.loc[("random", 5), "accuracy"]
-        axes.axhline(level, color=COLOURS["random"], ls=":", label="5 random votes an item")
+        axes.axhline(level, color=COLOURS["random"], ls=":", label="5 random votes per item")
         axes.set(title=name, xticks=np.arange(1, 6))
         axes.spines[["top", "right"]].set_visible(False)
-    figure.supxlabel("Votes spent an item")
+    figure.supxlabel("Votes spent per item")
     figure.supylabel("Accuracy")
     figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=4)
     figure.savefig(ROOT / "docs" / "images" / "replay.png", dpi=110)
 
 
 def main() -> None:
-    warnings.simplefilter("ignore", UserWarning)  # short chains, and one vote an item
+    warnings.simplefilter("ignore", UserWarning)  # short chains, and one vote per item
     for model, fit in FITTERS.items():
         scores = measure(fit)
         accuracy = scores["accuracy"].unstack(["strategy", "budget"])[COLUMNS]
