@@ -11,7 +11,7 @@ import crowd_models as cm
 from benchmarks.common import load_votes, publish
 from benchmarks.peers import plain_model
 
-TARGETS = {"rte": 2, "web": 2, "trec": 4}
+SETS = "rte", "web", "trec"
 
 
 def evaluation(model: pm.Model) -> Callable[[], object]:
@@ -24,7 +24,7 @@ def evaluation(model: pm.Model) -> Callable[[], object]:
 
 def main() -> None:
     rows = {}
-    for name, target in TARGETS.items():
+    for name in SETS:
         data = cm.Annotations.from_long(load_votes(name))
         calls = evaluation(plain_model(data)), evaluation(cm.biased_worker(data))
         rounds = [[timeit.timeit(call, number=20) / 20 for call in calls] for _ in range(30)]
@@ -33,7 +33,6 @@ def main() -> None:
             "Plain graph, µs": f"{plain:,.0f}",
             "Ours, µs": f"{ours:,.0f}",
             "Ratio": f"{plain / ours:.1f}×",
-            "Target": f"{target}×",
         }
     publish("gradient", pd.DataFrame(rows).T.rename_axis("Set"))
 

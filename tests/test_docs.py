@@ -9,13 +9,6 @@ import crowd_models as cm
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 QUICK = ("README.md", "formats.md", "saved-format.md")
-NOT_YET = tuple(
-    f"crowd_models.{name}"
-    for name in (
-        *("active", "calibration", "checks", "reporting", "workflows", "summaries.labels"),
-        *("summaries.prediction", "summaries.prevalence", "summaries.workers"),
-    )
-)
 
 
 def examples(page):
@@ -51,7 +44,7 @@ def public_callables():
     modules = cm, cm.plots, cm.estimators
     found = [getattr(module, name) for module in modules for name in module.__all__]
     found += [getattr(cm.Annotations, name) for name in vars(cm.Annotations) if name[0] != "_"]
-    return [each for each in found if callable(each) and not each.__module__.startswith(NOT_YET)]
+    return [each for each in found if callable(each)]
 
 
 @pytest.mark.parametrize("function", public_callables(), ids=lambda function: function.__qualname__)

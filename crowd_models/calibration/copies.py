@@ -25,9 +25,7 @@ _MOST_PAIRS = 1_000_000  # of votes on one item
 _FEWEST_ITEMS = 20  # for a worker, or the gold, to count
 _FEWEST_MEETINGS = 50  # items with votes from two members, for a group to be tested
 _BLOCKS = 20  # of items, for the jackknife
-# Members who seldom meet may have had unlike batches of items, so more is asked of them.
-_LEAST_OVERLAP, _LEAST_OVERLAP_APART = 0.5, 0.95
-_LEAST_SHARE = 0.15  # of an item's votes: a smaller group cannot mislead a fit
+_OVERLAPS = 0.95, 0.5  # the most and the least that is asked of a group
 _SIGNIFICANT = 4.5  # standard errors, since many groups are tried
 _CLEARLY_RELATED = 6  # standard errors, for outsiders to serve as a yardstick
 _RIVAL_OVERLAP = 0.7
@@ -49,7 +47,7 @@ class _Pairs(NamedTuple):
     correlation: np.ndarray
     jackknife: np.ndarray
     """``correlation`` without each block of items."""
-    votes: np.ndarray
+    voters: np.ndarray
     presence: csc_array
     """Who voted on what, items by workers."""
 
@@ -132,7 +130,7 @@ def _pairs(data: Annotations, workers: np.ndarray) -> _Pairs:
     product, square = np.concatenate([total, total - sums], axis=1)
     correlation = product / np.sqrt(np.maximum(square * square.mT, 1e-12))
     items = np.bincount(a * n + b, minlength=n * n).reshape(n, n) * (1.0 - np.eye(n))
-    return _Pairs(items, correlation[0], correlation[1:], counts.sum(axis=1), presence)
+    return _Pairs(items, correlation[0], correlation[1:], presence.sum(axis=1), presence)
 
 
 def _clusters(pairs: _Pairs) -> list[np.ndarray]:
@@ -142,17 +140,8 @@ def _clusters(pairs: _Pairs) -> list[np.ndarray]:
     for left, right, *_ in linkage(squareform(1 - similarity, checks=False), "average"):
         members.append(np.union1d(members[int(left)], members[int(right)]))
     groups = members[len(similarity) :]
-    voters = pairs.presence.sum(axis=1)
-
-    def could_matter(group: np.ndarray) -> bool:
-        if (within := _mean(pairs, pairs.correlation, group, group)) < _least_overlap(pairs, group):
-            return False
-        present = pairs.presence[:, group].sum(axis=1)
-        met = present > 1
-        is_large = present[met].sum() >= _LEAST_SHARE * voters[met].sum()
-        return bool(met.sum() >= _FEWEST_MEETINGS and (is_large or within >= _IDENTICAL))
-
-    return list(filter(could_matter, groups))
+    within = ((group, _mean(pairs, pairs.correlation, group, group)) for group in groups)
+    return [group for group, r in within if r >= _OVERLAPS[1] and r >= _least_overlap(pairs, group)]
 
 
 def _mean(pairs: _Pairs, values: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -164,9 +153,19 @@ def _mean(pairs: _Pairs, values: np.ndarray, rows: np.ndarray, columns: np.ndarr
 
 
 def _least_overlap(pairs: _Pairs, group: np.ndarray) -> float:
-    met = pairs.items[np.ix_(group, group)].sum() / max(len(group) - 1, 1)
-    together = met / max(pairs.votes[group].sum(), 1)
-    return float(np.interp(together, (0.3, 0.9), (_LEAST_OVERLAP_APART, _LEAST_OVERLAP)))
+    """What a group must share to count as copies; infinite if it meets too seldom to tell.
+
+    Half is enough for a large group that works together. A small group cannot mislead a fit unless
+    it is tight, and members who seldom meet may simply have had unlike batches of items.
+    """
+    present = pairs.presence[:, group].sum(axis=1)
+    if np.count_nonzero(met := present > 1) < _FEWEST_MEETINGS:
+        return np.inf
+    share = present[met].sum() / pairs.voters[met].sum()
+    together = (present * (present - 1)).sum() / (len(group) - 1) / present.sum()
+    return float(
+        max(np.interp(share, (0.1, 0.4), _OVERLAPS), np.interp(together, (0.3, 0.9), _OVERLAPS))
+    )
 
 
 def _error(jackknife: np.ndarray) -> float:
