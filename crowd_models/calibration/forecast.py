@@ -39,7 +39,7 @@ _RARE = 0.05  # ε. The real sets have no very rare class, so it is set and not 
 class Constants(NamedTuple):
     """Fitted by `python -m benchmarks.forecast`, which also scores them on studies left out."""
 
-    half_trust: float = 0.012
+    half_trust: float = 0.021
     """ρ₀, the correlation at which the two models count alike."""
     tempering: float = 30.0
     """β."""
@@ -164,7 +164,9 @@ def stored_arrays(fit: Fit, group: str, names: Sequence[str]) -> list[Any]:
 def forecast_from(found: AnyAssessment, constants: Constants) -> Forecast:
     """The forecast that the votes alone support."""
     trust, temperature = constants.trust(found), constants.temperature(found)
-    prevalence = mean_shares(found.model.prevalence**trust * found.sturdy.prevalence ** (1 - trust))
+    # A model takes a bias that the crowd shares for prevalence, so its shares lose trust sooner.
+    faith = trust**4
+    prevalence = mean_shares(found.model.prevalence**faith * found.sturdy.prevalence ** (1 - faith))
     one_sided = np.append(found.screening.one_sided, False)
     if isinstance(found, OneCoinAssessment):
         evidence = _weights(found) * _with_newcomer(found.model.log_odds) / temperature
@@ -189,7 +191,7 @@ def forecast_from(found: AnyAssessment, constants: Constants) -> Forecast:
         tally_power=constants.tally_power,
         offset=np.zeros(len(prevalence)),
         # With one vote per item, finding no correlation shows nothing.
-        doubt=1 - trust * float(np.clip(found.votes_per_item - 1, 0, 1)),
+        doubt=1 - faith * float(np.clip(found.votes_per_item - 1, 0, 1)),
     )
 
 
