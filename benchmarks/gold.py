@@ -101,7 +101,7 @@ def overrating(name: str, n_gold: int) -> dict[str, float]:
     real = real["mean"][real["size"] >= FEWEST_VOTES]
     gold = truth.sample(n_gold, random_state=0)
     data = with_gold(data, data.items.get_indexer(gold.index), data.classes.get_indexer(gold))
-    rated = cm.workers(cm.aggregate(data, random_seed=0)).loc[real.index]
+    rated = cm.workers(cm.aggregate(data, random_seed=0, progressbar=False)).loc[real.index]
     return {
         "Overrated by": (rated.accuracy - real).mean(),
         "Mean error": (rated.accuracy - real).abs().mean(),

@@ -20,9 +20,13 @@ def listed(values: Sequence[Any] | np.ndarray, limit: int = 8) -> str:
     return text if len(values) <= limit else f"{text} and {len(values) - limit:,} more"
 
 
+def named(noun: str, values: Sequence[Any] | np.ndarray) -> str:
+    """``item 7``, ``items 7, 9``."""
+    return f"{noun}{'' if len(values) == 1 else 's'} {listed(values)}"
+
+
 def rows(numbers: Sequence[Any] | np.ndarray) -> str:
-    """``row 7``, ``rows 7, 9``."""
-    return f"row{'' if len(numbers) == 1 else 's'} {listed(numbers)}"
+    return named("row", numbers)
 
 
 def option(name: str) -> str:

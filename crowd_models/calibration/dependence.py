@@ -43,15 +43,15 @@ def describe(
     if not gold.sample.random.any():
         problems += _camp_problems(data, found)[:1]
     if len(gold.contradicted):
-        named = (
-            f"Nearly every worker contradicts the gold label of item "
-            f"{listed(data.items[gold.contradicted])}. Check that gold: if it is right, the whole "
+        text = (
+            f"Nearly every worker contradicts the gold label of "
+            f"{named('item', data.items[gold.contradicted])}. Check that gold: if it is right, the whole "
             "crowd is sometimes wrong."
         )
         if gold.is_suspect:
-            problems.append(Problem("contradicted_gold", named))
+            problems.append(Problem("contradicted_gold", text))
         else:
-            notes.append(named)
+            notes.append(text)
     return Dependence(
         correlated, float(worth), (*notes, *_gold_notes(data, blind, gold)), tuple(problems)
     )
@@ -78,12 +78,13 @@ def _screening_notes(data: Annotations, found: AnyAssessment, calibrated: bool) 
             yield f"{_copying(data, workers, overlap)} They count as about one worker."
     if calibrated and screening.one_sided.any():
         yield (
-            f"Worker {listed(data.workers[screening.one_sided])} only ever gave one answer. Such a "
-            "vote counts only as far as the worker picks out items of that class, as a rule does."
+            f"{named('Worker', data.workers[screening.one_sided])} only ever gave one answer. Such "
+            "a vote counts only as far as the worker picks out items of that class, as a keyword "
+            "rule does."
         )
     if calibrated and len(repeaters := np.flatnonzero(found.repeat_overlap > 0.5)):
         yield (
-            f"Worker {listed(data.workers[repeaters])} repeats the same vote on an item, so those "
+            f"{named('Worker', data.workers[repeaters])} repeated the same vote on an item, so the "
             "repeats are not counted as fresh evidence."
         )
 
@@ -106,8 +107,8 @@ def _screening_problems(data: Annotations, screening: Screening, calibrated: boo
             if calibrated
             else f"The fit takes their agreement for accuracy, and follows them. {use_forecast}"
         )
-        named = (_copying(data, workers, overlap) for workers, overlap, _ in groups)
-        problems.append(Problem("copies", " ".join([*named, advice])))
+        sentences = (_copying(data, workers, overlap) for workers, overlap, _ in groups)
+        problems.append(Problem("copies", " ".join([*sentences, advice])))
     if not calibrated and screening.mostly_one_sided(data):
         fault = "Most votes are by workers who only ever give one answer, which misleads a model."
         problems.append(Problem("one_sided", f"{fault} {use_forecast}"))

@@ -167,7 +167,7 @@ def test_rows_that_appear_twice_are_not_fresh_evidence(n_items):
         once, twice = quick(data), quick(pd.concat([rows, rows[rows.worker == 2]]))
         np.testing.assert_allclose(*map(cm.label_probabilities, (twice, once)), atol=1e-6)
         np.testing.assert_allclose(cm.workers(twice).accuracy, cm.workers(once).accuracy, atol=1e-3)
-        assert "Worker 2 repeats" in said(twice)
+        assert "Worker 2 repeated" in said(twice)
 
 
 @pytest.mark.parametrize(("n_items", "n_right"), [(500, 0), (500, 50), (2000, 10)])
@@ -180,7 +180,7 @@ def test_three_wrong_gold_labels_are_named_and_do_not_undo_the_fit(n_items, n_ri
         gold = dict(enumerate(truth[:n_right])) | {int(i): 1 - truth[i] for i in wrong}
         before, after = quick(votes), quick(votes, gold)
         kept.append(len(cm.progress(after).done) / len(cm.progress(before).done))
-        named = re.search(r"contradicts the gold label of item ([\d, ]+)", said(after))[1]
+        named = re.search(r"contradicts the gold label of items ([\d, ]+)", said(after))[1]
         assert set(wrong) <= set(map(int, named.split(",")))
         assert (cm.workers(after).accuracy - cm.workers(before).accuracy).mean() > -0.015
     assert np.mean(kept) > 0.85
