@@ -67,7 +67,7 @@ class Diagnosis:
 
     @cached_property
     def pairs(self) -> pd.DataFrame:
-        return pair_agreement(self.__dict__["_fit"])
+        return pair_agreement(as_fit(self.__dict__["_fit"].idata))
 
     @property
     def ok(self) -> bool:
@@ -108,15 +108,18 @@ def diagnose(idata: xr.DataTree) -> Diagnosis:
     >>> found.ok, found.codes
     (True, [])
     """
-    fit = as_fit(idata)
+    fit = as_fit(idata, needs_votes=False)
     diverging = idata["sample_stats"].get("diverging") if "sample_stats" in idata else None
     divergences = 0 if diverging is None else int(diverging.sum())
     mixing, unsettled, notes = _of_em(fit) if fit.is_point else _of_chains(fit, divergences)
     dependence = dependence_of(fit)
-    modes = mode_problems(fit)
+    modes, design, overruling = [], [], []
+    if fit.info.has_votes:  # otherwise these were run on a sample, and are in the record
+        modes, design = mode_problems(fit), design_problems(fit.data)
+        overruling = overruling_problems(fit)
     # Chains in different modes never agree, and advice to run them longer would mislead.
     problems = modes if any(problem.code == "modes" for problem in modes) else modes + unsettled
-    problems += [*design_problems(fit.data), *dependence.problems, *overruling_problems(fit)]
+    problems += [*design, *dependence.problems, *overruling]
     return Diagnosis(
         mixing.max_r_hat,
         mixing.min_ess,

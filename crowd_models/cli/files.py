@@ -17,6 +17,8 @@ from crowd_models.io.reading import read
 from crowd_models.io.writing import write_csv
 
 FIT = "fit.nc"
+LABELS_FOLDER = "labels.parquet"
+PARQUET = (".parquet", ".parq", ".pq")
 _READING = (
     *("format", "item", "worker", "label", "header", "gold", "classes", "repeats"),
     *("workers", "count", "tag", "missing", "sheet", "encoding"),
@@ -24,6 +26,13 @@ _READING = (
 
 
 def read_votes(args: Namespace, **fixed: Any) -> Annotations:
+    for path in map(Path, args.votes):
+        if path.is_dir() and any(file.suffix in PARQUET for file in path.rglob("*")):
+            raise InputError(
+                f"{path} is a folder. To fit all its Parquet files on Dask, use fit with "
+                "--cluster local, or --cluster and a scheduler's address. To read them into "
+                "memory, name the files."
+            )
     options: dict[str, Any] = {name: getattr(args, name, None) for name in _READING}
     if options["classes"] is not None:
         options["classes"] = typed(pd.Index(options["classes"], dtype="str"))

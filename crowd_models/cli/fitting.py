@@ -3,6 +3,7 @@
 import sys
 import warnings
 from argparse import Namespace
+from importlib.util import find_spec
 from inspect import signature
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,8 @@ from crowd_models._util.errors import InputError, ProblemWarning
 from crowd_models._util.wording import listed
 from crowd_models._util.writing import writing
 from crowd_models.calibration.calibration import POOLED
-from crowd_models.cli.files import FIT, check_writable, fit_path, read_votes
+from crowd_models.checks.diagnosis import Diagnosis
+from crowd_models.cli.files import FIT, LABELS_FOLDER, check_writable, fit_path, read_votes
 from crowd_models.data.annotations import Annotations
 from crowd_models.fit.fit import as_fit
 from crowd_models.io.options import Options, usual_missing
@@ -36,6 +38,9 @@ _MOST_CLASSES_SHOWN = 20
 
 def fit(args: Namespace) -> None:
     _check_options(args)
+    if args.cluster is not None:
+        return _fit_on_cluster(args)
+    _refuse_to_mix(args.out, [LABELS_FOLDER], "with")
     check_writable(args.out, OUTPUTS, [*args.votes, args.gold])
     with announce_compilation():
         idata = _continued(args) if args.earlier else _fitted(args)
@@ -47,6 +52,41 @@ def fit(args: Namespace) -> None:
             write_page(found, drafts / "report.html")
         _print_findings(found)
     print(f"\nWrote {', '.join(OUTPUTS[:-1])} and {OUTPUTS[-1]} in {args.out}.")
+
+
+def _fit_on_cluster(args: Namespace) -> None:
+    # These are refused only if they are not at their defaults, which `_given` cannot tell.
+    changed = {
+        "method": args.method not in (None, "em"),
+        "format": args.format not in (None, "long"),
+        "repeats": args.repeats != "keep",
+        "encoding": args.encoding != "utf-8-sig",
+        "no_header": not args.header,
+        "continue": args.earlier,
+    }
+    names = ["model", "calibrate", *_SAMPLING, "gold", "workers", "count", "tag", "sheet", *changed]
+    _refuse(Namespace(**vars(args) | changed), names, "with --cluster, which fits by EM")
+    _refuse_to_mix(args.out, ["labels.csv", "report.html"], "without")
+    if not (find_spec("dask") and find_spec("distributed")):
+        raise InputError("--cluster needs Dask. Install it with: pip install 'crowd-models[dask]'")
+    from crowd_models.cli.cluster import fit_on_cluster
+
+    idata = fit_on_cluster(args, _priors(args))
+    fit = as_fit(idata, needs_votes=False)
+    print(fit.data.account)
+    _print_shares(fit.description, cm.prevalence(idata))
+    print()
+    _print_diagnosis(cm.diagnose(idata))
+    print(f"\nWrote {LABELS_FOLDER}, workers.csv and {FIT} in {args.out}.")
+
+
+def _refuse_to_mix(out: Path, names: list[str], how: str) -> None:
+    """This run would not replace these files, so they would pass for its results."""
+    if left := [name for name in names if (out / name).exists()]:
+        raise InputError(
+            f"{out} holds {' and '.join(left)}, as a run {how} --cluster writes, and this run "
+            "would leave that beside its own files. Remove it, or choose another --out."
+        )
 
 
 def _fitted(args: Namespace) -> xr.DataTree:
@@ -126,21 +166,29 @@ def _print_votes(data: Annotations) -> None:
 
 
 def _print_findings(found: Findings) -> None:
-    shares = found.shares
+    _print_shares(found.description, found.shares)
+    sure = int((found.labels["probability"] >= SURE).sum())
+    print(f"{sure:,} of {len(found.labels):,} labels have a probability of {SURE} or more.\n")
+    _print_diagnosis(found.diagnosis)
+
+
+def _print_shares(description: str, every: pd.DataFrame) -> None:
+    shares = every
     heading = "Class shares:" if shares["low"].hasnans else "Class shares, with 90% intervals:"
-    print(f"\n{found.description}\n\n{heading}")
+    print(f"\n{description}\n\n{heading}")
     if len(shares) > _MOST_CLASSES_SHOWN:
         shares = shares.nlargest(_MOST_CLASSES_SHOWN, "share")
     names = [str(name) if str(name).isprintable() else repr(name) for name in shares.index]
     for name, row in zip(names, shares.itertuples(), strict=True):
         interval = "" if pd.isna(row.low) else f"  ({row.low:.1%} to {row.high:.1%})"
         print(f"  {name:<{max(map(len, names))}}  {row.share:6.1%}{interval}")
-    if len(shares) < len(found.shares):
-        print(f"  and {len(found.shares) - len(shares):,} rarer classes")
-    sure = int((found.labels["probability"] >= SURE).sum())
-    print(f"{sure:,} of {len(found.labels):,} labels have a probability of {SURE} or more.\n")
-    problems = [f"Problem: {problem}" for problem in found.diagnosis.problems]
-    print(*(problems or ["No problem was found with this fit."]), *found.diagnosis.notes, sep="\n")
+    if len(shares) < len(every):
+        print(f"  and {len(every) - len(shares):,} rarer classes")
+
+
+def _print_diagnosis(diagnosis: Diagnosis) -> None:
+    problems = [f"Problem: {problem}" for problem in diagnosis.problems]
+    print(*(problems or ["No problem was found with this fit."]), *diagnosis.notes, sep="\n")
 
 
 def compare(args: Namespace) -> None:

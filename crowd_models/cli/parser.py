@@ -103,6 +103,11 @@ def _fit(parser: argparse.ArgumentParser) -> None:
         metavar="FIT",
         help=f"add votes or --gold to {_FIT}",
     )
+    add(
+        "--cluster",
+        metavar="local|ADDRESS",
+        help="fit a folder of Parquet files on Dask, and write the labels as Parquet",
+    )
     add = parser.add_argument_group("priors").add_argument
     add("--prevalence", type=_shares, metavar="A,B|uniform", help="fix the class shares")
     add("--prevalence-prior", type=_numbers, metavar="A[,B]", help="or learn them (default: 1)")

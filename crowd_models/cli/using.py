@@ -58,7 +58,7 @@ def predict(args: Namespace) -> None:
     path = fit_path(args.fit)
     _check_out(args.out, path, args.gold, *args.votes)
     idata = cm.load(path)
-    fitted = as_fit(idata).data
+    fitted = as_fit(idata, needs_votes=False).data
     batch = read_votes(args, classes=fitted.classes)
     print(batch.account, file=sys.stderr)
     probabilities, data = predict_batch(idata, batch)

@@ -104,8 +104,12 @@ class Fit:
         )
 
 
-def as_fit(idata: xr.DataTree) -> Fit:
-    """Read a result of ours, or of `pm.sample` on a model with votes."""
+def as_fit(idata: xr.DataTree, *, needs_votes: bool = True) -> Fit:
+    """Read a result of ours, or of `pm.sample` on a model with votes.
+
+    A fit of a Dask frame has workers and classes, but no items. Only a caller that can do without
+    the votes is given one.
+    """
     if not isinstance(idata, xr.DataTree):
         raise InputError(
             f"Expected a fit, from sample, fit_em, aggregate or load, not {type(idata).__name__}."
@@ -138,6 +142,12 @@ def as_fit(idata: xr.DataTree) -> Fit:
     _require(
         _matches(fit), "its votes and draws do not match; only chains and draws can be selected"
     )
+    if needs_votes and not fit.info.has_votes:
+        raise InputError(
+            "This needs the votes, and a fit of a Dask frame does not hold them. For the items' "
+            "probabilities, use predict with the fit and the votes. workers, confusion, "
+            "prevalence and diagnose work on the fit alone."
+        )
     return fit
 
 
@@ -162,7 +172,7 @@ def _matches(fit: Fit) -> bool:
         and offsets[0] == 0
         and offsets[-1] == len(worker) == len(label)
         and (np.diff(offsets) >= 0).all()
-        and worker.view(np.uint32).max() < n_workers
-        and max(label.view(np.uint32).max(), gold.max()) < n_classes
+        and worker.view(np.uint32).max(initial=0) < n_workers
+        and max(label.view(np.uint32).max(initial=0), gold.max(initial=0)) < n_classes
         and matches
     )

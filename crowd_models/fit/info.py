@@ -44,6 +44,8 @@ class FitInfo:
     calibrated: bool = False
     dependence: Dependence | None = None
     """As `calibrate` found it. Fits of format 1 did not record it."""
+    has_votes: bool = True
+    """False for a fit of a Dask frame, which holds no votes and no item ids."""
     budget: Budget = field(default_factory=Budget)
 
     @property

@@ -11,13 +11,30 @@ import pandas as pd
 import xarray as xr
 
 from crowd_models.data.annotations import Annotations
-from crowd_models.data.coordinates import TYPED_IDS, stored_coordinates, typed_id_bytes, vote_arrays
+from crowd_models.data.coordinates import (
+    CONFUSION_DIMS,
+    TYPED_IDS,
+    stored_coordinates,
+    typed_id_bytes,
+    vote_arrays,
+)
 from crowd_models.fit.info import FitInfo
 from crowd_models.models.emissions import Draws
 from crowd_models.models.labelling import is_unchanged, specification_of
 
 if TYPE_CHECKING:
     import pymc as pm
+
+_POOLED_DIMS = {
+    "prevalence": ("true_class",),
+    "confusion": CONFUSION_DIMS,
+    "skill": ("worker",),
+    "conformity": ("worker",),
+    "habit": ("worker", "given_class"),
+    "mistakes": CONFUSION_DIMS[1:],
+    "crowd_skill": (),
+    "pooling": (),
+}
 
 
 def shape_of(model: pm.Model, name: str) -> tuple[int, ...]:
@@ -35,6 +52,16 @@ def posterior_of(model: pm.Model, draws: Draws) -> xr.Dataset:
                 values.reshape(values.shape[:2] + shape_of(model, name)),
             )
             for name, values in draws.items()
+        }
+    )
+
+
+def pooled_posterior(values: Draws) -> xr.Dataset:
+    """`posterior_of` for Pooled Worker, without building its model."""
+    return xr.Dataset(
+        {
+            name: (("chain", "draw", *dims), values[name] if dims else values[name][..., 0])
+            for name, dims in _POOLED_DIMS.items()
         }
     )
 

@@ -1,6 +1,8 @@
 """A fit as one netCDF file."""
 
 import io
+import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import xarray as xr
@@ -13,7 +15,7 @@ from crowd_models.fit.info import FORMAT_VERSION, with_info
 
 
 def save(idata: xr.DataTree, path: File) -> None:
-    """Write a fit, with its votes, model and settings, as one netCDF file.
+    """Write a fit, with its model, settings and any votes, as one netCDF file.
 
     An earlier file of that name is replaced only when the new one is complete.
 
@@ -28,7 +30,7 @@ def save(idata: xr.DataTree, path: File) -> None:
     --------
     >>> cm.save(fit, "fit.nc")
     """
-    as_fit(idata)
+    as_fit(idata, needs_votes=False)
     idata = with_info(idata)
     # Checksums turn a damaged number into an error instead of a wrong answer.
     encoding = {
@@ -39,7 +41,10 @@ def save(idata: xr.DataTree, path: File) -> None:
         }
         for node in idata.subtree
     }
-    with writing_file(path) as draft:
+    # With a Dask client, xarray would lock the buffer through the scheduler, which fails.
+    dask = sys.modules.get("dask")
+    locally = dask.config.set(scheduler="sync") if dask else nullcontext()
+    with locally, writing_file(path) as draft:
         # HDF5 crashes the process when a write fails, so it writes to memory and Python to disk.
         idata.to_netcdf(content := io.BytesIO(), engine="h5netcdf", encoding=encoding)
         draft.write_bytes(content.getvalue())
@@ -77,7 +82,7 @@ def load(path: File) -> xr.DataTree:
             f"({FORMAT_VERSION}). Upgrade crowd_models."
         )
     try:
-        as_fit(idata)
+        as_fit(idata, needs_votes=False)
     except InputError as error:
         raise InputError(f"{path} is damaged. {error}") from None
     return idata

@@ -1,6 +1,7 @@
 """Label probabilities for a new batch of votes, from the workers' record in a fit."""
 
 from dataclasses import replace
+from typing import Any
 
 import pandas as pd
 import xarray as xr
@@ -11,26 +12,29 @@ from crowd_models.calibration.predictor import predictor_of
 from crowd_models.data.annotations import Annotations, VotesLike
 from crowd_models.data.joining import join
 from crowd_models.fit.fit import as_fit
+from crowd_models.partitioned import is_dask_frame
 
 
-def predict(idata: xr.DataTree, new_data: VotesLike) -> pd.DataFrame:
+def predict(idata: xr.DataTree, new_data: VotesLike) -> pd.DataFrame | Any:
     """The class probabilities of a new batch's items, without fitting again.
 
     A worker whom the fit has not seen counts as a typical one. An item that it has seen keeps its
     earlier votes and its gold, with a warning, and a vote that is in both counts once. To learn
-    about the workers from the batch, use `update`.
+    about the workers from the batch, use `update`. A fit of a Dask frame holds no votes, so under
+    it every item is judged on the batch's votes alone.
 
     Parameters
     ----------
     idata
         A fit.
     new_data
-        `Annotations`, or a table with one row per vote.
+        `Annotations`, or a table with one row per vote, which can be a Dask frame.
 
     Returns
     -------
     pandas.DataFrame
-        The batch's items by the fit's classes.
+        The batch's items by the fit's classes. A Dask frame gives a lazy Dask frame, with the items
+        in no particular order.
 
     Examples
     --------
@@ -38,12 +42,17 @@ def predict(idata: xr.DataTree, new_data: VotesLike) -> pd.DataFrame:
     >>> cm.predict(fit, batch).idxmax(axis=1).to_dict()
     {500: 1}
     """
+    if is_dask_frame(new_data):
+        from crowd_models.partitioned.frames import vote_columns
+        from crowd_models.partitioned.prediction import predict_frame
+
+        return predict_frame(as_fit(idata, needs_votes=False), vote_columns(new_data))
     return predict_batch(idata, new_data)[0]
 
 
 def predict_batch(idata: xr.DataTree, new_data: VotesLike) -> tuple[pd.DataFrame, Annotations]:
     """`predict`, and all the votes on the batch's items."""
-    fit = as_fit(idata)
+    fit = as_fit(idata, needs_votes=False)
     everything, items, positions, n_earlier = join(fit.data, new_data)
     if n_earlier:  # two tables without ids both number their items from 0
         warn(

@@ -13,6 +13,7 @@ from crowd_models.data.annotations import Annotations
 from crowd_models.data.tallies import without_gold
 from crowd_models.fit.fit import as_fit
 from crowd_models.summaries.intervals import doubtful_interval, hull, posterior_interval, tails
+from crowd_models.summaries.totals import totals_of
 
 _UNSEEN = 0.6  # items: each bound allows for a mistake that the gold happened to miss
 
@@ -43,11 +44,10 @@ def prevalence(idata: xr.DataTree, *, ci_prob: float = 0.9) -> pd.DataFrame:
     >>> shares["share"].between(shares["low"], shares["high"]).tolist()
     [True, True]
     """
-    fit = as_fit(idata)
+    fit = as_fit(idata, needs_votes=False)
     data, predictor = fit.data, predictor_of(fit)
     draws = fit.draws.get("prevalence", predictor.prevalence[None])
     share, bounds = predictor.prevalence, posterior_interval(fit, draws, ci_prob)
-    voted = data.codes.sizes > 0
 
     if np.count_nonzero(data.codes.gold >= 0) >= FEWEST_RANDOM:
         blind = predictor_of(fit, blind=True, most_draws=ROUGH).probabilities(without_gold(data))
@@ -55,10 +55,10 @@ def prevalence(idata: xr.DataTree, *, ci_prob: float = 0.9) -> pd.DataFrame:
             share, bounds = _prediction_powered(blind, data, sample, ci_prob)
             return _table(share, bounds, data)
     if not isinstance(predictor, Posterior):
-        labelled, doubt = predictor.probabilities(data)[voted].mean(axis=0), predictor.doubt
-        share = doubt * labelled + (1 - doubt) * share
+        sizes, doubt = totals_of(fit).class_sizes, predictor.doubt
+        share = doubt * mean_shares(sizes) + (1 - doubt) * share
         # A point estimate has no posterior to say how well the votes pin the shares down.
-        widened = doubtful_interval(share, voted.sum(), 1 if fit.is_point else doubt, 0, ci_prob)
+        widened = doubtful_interval(share, sizes.sum(), 1 if fit.is_point else doubt, 0, ci_prob)
         bounds = hull(widened, bounds)
     return _table(share, bounds, data)
 

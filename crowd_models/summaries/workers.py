@@ -7,11 +7,11 @@ import xarray as xr
 from crowd_models._util.arrays import information
 from crowd_models.calibration.forecast import Forecast
 from crowd_models.calibration.posterior import confusion_draws, mean_confusion
-from crowd_models.calibration.predictor import ROUGH, predictor_of
+from crowd_models.calibration.predictor import predictor_of
 from crowd_models.data.coordinates import CONFUSION_DIMS, coordinates
-from crowd_models.data.tallies import answers_by_worker, votes_by_worker
 from crowd_models.fit.fit import Fit, as_fit
 from crowd_models.summaries.intervals import doubtful_interval, hull, posterior_interval
+from crowd_models.summaries.totals import answers_of, totals_of
 
 _PRIOR_VOTES = 4  # by which a worker's accuracy is drawn to the crowd's
 
@@ -35,7 +35,7 @@ def confusion(idata: xr.DataTree) -> xr.DataArray:
     >>> cm.confusion(fit).sel(worker=0).sum("given_class").round(6).values
     array([1., 1.])
     """
-    fit = as_fit(idata)
+    fit = as_fit(idata, needs_votes=False)
     ids = coordinates(fit.data)
     coords = {dim: ids[dim].to_numpy() for dim in CONFUSION_DIMS}
     return xr.DataArray(mean_confusion(fit), coords, CONFUSION_DIMS, name="confusion")
@@ -69,9 +69,10 @@ def workers(idata: xr.DataTree, *, ci_prob: float = 0.9) -> pd.DataFrame:
     >>> cm.workers(fit)["accuracy"].between(0.7, 0.95).all().item()
     True
     """
-    fit = as_fit(idata)
+    fit = as_fit(idata, needs_votes=False)
     data, predictor = fit.data, predictor_of(fit)
-    worker, votes, gold = data.codes.worker, votes_by_worker(data), data.codes.gold[data.codes.item]
+    worker, gold = data.codes.worker, data.codes.gold[data.codes.item]
+    votes = answers_of(fit).sum(axis=1)
     draws = _accuracy_draws(fit)
     accuracy, bounds = draws.mean(axis=0), posterior_interval(fit, draws, ci_prob)
     if isinstance(predictor, Forecast):
@@ -109,12 +110,10 @@ def _by_forecast(
     fit: Fit, forecast: Forecast, modelled: np.ndarray, bounds: np.ndarray, ci_prob: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """The mean probability of each worker's answers, and its interval."""
-    codes, votes = fit.data.codes, votes_by_worker(fit.data)
-    weights = forecast.voters(fit.data)[1]
-    right = forecast.probabilities(fit.data)[codes.item, codes.label]
-    hits, n = (np.bincount(codes.worker, each, len(votes)) for each in (weights * right, weights))
-    accuracy = (hits + _PRIOR_VOTES * right.mean()) / (n + _PRIOR_VOTES)
-    n_gold = int(np.count_nonzero(codes.gold >= 0))
+    totals = totals_of(fit)
+    crowd, n = totals.right.sum() / totals.answers.sum(), totals.weight
+    accuracy = (totals.weighted_right + _PRIOR_VOTES * crowd) / (n + _PRIOR_VOTES)
+    n_gold = int(np.count_nonzero(fit.data.codes.gold >= 0))
     own = doubtful_interval(accuracy, n + _PRIOR_VOTES, forecast.doubt, n_gold, ci_prob)
     # Where workers look independent, the posterior is a fair second opinion.
     return accuracy, forecast.doubt * own + (1 - forecast.doubt) * hull(hull(own, bounds), modelled)
@@ -125,13 +124,8 @@ def gives_one_answer(fit: Fit) -> np.ndarray:
 
     A prior that favours right answers would otherwise credit them with some information.
     """
-    codes = fit.data.codes
-    constant = np.count_nonzero(answers_by_worker(fit.data), axis=1) == 1
+    answers = answers_of(fit)
+    constant = np.count_nonzero(answers, axis=1) == 1
     if not constant.any():
         return constant
-    classes, theirs = (
-        predictor_of(fit, most_draws=ROUGH).probabilities(fit.data),
-        constant[codes.worker],
-    )
-    wrong = 1 - classes[codes.item[theirs], codes.label[theirs]]
-    return np.bincount(codes.worker[theirs], wrong, len(constant)) >= 2
+    return constant & (answers.sum(axis=1) - totals_of(fit).right >= 2)

@@ -23,31 +23,20 @@ from crowd_models.calibration.calibration import POOLED, with_forecast
 from crowd_models.calibration.components import fit_model
 from crowd_models.calibration.forecast import Constants, forecast_from
 from crowd_models.calibration.one_coin import OneCoin
-from crowd_models.checks.diagnosis import UNSETTLED, diagnose
+from crowd_models.checks.diagnosis import UNSETTLED, Diagnosis, diagnose
 from crowd_models.data.annotations import Annotations, VotesLike, as_annotations
-from crowd_models.data.coordinates import CONFUSION_DIMS
 from crowd_models.fit.fit import as_fit
 from crowd_models.fit.info import FitInfo, info_of, with_info
-from crowd_models.fit.layout import lay_out
-from crowd_models.inference.em import Estimate
+from crowd_models.fit.layout import lay_out, pooled_posterior
 from crowd_models.inference.empirical_bayes import sample_given
 from crowd_models.inference.gibbs import no_divergences
 from crowd_models.models.class_prior import ClassPrior, Shares
 from crowd_models.models.classes.pooled_worker import pooled_worker, specify
 from crowd_models.models.worker_model import Specification
+from crowd_models.partitioned import is_dask_frame
 
 METHODS = ("gibbs", "nuts", "em")
 _MOST_PROBABILITIES = 250_000_000
-_DIMS = {
-    "prevalence": ("true_class",),
-    "confusion": CONFUSION_DIMS,
-    "skill": ("worker",),
-    "conformity": ("worker",),
-    "habit": ("worker", "given_class"),
-    "mistakes": CONFUSION_DIMS[1:],
-    "crowd_skill": (),
-    "pooling": (),
-}
 
 
 def aggregate(
@@ -70,7 +59,8 @@ def aggregate(
     Parameters
     ----------
     data
-        `Annotations`, or a table with one row per vote.
+        `Annotations`, or a table with one row per vote. A Dask frame is fitted by EM on the current
+        cluster. That fit holds no votes, so its items' probabilities come from `predict`.
     method
         By default, EM and then a short Gibbs run, in which what the workers' matrices shrink
         towards stays at EM's estimate. There are no draws past two million votes × classes or
@@ -95,7 +85,6 @@ def aggregate(
     >>> cm.evaluate(idata, truth).accuracy > 0.9
     True
     """
-    data = as_annotations(data)
     sampling = {"draws": draws, "tune": tune, "chains": chains}
     sampling = {
         name: integer(name, n, int(name != "tune")) for name, n in sampling.items() if n is not None
@@ -104,6 +93,9 @@ def aggregate(
         raise InputError(f"method must be one of {', '.join(METHODS)}, not {method!r}.")
     if method == "em" and sampling:
         raise InputError(f'{" and ".join(sampling)} cannot be used with method="em".')
+    if is_dask_frame(data):
+        return _on_dask(data, method, sampling, priors, progressbar)
+    data = as_annotations(data)
     _refuse_too_many_probabilities(data)
     pooled = specify(data, **priors)
     given = {name: pooled.settings[name] for name, value in priors.items() if value is not None}
@@ -127,9 +119,33 @@ def aggregate(
         )
         idata.attrs["summary"] = f"{as_fit(idata).description} {idata.attrs['calibration']}"
         diagnosis = diagnose(idata)
+    _warn_of(diagnosis)
+    return idata
+
+
+def _on_dask(
+    frame: Any,
+    method: str | None,
+    sampling: dict[str, Any],
+    priors: dict[str, Any],
+    progressbar: bool,
+) -> xr.DataTree:
+    if unfit := [*([f"method={method!r}"] if method not in (None, "em") else []), *sampling]:
+        raise InputError(
+            f"{' and '.join(unfit)} cannot be used with a Dask frame, which is fitted by EM."
+        )
+    from crowd_models.partitioned.aggregation import aggregate_frame
+    from crowd_models.partitioned.frames import vote_columns
+
+    with showing_progress(progressbar):
+        idata = aggregate_frame(vote_columns(frame), priors)
+    _warn_of(diagnose(idata))
+    return idata
+
+
+def _warn_of(diagnosis: Diagnosis) -> None:
     for code, message in zip(diagnosis.codes, diagnosis.problems, strict=True):
         warn(message, ConvergenceWarning if code in UNSETTLED else ProblemWarning)
-    return idata
 
 
 def _refuse_too_many_probabilities(data: Annotations) -> None:
@@ -168,16 +184,8 @@ def _by_em(
     info = FitInfo(
         POOLED, pooled.settings, "em", {"converged": int(solution.converged), "prior": 1}
     )
-    return lay_out(data, info, pooled_posterior(solution.estimate), solution.sample_stats())
-
-
-def pooled_posterior(estimate: Estimate) -> xr.Dataset:
-    values = estimate.as_draws()
-    return xr.Dataset(
-        {
-            name: (("chain", "draw", *dims), values[name] if dims else values[name][..., 0])
-            for name, dims in _DIMS.items()
-        }
+    return lay_out(
+        data, info, pooled_posterior(solution.estimate.as_draws()), solution.sample_stats()
     )
 
 
