@@ -7,7 +7,7 @@ import numpy as np
 
 from crowd_models._util.budget import Budget
 from crowd_models._util.errors import Problem
-from crowd_models._util.wording import counted, listed
+from crowd_models._util.wording import counted, listed, named
 from crowd_models.calibration.assessment import AnyAssessment
 from crowd_models.calibration.forecast import Constants
 from crowd_models.calibration.gold import GoldReview
@@ -45,8 +45,8 @@ def describe(
     if len(gold.contradicted):
         text = (
             f"Nearly every worker contradicts the gold label of "
-            f"{named('item', data.items[gold.contradicted])}. Check that gold: if it is right, the whole "
-            "crowd is sometimes wrong."
+            f"{named('item', data.items[gold.contradicted])}. Check that gold: if it is right, "
+            "the whole crowd is sometimes wrong."
         )
         if gold.is_suspect:
             problems.append(Problem("contradicted_gold", text))
