@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
+import dask
 import dask.dataframe as dd
 import pandas as pd
 import pyarrow as pa
@@ -128,14 +129,16 @@ def _client(address: str) -> Iterator[None]:
 
 def local_cluster(**options: Any) -> LocalCluster:
     """Whoever reaches a scheduler can run code on it, so only this machine may."""
-    return LocalCluster(
-        host="127.0.0.1",
-        dashboard_address=None,
-        # Without a dashboard, a scheduler would still take port 8787 for its health checks.
-        scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
-        silence_logs=logging.CRITICAL,  # a task's error is reported once, by the command
-        **options,
-    )
+    # A shuffle would otherwise let each process queue a gigabyte for sending.
+    with dask.config.set({"distributed.p2p.comm.buffer": "128 MiB"}):
+        return LocalCluster(
+            host="127.0.0.1",
+            dashboard_address=None,
+            # Without a dashboard, a scheduler would still take port 8787 for its health checks.
+            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+            silence_logs=logging.CRITICAL,  # a task's error is reported once, by the command
+            **options,
+        )
 
 
 def _without_marks(part: pd.DataFrame, missing: Collection[str]) -> pd.DataFrame:

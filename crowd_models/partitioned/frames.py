@@ -42,11 +42,18 @@ def vote_columns(
 def raw_votes(part: pd.DataFrame, number: int) -> RawVotes:
     """The checked votes of partition ``number`` of `vote_columns`."""
     source, cells = f"column {part.columns[2]!r}", [part.iloc[:, at] for at in range(3)]
-    item, worker = distinct_ids(cells[0], "item"), distinct_ids(cells[1], "worker")
+    item, worker = _items(cells[0]), distinct_ids(cells[1], "worker")
     label = label_column(cells[2], source)
     votes = RawVotes(item, worker, label, part.index, source, Account(len(part)))
     refuse(f"Partition {number}: {problem}" for problem in orphans(votes))
     return votes
+
+
+def _items(cells: pd.Series) -> Column:
+    """Before the shuffle, item ids need checking but not numbering, which is most of the cost."""
+    if cells.dtype.kind == "i" and not cells.hasnans:
+        return Column(np.arange(len(cells)), pd.Index(cells.to_numpy(np.int64)))
+    return distinct_ids(cells, "item")
 
 
 def by_item(votes: dd.DataFrame, vocabulary: Vocabulary, n_partitions: int) -> dd.DataFrame:
