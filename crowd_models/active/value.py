@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.special import rel_entr
 
 from crowd_models._util.arrays import information, mean_shares
-from crowd_models.calibration.forecast import Forecast
+from crowd_models.calibration.forecast import Forecast, is_blank
 from crowd_models.calibration.predictor import ROUGH, Predictor, predictor_of
 from crowd_models.data.annotations import Annotations, Codes
 from crowd_models.fit.fit import Fit
@@ -50,7 +50,10 @@ def responsiveness(predictor: Predictor, data: Annotations, worker: int) -> np.n
         chance = chances[np.arange(len(now)), answer]
         moves += [chance * rel_entr(after, now).sum(axis=1) for after in (by_forecast, by_bayes)]
     return np.divide(
-        moves[0], moves[1], where=votes.any(axis=1) & (moves[1] > 1e-12), out=np.ones(len(now))
+        moves[0],
+        moves[1],
+        where=~is_blank(evidence, votes) & (moves[1] > 1e-12),
+        out=np.ones(len(now)),
     )
 
 

@@ -13,14 +13,10 @@ from crowd_models.calibration.components import (
 )
 from crowd_models.calibration.correlation import Correlation, residual_correlation
 from crowd_models.calibration.one_coin import OneCoin, fit_one_coin, needs_one_coin
-from crowd_models.calibration.screening import (
-    Screening,
-    one_sided_lift,
-    repeat_overlap,
-    screen_votes,
-)
+from crowd_models.calibration.one_sided import chosen_items, lift_of
+from crowd_models.calibration.screening import Habits, Screening, habits_of, screen_votes
 from crowd_models.data.annotations import Annotations
-from crowd_models.data.tallies import answers_by_worker, without_gold
+from crowd_models.data.tallies import without_gold
 from crowd_models.inference.em import Solution
 from crowd_models.models.class_prior import ClassPrior
 from crowd_models.models.worker_model import Specification
@@ -65,56 +61,65 @@ def assess_any(data: Annotations, pooled: Specification, budget: Budget) -> AnyA
 
 def assess(data: Annotations, pooled: Specification, budget: Budget) -> Assessment:
     """Screen the votes, fit both components, and measure the correlation that remains."""
-    screening, blind = screen_votes(data), without_gold(data)
+    habits, blind = habits_of(data), without_gold(data)
+    screening = screen_votes(data, habits.answers, int(np.count_nonzero(data.codes.sizes)))
     heard, judged = heard_and_judged(blind, screening)
     solution = fit_model(pooled, heard)
     model = model_component(pooled, solution.estimate, heard, judged)
     sturdy = sturdy_component(pooled.class_prior, heard, judged)
-
-    lift, shares = _of_one_sided(blind, heard, screening, sturdy, pooled.class_prior)
-    if shares is not None:
-        model, sturdy = (each._replace(prevalence=shares) for each in (model, sturdy))
-    answered = answers_by_worker(data)[screening.one_sided] > 0
-    evidence = answered[..., None] * lift[:, None]
-    correlation, overlap = (
+    found = Assessment(
+        screening,
+        model,
+        sturdy,
         residual_correlation(heard, model, budget),
-        repeat_overlap(data, model.consistency),
+        _votes_per_item(heard),
+        np.zeros((0, *model.confusion.shape[1:])),
+        habits.repeat_overlap(model.consistency),
+        solution,
     )
-    return Assessment(
-        screening, model, sturdy, correlation, _votes_per_item(heard), evidence, overlap, solution
-    )
+    if not screening.one_sided.any():
+        return found
+    return with_one_sided(found, chosen_by(blind, screening, sturdy), habits, pooled.class_prior)
+
+
+def chosen_by(data: Annotations, screening: Screening, fitted: Component | OneCoin) -> np.ndarray:
+    heard = data.select(votes=screening.heard)
+    classes = fitted.classes(heard) * (heard.codes.sizes > 0)[:, None]
+    return chosen_items(data, screening.one_sided, screening.rules, classes)
+
+
+def with_one_sided(
+    found: Assessment, chosen: np.ndarray, habits: Habits, class_prior: ClassPrior
+) -> Assessment:
+    """Add what their votes say. Rules also supply the class shares."""
+    answer = habits.answers[found.screening.one_sided].argmax(axis=1)
+    lift, shares = lift_of(chosen, answer)
+    found = found._replace(one_sided_evidence=np.eye(len(shares))[answer, :, None] * lift[:, None])
+    if class_prior.is_fixed or not found.screening.rules.any():
+        return found
+    model, sturdy = (each._replace(prevalence=shares) for each in (found.model, found.sturdy))
+    return found._replace(model=model, sturdy=sturdy)
 
 
 def _assess_one_coin(
     data: Annotations, class_prior: ClassPrior, budget: Budget
 ) -> OneCoinAssessment:
     """No regression on the gold follows, so this fit sees the gold itself."""
-    screening = screen_votes(data)
+    habits = habits_of(data)
+    screening = screen_votes(data, habits.answers, int(np.count_nonzero(data.codes.sizes)))
     heard, judged = heard_and_judged(data, screening)
     model = fit_one_coin(class_prior, heard, judged)
-    lift, shares = _of_one_sided(data, heard, screening, model, class_prior)
-    model = model if shares is None else model._replace(prevalence=shares)
+    answer = habits.answers[screening.one_sided].argmax(axis=1)
+    lift, shares = lift_of(chosen_by(data, screening, model), answer)
+    if screening.rules.any() and not class_prior.is_fixed:
+        model = model._replace(prevalence=shares)
     correlation, overlap = (
         residual_correlation(heard, model, budget),
-        repeat_overlap(data, model.consistency),
+        habits.repeat_overlap(model.consistency),
     )
     return OneCoinAssessment(
         screening, model, correlation, _votes_per_item(heard), -lift.mean(axis=1), overlap
     )
-
-
-def _of_one_sided(
-    data: Annotations,
-    heard: Annotations,
-    screening: Screening,
-    fitted: Component | OneCoin,
-    class_prior: ClassPrior,
-) -> tuple[np.ndarray, np.ndarray | None]:
-    """Their lift; and the class shares, if they cast most of the votes and so must supply them."""
-    if not screening.one_sided.any():
-        return np.zeros((0, len(data.classes))), None
-    lift, shares = one_sided_lift(data, screening, fitted.classes(heard))
-    return lift, shares if screening.mostly_one_sided(data) and not class_prior.is_fixed else None
 
 
 def _votes_per_item(heard: Annotations) -> float:

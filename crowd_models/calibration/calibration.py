@@ -72,7 +72,7 @@ def assess_fit(fit: Fit) -> AnyAssessment:
 def _own_component(fit: Fit, found: Assessment) -> Component:
     """The fit's model as the forecast's first component, without the gold and the copies."""
     model, screening = fit.info.worker_model, found.screening
-    if screening.mostly_one_sided(fit.data):
+    if screening.rules.any():
         return found.model
     if model and fit.info.settings is not None and isinstance(model.emission, ByWorker):
         heard, judged = heard_and_judged(without_gold(fit.data), screening)
@@ -90,7 +90,9 @@ def with_forecast(idata: xr.DataTree, data: Annotations, found: AnyAssessment) -
     blind = forecast_from(found, Constants())
     probabilities = blind.probabilities(without_gold(data))
     gold, groups = review_gold(probabilities, data), {GROUP: blind}
-    if gold.usable.any() and isinstance(found, Assessment):
+    if gold.is_set_aside:
+        groups = {GROUP: blind._replace(doubt=1.0)}
+    elif gold.usable.any() and isinstance(found, Assessment):
         most_votes = info_of(idata).budget.check // (10 * len(data.classes))
         known = data.select(items=some_items(data, gold.usable, most_votes))
         reweighed = reweigh(blind, found, known, bool(gold.sample.random.any()), Scales())

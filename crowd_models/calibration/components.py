@@ -13,7 +13,7 @@ from scipy.special import softmax
 from crowd_models._util.arrays import mean_shares, never_certain
 from crowd_models._util.progress import report_progress
 from crowd_models.data.annotations import Annotations
-from crowd_models.data.tallies import by_item, count_votes, vote_shares, worker_rows
+from crowd_models.data.tallies import by_item, count_votes, first_guess, worker_rows
 from crowd_models.inference.em import (
     Estimate,
     Solution,
@@ -28,10 +28,11 @@ from crowd_models.models.class_prior import ClassPrior
 from crowd_models.models.emissions import ByWorker, as_table
 from crowd_models.models.worker_model import Specification
 
-_TOLERANCE = 1e-6  # of the objective, per vote
-_MOST_ITERATIONS = 1000
-_STURDY_ITERATIONS = 60
+TOLERANCE = 1e-6  # of the objective, per vote
+MOST_ITERATIONS = 1000
+STURDY_ITERATIONS = 60
 _MIRROR_MARGIN = 0.1
+_LONE_SKILL = 0.5  # the chance that a lone voter knows the answer, and does not guess
 _PRIOR_VOTES = 4  # by which a worker's accuracy is drawn to the crowd's
 _SIMPLE_SHARE = 0.2  # of a sturdy matrix that is the simple one, however many votes there are
 
@@ -64,13 +65,27 @@ class Component(NamedTuple):
 
 
 def fit_model(specification: Specification, heard: Annotations) -> Solution:
-    return run_em(specification, heard, max_iter=_MOST_ITERATIONS, tol=tolerance(heard))
+    return run_em(
+        specification,
+        heard,
+        max_iter=MOST_ITERATIONS,
+        tol=tolerance(len(heard.workers), len(heard.classes), heard.n_votes),
+        guess=cautious_guess(heard),
+    )
 
 
-def tolerance(data: Annotations) -> float:
+def tolerance(n_workers: int, n_classes: int, n_votes: int) -> float:
     """Per vote. With many parameters, the objective creeps on long after the labels settle."""
-    cells = len(data.workers) * len(data.classes) ** 2
-    return max(_TOLERANCE, 5e-5 * cells / max(data.n_votes, 1) * min(cells / 1e5, 1))
+    cells = n_workers * n_classes**2
+    return max(TOLERANCE, 5e-5 * cells / max(n_votes, 1) * min(cells / 1e5, 1))
+
+
+def cautious_guess(data: Annotations) -> np.ndarray:
+    """The vote shares, but a lone vote is not taken for certain. Nothing contradicts it, so EM
+    would keep that certainty, and find its worker perfect."""
+    guess, alone = first_guess(data), (data.codes.sizes == 1) & (data.codes.gold < 0)
+    guess[alone] = _LONE_SKILL * guess[alone] + (1 - _LONE_SKILL) / len(data.classes)
+    return guess
 
 
 def model_component(
@@ -85,7 +100,7 @@ def model_component(
         )
 
     if heard.n_votes < data.n_votes:
-        statistics = _statistics(data, component(estimate).classes(heard))
+        statistics = statistics_of(data, component(estimate).classes(heard))
         estimate = m_step(specification, estimate.parameters, statistics, None)
     return component(estimate)
 
@@ -94,20 +109,25 @@ def sturdy_component(class_prior: ClassPrior, heard: Annotations, data: Annotati
     """Dawid and Skene's EM, with each matrix held near a simple one: the worker's own accuracy,
     and the crowd's mistakes."""
     parts = shards(ByWorker().votes(heard), len(heard.workers) * len(heard.classes))
-    statistics = _statistics(heard, vote_shares(heard))
-    for iteration in range(_STURDY_ITERATIONS):
-        report_progress("Fitting a second model", iteration / _STURDY_ITERATIONS)
-        fitted, before = _sturdy_step(class_prior, statistics), statistics.log_likelihood
+    statistics = statistics_of(heard, cautious_guess(heard))
+    for iteration in range(STURDY_ITERATIONS):
+        report_progress("Fitting a second model", iteration / STURDY_ITERATIONS)
+        fitted, before = sturdy_step(class_prior, statistics), statistics.log_likelihood
         estimate = Estimate(fitted.prevalence, None, np.ascontiguousarray(fitted.confusion.mT), 0.0)
         statistics = e_step_in_threads(estimate, parts)
-        if abs(statistics.log_likelihood - before) <= _TOLERANCE * heard.n_votes:
+        if abs(statistics.log_likelihood - before) <= TOLERANCE * heard.n_votes:
             break
     if heard.n_votes < data.n_votes:
-        statistics = _statistics(data, fitted.classes(heard))
-    # Swapping the classes leaves the likelihood as it is. Take the crowd to be right, not wrong.
+        statistics = statistics_of(data, fitted.classes(heard))
+    return finish_sturdy(class_prior, statistics)
+
+
+def finish_sturdy(class_prior: ClassPrior, statistics: Statistics) -> Component:
+    """The last step. Swapping the classes leaves the likelihood as it is, so it takes the order in
+    which the crowd is right and not wrong."""
     order = unmirrored(statistics.counts.sum(axis=0))
     swapped = Statistics(np.nan, statistics.class_sizes[order], statistics.counts[..., order])
-    return _sturdy_step(class_prior, swapped)
+    return sturdy_step(class_prior, swapped)
 
 
 def unmirrored(joint: np.ndarray) -> np.ndarray:
@@ -120,11 +140,11 @@ def unmirrored(joint: np.ndarray) -> np.ndarray:
     )
 
 
-def _statistics(data: Annotations, classes: np.ndarray) -> Statistics:
+def statistics_of(data: Annotations, classes: np.ndarray) -> Statistics:
     return Statistics(np.nan, classes.sum(axis=0), count_votes(data, classes))
 
 
-def _sturdy_step(class_prior: ClassPrior, statistics: Statistics) -> Component:
+def sturdy_step(class_prior: ClassPrior, statistics: Statistics) -> Component:
     counts, right = statistics.counts.mT, np.eye(len(statistics.class_sizes))
     hits, votes = np.einsum("jkk->j", counts), counts.sum(axis=(1, 2))
     crowd = (hits.sum() + 1) / (votes.sum() + 2)

@@ -9,6 +9,7 @@ worker's correlation with the true class. Two outsiders c and d then reveal the 
 The overlap is the share of their mistakes that members have in common.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -30,14 +31,23 @@ _SIGNIFICANT = 4.5  # standard errors, since many groups are tried
 _CLEARLY_RELATED = 6  # standard errors, for outsiders to serve as a yardstick
 _RIVAL_OVERLAP = 0.7
 _AS_CLOSE = 0.7  # of the core's correlation, for a further member to belong
+_AT_ALL_CLOSE = 0.2
+_LARGE = 0.2  # of all the votes
 _IDENTICAL = 0.98
+_FEWEST_MATCHES = 100  # of twins' answers to a balanced question; fewer could be luck
 
 
 class Copies(NamedTuple):
     workers: np.ndarray
     overlap: float
-    rivals: np.ndarray
-    """The other camp, if the votes cannot show that the two follow one truth. Otherwise empty."""
+
+
+class Groups(NamedTuple):
+    copies: list[Copies]
+    twins: np.ndarray
+    """Workers who hardly ever differ, where the others cannot tell copies from experts."""
+    camps: list[np.ndarray]
+    """Two sets of workers, if the votes cannot show that they follow one truth. Otherwise none."""
 
 
 class _Pairs(NamedTuple):
@@ -47,37 +57,54 @@ class _Pairs(NamedTuple):
     correlation: np.ndarray
     jackknife: np.ndarray
     """``correlation`` without each block of items."""
+    variety: np.ndarray
+    """By worker: the chance that two of their answers differ."""
     voters: np.ndarray
     presence: csc_array
     """Who voted on what, items by workers."""
 
 
-def find_copies(data: Annotations) -> tuple[list[Copies], np.ndarray]:
-    """The groups that copy, and any twins: workers who hardly ever differ, in too small a crowd to
-    tell copies from experts. ``data`` has at most one vote per worker and item."""
+def find_groups(data: Annotations) -> Groups:
+    """``data`` has at most one vote per worker and item."""
     votes = votes_by_worker(data)
     busiest = np.sort(np.argsort(-votes, kind="stable")[:_MOST_WORKERS])
     busiest = busiest[votes[busiest] >= _FEWEST_ITEMS]
     if len(busiest) < 3 or data.codes.sizes.max() < 2:
-        return [], busiest[:0]
+        return Groups([], busiest[:0], [])
     pairs = _pairs(data, busiest)
-    groups, witnesses = _clusters(pairs), np.arange(len(busiest))
-    twins = busiest[
-        groups[0] if len(busiest) == 3 and groups and _are_twins(pairs, groups[0]) else []
-    ]
+    groups, everyone = _clusters(pairs), np.arange(len(busiest))
+    copies, are_rivals = _copies(pairs, groups)
+    twins = (
+        g
+        for g in groups
+        if _are_twins(pairs, g) and not any(np.isin(g, c.workers).any() for c in copies)
+    )
+    camps = [copies[0].workers] if are_rivals else [g for g in groups if _is_a_camp(pairs, g)]
+    splits = ((camp, np.setdiff1d(everyone, camp)) for camp in camps)
+    cleanest = min(
+        splits, key=lambda sides: float(_mean(pairs, pairs.correlation, *sides)), default=()
+    )
+    return Groups(
+        [Copies(busiest[workers], overlap) for workers, overlap in copies],
+        busiest[max(twins, key=len, default=everyone[:0])],
+        sorted((busiest[side] for side in cleanest), key=len),
+    )
+
+
+def _copies(pairs: _Pairs, groups: list[np.ndarray]) -> tuple[list[Copies], bool]:
+    """The groups that copy, the tightest first; and whether they are two blocks that make up the
+    whole crowd, which look the same whichever of them copies."""
+    groups = [group for group in groups if _within(pairs, group) >= _least_overlap(pairs, group)]
+    witnesses = np.arange(pairs.presence.shape[1])
     found: list[Copies] = []
     while tightest := _tightest(pairs, groups, witnesses):
-        group, overlap = tightest
-        others = np.setdiff1d(witnesses, group)
-        # Two blocks that are both tight look the same whichever of them copies.
-        theirs = 0.0 if found else _overlap(pairs, others, group)
-        opposed = theirs >= _RIVAL_OVERLAP or _are_unrelated(pairs, group, others)
-        found.append(Copies(busiest[group], overlap, busiest[others if opposed else []]))
-        if theirs >= _RIVAL_OVERLAP:
-            return [*found, Copies(busiest[others], theirs, busiest[:0])], twins
+        group, others = tightest[0], np.setdiff1d(witnesses, tightest[0])
+        if not found and (theirs := _overlap(pairs, others, group)) >= _RIVAL_OVERLAP:
+            return [Copies(*tightest), Copies(others, theirs)], True
+        found.append(Copies(*tightest))
         groups = [each for each in groups if not np.isin(each, group).any()]
         witnesses = np.setdiff1d(witnesses, group[1:])
-    return found, twins
+    return found, False
 
 
 def _tightest(
@@ -130,18 +157,23 @@ def _pairs(data: Annotations, workers: np.ndarray) -> _Pairs:
     product, square = np.concatenate([total, total - sums], axis=1)
     correlation = product / np.sqrt(np.maximum(square * square.mT, 1e-12))
     items = np.bincount(a * n + b, minlength=n * n).reshape(n, n) * (1.0 - np.eye(n))
-    return _Pairs(items, correlation[0], correlation[1:], presence.sum(axis=1), presence)
+    return _Pairs(
+        items, correlation[0], correlation[1:], 1 - inner.diagonal(), presence.sum(axis=1), presence
+    )
 
 
 def _clusters(pairs: _Pairs) -> list[np.ndarray]:
-    """The groups that average linkage forms, the tightest first, if they could matter."""
+    """The groups that average linkage forms, the tightest first, if they are at all close."""
     similarity = (pairs.correlation * pairs.items / (pairs.items + 5))[:-1, :-1]
     members = [np.array([j]) for j in range(len(similarity))]
     for left, right, *_ in linkage(squareform(1 - similarity, checks=False), "average"):
         members.append(np.union1d(members[int(left)], members[int(right)]))
     groups = members[len(similarity) :]
-    within = ((group, _mean(pairs, pairs.correlation, group, group)) for group in groups)
-    return [group for group, r in within if r >= _OVERLAPS[1] and r >= _least_overlap(pairs, group)]
+    return [group for group in groups if _within(pairs, group) >= _AT_ALL_CLOSE]
+
+
+def _within(pairs: _Pairs, group: np.ndarray) -> float:
+    return float(_mean(pairs, pairs.correlation, group, group))
 
 
 def _mean(pairs: _Pairs, values: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -174,7 +206,7 @@ def _error(jackknife: np.ndarray) -> float:
 
 def _overlap(pairs: _Pairs, group: np.ndarray, others: np.ndarray) -> float:
     """The group's overlap if it is large and beyond doubt; otherwise 0."""
-    within = _mean(pairs, pairs.correlation, group, group)
+    within = _within(pairs, group)
     if within < (least := _least_overlap(pairs, group)) or len(others) < 2:
         return 0.0
     across, among = pairs.items[np.ix_(group, others)], pairs.items[np.ix_(others, others)]
@@ -205,16 +237,43 @@ def _overlap(pairs: _Pairs, group: np.ndarray, others: np.ndarray) -> float:
     )
 
 
-def _are_unrelated(pairs: _Pairs, group: np.ndarray, others: np.ndarray) -> bool:
-    """The two sides show no sign of following one truth, though they meet often enough to."""
-    link = _mean(pairs, pairs.correlation, group, others)
-    error = _error(_mean(pairs, pairs.jackknife, group, others))
-    return bool(link < 3 * error and link + 2 * error < 0.25)
+def _is_a_camp(pairs: _Pairs, group: np.ndarray) -> bool:
+    """The group agrees, and so do the others, but the two show no sign of following one truth,
+    though they meet often enough to."""
+    others = np.setdiff1d(range(pairs.presence.shape[1]), group)
+    if len(others) < 2 or pairs.presence[:, group].sum() < _LARGE * pairs.voters.sum():
+        return False
+    sides = (group, group), (others, others), (group, others)
+    own, theirs, link = (float(_mean(pairs, pairs.correlation, *each)) for each in sides)
+    errors = [_error(_mean(pairs, pairs.jackknife, *each)) for each in sides]
+    agree = all(
+        r > max(_SIGNIFICANT * e, _AT_ALL_CLOSE)
+        for r, e in zip((own, theirs), errors, strict=False)
+    )
+    # Under one truth, the link would be the root of the product of the two, taken over the workers
+    # who meet the other side. They could be the only guessers.
+    own, theirs = _strength(pairs, group, others), _strength(pairs, others, group)
+    return agree and link < 3 * errors[2] and link + 2 * errors[2] < math.sqrt(own * theirs) / 2
 
 
-def _are_twins(pairs: _Pairs, pair: np.ndarray) -> bool:
-    """Two of three workers are as one, the third is far from them, and no gold speaks for them."""
-    within, gold = _mean(pairs, pairs.correlation, pair, pair), np.array([-1])
-    across = _mean(pairs, pairs.correlation, pair, np.setdiff1d(range(3), pair))
-    proven = _mean(pairs, pairs.correlation, pair, gold) >= 0.9
-    return bool(len(pair) == 2 and within >= _IDENTICAL and across < 0.8 and not proven)
+def _strength(pairs: _Pairs, side: np.ndarray, other: np.ndarray) -> float:
+    """The mean correlation within a side, with members weighted by meetings with the other."""
+    items, meetings = pairs.items[np.ix_(side, side)], pairs.items[np.ix_(side, other)].sum(axis=1)
+    means = (pairs.correlation[np.ix_(side, side)] * items).sum(axis=1) / np.maximum(
+        items.sum(axis=1), 1
+    )
+    return max(float(means @ meetings / max(meetings.sum(), 1)), 0)
+
+
+def _are_twins(pairs: _Pairs, group: np.ndarray) -> bool:
+    """They are as one, they cast many of the votes, the others are far from them, and no gold
+    speaks for them."""
+    others, gold = np.setdiff1d(range(pairs.presence.shape[1]), group), np.array([-1])
+    if _within(pairs, group) < _IDENTICAL or not len(others):
+        return False
+    present = pairs.presence[:, group].sum(axis=1)
+    matches = np.maximum(present - 1, 0).sum() * 2 * pairs.variety[group].mean()
+    is_large = present.sum() >= _LARGE * pairs.voters.sum()
+    proven = _mean(pairs, pairs.correlation, group, gold) >= 0.9
+    is_apart = _mean(pairs, pairs.correlation, group, others) < 0.8
+    return bool(matches >= _FEWEST_MATCHES and is_large and is_apart and not proven)

@@ -20,6 +20,12 @@ _SAME_SOURCE = 0.9  # an overlap at which copies are probably one source under s
 _CONTRARY_SHARE = 0.25  # of the votes
 _DISPUTED_SHARE = 0.1  # of the items
 _MARGIN = 0.05  # within which the advised gold would show the labels' accuracy
+_GOLD_DISAGREES = (
+    "The gold contradicts the labels far more often than their probabilities allow. It is too "
+    "little, or too unlike a random sample, to correct them, so it settles only its own items. If "
+    "it was picked for being hard, that is as it should be. If not, the labels are too sure: add "
+    "gold until there are 20 or more labels on items drawn at random."
+)
 _ADD_GOLD = "Add 20 or more gold labels, on items drawn at random, to settle it."
 
 
@@ -42,6 +48,8 @@ def describe(
     problems = _screening_problems(data, screening, calibrated)
     if not gold.sample.random.any():
         problems += _camp_problems(data, found)[:1]
+    if gold.is_set_aside:
+        problems.append(Problem("gold_disagrees", _GOLD_DISAGREES))
     if len(gold.contradicted):
         text = (
             f"Nearly every worker contradicts the gold label of "
@@ -73,7 +81,7 @@ def _correlation_note(found: AnyAssessment, votes: float, worth: float) -> str:
 
 def _screening_notes(data: Annotations, found: AnyAssessment, calibrated: bool) -> Iterator[str]:
     screening = found.screening
-    for workers, overlap, _ in screening.copies:
+    for workers, overlap in screening.copies:
         if calibrated and overlap < _SAME_SOURCE:
             yield f"{_copying(data, workers, overlap)} They count as about one worker."
     if calibrated and screening.one_sided.any():
@@ -107,9 +115,9 @@ def _screening_problems(data: Annotations, screening: Screening, calibrated: boo
             if calibrated
             else f"The fit takes their agreement for accuracy, and follows them. {use_forecast}"
         )
-        sentences = (_copying(data, workers, overlap) for workers, overlap, _ in groups)
+        sentences = (_copying(data, workers, overlap) for workers, overlap in groups)
         problems.append(Problem("copies", " ".join([*sentences, advice])))
-    if not calibrated and screening.mostly_one_sided(data):
+    if not calibrated and screening.rules.any():
         fault = "Most votes are by workers who only ever give one answer, which misleads a model."
         problems.append(Problem("one_sided", f"{fault} {use_forecast}"))
     return problems
@@ -127,13 +135,13 @@ def _camp_problems(data: Annotations, found: AnyAssessment) -> list[Problem]:
             f"right. {_ADD_GOLD}",
         )
 
-    for workers, _, rivals in screening.copies:
-        if len(rivals):
-            problems.append(camps(workers, rivals, "agree closely, but not with", ""))
+    if screening.camps:
+        first, second = screening.camps
+        problems.append(camps(first, second, "agree with each other, but not with", ""))
     if len(screening.twins):
         text = (
             f"Workers {listed(data.workers[screening.twins])} hardly ever differ. They may be very "
-            "good, or one source under two names, and one other worker cannot tell which. The "
+            "good, or one source under several names, and the others cannot tell which. The "
             f"labels follow them. {_ADD_GOLD}"
         )
         problems.append(Problem("twins", text))
@@ -167,11 +175,6 @@ def _gold_notes(data: Annotations, blind: np.ndarray, gold: GoldReview) -> Itera
             f"{counted(int(random.sum()), 'gold item')} that pass for a random sample."
         )
         return
-    if known.any() and not gold.usable.any():
-        yield (
-            "The gold contradicts the crowd far more often than expected, and does not pass for a "
-            "random sample. It settles its own items, and does not change how votes are weighed."
-        )
     voted = data.codes.sizes > 0
     accuracy = min(blind[voted].max(axis=1).mean(), 0.9)
     needed = 10 * math.ceil(accuracy * (1 - accuracy) * (1.645 / _MARGIN) ** 2 / 10)

@@ -138,15 +138,18 @@ class Forecast(NamedTuple):
         behind = scores.max(axis=1, keepdims=True) - scores
         logits = self.offset - self.tail * np.log1p(behind / self.tail)
         logits += self.tally_power * np.log(votes + 1 / len(self.tail))
-        # Where nobody's judgement counts, there is no crowd to be misled: Bayes' rule holds.
-        unjudged = ~votes.any(axis=1)
-        logits[unjudged] = evidence[unjudged] + np.log(self.prevalence)
+        logits[is_blank(evidence, votes)] = np.log(self.prevalence)
         return softmax(logits, axis=1)
 
     def to_dataset(self) -> xr.Dataset:
         return xr.Dataset(
             {name: (_DIMS[name][: np.ndim(v)], v) for name, v in self._asdict().items()}
         )
+
+
+def is_blank(evidence: np.ndarray, votes: np.ndarray) -> np.ndarray:
+    """The items that have no votes, or only votes that say nothing."""
+    return ~votes.any(axis=1) & (np.ptp(evidence, axis=1) < 1e-9)
 
 
 def stored_forecast(fit: Fit, group: str) -> Forecast:

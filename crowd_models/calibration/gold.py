@@ -11,6 +11,7 @@ from crowd_models.data.tallies import vote_shares
 FEWEST_RANDOM = 20
 """With fewer gold labels, there is no telling whether they were drawn at random."""
 _NOT_RANDOM = 0.001  # the level of the tests
+_SUSPICIOUS = 0.2  # the level for gold with equally many of each class, as if balanced by hand
 _SURPRISING = 0.01
 _MOST_SLIPS = 3
 _FEWEST_VOTERS = 3
@@ -32,7 +33,9 @@ def gold_sample(blind: np.ndarray, data: Annotations) -> GoldSample:
     """Compare the gold items with all items, by ``blind``: their probabilities without the gold."""
     voted = data.codes.sizes > 0
     known, nothing = voted & (data.codes.gold >= 0), np.zeros_like(voted)
-    if _looks_random(blind[voted], known[voted]):
+    counts = np.bincount(data.codes.gold[known], minlength=len(data.classes))
+    level = _SUSPICIOUS if np.ptp(counts) <= 1 else _NOT_RANDOM
+    if _looks_random(blind[voted], known[voted], level):
         return GoldSample(known, known, nothing)
     # The longest run of the least sure items in which most are gold.
     order = np.flatnonzero(voted)[np.argsort(blind[voted].max(axis=1), kind="stable")]
@@ -40,11 +43,11 @@ def gold_sample(blind: np.ndarray, data: Annotations) -> GoldSample:
     run[order[: np.append(0, np.cumsum(known[order] - 0.5)).argmax()]] = True
     reviewed = known & run
     rest = voted & ~reviewed
-    is_random = reviewed.any() and _looks_random(blind[rest], known[rest])
+    is_random = reviewed.any() and _looks_random(blind[rest], known[rest], level)
     return GoldSample(known, known & rest if is_random else nothing, reviewed)
 
 
-def _looks_random(blind: np.ndarray, chosen: np.ndarray) -> bool:
+def _looks_random(blind: np.ndarray, chosen: np.ndarray, class_level: float) -> bool:
     """Are the chosen items as sure as the others (Kolmogorov), and of the same classes (χ²)?"""
     if (n := np.count_nonzero(chosen)) < FEWEST_RANDOM:
         return False
@@ -61,8 +64,8 @@ def _looks_random(blind: np.ndarray, chosen: np.ndarray) -> bool:
     expected = np.bincount(label) * n / len(label)
     surplus = np.bincount(label[chosen], minlength=len(expected)) - expected
     chi_square = (surplus**2 / (expected + 1)).sum()
-    p_values = kolmogorov(distance * np.sqrt(n)), chdtrc(blind.shape[1] - 1, chi_square)
-    return bool(min(p_values) > _NOT_RANDOM)
+    as_sure = kolmogorov(distance * np.sqrt(n)) > _NOT_RANDOM
+    return bool(as_sure and chdtrc(blind.shape[1] - 1, chi_square) > class_level)
 
 
 def _contradicted(blind: np.ndarray, data: Annotations) -> tuple[np.ndarray, float]:
@@ -86,6 +89,8 @@ class GoldReview(NamedTuple):
     """The items on which nearly every worker disagrees with the gold."""
     is_suspect: bool
     """Whether those are more than the forecast can explain."""
+    is_set_aside: bool
+    """Whether the gold is not random, and contradicts the labels far too often to learn from."""
     usable: np.ndarray
     """The items from which to learn how to weigh the votes."""
 
@@ -98,8 +103,11 @@ def review_gold(blind: np.ndarray, data: Annotations) -> GoldReview:
     missed = np.count_nonzero(blind[usable].argmax(axis=1) != data.codes.gold[usable])
     by_chance = (1 - blind[usable].max(axis=1)).sum()
     # Nor must gold that was picked because the crowd got it wrong.
-    is_picked = not sample.random.any() and sample.reviewed.sum() < sample.known.sum()
-    if is_picked and _is_surprising(int(missed), by_chance, int(usable.sum())):
-        usable[:] = False
+    voted = data.codes.sizes > 0
+    is_explained = sample.random.any() or (sample.reviewed == sample.known).all()
+    is_picked = not is_explained and not _looks_random(
+        blind[voted], sample.known[voted], _NOT_RANDOM
+    )
+    is_set_aside = is_picked and _is_surprising(int(missed), by_chance, int(usable.sum()))
     is_suspect = _is_surprising(len(named), expected, int(sample.known.sum()))
-    return GoldReview(sample, named, is_suspect, usable)
+    return GoldReview(sample, named, is_suspect, is_set_aside, usable & (not is_set_aside))

@@ -10,8 +10,9 @@ from scipy.special import softmax
 
 from crowd_models._util.arrays import entropy, never_certain
 from crowd_models._util.progress import report_progress
+from crowd_models.calibration.components import cautious_guess
 from crowd_models.data.annotations import Annotations
-from crowd_models.data.tallies import first_guess, tally, votes_by_worker
+from crowd_models.data.tallies import tally, votes_by_worker
 from crowd_models.models.class_prior import ClassPrior
 
 _MANY_CLASSES = 50
@@ -70,7 +71,7 @@ def fit_one_coin(class_prior: ClassPrior, heard: Annotations, data: Annotations)
         accuracy = (hits + _PRIOR_VOTES * crowd) / (votes_by_worker(votes) + _PRIOR_VOTES)
         return OneCoin(class_prior.m_step(classes.sum(axis=0))[0], accuracy)
 
-    fitted = step(heard, first_guess(heard))
+    fitted = step(heard, cautious_guess(heard))
     for iteration in range(_ITERATIONS):
         report_progress("Fitting by EM", iteration / _ITERATIONS)
         before, fitted = fitted, step(heard, classes := fitted.classes(heard))

@@ -12,7 +12,7 @@ from scipy.optimize import minimize
 
 from crowd_models._util.arrays import mean_shares
 from crowd_models.calibration.assessment import Assessment
-from crowd_models.calibration.forecast import Forecast, monotone, vote_evidence
+from crowd_models.calibration.forecast import Forecast, is_blank, monotone, vote_evidence
 from crowd_models.data.annotations import Annotations
 from crowd_models.data.tallies import count_votes
 
@@ -95,13 +95,13 @@ class _Regression(NamedTuple):
         p = shaped.combine(evidence, self.tally)
 
         # Back through `Forecast.combine`.
-        judged = self.tally.any(axis=1, keepdims=True)
+        judged = ~is_blank(evidence, self.tally)[:, None]
         d_logits, scores = (p - self.truth) * judged, evidence + shaped.prior_score
         behind = scores.max(axis=1, keepdims=True) - scores
         slope = 1 / (1 + behind / shaped.tail)
         d_scores = d_logits * slope
         d_scores[np.arange(len(p)), scores.argmax(axis=1)] -= d_scores.sum(axis=1)
-        d_votes = np.where(judged, d_scores, p - self.truth)[codes.item]
+        d_votes = d_scores[codes.item]
         gradient = (
             np.einsum("svk,vk->s", self.features, d_votes * belief[codes.worker, None]),
             np.bincount(codes.worker, (by_vote * d_votes).sum(axis=1), len(belief)),

@@ -5,7 +5,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from crowd_models._util.errors import Problem
-from crowd_models._util.wording import counted
+from crowd_models._util.wording import counted, listed
 from crowd_models.calibration.gold import FEWEST_RANDOM
 from crowd_models.data.annotations import Annotations
 
@@ -17,6 +17,12 @@ _FEWEST_TRIPLES = 5
 
 def design_problems(data: Annotations) -> list[Problem]:
     """Workers can be told apart only where they meet each other, or gold, on the same item."""
+    if np.ptp(data.codes.label) == 0 and np.isin(data.codes.gold, (-1, data.codes.label[0])).all():
+        text = (
+            f"Every vote is {listed(data.classes[data.codes.label[:1]])}, so nothing shows whether "
+            "these workers would notice another class. Add gold labels that include the others."
+        )
+        return [Problem("one_class", text)]
     item, worker, n_workers = data.codes.item, data.codes.worker, len(data.workers)
     meeting = np.flatnonzero((item[1:] == item[:-1]) & (worker[1:] != worker[:-1]))
     meetings = np.bincount(item[meeting], minlength=len(data.items))

@@ -127,10 +127,11 @@ def run_em(
     max_iter: int,
     tol: float,
     prior: bool = True,
+    guess: np.ndarray | None = None,
 ) -> Solution:
-    """`fit_em` without PyMC."""
+    """`fit_em` without PyMC, from a ``guess`` at the classes: by default, the vote shares."""
     emission = specification.worker_model.emission
-    start = starting_state(data, specification, first_guess(data))
+    start = starting_state(data, specification, first_guess(data) if guess is None else guess)
     parameters, statistics = start.parameters, Statistics(np.nan, start.class_sizes, start.counts)
     specification = specification if prior else specification.flattened()
     design, parts = (

@@ -16,8 +16,8 @@ from crowd_models._util.progress import report_progress
 from crowd_models._util.wording import counted
 from crowd_models.calibration import forecast
 from crowd_models.calibration.calibration import POOLED, with_forecast
-from crowd_models.calibration.copies import Copies
 from crowd_models.calibration.forecast import Constants, Forecast, forecast_from
+from crowd_models.calibration.screening import Screening, applied_to
 from crowd_models.checks.design import design_problems
 from crowd_models.checks.diagnosis import dependence_of
 from crowd_models.checks.modes import mode_problems, overruling_problems
@@ -27,10 +27,9 @@ from crowd_models.fit.fit import Fit, as_fit
 from crowd_models.fit.info import Dependence, FitInfo
 from crowd_models.fit.layout import lay_out, pooled_posterior
 from crowd_models.models.classes.pooled_worker import specify
-from crowd_models.partitioned.assessment import assess_shards
+from crowd_models.partitioned.assessment import assess_shards, for_tasks
 from crowd_models.partitioned.census import take_census
 from crowd_models.partitioned.em import fit_components
-from crowd_models.partitioned.screening import habits, screen
 from crowd_models.partitioned.shards import (
     Shard,
     blocks,
@@ -56,16 +55,15 @@ def aggregate_frame(
     report_progress("Sorting the votes by item")
     shards = persist_shards(votes, vocabulary, account.votes_kept)
     sample, repeats = fetch_sample(shards, vocabulary)
-    counts = summed(habits, shards)
-    found = assess_shards(shards, sample, counts, pooled)
+    found = assess_shards(shards, sample, pooled)
 
     report_progress("Calibrating and checking")
     calibrated, solution = forecast_from(found, Constants()), found.solution
     sums = summed(partial(totals.add_up, calibrated), shards)
-    if (one_sided := found.screening.one_sided).any():  # who need matrices too
+    if found.screening.one_sided.any():  # who need matrices too
         # No model of answers can learn classes from rules that each have one. It is told them.
-        teacher = calibrated if counts.are_mostly(one_sided) else None
-        fresh = mapped(partial(_fresh, one_sided, found.screening.copies, teacher), shards)
+        teacher = calibrated if found.screening.rules.any() else None
+        fresh = mapped(partial(_fresh, for_tasks(found.screening), teacher), shards)
         solution = fit_components(pooled, list(dask.persist(*fresh)), ["model"])[0]
     posterior = pooled_posterior(solution.estimate.as_draws())
     options = {"converged": int(solution.converged), "prior": 1}
@@ -99,13 +97,11 @@ def _checked(sample: Fit, n_items: int) -> Dependence:
     return replace(found, notes=notes, problems=problems)
 
 
-def _fresh(
-    one_sided: np.ndarray, copies: list[Copies], teacher: Forecast | None, shard: Shard
-) -> Shard:
+def _fresh(screening: Screening, teacher: Forecast | None, shard: Shard) -> Shard:
     """The heard votes and the one-sided workers', with any ``teacher``'s labels as gold."""
     kept, gold = [], []
     for block in blocks(shard):
-        kept.append(screen(block, one_sided, copies).heard | one_sided[block.codes.worker])
+        kept.append(applied_to(screening, block).heard | screening.one_sided[block.codes.worker])
         if teacher is not None:
             labels = teacher.probabilities(block).argmax(axis=1)
             gold.append(np.where(block.codes.sizes, labels, -1).astype(np.int32))

@@ -6,19 +6,23 @@ the one that memory would give, and does not depend on which items are in the sa
 
 from collections.abc import Iterable
 from functools import partial
-from types import SimpleNamespace
-from typing import cast
 
 import numpy as np
 from dask.delayed import Delayed
 
 from crowd_models._util.progress import report_progress
-from crowd_models.calibration import components
-from crowd_models.calibration.components import Component, tolerance, unmirrored
+from crowd_models.calibration.components import (
+    MOST_ITERATIONS,
+    STURDY_ITERATIONS,
+    TOLERANCE,
+    Component,
+    cautious_guess,
+    statistics_of,
+    sturdy_step,
+    tolerance,
+)
 from crowd_models.data.annotations import Annotations
-from crowd_models.data.tallies import count_votes, first_guess
 from crowd_models.inference.em import Estimate, Solution, Statistics, e_step, m_step
-from crowd_models.models.class_prior import ClassPrior
 from crowd_models.models.worker_model import Specification
 from crowd_models.partitioned.shards import Shard, summed
 from crowd_models.partitioned.tree import total
@@ -32,11 +36,10 @@ def fit_components(
     fields = pooled.worker_model.start(pooled.prior, start.counts, None)
     parameters = type(fields)(*(np.array(field, float, order="C") for field in fields))
     n_workers, n_classes, _ = start.counts.shape
-    size = SimpleNamespace(workers=range(n_workers), classes=range(n_classes), n_votes=n_votes)
-    least_gain = tolerance(cast(Annotations, size)) * max(n_votes, 1)
+    least_gain = tolerance(n_workers, n_classes, n_votes) * max(n_votes, 1)
 
     statistics, running = {"model": start, "sturdy": start}, set(which)
-    sturdy = components._sturdy_step(pooled.class_prior, start)
+    sturdy = sturdy_step(pooled.class_prior, start)
     objective: list[float] = []
     converged, iteration = False, 0
     while running:
@@ -46,7 +49,7 @@ def fit_components(
             estimates["model"] = estimate = m_step(pooled, parameters, statistics["model"], None)
             parameters = estimate.parameters
         if "sturdy" in running:
-            sturdy = components._sturdy_step(pooled.class_prior, statistics["sturdy"])
+            sturdy = sturdy_step(pooled.class_prior, statistics["sturdy"])
             table = np.ascontiguousarray(sturdy.confusion.mT)
             estimates["sturdy"] = Estimate(sturdy.prevalence, None, table, 0.0)
         statistics |= zip(estimates, e_steps(list(estimates.values()), heard), strict=True)
@@ -54,10 +57,10 @@ def fit_components(
         if "model" in running:
             objective.append(statistics["model"].log_likelihood + estimate.log_prior)
             converged = iteration > 1 and abs(objective[-1] - objective[-2]) < least_gain
-        if converged or iteration >= components._MOST_ITERATIONS:
+        if converged or iteration >= MOST_ITERATIONS:
             running.discard("model")
         gain = abs(statistics["sturdy"].log_likelihood - before)
-        if gain <= components._TOLERANCE * n_votes or iteration >= components._STURDY_ITERATIONS:
+        if gain <= TOLERANCE * n_votes or iteration >= STURDY_ITERATIONS:
             running.discard("sturdy")
     solution = Solution(estimate, statistics["model"], objective, converged)
     return solution, sturdy, statistics["sturdy"]
@@ -75,16 +78,5 @@ def _e_steps(estimates: list[Estimate], shard: Shard) -> tuple[tuple, ...]:
     return tuple(tuple(vars(e_step(estimate, votes)).values()) for estimate in estimates)
 
 
-def statistics_of(data: Annotations, classes: np.ndarray) -> Statistics:
-    return Statistics(np.nan, classes.sum(axis=0), count_votes(data, classes))
-
-
 def _first_statistics(data: Annotations) -> tuple[Statistics, int]:
-    return statistics_of(data, first_guess(data)), data.n_votes
-
-
-def finish_sturdy(class_prior: ClassPrior, statistics: Statistics) -> Component:
-    """The last step, which takes the crowd to be right and not wrong."""
-    order = unmirrored(statistics.counts.sum(axis=0))
-    swapped = Statistics(np.nan, statistics.class_sizes[order], statistics.counts[..., order])
-    return components._sturdy_step(class_prior, swapped)
+    return statistics_of(data, cautious_guess(data)), data.n_votes

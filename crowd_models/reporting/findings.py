@@ -18,7 +18,7 @@ from crowd_models.summaries.workers import workers
 
 _GRAVE_R_HAT = 1.05
 _GRAVE_ESS = 100
-_ALLOWED_FOR = ("copies", "contradicted_gold")  # by calibration
+_ALLOWED_FOR = ("copies", "contradicted_gold", "gold_disagrees")  # by calibration
 
 
 class Findings:

@@ -161,7 +161,7 @@ def _fresh_votes(data: Annotations, found: AnyAssessment) -> Annotations:
     screening = found.screening
     fresh = screening.heard | screening.one_sided[data.codes.worker]
     votes = data if fresh.all() else data.select(votes=fresh)
-    if not screening.mostly_one_sided(data):
+    if not screening.rules.any():
         return votes
     # No model of answers can learn classes from rules that each have one. It is told the labels.
     labels = forecast_from(found, Constants()).probabilities(data).argmax(axis=1)

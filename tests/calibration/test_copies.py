@@ -7,15 +7,15 @@ import crowd_models as cm
 from benchmarks.panels import panel
 from crowd_models._util.budget import Budget
 from crowd_models.calibration.components import Component
-from crowd_models.calibration.copies import find_copies
+from crowd_models.calibration.copies import find_groups
 from crowd_models.calibration.correlation import residual_correlation
-from tests.crowds import quick
+from tests.crowds import independent, quick
 
 SEEDS = range(5)
 
 
 def groups(data):
-    return sorted(copies.workers.tolist() for copies in find_copies(data)[0])
+    return sorted(copies.workers.tolist() for copies in find_groups(data).copies)
 
 
 @pytest.mark.parametrize("shares", [(0.3, 0.7), (0.25,) * 4])
@@ -26,7 +26,7 @@ def test_five_of_nine_judges_who_copy_are_named(shares, fidelity):
         data, _ = panel(
             seed, n_items=2000, shares=shares, copying=[(1, 2, 4, 6, 8)], fidelity=fidelity
         )
-        [copies], _ = find_copies(data)
+        [copies] = find_groups(data).copies
         assert copies.workers.tolist() == [1, 2, 4, 6, 8]
         overlaps.append(copies.overlap)
     # Four pairs hold the leader, and the other six must both copy.
@@ -52,6 +52,17 @@ def test_experts_who_agree_are_not_copies():
 def test_gold_tells_copies_from_experts(seed):
     judges = {"accuracy": [0.55] * 5 + [0.97] * 4, "copying": [range(5)], "fidelity": 0.8}
     assert groups(panel(seed, **judges, n_items=3000, n_gold=200)[0]) == [[0, 1, 2, 3, 4]]
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_two_loose_camps_are_named(seed):
+    rng = np.random.default_rng(seed)
+    first, second = rng.integers(2, size=(2, 600))
+    votes = np.column_stack(
+        [independent(rng, first, [0.85] * 3), independent(rng, second, [0.85] * 6)]
+    )
+    camps = find_groups(cm.Annotations.from_wide(votes)).camps
+    assert sorted(camp.tolist() for camp in camps) == [[0, 1, 2], [3, 4, 5, 6, 7, 8]]
 
 
 def test_two_alike_in_a_panel_of_three_are_a_problem_that_gold_settles():

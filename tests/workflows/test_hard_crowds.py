@@ -254,3 +254,65 @@ def test_independent_workers_lose_no_accuracy_to_the_caution():
         assert cm.diagnose(idata).ok
         assert sure_and_wrong(idata, truth) <= 0.03 * len(cm.progress(idata).done) + 2
     assert np.mean(gaps) > -0.005
+
+
+def rules_on(rng, truth):
+    says = np.arange(6) % 2
+    fires = rng.random((len(truth), 6)) < np.where(truth[:, None] == says, 0.5, 0.03)
+    return np.where(fires, says, np.nan)
+
+
+@pytest.mark.parametrize("n_items", [300, 1500])
+def test_a_lone_judge_is_not_taken_for_perfect(n_items):
+    for rng in seeds():
+        truth = rng.integers(2, size=n_items)
+        judge = independent(rng, truth, [0.7])
+        assert cm.labels(quick(judge)).probability.max() < 0.9
+        votes = np.column_stack([rules_on(rng, truth), judge])
+        idata = quick(votes)
+        assert accuracy(idata, truth) > accuracy(votes, truth)
+        assert cm.workers(idata).accuracy[6] < 0.8
+
+
+def test_a_few_stray_votes_do_not_break_rules():
+    for rng in seeds():
+        truth = rng.integers(2, size=600)
+        votes = rules_on(rng, truth)
+        before = accuracy(quick(votes), truth)
+        votes[range(6), range(6)] = 1 - np.arange(6) % 2
+        assert accuracy(quick(votes), truth) > before - 0.02
+
+
+def test_rules_that_all_name_one_class_are_flagged():
+    (rng,) = seeds(1)
+    assert cm.diagnose(quick(rules_on(rng, rng.integers(2, size=300))[:, 1::2])).codes == [
+        "one_class"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("n_items", "names", "others"),
+    [(2000, 3, [0.85]), (200, 3, [0.75] * 2), (500, 2, [0.7] * 2), (48, 4, [0.8] * 6)],
+)
+def test_copies_that_the_others_cannot_test_are_still_flagged(n_items, names, others):
+    for rng in seeds(8):
+        votes = independent(rng, rng.integers(2, size=n_items), [0.6, *others])
+        idata = quick(np.column_stack([votes[:, :1]] * (names - 1) + [votes]))
+        assert {"copies", "twins", "two_camps"} & set(cm.diagnose(idata).codes)
+
+
+def test_a_little_gold_that_exposes_the_crowd_is_a_problem():
+    for rng in seeds():
+        truth, lure = rng.integers(2, size=(2, 400))
+        idata = quick(independent(rng, lure, [0.9] * 5), dict(enumerate(truth[:19])))
+        assert {"gold_disagrees", "contradicted_gold"} & set(cm.diagnose(idata).codes)
+
+
+def test_gold_balanced_by_hand_seldom_passes_for_random():
+    passed = []
+    for rng in seeds(20):
+        truth = (rng.random(1000) < 0.2).astype(int)
+        items = np.append(*(np.flatnonzero(truth == k)[:25] for k in (0, 1)))
+        idata = quick(independent(rng, truth, [0.75] * 3), {int(i): truth[i] for i in items})
+        passed.append("that pass for a random sample" in said(idata))
+    assert sum(passed) <= 4
