@@ -1,6 +1,5 @@
 """``fit`` and ``compare``."""
 
-import sys
 import warnings
 from argparse import Namespace
 from importlib.util import find_spec
@@ -149,7 +148,7 @@ def _refuse(args: Namespace, names: list[str], when: str) -> None:
 
 def _sampling(args: Namespace) -> dict[str, Any]:
     given = {name: n for name in _SAMPLING if (n := getattr(args, name)) is not None}
-    return given | {"random_seed": args.seed, "progressbar": not args.quiet and sys.stderr.isatty()}
+    return given | {"random_seed": args.seed, "progressbar": not args.quiet}
 
 
 def _fit_model(

@@ -17,7 +17,14 @@ from crowd_models.data.classes import find_classes, given_classes
 from crowd_models.data.frames import as_frame, candidates, find_columns, is_truth
 from crowd_models.data.ids import match
 from crowd_models.data.sorting import sort_votes
-from crowd_models.data.votes import RawVotes, gold_codes, long_votes, orphans, wide_votes
+from crowd_models.data.votes import (
+    RawVotes,
+    gold_codes,
+    long_votes,
+    orphans,
+    wide_votes,
+    with_named_index,
+)
 
 
 class Codes(NamedTuple):
@@ -122,7 +129,7 @@ class Annotations:
         >>> cm.Annotations.from_long(table, gold={2: "b"})
         Annotations: 3 votes on 2 items by 2 workers; 2 classes ('a', 'b'); 1 gold
         """
-        frame = as_frame(frame)
+        frame = with_named_index(as_frame(frame))
         in_column = isinstance(gold, str | int)
         votes = long_votes(
             frame, item, worker, label, gold if isinstance(gold, str | int) else None

@@ -44,7 +44,8 @@ def as_frame(table: Any) -> pd.DataFrame:
         return pd.DataFrame(table)
     raise InputError(
         f"Expected a pandas, Polars or Arrow table, not {type(table).__name__}. "
-        "For a file use read; for an array of items by workers use Annotations.from_wide."
+        "For a file use read; for an array of items by workers use Annotations.from_wide. "
+        "Only aggregate and predict take a Dask frame."
     )
 
 

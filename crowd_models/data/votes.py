@@ -31,6 +31,13 @@ class RawVotes:
     gold: list[pd.Series] = field(default_factory=list)
 
 
+def with_named_index(frame: pd.DataFrame) -> pd.DataFrame:
+    """A named index can hold the items or the workers, so it becomes columns."""
+    if any(name is not None and name not in frame.columns for name in frame.index.names):
+        return frame.reset_index(allow_duplicates=True)
+    return frame
+
+
 def long_votes(
     frame: pd.DataFrame,
     item: Hashable | None,
@@ -39,8 +46,7 @@ def long_votes(
     gold: Hashable | None = None,
 ) -> RawVotes:
     """The votes of a frame with one row per vote. Messages name a row by the frame's index."""
-    if any(name is not None and name not in frame.columns for name in frame.index.names):
-        frame = frame.reset_index(allow_duplicates=True)
+    frame = with_named_index(frame)
     wanted = {"item": item, "worker": worker, "label": label}
     at = find_columns(frame.columns, **wanted, **({} if gold is None else {"gold": gold}))
     cells = {role: frame.iloc[:, position] for role, position in at.items()}

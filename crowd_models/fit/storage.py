@@ -32,10 +32,11 @@ def save(idata: xr.DataTree, path: File) -> None:
     """
     as_fit(idata, needs_votes=False)
     idata = with_info(idata)
-    # Checksums turn a damaged number into an error instead of a wrong answer.
+    # Checksums turn a damaged number into an error instead of a wrong answer. They need chunks,
+    # and those that HDF5 would choose are padded by up to half.
     encoding = {
         node.path: {
-            name: {"fletcher32": True}
+            name: {"fletcher32": True, "chunksizes": _chunks(array)}
             for name, array in node.dataset.variables.items()
             if array.dtype.kind in "fi" and array.ndim and array.size
         }
@@ -48,6 +49,11 @@ def save(idata: xr.DataTree, path: File) -> None:
         # HDF5 crashes the process when a write fails, so it writes to memory and Python to disk.
         idata.to_netcdf(content := io.BytesIO(), engine="h5netcdf", encoding=encoding)
         draft.write_bytes(content.getvalue())
+
+
+def _chunks(array: xr.Variable) -> tuple[int, ...]:
+    """The whole array, or one slice along its first axis if that is large."""
+    return (1, *array.shape[1:]) if array.nbytes > 2**28 and array.ndim > 1 else array.shape
 
 
 def load(path: File) -> xr.DataTree:

@@ -26,7 +26,7 @@ def update(
     *,
     gold: Truth | None = None,
     random_seed: Seed = None,
-    progressbar: bool = False,
+    progressbar: bool = True,
 ) -> xr.DataTree:
     """Fit again with a new batch of votes, an expert's answers, or both.
 
@@ -47,7 +47,7 @@ def update(
         Known classes of earlier or new items: a mapping, a Series, or a table of item and class.
         They replace any earlier gold on the same items, with a warning.
     random_seed, progressbar
-        As in `sample`.
+        As in `aggregate`.
 
     Returns
     -------

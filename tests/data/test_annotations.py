@@ -6,6 +6,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
+import crowd_models as cm
 from crowd_models import Annotations
 from crowd_models.data.account import Account
 from crowd_models.data.annotations import as_annotations
@@ -228,3 +229,9 @@ def test_a_wide_tables_truth_is_not_a_worker():
     data = Annotations.from_wide(pd.DataFrame({"ann": [0, 1], "bo": [1, 1], "Truth": [0, 1]}))
     assert (list(data.workers), len(data.gold)) == (["ann", "bo"], 0)
     assert "Did not use the columns 'Truth'" in str(data.account)
+
+
+def test_an_ordered_label_keeps_its_order_when_the_item_is_the_index():
+    label = pd.Categorical(["low", "high"], ["low", "high"], ordered=True)
+    frame = pd.DataFrame({"worker": [0, 1], "label": label}, pd.Index([7, 7], name="item"))
+    assert cm.Annotations.from_long(frame).classes.tolist() == ["low", "high"]
