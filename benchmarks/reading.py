@@ -18,7 +18,7 @@ CLASSES = ["bird", "cat", "dog", "fish", "horse"]
 
 
 def votes(n: int, text: bool, shuffled: bool) -> pd.DataFrame:
-    """Five votes an item, from 5,000 workers, for five classes."""
+    """Five votes per item, from 5,000 workers, for five classes."""
     rng = np.random.default_rng(0)
     item = rng.permutation(n) // 5 if shuffled else np.arange(n) // 5
     frame = pd.DataFrame(

@@ -7,6 +7,7 @@ import numpy as np
 from crowd_models._util.budget import Budget
 from crowd_models.calibration.components import (
     Component,
+    anchored,
     fit_model,
     model_component,
     sturdy_component,
@@ -64,6 +65,7 @@ def assess(data: Annotations, pooled: Specification, budget: Budget) -> Assessme
     habits, blind = habits_of(data), without_gold(data)
     screening = screen_votes(data, habits.answers, int(np.count_nonzero(data.codes.sizes)))
     heard, judged = heard_and_judged(blind, screening)
+    pooled = pooled._replace(class_prior=anchored(pooled.class_prior, heard))
     solution = fit_model(pooled, heard)
     model = model_component(pooled, solution.estimate, heard, judged)
     sturdy = sturdy_component(pooled.class_prior, heard, judged)
@@ -108,7 +110,7 @@ def _assess_one_coin(
     habits = habits_of(data)
     screening = screen_votes(data, habits.answers, int(np.count_nonzero(data.codes.sizes)))
     heard, judged = heard_and_judged(data, screening)
-    model = fit_one_coin(class_prior, heard, judged)
+    model = fit_one_coin(anchored(class_prior, heard), heard, judged)
     answer = habits.answers[screening.one_sided].argmax(axis=1)
     lift, shares = lift_of(chosen_by(data, screening, model), answer)
     if screening.rules.any() and not class_prior.is_fixed:

@@ -11,7 +11,7 @@ from crowd_models.calibration.assessment import (
     assess_any,
     heard_and_judged,
 )
-from crowd_models.calibration.components import Component, fit_model, model_component
+from crowd_models.calibration.components import Component, anchored, fit_model, model_component
 from crowd_models.calibration.dependence import describe
 from crowd_models.calibration.forecast import BLIND_GROUP, GROUP, Constants, forecast_from
 from crowd_models.calibration.gold import review_gold
@@ -77,6 +77,9 @@ def _own_component(fit: Fit, found: Assessment) -> Component:
     if model and fit.info.settings is not None and isinstance(model.emission, ByWorker):
         heard, judged = heard_and_judged(without_gold(fit.data), screening)
         specification = unchanged(model.factory(heard, **fit.info.settings), "calibrate")[1]
+        specification = specification._replace(
+            class_prior=anchored(specification.class_prior, heard)
+        )
         return model_component(
             specification, fit_model(specification, heard).estimate, heard, judged
         )

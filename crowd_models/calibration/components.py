@@ -13,7 +13,7 @@ from scipy.special import softmax
 from crowd_models._util.arrays import mean_shares, never_certain
 from crowd_models._util.progress import report_progress
 from crowd_models.data.annotations import Annotations
-from crowd_models.data.tallies import by_item, count_votes, first_guess, worker_rows
+from crowd_models.data.tallies import by_item, count_votes, first_guess, vote_shares, worker_rows
 from crowd_models.inference.em import (
     Estimate,
     Solution,
@@ -31,6 +31,7 @@ from crowd_models.models.worker_model import Specification
 TOLERANCE = 1e-6  # of the objective, per vote
 MOST_ITERATIONS = 1000
 STURDY_ITERATIONS = 60
+_ENOUGH_TRIPLES = 300
 _MIRROR_MARGIN = 0.1
 _LONE_SKILL = 0.5  # the chance that a lone voter knows the answer, and does not guess
 _PRIOR_VOTES = 4  # by which a worker's accuracy is drawn to the crowd's
@@ -62,6 +63,25 @@ class Component(NamedTuple):
     def consistency(self) -> np.ndarray:
         """By worker: the chance that two independent votes of theirs on one item agree."""
         return (self.confusion**2).sum(axis=2) @ self.prevalence
+
+
+def anchored(class_prior: ClassPrior, heard: Annotations, scale: float = 1) -> ClassPrior:
+    """Hold the class shares near the vote shares, as far as the votes cannot identify them.
+
+    One or two votes per item fit a common class with good workers as well as a nearly universal
+    class with poor ones, and EM drifts to the second. Items with three votes settle that. Lopsided
+    vote shares do point to a rare class, so they pull little. ``heard`` is one item in ``scale``.
+    """
+    sizes = heard.codes.sizes
+    if class_prior.is_fixed or not sizes.any():
+        return class_prior
+    shares = vote_shares(heard)[sizes > 0].mean(axis=0)
+    evenness = (1 - shares @ shares) / (1 - 1 / len(shares))
+    _, single, double, more = np.bincount(np.minimum(sizes, 3), minlength=4) * scale
+    items = 5 + (10 * single + 0.1 * double) / (1 + (more / _ENOUGH_TRIPLES) ** 2)
+    return class_prior._replace(
+        concentration=class_prior.concentration + evenness**4 * items * shares
+    )
 
 
 def fit_model(specification: Specification, heard: Annotations) -> Solution:

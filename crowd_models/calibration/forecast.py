@@ -2,7 +2,8 @@
 
 Two models' log-likelihoods are blended and tempered, both by the workers' correlation ρ:
 
-    trust = 1 / (1 + (ρ / ρ₀)²)        T = 1 + β ρ √(n - 1)        r_k = 1 + ε max π / π_k
+    trust = 1 / (1 + (min(1, (n - 1) / 3) ρ / ρ₀)²)
+    T = 1 + β ρ √(n - 1)        r_k = 1 + ε max π / π_k
     score_k = (log π_k r_k + Σ_votes trust log C_model + (1 - trust) log C_sturdy) / T - log r_k
 
 Some items mislead the whole crowd, and votes cannot show how many. So a class that trails by
@@ -39,7 +40,7 @@ _RARE = 0.05  # ε. The real sets have no very rare class, so it is set and not 
 class Constants(NamedTuple):
     """Fitted by `python -m benchmarks.forecast`, which also scores them on studies left out."""
 
-    half_trust: float = 0.021
+    half_trust: float = 0.025
     """ρ₀, the correlation at which the two models count alike."""
     tempering: float = 30.0
     """β."""
@@ -49,7 +50,9 @@ class Constants(NamedTuple):
     """b."""
 
     def trust(self, found: AnyAssessment) -> float:
-        return 1 / (1 + (found.correlation.expected / self.half_trust) ** 2)
+        # Shared mistakes can mislead a fit only as far as votes meet.
+        exposure = min((found.votes_per_item - 1) / 3, 1)
+        return 1 / (1 + (exposure * found.correlation.expected / self.half_trust) ** 2)
 
     def temperature(self, found: AnyAssessment) -> float:
         return 1 + self.tempering * found.correlation.expected * math.sqrt(found.votes_per_item - 1)
@@ -193,8 +196,8 @@ def forecast_from(found: AnyAssessment, constants: Constants) -> Forecast:
         tail=constants.tail * rarity,
         tally_power=constants.tally_power,
         offset=np.zeros(len(prevalence)),
-        # With one vote per item, finding no correlation shows nothing.
-        doubt=1 - faith * float(np.clip(found.votes_per_item - 1, 0, 1)),
+        # With fewer than three votes per item, finding no correlation shows little.
+        doubt=1 - faith * min((found.votes_per_item - 1) / 2, 1),
     )
 
 

@@ -199,7 +199,7 @@ def _reading(parser: argparse.ArgumentParser, classes: bool = True) -> None:
     add = group.add_argument
     add("--format", help="long, wide or a platform (default: recognised from the file)")
     add("--item", metavar="COLUMN", help="or a field of an exported task's data")
-    add("--worker", metavar="COLUMN", help="or `filename`, for one file a worker")
+    add("--worker", metavar="COLUMN", help="or `filename`, for one file per worker")
     add("--label", metavar="COLUMN", help="or the question, in an export")
     add("--workers", type=_names, metavar="A,B", help="the columns of votes in a wide table")
     add("--no-header", dest="header", action="store_false", help="the first row holds votes")

@@ -13,7 +13,7 @@ from crowd_models.calibration.assessment import (
     heard_and_judged,
     with_one_sided,
 )
-from crowd_models.calibration.components import Component, finish_sturdy, statistics_of
+from crowd_models.calibration.components import Component, anchored, finish_sturdy, statistics_of
 from crowd_models.calibration.correlation import residual_correlation
 from crowd_models.calibration.screening import Screening, applied_to, habits_of, screen_votes
 from crowd_models.data.annotations import Annotations
@@ -28,7 +28,13 @@ def assess_shards(shards: list[Delayed], sample: Annotations, pooled: Specificat
     """Copies and the correlation are those of ``sample``, as is ``screening.heard``. All else is
     of all the votes."""
     habits = summed(habits_of, shards)
-    screening = screen_votes(sample, habits.answers, total(_size, shards)[1])
+    n_voted = total(_size, shards)[1]
+    screening = screen_votes(sample, habits.answers, n_voted)
+    heard_sample, scale = (
+        sample.select(votes=screening.heard),
+        n_voted / max(int(np.count_nonzero(sample.codes.sizes)), 1),
+    )
+    pooled = pooled._replace(class_prior=anchored(pooled.class_prior, heard_sample, scale))
     of_workers, heard = for_tasks(screening), shards
     if screening.one_sided.any() or screening.copies or habits.pairs.any():
         heard = list(dask.persist(*mapped(partial(_heard, of_workers), shards)))
@@ -47,7 +53,7 @@ def assess_shards(shards: list[Delayed], sample: Annotations, pooled: Specificat
         screening,
         model,
         sturdy,
-        residual_correlation(sample.select(votes=screening.heard), model, Budget()),
+        residual_correlation(heard_sample, model, Budget()),
         max(n_votes / max(n_items, 1), 1),
         np.zeros((0, *model.confusion.shape[1:])),
         habits.repeat_overlap(model.consistency),

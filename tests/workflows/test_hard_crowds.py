@@ -316,3 +316,17 @@ def test_gold_balanced_by_hand_seldom_passes_for_random():
         idata = quick(independent(rng, truth, [0.75] * 3), {int(i): truth[i] for i in items})
         passed.append("that pass for a random sample" in said(idata))
     assert sum(passed) <= 4
+
+
+@pytest.mark.parametrize("per_item", [1, 2])
+def test_biased_workers_with_few_votes_do_not_collapse_into_one_class(per_item):
+    leads, shares = [], []
+    for rng in seeds(8):
+        truth, lean = rng.integers(2, size=300), rng.uniform(0.1, 0.7, 30)
+        votes = np.where(rng.random((300, 30)) < 0.4, truth[:, None], rng.random((300, 30)) < lean)
+        votes = np.vstack([thinned(rng, votes[:200], 1), thinned(rng, votes[200:], per_item)])
+        idata = quick(votes)
+        leads.append(accuracy(idata, truth) - accuracy(votes, truth))
+        shares.append(cm.labels(idata).label.mean())
+    assert np.mean(leads) > -0.01
+    assert min(shares) > 0.25
