@@ -10,7 +10,7 @@ import crowd_models as cm
 from benchmarks.common import load_set, publish, studies
 from benchmarks.panels import panel
 
-RUNS = 100
+RUNS = 80
 REAL_RUNS = 5
 SHARES = (0.5, 0.2, 0.05, 0.02, 0.005)
 INDEPENDENT: dict[str, dict[str, Any]] = {

@@ -40,13 +40,13 @@ _RARE = 0.05  # ε. The real sets have no very rare class, so it is set and not 
 class Constants(NamedTuple):
     """Fitted by `python -m benchmarks.forecast`, which also scores them on studies left out."""
 
-    half_trust: float = 0.025
+    half_trust: float = 0.027
     """ρ₀, the correlation at which the two models count alike."""
-    tempering: float = 30.0
+    tempering: float = 29.5
     """β."""
-    tail: float = 2.9
+    tail: float = 3.05
     """c."""
-    tally_power: float = 0.22
+    tally_power: float = 0.2
     """b."""
 
     def trust(self, found: AnyAssessment) -> float:

@@ -25,7 +25,7 @@ class Scales(NamedTuple):
     models: float = 0.3
     workers: float = 0.5
     tail: float = 0.5
-    classes: float = 2.0
+    classes: float = 1.0
 
 
 def reweigh(

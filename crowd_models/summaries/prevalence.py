@@ -55,11 +55,14 @@ def prevalence(idata: xr.DataTree, *, ci_prob: float = 0.9) -> pd.DataFrame:
             share, bounds = _prediction_powered(blind, data, sample, ci_prob)
             return _table(share, bounds, data)
     if not isinstance(predictor, Posterior):
-        sizes, doubt = totals_of(fit).class_sizes, predictor.doubt
+        totals, doubt = totals_of(fit), predictor.doubt
+        sizes = totals.class_sizes
         share = doubt * mean_shares(sizes) + (1 - doubt) * share
         # A point estimate has no posterior to say how well the votes pin the shares down.
         widened = doubtful_interval(share, sizes.sum(), 1 if fit.is_point else doubt, 0, ci_prob)
-        bounds = hull(widened, bounds)
+        # A rare class's share can be mostly small doubts about other items, which may all be idle.
+        counted = doubtful_interval(mean_shares(totals.labelled), sizes.sum(), 0, 0, ci_prob)
+        bounds = hull(hull(widened, counted), bounds)
     return _table(share, bounds, data)
 
 

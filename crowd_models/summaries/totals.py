@@ -22,6 +22,7 @@ _DIMS = {
     "weight": ("worker",),
     "weighted_right": ("worker",),
     "class_sizes": ("true_class",),
+    "labelled": ("true_class",),
 }
 
 
@@ -35,6 +36,8 @@ class Totals(NamedTuple):
     weighted_right: np.ndarray
     class_sizes: np.ndarray
     """The expected number of items of each class, among those that have votes."""
+    labelled: np.ndarray
+    """The number of those items that get each label."""
 
     def to_dataset(self) -> xr.Dataset:
         return xr.Dataset({name: (_DIMS[name], value) for name, value in self._asdict().items()})
@@ -48,9 +51,9 @@ def add_up(predictor: Predictor, data: Annotations) -> Totals:
         np.bincount(codes.worker, each, len(data.workers))
         for each in (right, weight, weight * right)
     )
-    return Totals(
-        answers_by_worker(data), of_right, of_weight, of_both, (codes.sizes > 0) @ classes
-    )
+    voted = codes.sizes > 0
+    labelled = np.bincount(classes.argmax(axis=1)[voted], minlength=len(data.classes))
+    return Totals(answers_by_worker(data), of_right, of_weight, of_both, voted @ classes, labelled)
 
 
 def totals_of(fit: Fit) -> Totals:
