@@ -119,7 +119,7 @@ class _Estimator:
         self.labels_ = pd.Series(votes.labels[values.argmax(axis=1)], votes.tasks, name="agg_label")
 
     def _fit_em(self, model: pm.Model, votes: _Votes, n_iter: int, tol: float) -> xr.DataTree:
-        idata = fit_em(model, max_iter=n_iter, tol=max(tol, 0))
+        idata = fit_em(model, max_iter=n_iter, tol=max(tol, 0), progressbar=False)
         self._set_labels(label_probabilities(idata), votes)
         objective = idata["sample_stats"]["objective"].to_numpy()
         self.loss_history_ = (objective / votes.data.n_votes).tolist()

@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -23,3 +24,11 @@ def data_folder():
 def triples():
     """The votes as a list of (item, worker, label)."""
     return lambda data: list(data.to_frame().itertuples(index=False, name=None))
+
+
+@pytest.fixture
+def hears_ctrl_c():
+    """A shell starts a background job with Ctrl-C ignored, which subprocesses would inherit."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)

@@ -135,37 +135,33 @@ def _least_overlap(pairs: Pairs, group: np.ndarray) -> float:
 
 def _overlap(pairs: Pairs, group: np.ndarray, others: np.ndarray) -> float:
     """The group's overlap if it is large and beyond doubt; otherwise 0."""
-    within = mean_within(pairs, group)
-    if within < (least := _least_overlap(pairs, group)) or len(others) < 2:
+    within, least = mean_within(pairs, group), _least_overlap(pairs, group)
+    if within < least or (squares := _explained(pairs, group, others)) is None:
         return 0.0
+    square, gold = max(float(squares[0]), 0), np.array([-1])
+    if pairs.items[group, -1].mean() >= _FEWEST_ITEMS:  # gold can show that they are just good
+        square = max(square, float(mean_between(pairs, pairs.correlation, group, gold)) ** 2)
+    if within - square <= least * (1 - square) or square >= 1:
+        return 0.0
+    error = jackknife_error(mean_between(pairs, pairs.jackknife, group, group) - squares[1:])
+    return (within - square) / (1 - square) if within - square > _SIGNIFICANT * error else 0.0
+
+
+def _explained(pairs: Pairs, group: np.ndarray, others: np.ndarray) -> np.ndarray | None:
+    """The group's λ², by least squares over all pairs of ``others``, and then its jackknife values.
+    None if the others agree too little to serve as a yardstick."""
     across, among = pairs.items[np.ix_(group, others)], pairs.items[np.ix_(others, others)]
     met = across.sum(axis=0)
     # A tetrad is as noisy as the three correlations in it.
     with np.errstate(divide="ignore"):
         weights = 1 / (1 / among + 1 / met + 1 / met[:, None])
-    noise = 1 / np.maximum(among, 1)
-    signal = weights * (pairs.correlation[np.ix_(others, others)] ** 2 - noise)
-    if signal.sum() <= _CLEARLY_RELATED * 2 * np.linalg.norm(weights * noise):
-        return 0.0
-
-    def explained(values: np.ndarray) -> np.ndarray:
-        """λ², by least squares over all pairs of outsiders."""
-        links = (values[..., group[:, None], others] * across).sum(axis=-2) / np.maximum(met, 1)
-        between = values[..., others[:, None], others]
-        fitted = np.einsum("...c,...cd,...d->...", links, weights * between, links)
-        return fitted / (weights * (between**2 - noise)).sum(axis=(-2, -1))
-
-    square, gold = max(float(explained(pairs.correlation)), 0), np.array([-1])
-    if pairs.items[group, -1].mean() >= _FEWEST_ITEMS:  # gold can show that they are just good
-        square = max(square, float(mean_between(pairs, pairs.correlation, group, gold)) ** 2)
-    if within - square <= least * (1 - square) or square >= 1:
-        return 0.0
-    error = jackknife_error(
-        mean_between(pairs, pairs.jackknife, group, group) - explained(pairs.jackknife)
-    )
-    return (
-        float((within - square) / (1 - square)) if within - square > _SIGNIFICANT * error else 0.0
-    )
+    noise, values = 1 / np.maximum(among, 1), np.append(pairs.correlation[None], pairs.jackknife, 0)
+    between = values[:, others[:, None], others]
+    signal = (weights * (between**2 - noise)).sum(axis=(1, 2))
+    if signal[0] <= _CLEARLY_RELATED * 2 * np.linalg.norm(weights * noise):
+        return None
+    links = (values[:, group[:, None], others] * across).sum(axis=1) / np.maximum(met, 1)
+    return np.einsum("bc,bcd,bd->b", links, weights * between, links) / signal
 
 
 def _is_a_camp(pairs: Pairs, group: np.ndarray) -> bool:
@@ -188,8 +184,8 @@ def _is_a_camp(pairs: Pairs, group: np.ndarray) -> bool:
 
 
 def _are_twins(pairs: Pairs, group: np.ndarray) -> bool:
-    """They are as one, they cast many of the votes, the others are far from them, and no gold
-    speaks for them."""
+    """They are as one, they cast many of the votes, the others are far from them, and neither
+    the others nor the gold show them to be experts."""
     others, gold = np.setdiff1d(range(pairs.presence.shape[1]), group), np.array([-1])
     if mean_within(pairs, group) < _IDENTICAL or not len(others):
         return False
@@ -197,5 +193,7 @@ def _are_twins(pairs: Pairs, group: np.ndarray) -> bool:
     matches = np.maximum(present - 1, 0).sum() * 2 * pairs.variety[group].mean()
     is_large = present.sum() >= _LARGE * pairs.voters.sum()
     proven = mean_between(pairs, pairs.correlation, group, gold) >= 0.9
+    if (squares := _explained(pairs, group, others)) is not None:
+        proven |= squares[0] >= 0.7
     is_apart = mean_between(pairs, pairs.correlation, group, others) < 0.8
     return bool(matches >= _FEWEST_MATCHES and is_large and is_apart and not proven)

@@ -156,7 +156,9 @@ def _fit_model(
 ) -> xr.DataTree:
     model = model_named(name).factory(data, **priors)
     return (
-        cm.fit_em(model) if method == "em" else cm.sample(model, method=method, **_sampling(args))
+        cm.fit_em(model, progressbar=not args.quiet)
+        if method == "em"
+        else cm.sample(model, method=method, **_sampling(args))
     )
 
 

@@ -18,7 +18,7 @@ import xarray as xr
 
 from crowd_models._util.arguments import integer
 from crowd_models._util.errors import InputError
-from crowd_models._util.progress import report_progress
+from crowd_models._util.progress import report_progress, showing_progress
 from crowd_models._util.threads import in_threads
 from crowd_models.data.annotations import Annotations
 from crowd_models.data.tallies import first_guess
@@ -78,7 +78,12 @@ class Solution(NamedTuple):
 
 
 def fit_em(
-    model: pm.Model, *, max_iter: int = 1000, tol: float = 1e-9, prior: bool = True
+    model: pm.Model,
+    *,
+    max_iter: int = 1000,
+    tol: float = 1e-9,
+    prior: bool = True,
+    progressbar: bool = True,
 ) -> xr.DataTree:
     """Fit a built-in model by EM, starting from the majority vote.
 
@@ -93,6 +98,8 @@ def fit_em(
     prior
         Find the posterior mode on the log-odds scale, where no probability is 0 or 1. False gives
         plain maximum likelihood.
+    progressbar
+        Show one on standard error if the work takes more than two seconds.
 
     Returns
     -------
@@ -112,7 +119,8 @@ def fit_em(
     if not tol >= 0:
         raise InputError(f"tol must be 0 or more, not {tol!r}.")
     warn_if_workers_never_meet(data)
-    solution = run_em(specification, data, max_iter=max_iter, tol=tol, prior=prior)
+    with showing_progress(progressbar):
+        solution = run_em(specification, data, max_iter=max_iter, tol=tol, prior=prior)
     draws = {name: value for name, value in solution.estimate.as_draws().items() if name in model}
     options = {"converged": int(solution.converged), "prior": int(prior)}
     return assemble(

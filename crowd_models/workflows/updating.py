@@ -77,7 +77,7 @@ def update(
         return aggregate(data, **info.aggregate | run)
     model = model_named(info.model).factory(data, **info.settings)
     if fit.is_point:
-        result = fit_em(model, prior=bool(info.options["prior"]))
+        result = fit_em(model, prior=bool(info.options["prior"]), progressbar=progressbar)
     else:
         draws = fit.n_draws // fit.n_chains * info.options.get("thin", 1)
         plan: dict[str, Any] = {

@@ -65,6 +65,11 @@ def test_two_loose_camps_are_named(seed):
     assert sorted(camp.tolist() for camp in camps) == [[0, 1, 2], [3, 4, 5, 6, 7, 8]]
 
 
+@pytest.mark.parametrize("seed", SEEDS)
+def test_two_perfect_workers_among_many_are_no_problem(seed):
+    assert cm.diagnose(quick(panel(seed, n_items=300, accuracy=[1, 1] + [0.75] * 8)[0])).ok
+
+
 def test_two_alike_in_a_panel_of_three_are_a_problem_that_gold_settles():
     twins = {"accuracy": [0.7, 0.7, 0.85], "copying": [(0, 1)], "fidelity": 1}
     assert "twins" in cm.diagnose(quick(panel(0, **twins)[0])).codes

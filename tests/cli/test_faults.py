@@ -97,6 +97,7 @@ def test_without_a_writable_cache_it_compiles_anyway_and_warns_once(study):
     ],
     ids=["in threads", "in the main thread", "in a script"],
 )
+@pytest.mark.usefixtures("hears_ctrl_c")
 def test_ctrl_c_during_the_first_compile_exits_within_seconds(study, arguments):
     before, environment = files(study / "out"), os.environ | {"NUMBA_CACHE_DIR": "empty"}
     command = [sys.executable, *arguments]

@@ -130,6 +130,7 @@ def test_the_gradient_of_a_weighted_sum_of_items():
 @pytest.mark.slow
 @pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
 @pytest.mark.parametrize("method", ["gibbs", "nuts"])
+@pytest.mark.usefixtures("hears_ctrl_c")
 def test_ctrl_c_while_sampling_gives_no_result(method):
     """The first run compiles, so that the second, which would take hours, is soon sampling."""
     program = f"""
