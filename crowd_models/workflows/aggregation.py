@@ -1,6 +1,7 @@
 """The recommended fit, in one call."""
 
 import warnings
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -30,6 +31,7 @@ from crowd_models.fit.info import FitInfo, info_of, with_info
 from crowd_models.fit.layout import lay_out, pooled_posterior
 from crowd_models.inference.empirical_bayes import sample_given
 from crowd_models.inference.gibbs import no_divergences
+from crowd_models.kernels.compilation import announce_compilation
 from crowd_models.models.class_prior import ClassPrior, Shares
 from crowd_models.models.classes.pooled_worker import pooled_worker, specify
 from crowd_models.models.worker_model import Specification
@@ -100,7 +102,7 @@ def aggregate(
     pooled = specify(data, **priors)
     given = {name: pooled.settings[name] for name, value in priors.items() if value is not None}
 
-    with showing_progress(progressbar):
+    with showing_progress(progressbar), announce_compilation() if progressbar else nullcontext():
         found = assess_any(data, pooled, Budget())
         if sampling or method in ("gibbs", "nuts"):
             run = {
@@ -137,7 +139,7 @@ def _on_dask(
     from crowd_models.partitioned.aggregation import aggregate_frame
     from crowd_models.partitioned.frames import vote_columns
 
-    with showing_progress(progressbar):
+    with showing_progress(progressbar), announce_compilation() if progressbar else nullcontext():
         idata = aggregate_frame(vote_columns(frame), priors)
     _warn_of(diagnose(idata))
     return idata
