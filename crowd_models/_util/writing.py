@@ -64,8 +64,8 @@ def _drafts(parent: Path, target: Path) -> Iterator[Path]:
 def _replace_all(drafts: Path, folder: Path, backups: Path) -> str | None:
     """Move each draft into ``folder``. If one fails, undo the others and say what failed."""
     moved: list[tuple[Path, Path, Path]] = []
-    for draft in sorted(drafts.iterdir()):
-        target, backup = folder / draft.name, backups / f"old-{draft.name}"
+    for n, (draft, target) in enumerate(list(_moves(drafts, folder))):
+        backup = backups / f"old-{n}"
         try:
             if target.exists():
                 _back_up(target, backup)
@@ -78,6 +78,15 @@ def _replace_all(drafts: Path, folder: Path, backups: Path) -> str | None:
             return f"Cannot replace {target}: {error.strerror or error}."
         moved.append((draft, target, backup))
     return None
+
+
+def _moves(drafts: Path, folder: Path) -> Iterator[tuple[Path, Path]]:
+    """Each draft and its place. A subfolder that is already there gets its files one by one."""
+    for draft in sorted(drafts.iterdir()):
+        if draft.is_dir() and (folder / draft.name).is_dir():
+            yield from _moves(draft, folder / draft.name)
+        else:
+            yield draft, folder / draft.name
 
 
 def _back_up(file: Path, backup: Path) -> None:

@@ -1,8 +1,7 @@
-"""What the commands read and write."""
+"""Where the commands write, and the checks made before they do."""
 
 import sys
 import tempfile
-from argparse import Namespace
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,36 +9,20 @@ from typing import Any
 import pandas as pd
 
 from crowd_models._util.errors import InputError
+from crowd_models._util.wording import listed
 from crowd_models._util.writing import nearest_existing, writing
-from crowd_models.data.annotations import Annotations
-from crowd_models.data.classes import typed
-from crowd_models.io.reading import read
 from crowd_models.io.writing import write_csv
 
 FIT = "fit.nc"
+SUMMARY = "summary.csv"
 LABELS_FOLDER = "labels.parquet"
 PARQUET = (".parquet", ".parq", ".pq")
-_READING = (
-    *("format", "item", "worker", "label", "header", "gold", "classes", "repeats"),
-    *("workers", "count", "tag", "missing", "sheet", "encoding"),
-)
-
-
-def read_votes(args: Namespace, **fixed: Any) -> Annotations:
-    for path in map(Path, args.votes):
-        if path.is_dir() and any(file.suffix in PARQUET for file in path.rglob("*")):
-            raise InputError(
-                f"{path} is a folder. To fit all its Parquet files on Dask, use fit with "
-                "--cluster local, or --cluster and a scheduler's address. To read them into "
-                "memory, name the files."
-            )
-    options: dict[str, Any] = {name: getattr(args, name, None) for name in _READING}
-    if options["classes"] is not None:
-        options["classes"] = typed(pd.Index(options["classes"], dtype="str"))
-    return read(args.votes, **options | fixed)
 
 
 def fit_path(path: Path) -> Path:
+    if (path / SUMMARY).is_file() and not (path / FIT).exists():
+        folders = sorted(str(fit.parent) for fit in path.glob(f"*/{FIT}"))
+        raise InputError(f"{path} holds a fit for each question. Name one: {listed(folders)}.")
     return path / FIT if path.is_dir() else path
 
 

@@ -16,7 +16,9 @@ from crowd_models._util.wording import listed
 from crowd_models._util.writing import writing
 from crowd_models.calibration.calibration import POOLED
 from crowd_models.checks.diagnosis import Diagnosis
-from crowd_models.cli.files import FIT, LABELS_FOLDER, check_writable, fit_path, read_votes
+from crowd_models.cli.files import FIT, LABELS_FOLDER, SUMMARY, check_writable, fit_path
+from crowd_models.cli.questions import fit_questions, has_questions
+from crowd_models.cli.reading import RECORD, input_files, read_batch, read_votes, record_of
 from crowd_models.data.annotations import Annotations
 from crowd_models.fit.fit import as_fit
 from crowd_models.io.options import Options, usual_missing
@@ -39,18 +41,50 @@ def fit(args: Namespace) -> None:
     _check_options(args)
     if args.cluster is not None:
         return _fit_on_cluster(args)
-    _refuse_to_mix(args.out, [LABELS_FOLDER], "with")
-    check_writable(args.out, OUTPUTS, [*args.votes, args.gold])
+    _refuse_to_mix(args.out, [LABELS_FOLDER], "with --cluster")
+    inputs = [*input_files(args), args.gold]
     with announce_compilation():
-        idata = _continued(args) if args.earlier else _fitted(args)
-        found = Findings(idata)
+        if args.questions or has_questions(args.earlier):
+            _refuse_to_mix(args.out, ["labels.csv", FIT], "of one question")
+            check_writable(args.out, [SUMMARY], inputs)
+            return fit_questions(args, _fit, _write_question)
+        check_writable(args.out, OUTPUTS, inputs)
+        found = Findings(_fit(args))
         with writing(args.out) as drafts:
-            write_csv(with_probabilities(found.labels, found.probabilities), drafts / "labels.csv")
-            write_csv(found.workers, drafts / "workers.csv")
-            cm.save(idata, drafts / FIT)
-            write_page(found, drafts / "report.html")
+            _write(found, drafts)
         _print_findings(found)
     print(f"\nWrote {', '.join(OUTPUTS[:-1])} and {OUTPUTS[-1]} in {args.out}.")
+
+
+def _fit(args: Namespace) -> xr.DataTree:
+    if args.earlier:
+        return _continued(args)
+    _print_votes(data := read_votes(args))
+    idata = _fitted(data, args)
+    idata.attrs[RECORD] = record_of(args, data)
+    return idata
+
+
+def _write(found: Findings, folder: Path) -> None:
+    write_csv(with_probabilities(found.labels, found.probabilities), folder / "labels.csv")
+    write_csv(found.workers, folder / "workers.csv")
+    cm.save(found.idata, folder / FIT)
+    write_page(found, folder / "report.html")
+
+
+def _write_question(idata: xr.DataTree, folder: Path) -> dict[str, Any]:
+    """Write and print one question's results, and return its row of the summary."""
+    _write(found := Findings(idata), folder)
+    _print_findings(found)
+    return {
+        "votes": found.data.n_votes,
+        "items": len(found.data.items),
+        "workers": len(found.data.workers),
+        "classes": len(found.data.classes),
+        "sure": _n_sure(found),
+        "problems": len(found.diagnosis.problems),
+        "notes": " ".join(found.diagnosis.problems),
+    }
 
 
 def _fit_on_cluster(args: Namespace) -> None:
@@ -58,14 +92,15 @@ def _fit_on_cluster(args: Namespace) -> None:
     changed = {
         "method": args.method not in (None, "em"),
         "format": args.format not in (None, "long"),
-        "repeats": args.repeats != "keep",
+        "repeats": args.repeats not in (None, "keep"),
         "encoding": args.encoding != "utf-8-sig",
         "no_header": not args.header,
         "continue": args.earlier,
     }
-    names = ["model", "calibrate", *_SAMPLING, "gold", "workers", "count", "tag", "sheet", *changed]
+    names = ["model", "calibrate", *_SAMPLING, "gold", "workers", "count", "tag", "sheet"]
+    names += ["where", "questions", *changed]
     _refuse(Namespace(**vars(args) | changed), names, "with --cluster, which fits by EM")
-    _refuse_to_mix(args.out, ["labels.csv", "report.html"], "without")
+    _refuse_to_mix(args.out, ["labels.csv", "report.html"], "without --cluster")
     if not (find_spec("dask") and find_spec("distributed")):
         raise InputError("--cluster needs Dask. Install it with: pip install 'crowd-models[dask]'")
     from crowd_models.cli.cluster import fit_on_cluster
@@ -83,13 +118,12 @@ def _refuse_to_mix(out: Path, names: list[str], how: str) -> None:
     """This run would not replace these files, so they would pass for its results."""
     if left := [name for name in names if (out / name).exists()]:
         raise InputError(
-            f"{out} holds {' and '.join(left)}, as a run {how} --cluster writes, and this run "
+            f"{out} holds {' and '.join(left)}, as a run {how} writes, and this run "
             "would leave that beside its own files. Remove it, or choose another --out."
         )
 
 
-def _fitted(args: Namespace) -> xr.DataTree:
-    _print_votes(data := read_votes(args))
+def _fitted(data: Annotations, args: Namespace) -> xr.DataTree:
     if args.model:
         idata = _fit_model(args.model, args.method or "gibbs", data, args, **_priors(args))
         return cm.calibrate(idata) if args.calibrate else idata
@@ -105,11 +139,11 @@ def _continued(args: Namespace) -> xr.DataTree:
         options = Options(missing=usual_missing(classes), encoding=args.encoding)
         gold = read_truth(args.gold, options, classes)
     if args.votes:
-        _print_votes(
-            data := read_votes(args, classes=classes, gold=args.gold if gold is None else None)
-        )
+        column = args.gold if gold is None else None
+        _print_votes(data := read_batch(args, earlier, classes=classes, gold=column))
     with warnings.catch_warnings(action="ignore", category=ProblemWarning):
         idata = cm.update(earlier, data, gold=gold, **_sampling(args))
+    idata.attrs[RECORD] = earlier.attrs.get(RECORD, "{}")
     print(f"{'\n' if args.votes else ''}With {args.earlier}:")
     _print_votes(as_fit(idata).data)
     return idata
@@ -119,7 +153,7 @@ def _check_options(args: Namespace) -> None:
     if not args.votes and not (args.earlier and args.gold):
         raise InputError("fit needs a file of VOTES, or --continue with --gold.")
     if args.earlier:
-        fixed = ["model", "method", "calibrate", "classes", *_SAMPLING, *_PRIORS]
+        fixed = ["model", "method", "calibrate", "classes", "questions", *_SAMPLING, *_PRIORS]
         _refuse(args, fixed, "with --continue")
     if args.method == "em":
         _refuse(args, list(_SAMPLING), "with --method em")
@@ -168,9 +202,13 @@ def _print_votes(data: Annotations) -> None:
 
 def _print_findings(found: Findings) -> None:
     _print_shares(found.description, found.shares)
-    sure = int((found.labels["probability"] >= SURE).sum())
+    sure = _n_sure(found)
     print(f"{sure:,} of {len(found.labels):,} labels have a probability of {SURE} or more.\n")
     _print_diagnosis(found.diagnosis)
+
+
+def _n_sure(found: Findings) -> int:
+    return int((found.labels["probability"] >= SURE).sum())
 
 
 def _print_shares(description: str, every: pd.DataFrame) -> None:
@@ -193,7 +231,7 @@ def _print_diagnosis(diagnosis: Diagnosis) -> None:
 
 
 def compare(args: Namespace) -> None:
-    paths = [fit_path(Path(path)) for path in args.votes]
+    paths = [path / FIT if (path / FIT).exists() else path for path in map(Path, args.votes)]
     with announce_compilation():
         if all(path.suffix == ".nc" for path in paths):
             _refuse(args, ["models", "gold", *_SAMPLING], "with saved fits")

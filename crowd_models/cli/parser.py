@@ -59,6 +59,13 @@ def _prior(text: str) -> tuple[str, float | list[float]]:
     return name.strip().replace("-", "_"), _numbers(value)
 
 
+def _condition(text: str) -> tuple[str, str]:
+    column, equals, value = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"needs a column and a value, as in model=a, not {text!r}")
+    return column.strip(), value
+
+
 def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(
         prog=PROGRAM,
@@ -87,7 +94,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 def _fit(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("votes", nargs="*", metavar="VOTES", help="tables or platforms' exports")
+    add("votes", nargs="*", metavar="VOTES", help="tables or exports; folders or patterns too")
     _folder(parser, "labels.csv, workers.csv, fit.nc and report.html")
     add("--model", help=f"{_MODELS} (default: the recommended fit, calibrated)")
     add(
@@ -102,6 +109,12 @@ def _fit(parser: argparse.ArgumentParser) -> None:
         type=Path,
         metavar="FIT",
         help=f"add votes or --gold to {_FIT}",
+    )
+    add(
+        "--questions",
+        type=_names,
+        metavar="all|A,B",
+        help="fit several questions of the file, each in a folder of its own, with one summary",
     )
     add(
         "--cluster",
@@ -197,11 +210,18 @@ def _sampling(parser: argparse.ArgumentParser) -> None:
 def _reading(parser: argparse.ArgumentParser, classes: bool = True) -> None:
     group = parser.add_argument_group("reading", "A column is a name, or a position from 0.")
     add = group.add_argument
-    add("--format", help="long, wide or a platform (default: recognised from the file)")
-    add("--item", metavar="COLUMN", help="or a field of an exported task's data")
+    add("--format", help="long, wide, by_worker or a platform (default: recognised)")
+    add("--item", metavar="COLUMN[,COLUMN]", help="or a field of an exported task's data")
     add("--worker", metavar="COLUMN", help="or `filename`, for one file per worker")
     add("--label", metavar="COLUMN", help="or the question, in an export")
     add("--workers", type=_names, metavar="A,B", help="the columns of votes in a wide table")
+    add(
+        "--where",
+        type=_condition,
+        action="append",
+        metavar="COLUMN=VALUE",
+        help="read only these rows; it can be repeated",
+    )
     add("--no-header", dest="header", action="store_false", help="the first row holds votes")
     add("--gold", metavar="FILE|COLUMN", help="known classes of some items")
     if classes:
@@ -209,7 +229,6 @@ def _reading(parser: argparse.ArgumentParser, classes: bool = True) -> None:
     add(
         "--repeats",
         choices=["keep", "first", "last", "error"],
-        default="keep",
         help="when a worker votes again on an item (default: keep)",
     )
     add("--count", metavar="COLUMN", help="how many identical rows a row stands for")

@@ -8,7 +8,8 @@ from typing import Any
 import crowd_models as cm
 from crowd_models._util.wording import counted
 from crowd_models._util.writing import writing
-from crowd_models.cli.files import check_writable, fit_path, put_table, read_votes
+from crowd_models.cli.files import check_writable, fit_path, put_table
+from crowd_models.cli.reading import input_files, read_batch
 from crowd_models.fit.fit import as_fit
 from crowd_models.io.options import Options, usual_missing
 from crowd_models.io.outputs import read_pairs, read_probabilities
@@ -56,10 +57,10 @@ def next(args: Namespace) -> None:
 @announce_compilation()
 def predict(args: Namespace) -> None:
     path = fit_path(args.fit)
-    _check_out(args.out, path, args.gold, *args.votes)
+    _check_out(args.out, path, args.gold, *input_files(args))
     idata = cm.load(path)
     fitted = as_fit(idata, needs_votes=False).data
-    batch = read_votes(args, classes=fitted.classes)
+    batch = read_batch(args, idata, classes=fitted.classes)
     print(batch.account, file=sys.stderr)
     probabilities, data = predict_batch(idata, batch)
     if again := fitted.n_votes + batch.n_votes - data.account.votes_kept:

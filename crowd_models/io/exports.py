@@ -16,6 +16,7 @@ from crowd_models.io.cells import written
 from crowd_models.io.options import FILE_NAME, Options
 from crowd_models.io.platforms import PLATFORMS
 from crowd_models.io.platforms.answer import Answer
+from crowd_models.io.questions import EVERY_QUESTION, QuestionError
 from crowd_models.io.table import Table
 
 
@@ -86,7 +87,10 @@ def choose_question(exports: Sequence[tuple[Table, list[Answer]]], options: Opti
     if len(found) == 1 or not questions:
         return found[0] if found else None
     cause = "There are several questions" if found else f"No one answered a question {wanted!r}"
-    raise InputError(f"{cause}. Choose with {option('label')} one of {listed(questions, 40)}.")
+    raise QuestionError(
+        f"{cause}. Choose with {option('label')} one of {listed(questions, 40)}. {EVERY_QUESTION}",
+        {question: {"label": question} for question in found},
+    )
 
 
 def refuse_unjoined(exports: Sequence[tuple[Table, list[Answer]]]) -> None:

@@ -25,6 +25,11 @@ from crowd_models.io.table import HEAD, Table, header_position, with_header
 
 MAX_UNPACKED = 2**29
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+SUFFIXES = (
+    *(".csv", ".tsv", ".tab", ".txt", ".json", ".jsonl", ".ndjson", ".parquet", ".pq", ".zip"),
+    *(".gz", ".bz2", ".xz", *WORKBOOKS),
+)
+"""Of the files that are taken from a folder or a pattern."""
 _UNREAD = (".gz", ".bz2", ".xz", ".zst", ".7z", ".tar", ".feather", ".arrow", ".pkl", ".npy")
 _SPACE = re.compile(r"\s*")
 

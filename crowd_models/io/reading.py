@@ -1,11 +1,12 @@
 """Reading one or more files into one set of votes."""
 
-from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import chain
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -30,7 +31,9 @@ from crowd_models.io.exports import (
 from crowd_models.io.files import load
 from crowd_models.io.layouts import layout_of, read_long
 from crowd_models.io.options import Options, usual_missing
+from crowd_models.io.paths import find_files
 from crowd_models.io.platforms import PLATFORMS
+from crowd_models.io.questions import QuestionError, only_rows
 from crowd_models.io.table import Table
 from crowd_models.io.truth import read_truth
 from crowd_models.io.wide import read_wide
@@ -48,13 +51,14 @@ def read(
     header: bool = True,
     gold: Truth | File | int | None = None,
     classes: Iterable[Hashable] | None = None,
-    repeats: str = "keep",
+    repeats: str | None = None,
     workers: Sequence[str | int] | None = None,
     count: str | int | None = None,
     tag: str | None = None,
     missing: Collection[str] | None = None,
     sheet: str | None = None,
     encoding: str = "utf-8-sig",
+    where: Mapping[str, Any] | None = None,
 ) -> Annotations:
     """Read votes from CSV, TSV, Parquet, JSON, JSON Lines, Excel or zip files.
 
@@ -90,6 +94,8 @@ def read(
         The sheet of a workbook.
     encoding
         The encoding of text files.
+    where
+        Read only the rows with these values in these columns: ``{"criterion": "fluency"}``.
 
     Returns
     -------
@@ -101,7 +107,7 @@ def read(
     >>> print(cm.read("votes.csv").account)
     Read 500 rows and kept 500 votes.
     """
-    paths = _paths(path_or_paths)
+    paths, notes = find_files(path_or_paths, gold)
     format = _format(format)
     classes = classes if classes is None or isinstance(classes, str) else list(classes)
     if missing is None:
@@ -122,39 +128,28 @@ def read(
     tables = []
     for path in paths:
         with _noting(path, problems):
-            tables += load(path, options)
+            tables += [only_rows(table, where or {}) for table in load(path, options)]
     if isinstance(gold, str | int) and _is_column(gold, tables):
         options, gold = replace(options, gold=gold), None
-    where = str(paths[0]) + (f" and {len(paths) - 1} more" if len(paths) > 1 else "")
-    parts = _votes(tables, format, options, where, problems)
+    source = str(paths[0]) + (f" and {len(paths) - 1} more" if len(paths) > 1 else "")
+    parts = _votes(tables, format, options, source, problems)
     del tables
     if isinstance(gold, str | PathLike):
         voted = chain(classes or [], *(votes.label.values[:MAX_CLASSES] for votes in parts))
         with _noting(None, problems):
             gold = read_truth(gold, options, voted)
     refuse(problems)
-    with _noting(where, problems):
+    with _noting(source, problems):
         votes = _joined(parts)
+        votes = replace(votes, account=Account(notes=notes) + votes.account)
         if tag is not None and "True" not in votes.label.values:
             absent = f"No answer in {votes.source} holds the tag {tag!r}."
             if classes is None:  # with them, as in a later batch, every vote can be a no
                 raise InputError(absent)
             votes = replace(votes, account=votes.account + Account(notes=(absent,)))
-        data = build_annotations(votes, gold, classes, repeats)
+        data = build_annotations(votes, gold, classes, repeats or "keep")
     refuse(problems)
     return data if classes is not None else replace(data, classes=typed(data.classes))
-
-
-def _paths(given: File | Iterable[File]) -> list[Path]:
-    files = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-    if hasattr(given, "columns") or not all(isinstance(f, str | PathLike) for f in files):
-        raise InputError("read takes paths. For a table in memory, use Annotations.from_long.")
-    paths = [Path(file).expanduser() for file in files]
-    if not paths:
-        raise InputError("There are no files to read.")
-    again = pd.Index([path.resolve() for path in paths]).duplicated()
-    refuse(f"{p} is listed twice." for p, twice in zip(paths, again, strict=True) if twice)
-    return paths
 
 
 def _format(name: str | None) -> str | None:
@@ -176,6 +171,8 @@ def _noting(where: object, problems: list[str]) -> Iterator[None]:
     """Add a failure to the problems, under its file's name, and go on."""
     try:
         yield
+    except QuestionError as error:
+        raise QuestionError("\n".join([*problems, f"{where}: {error}"]), error.choices) from None
     except (InputError, UnicodeError) as error:
         problems.append(f"{where}: {error}" if where else str(error))
     except RecursionError:

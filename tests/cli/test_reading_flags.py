@@ -1,0 +1,122 @@
+"""Several questions in one run, folders and patterns, and the flags that a fit remembers."""
+
+import json
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import crowd_models as cm
+from crowd_models.cli import main
+
+EM = "--model honest_worker --method em"
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def run(line):
+    return main(line.split())
+
+
+def votes(first=0):
+    data = cm.simulate("honest_worker", n_items=30, n_workers=4, capacity=0.9, random_seed=1).data
+    frame = data.to_frame()
+    return frame.assign(item=frame["item"] + first, label=frame["label"].map({0: "no", 1: "yes"}))
+
+
+def batch(first=0):
+    frame = votes(first)
+    answers = {"Answer.pet": frame["label"], "Answer.a/b": frame["label"][::-1].to_numpy()}
+    answers["Answer.comment"] = [f"words {n}" for n in frame.index]
+    return pd.DataFrame({"HITId": frame["item"], "WorkerId": frame["worker"], **answers})
+
+
+def fitted(folder):
+    return pd.read_csv(f"{folder}/labels.csv")
+
+
+def test_every_question_is_fitted_as_it_would_be_alone_and_can_be_continued(capsys):
+    batch().to_csv("a.csv", index=False)
+    assert run(f"fit a.csv {EM}") == 2
+    assert "--questions all" in capsys.readouterr().err
+    assert run(f"fit a.csv --questions all --out out {EM}") == 0
+    summary = pd.read_csv("out/summary.csv", index_col="question")
+    assert summary["folder"].dropna().to_dict() == {"Answer.pet": "pet", "Answer.a/b": "a-b"}
+    assert summary.loc["Answer.pet", ["votes", "items", "workers"]].tolist() == [120, 30, 4]
+    assert "free text" in summary.loc["Answer.comment", "notes"]
+    assert run(f"fit a.csv --label pet --out alone {EM}") == 0
+    pd.testing.assert_frame_equal(fitted("out/pet"), fitted("alone"))
+
+    batch(30).to_csv("b.csv", index=False)
+    assert run("fit b.csv --continue out --out out") == 0
+    assert pd.read_csv("out/summary.csv")["votes"].tolist() == [240, 240]
+    assert len(fitted("out/a-b")) == 60
+    assert run("next out") == 2
+    assert "out/pet" in capsys.readouterr().err
+
+
+def test_a_named_question_that_fails_leaves_nothing(capsys):
+    batch().to_csv("a.csv", index=False)
+    assert run(f"fit a.csv --questions pet,comment --out out {EM}") == 2
+    assert "Question 'comment'" in capsys.readouterr().err
+    assert [path.name for path in Path().iterdir()] == ["a.csv"]
+
+
+def test_later_batches_are_read_as_the_first_was(capsys):
+    batch().to_csv("a.csv", index=False)
+    assert run(f"fit a.csv --label pet --missing skip --out out {EM}") == 0
+    record = json.loads(cm.load("out/fit.nc").attrs["reading"])
+    assert record == {"label": "pet", "missing": ["skip"]}
+    for first in 30, 60:
+        later = batch(first)
+        later.loc[0, "Answer.pet"] = "skip"
+        later.to_csv("b.csv", index=False)
+        assert run("predict out b.csv --out new.csv") == 0
+        assert run("fit b.csv --continue out --out out") == 0
+    assert fitted("out")["votes"].sum() == 358
+    assert "--label pet --missing skip" in capsys.readouterr().err
+
+    # The one question that is left has the same classes, and must not pass for the first.
+    batch(90).drop(columns=["Answer.pet", "Answer.comment"]).to_csv("c.csv", index=False)
+    assert run("fit c.csv --continue out --out out") == 2
+    assert run("fit c.csv --continue out --out other --label a/b") == 0
+
+
+def test_a_later_batch_can_have_another_layout_and_encoding():
+    first = votes().set_axis(["img", "who", "said"], axis=1).replace({"who": {0: "Zoë"}})
+    first.to_csv("a.csv", index=False, encoding="cp1252")
+    flags = "--item img --worker who --label said --encoding cp1252"
+    assert run(f"fit a.csv {flags} --out out {EM}") == 0
+    for n, (header, encoding) in enumerate(
+        [
+            ("img,who,said", "cp1252"),
+            ("img,who,said", "utf-8"),
+            ("item,worker,label", "utf-8"),
+            ("task,rater,answer", "utf-8"),
+        ]
+    ):
+        Path("b.csv").write_text(f"{header}\n{100 + n},Zoë,yes\n", encoding)
+        assert run("fit b.csv --continue out --out out") == 0
+    assert pd.read_csv("out/workers.csv", index_col="worker")["votes"]["Zoë"] == 34
+
+
+@pytest.mark.parametrize("name", ["votes", "votes/*.csv"])
+def test_a_folder_or_a_pattern_with_a_file_per_worker(name):
+    Path("votes").mkdir()
+    for worker, part in votes().groupby("worker"):
+        part[["item", "label"]].to_csv(f"votes/w{worker}.csv", index=False)
+    Path("votes/truth.csv").write_text("item,label\n0,yes\n")
+    Path("votes/README.txt").write_text("Four workers.")
+    assert run(f"fit {name} --out out {EM}") == 0
+    Path("late.csv").write_text("item,label\n0,yes\n")
+    assert run("fit late.csv --continue out --out out") == 0
+    assert set(pd.read_csv("out/workers.csv")["worker"]) == {"w0", "w1", "w2", "w3", "late"}
+
+
+def test_where_chooses_rows():
+    pd.concat([votes().assign(part="a"), votes(30).assign(part="b")]).to_csv("a.csv", index=False)
+    assert run(f"fit a.csv --where part=b --out out {EM}") == 0
+    assert fitted("out")["item"].tolist() == list(range(30, 60))
