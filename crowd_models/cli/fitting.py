@@ -98,7 +98,7 @@ def _fit_on_cluster(args: Namespace) -> None:
         "continue": args.earlier,
     }
     names = ["model", "calibrate", *_SAMPLING, "gold", "workers", "count", "tag", "sheet"]
-    names += ["where", "questions", *changed]
+    names += ["where", "questions", "answers", "scale", "tags", "separator", *changed]
     _refuse(Namespace(**vars(args) | changed), names, "with --cluster, which fits by EM")
     _refuse_to_mix(args.out, ["labels.csv", "report.html"], "without --cluster")
     if not (find_spec("dask") and find_spec("distributed")):

@@ -211,6 +211,11 @@ def _reading(parser: argparse.ArgumentParser, classes: bool = True) -> None:
     group = parser.add_argument_group("reading", "A column is a name, or a position from 0.")
     add = group.add_argument
     add("--format", help="long, wide, by_worker or a platform (default: recognised)")
+    add(
+        "--answers",
+        choices=["classes", "ratings", "comparisons", "tags"],
+        help="what kind of answer the file holds (default: classes)",
+    )
     add("--item", metavar="COLUMN[,COLUMN]", help="or a field of an exported task's data")
     add("--worker", metavar="COLUMN", help="or `filename`, for one file per worker")
     add("--label", metavar="COLUMN", help="or the question, in an export")
@@ -233,6 +238,9 @@ def _reading(parser: argparse.ArgumentParser, classes: bool = True) -> None:
     )
     add("--count", metavar="COLUMN", help="how many identical rows a row stands for")
     add("--tag", help="read answers with several tags as yes or no for this one")
+    add("--scale", type=_names, metavar="A,B", help="of ratings: its two ends, or every step")
+    add("--tags", type=_names, metavar="A,B", help="with --answers tags: every tag, in order")
+    add("--separator", metavar="MARK", help="what joins the tags of an answer (default: |)")
     add("--missing", type=_names, metavar="A,B", help="labels for no vote (default: NA and such)")
     add("--sheet", help="of a workbook")
     _encoding(group)

@@ -23,8 +23,9 @@ RECORD = "reading"
 
 _REMEMBERED = (
     *("format", "item", "worker", "label", "header", "repeats", "workers", "count", "tag"),
-    *("missing", "sheet", "encoding", "where"),
+    *("missing", "sheet", "encoding", "where", "answers", "scale", "tags", "separator"),
 )
+_ABOUT_ANSWERS = ("repeats", "tag", "missing", "answers", "scale", "tags", "separator")
 _UNSET = {"header": True, "encoding": "utf-8-sig"}
 _FILE_PER_WORKER = "file_per_worker"
 _OWN_HEADERS = (b"item,worker,score", b"item,worker,label\n", b"item,worker,label\r")
@@ -46,7 +47,8 @@ def read_votes(args: Namespace, **fixed: Any) -> Annotations:
     input_files(args)
     classes = getattr(args, "classes", None)
     classes = None if classes is None else typed(pd.Index(classes, dtype="str"))
-    return read(args.votes, **_given(args) | {"gold": args.gold, "classes": classes} | fixed)
+    options: dict[str, Any] = {"gold": args.gold, "classes": classes}
+    return read(args.votes, **_given(args) | options | fixed)
 
 
 def record_of(args: Namespace, data: Annotations) -> str:
@@ -62,7 +64,7 @@ def read_batch(args: Namespace, earlier: xr.DataTree, **fixed: Any) -> Annotatio
     by_file, given = record.pop(_FILE_PER_WORKER, False), _given(args)
     first = {name: value for name, value in record.items() if name not in given}
     if all(map(_is_in_our_layout, input_files(args))):
-        first = {name: first[name] for name in ("repeats", "tag", "missing") if name in first}
+        first = {name: value for name, value in first.items() if name in _ABOUT_ANSWERS}
     # UTF-8 read as another encoding raises no error, so it is tried before the earlier one.
     attempts = [{name: value for name, value in first.items() if name != "encoding"}, first, {}]
     if by_file and "worker" not in given:
