@@ -7,6 +7,9 @@ from .active.stopping import progress as progress
 from .calibration.calibration import calibrate as calibrate
 from .checks.diagnosis import diagnose as diagnose
 from .data.annotations import Annotations as Annotations
+from .data.comparisons import Comparisons as Comparisons
+from .data.ratings import Ratings as Ratings
+from .data.tags import Tags as Tags
 from .evaluation.comparison import compare as compare
 from .evaluation.comparison import log_likelihood as log_likelihood
 from .evaluation.scores import evaluate as evaluate

@@ -8,6 +8,7 @@ import crowd_models as cm
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+DATA_TYPES = (cm.Annotations, cm.Ratings, cm.Comparisons, cm.Tags)
 QUICK = ("README.md", "formats.md", "saved-format.md")
 
 
@@ -43,7 +44,7 @@ def test_the_public_names_are_those_of_the_reference():
 def public_callables():
     modules = cm, cm.plots, cm.estimators
     found = [getattr(module, name) for module in modules for name in module.__all__]
-    found += [getattr(cm.Annotations, name) for name in vars(cm.Annotations) if name[0] != "_"]
+    found += [getattr(kind, name) for kind in DATA_TYPES for name in vars(kind) if name[0] != "_"]
     return [each for each in found if callable(each)]
 
 
@@ -54,9 +55,7 @@ def test_a_public_docstring_has_its_parameters_its_result_and_an_example(functio
         re.findall(r"^(\w+)\n-+\n(.*?)(?=^\w+\n-+\n|\Z)", text, re.DOTALL | re.MULTILINE)
     )
     assert ">>> " in sections["Examples"]
-    if inspect.isclass(function) and (
-        issubclass(function, Exception) or function is cm.Annotations
-    ):
+    if inspect.isclass(function) and (issubclass(function, Exception) or function in DATA_TYPES):
         return  # nobody calls these directly
     signature = inspect.signature(function)
     entries = re.findall(r"^\S.*", sections.get("Parameters", ""), re.MULTILINE)

@@ -58,7 +58,7 @@ def find_classes(label: Column, source: str) -> tuple[Column, list[str]]:
         raise _too_many(label.values, source)
     notes: list[str] = []
     if is_text(label.values):
-        label, notes = _merge_spellings(label)
+        label, notes = merge_spellings(label)
     n_classes = len(label.values)
     if n_classes > MAX_CLASSES or n_classes > max(50, np.count_nonzero(label.codes >= 0) / 2):
         raise _too_many(label.values, source)
@@ -115,7 +115,7 @@ def _is_plain_number(text: str) -> bool:
     return bool(NUMBER.fullmatch(text)) and str(float(text)) in (text, text + ".0")
 
 
-def _merge_spellings(label: Column) -> tuple[Column, list[str]]:
+def merge_spellings(label: Column) -> tuple[Column, list[str]]:
     texts = label.values.tolist()
     groups: dict[str, Counter[str]] = defaultdict(Counter)
     for text, n in sorted(zip(texts, label.uses().tolist(), strict=True)):

@@ -23,6 +23,10 @@ USUAL_NAMES = {
         "label rating answer vote verdict judgment judgement",
         "response annotation class category choice grade",
     ),
+    "left": ("left first", "a itema modela systema optiona item1 model1 leftitem"),
+    "right": ("right second", "b itemb modelb systemb optionb item2 model2 rightitem"),
+    "winner": ("winner preferred preference", "label choice answer vote verdict outcome result"),
+    "tags": ("tags tag", "labels"),
     "truth": (
         "truth gold goldlabel truelabel groundtruth trueclass goldanswer trueanswer correctanswer",
         "label class agglabel",
@@ -38,6 +42,7 @@ def as_frame(table: Any) -> pd.DataFrame:
         # Nullable integers, as a gap would otherwise round long ids to floats.
         exact = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
         arrow = pa.table(table)
+        arrow = arrow.cast(pa.schema(map(_convertible, arrow.schema), arrow.schema.metadata))
         has_gaps = any(c.null_count and c.type in exact for c in arrow.columns)
         return arrow.to_pandas(types_mapper=exact.get if has_gaps else None)
     if isinstance(table, Mapping):
@@ -47,6 +52,12 @@ def as_frame(table: Any) -> pd.DataFrame:
         "For a file use read; for an array of items by workers use Annotations.from_wide. "
         "Only aggregate and predict take a Dask frame."
     )
+
+
+def _convertible(column: pa.Field) -> pa.Field:
+    """Arrow cannot give pandas a list of text in the form that Polars uses."""
+    is_texts = column.type == pa.large_list(pa.string_view())
+    return column.with_type(pa.large_list(pa.large_string())) if is_texts else column
 
 
 def as_truth(truth: Any) -> pd.Series:

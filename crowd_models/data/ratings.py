@@ -1,0 +1,184 @@
+"""Answers that are numbers on a scale."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from crowd_models._util import wording
+from crowd_models._util.errors import InputError
+from crowd_models._util.types import TableLike, Truth
+from crowd_models._util.wording import listed, option, refuse
+from crowd_models.data.answers import Answers, in_order, rows_holding
+from crowd_models.data.frames import as_frame, find_columns
+from crowd_models.data.ids import Column, as_text, match
+from crowd_models.data.numbers import Scale, as_numbers, known_numbers
+from crowd_models.data.votes import RawVotes, long_votes, orphans, with_named_index
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Ratings(Answers):
+    """Who gave which number to which item, under the user's own ids. Immutable.
+
+    Make one with `from_long` or ``crowd_models.read(path, answers="ratings")``.
+
+    Attributes
+    ----------
+    items, workers
+        The ids, as pandas Indexes. Every result table is in their order.
+    scale
+        The lowest and the highest rating allowed, or None if no scale was declared.
+    account
+        What was read and what was left out. Print it.
+
+    Examples
+    --------
+    >>> cm.Ratings.from_long({"item": [1, 1, 2], "worker": ["a", "b", "a"], "label": [4, 5, 2]})
+    Ratings: 3 ratings on 2 items by 2 workers; from 2 to 5
+    """
+
+    item: np.ndarray
+    value: np.ndarray
+    known: np.ndarray
+    """Each item's gold score, or NaN."""
+    scale: tuple[float, float] | None = None
+
+    noun = "rating"
+    per_answer = ("item", "worker", "value")
+
+    @classmethod
+    def from_long(
+        cls,
+        frame: TableLike,
+        *,
+        item: Hashable | None = None,
+        worker: Hashable | None = None,
+        label: Hashable | None = None,
+        gold: Truth | str | int | None = None,
+        scale: Iterable[Hashable] | None = None,
+        repeats: str = "keep",
+    ) -> "Ratings":
+        """Ratings from a table with one row per rating.
+
+        Parameters
+        ----------
+        frame
+            A pandas, Polars or Arrow table, or a mapping of columns.
+        item, worker, label
+            Columns, by name or by position from 0. Columns with usual names need not be given.
+        gold
+            Known scores of some items, which may be means such as 4.33: a mapping, a Series, a
+            table of item and score, or the name of a column.
+        scale
+            The two ends, such as ``(1, 5)``; or every rating allowed, from low to high. Words, such
+            as ``["poor", "fair", "good"]``, count as 1, 2, 3. Any other rating is an error.
+        repeats
+            When a worker rates an item again: "keep" all, the "first", the "last", or "error".
+
+        Returns
+        -------
+        Ratings
+
+        Examples
+        --------
+        >>> table = {"item": [1, 1, 2], "worker": ["ann", "bo", "ann"], "rating": [4, 5, 2]}
+        >>> cm.Ratings.from_long(table, scale=(1, 5), gold={1: 4.33})
+        Ratings: 3 ratings on 2 items by 2 workers; from 1 to 5; 1 gold
+        """
+        frame = with_named_index(as_frame(frame))
+        column = gold if isinstance(gold, str | int) else None
+        if label is None and "score" in frame.columns and len(frame.columns) == 3:
+            label = "score"
+        votes = long_votes(frame, item, worker, label, column)
+        refuse(orphans(votes))
+        votes = replace(votes, item=votes.item.sorted(), worker=votes.worker.sorted())
+        if scale is None and any(isinstance(t, pd.CategoricalDtype) for t in frame.dtypes):
+            at = find_columns(frame.columns, item=item, worker=worker, label=label)["label"]
+            if getattr(dtype := frame.dtypes.iloc[at], "ordered", False):
+                scale = dtype.categories
+        return build_ratings(votes, gold if column is None else None, scale, repeats)
+
+    @property
+    def gold(self) -> pd.Series:
+        """The known scores, by item."""
+        return pd.Series(self.known, self.items, name="gold").dropna()
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """The declared scale, or else the range of the ratings and the gold."""
+        seen = np.append(self.value, self.known)
+        return self.scale or (float(np.nanmin(seen)), float(np.nanmax(seen)))
+
+    def to_frame(self) -> pd.DataFrame:
+        """The ratings as a table, sorted by item.
+
+        Returns
+        -------
+        pandas.DataFrame
+            One row per rating, with the columns ``item``, ``worker`` and ``label``.
+
+        Examples
+        --------
+        >>> cm.Ratings.from_long({"item": [2, 1], "worker": [7, 7], "label": [4, 5]}).to_frame()
+           item  worker  label
+        0     1       7    5.0
+        1     2       7    4.0
+        """
+        ids = {"item": self.items[self.item], "worker": self.workers[self.worker]}
+        return pd.DataFrame(ids | {"label": self.value})
+
+    def __repr__(self) -> str:
+        return self._described("from {:g} to {:g}".format(*self.bounds), len(self.gold))
+
+
+def build_ratings(
+    votes: RawVotes, gold: Any, scale: Iterable[Hashable] | None, repeats: str
+) -> Ratings:
+    """Turn the labels into numbers, check them against the scale, and attach the gold."""
+    declared = None if scale is None else Scale.of(scale)
+    label = votes.label.renamed(_numbers(votes, declared)).sorted()
+    item, worker, codes, account = in_order(votes, label, repeats, [])
+    items = votes.item.values.rename("item")
+    known = known_numbers(votes.gold + ([] if gold is None else [gold]), items, declared)
+    value = label.values.to_numpy(float)[codes]
+    if value.min() == value.max():
+        raise InputError(
+            f"Every rating in {votes.source} is {value[0]:g}, so nothing can be learned about "
+            "items or workers."
+        )
+    return Ratings(
+        items=items,
+        workers=votes.worker.values,
+        item=item,
+        worker=worker,
+        value=value,
+        known=known,
+        scale=declared.ends if declared else None,
+        account=account,
+    )
+
+
+def _numbers(votes: RawVotes, scale: Scale | None) -> pd.Index:
+    """The number that each distinct label stands for; NaN for a blank."""
+    labels = votes.label.values
+    numbers = as_numbers(labels)
+    given = np.isfinite(numbers)
+    given[~given] = as_text(labels[~given]).str.strip() != ""
+    if scale and scale.words is not None:
+        numbers = match(labels, scale.words) + 1.0
+    else:
+        advice = f" If they are steps of a scale, list them from low to high in {option('scale')}."
+        _refuse(votes, votes.label, given & ~np.isfinite(numbers), "not a number", advice)
+    if scale:
+        _refuse(votes, votes.label, given & ~scale.allows(numbers), f"off the scale, {scale}", "")
+    return pd.Index(np.where(given, numbers, np.nan))
+
+
+def _refuse(votes: RawVotes, label: Column, bad: np.ndarray, fault: str, advice: str) -> None:
+    if len(at := rows_holding(bad, label, votes.rows)):
+        raise InputError(
+            f"A rating is {fault}: {listed(label.values[bad])} in {wording.rows(at)} of "
+            f"{votes.source}.{advice}"
+        )
