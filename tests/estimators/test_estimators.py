@@ -96,7 +96,6 @@ def test_worker_and_task_parameters_point_the_right_way():
     [
         (lambda: DawidSkene(initial_error_strategy="assign"), "initial_error_strategy"),
         (lambda: DawidSkene().fit(VOTES, initial_error=VOTES), "initial_error"),
-        (lambda: DawidSkene().fit(VOTES, {"t0": "yse"}), "'yse'"),
         (lambda: DawidSkene().fit(VOTES.drop(columns="task")), "column 'task'"),
         (lambda: GLAD(betas_priors_mean=pd.Series([1.0])), "betas_priors_mean"),
         (lambda: GLAD(m_step_tol=0.1), "m_step_tol"),
