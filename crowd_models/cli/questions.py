@@ -13,7 +13,7 @@ from crowd_models._util.errors import InputError
 from crowd_models._util.writing import writing
 from crowd_models.cli.files import FIT, SUMMARY
 from crowd_models.cli.reading import read_votes
-from crowd_models.io.options import Options
+from crowd_models.io.options import EVERY, Options
 from crowd_models.io.questions import QuestionError
 from crowd_models.io.truth import read_table
 from crowd_models.io.writing import unguarded, write_csv
@@ -61,7 +61,7 @@ def _runs(args: Namespace) -> dict[str, tuple[str, dict[str, Any]]]:
     """Each question's folder, and the flags that read it."""
     choices: dict[str, dict[str, Any]] = {}
     try:
-        read_votes(args, gold=None)
+        read_votes(args, gold=None, label=args.label or EVERY)
         choices = {str(args.label or "answers"): {}}
     except QuestionError as error:
         choices = error.choices

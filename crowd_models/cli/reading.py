@@ -91,7 +91,8 @@ def read_batch(args: Namespace, earlier: xr.DataTree, **fixed: Any) -> Annotatio
 
 def _given(args: Namespace) -> dict[str, Any]:
     flags = {name: getattr(args, name) for name in _REMEMBERED}
-    flags["where"] = flags["where"] and dict(flags["where"])
+    if conditions := flags["where"]:  # a column that is given twice allows both values
+        flags["where"] = {c: ",".join(v for d, v in conditions if d == c) for c, _ in conditions}
     return {name: value for name, value in flags.items() if value != _UNSET.get(name)}
 
 

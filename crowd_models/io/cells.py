@@ -53,7 +53,7 @@ def tidy(votes: RawVotes, options: Options) -> RawVotes:
             account += Account(
                 notes=(f"Joined {role} ids that differ only by spaces around them.",)
             )
-    gold = [tidy_truth(known, options) for known in votes.gold]
+    gold = [tidy_truth(known.dropna(), options) for known in votes.gold]
     votes = replace(votes, item=item, worker=worker, label=label, gold=gold)
     return replace(votes, account=votes.account + account)
 
@@ -86,8 +86,15 @@ def tidy_answers(label: Column, options: Options) -> tuple[Column, Account]:
         account = Account(notes=(note,))
     names = unguarded(texts) if is_text(label.values) else label.values
     gap = marked | (stripped == "")
-    if options.tag is not None:
+    if options.answers == "tags":  # an empty answer ticks nothing, and a mark is no answer
+        names = as_text(names).where(stripped != "", NO_TAGS).append(pd.Index([NO_TAGS]))
+        label = Column(np.where(label.codes < 0, len(texts), label.codes), names)
+        gap = np.append(marked, False)
+    elif options.tag is not None:
+        # Gold, or a batch that was bought for this tag, can say just whether the item has it.
+        is_yes_or_no = texts[~gap].map(spelling).isin(["true", "false"]).all()
         tag = spelling(str(options.tag))
+        tag = "true" if is_yes_or_no and tag != "false" else tag
         names = pd.Index([str(tag in tags(text)) for text in as_text(names)], dtype="str")
     else:
         gap |= texts == NO_TAGS
@@ -98,6 +105,7 @@ def tidy_answers(label: Column, options: Options) -> tuple[Column, Account]:
 def tags(answer: str) -> list[str]:
     """The spellings of the tags in an answer such as ``a|b``, ``a, b`` or ``["a", "b"]``."""
     parts = re.split(r"\|" if "|" in answer else "[;,\n]", answer.strip("[] "))
+    parts += answer.split("#") if re.search(r"\w#\w", answer) else []  # as doccano joins them
     return [spelling(answer), *(spelling(part.strip(" '\"")) for part in parts)]
 
 
@@ -105,10 +113,6 @@ def tidy_truth(truth: pd.Series, options: Options) -> pd.Series:
     """Known classes by item, cleaned as votes are."""
     item = tidy_ids(factorize(written(truth.index.to_series())))
     label = factorize(written(truth))
-    if options.tag is not None:  # gold can hold the tags, or say whether the item has this one
-        given = tidy_answers(label, replace(options, tag=None))[0].values
-        if as_text(given).map(spelling).isin(["true", "false"]).all():
-            options = replace(options, tag=None)
     label, _ = tidy_answers(label, options)
     known = label.codes >= 0
     if (item.codes[known] < 0).any():
@@ -116,7 +120,10 @@ def tidy_truth(truth: pd.Series, options: Options) -> pd.Series:
             f"A known class has no item: {listed(truth.array[known & (item.codes < 0)])}."
         )
     items = numbered(item.values)[item.codes[known]]
-    return pd.Series(label.values[label.codes[known]], items.rename("item"), name=truth.name)
+    values = label.values[label.codes[known]]
+    if options.answers == "tags":
+        values = values.where(values != NO_TAGS, "")
+    return pd.Series(values, items.rename("item"), name=truth.name)
 
 
 def numbered(ids: pd.Index) -> pd.Index:

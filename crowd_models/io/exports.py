@@ -1,9 +1,11 @@
 """From the answers in platforms' exports to the votes on one question."""
 
-import re
-from collections import Counter, defaultdict
-from collections.abc import Sequence
-from typing import Any
+import json
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from difflib import SequenceMatcher
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -13,40 +15,57 @@ from crowd_models.data.account import Account
 from crowd_models.data.frames import bare, named
 from crowd_models.data.votes import RawVotes, long_votes
 from crowd_models.io.cells import written
-from crowd_models.io.options import FILE_NAME, Options
+from crowd_models.io.fields import chosen_fields, short, sides_of, together
+from crowd_models.io.identity import check_ids
+from crowd_models.io.options import EVERY, FILE_NAME, Options
+from crowd_models.io.parts import Part
 from crowd_models.io.platforms import PLATFORMS
 from crowd_models.io.platforms.answer import Answer
 from crowd_models.io.questions import EVERY_QUESTION, QuestionError
 from crowd_models.io.table import Table
 
 
-def export_answers(table: Table, platform: str, options: Options, owner: str) -> list[Answer]:
+class Export(NamedTuple):
+    platform: str
+    table: Table
+    label: Any
+    """The question that the user asked for, by name."""
+    answers: list[Answer]
+
+
+def export_of(table: Table, platform: str, options: Options) -> Export:
     """Every answer in a file, with the ids and the gold from the fields that the user chose."""
     if options.workers is not None or options.count is not None:
         raise InputError(f"{option('workers')} and {option('count')} are for plain tables.")
     reader = PLATFORMS[platform]
-    if not reader.recognises(table):
+    if not getattr(reader, "allows", reader.recognises)(table):
         columns = listed(table.frame.columns, 40)
         raise InputError(f"This is not an export of {platform}: the columns are {columns}.")
-    question = _asked(table, options.label)
+    label = _asked(table, options.label)
+    options = replace(options, label=None if label == EVERY else label)
     answers: list[Answer] = []
     try:
-        for answer in reader.answers(table, question):
+        if hasattr(reader, "reshaped"):
+            table = reader.reshaped(table, options)
+        for answer in reader.answers(table, options):
             answers.append(answer)
     except InputError:
         raise
-    except (AttributeError, KeyError, TypeError, ValueError) as error:
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
         # JSON can hold anything anywhere. The cause stays attached, in case the fault is ours.
         where = f"In or just after row {answers[-1].row}" if answers else "In the first row"
         raise InputError(f"{where}, a field is missing or not as {platform} writes it.") from error
-    for role in ("item", "worker", "gold"):
+    roles = ("worker",) if options.answers == "comparisons" else ("item", "worker", "gold")
+    for role in roles:
         if (name := getattr(options, role)) is not None and (role, name) != ("worker", FILE_NAME):
-            cells = _field(table, name, role)
+            cells = together(chosen_fields(table, name, role)).to_dict()
             answers = [a._replace(**{role: cells[a.row]}) for a in answers]
-    return [
+    owner = table.owner or table.path.stem
+    answers = [
         a._replace(worker=owner) if a.question and FILE_NAME in (a.worker, options.worker) else a
         for a in answers
     ]
+    return Export(platform, table, label, answers)
 
 
 def _asked(table: Table, label: str | int | None) -> Any:
@@ -55,34 +74,52 @@ def _asked(table: Table, label: str | int | None) -> Any:
     return columns[found[0]] if is_position else label
 
 
-def _field(table: Table, name: str | int, role: str) -> dict[int, Any]:
-    """By row, a column or a field inside one: ``data.text``, or just ``text``."""
-    fields = {str(column): table.frame.iloc[:, p] for p, column in enumerate(table.frame.columns)}
-    for column, cells in list(fields.items()):
-        keys = {key: None for cell in cells if isinstance(cell, dict) for key in cell}
-        for key in keys:
-            inner = [cell.get(key) if isinstance(cell, dict) else None for cell in cells]
-            fields[f"{column}.{key}"] = pd.Series(inner, cells.index, dtype=object)
-    names = list(fields)
-    found = named(names, name) or named([_short(n) for n in names], name)
-    if len(found) != 1:
-        raise InputError(f"{option(role)} must be one of {listed(names, 40)}, not {name!r}.")
-    return fields[names[found[0]]].to_dict()
+def read_exports(exports: list[Export], options: Options) -> list[Part]:
+    """Each export's votes on the question that the user asked for, or on the only one."""
+    exports = _by_wording(exports)
+    question = _choose_question(exports)
+    notes = list(_check_wording(exports, question))
+    if options.item is None and options.answers != "comparisons":
+        notes += _check_items(exports, question)
+    parts = []
+    for export, answers in zip(exports, _without_copies(exports), strict=True):
+        votes = _votes(export.table, answers, question)
+        said = [f"Read the answers to {question!r} in an export of {export.platform}."]
+        said = said * bool(question) + [
+            a.note for a in answers if a.note and a.question == question
+        ]
+        votes = replace(votes, account=votes.account + Account(notes=(*said, *notes)))
+        if options.answers == "comparisons":
+            sides_of(export.table, options.item)  # so that a fault is told with the file's name
+        table = export.table if options.answers == "comparisons" else export.table.only([])
+        parts.append(Part(table, votes))
+    return parts
 
 
-def _short(name: str) -> str:
-    """A name without its prefix: ``Answer.``, ``OUTPUT:``, ``data.`` or a workflow's ``12/``."""
-    return re.split("[.:]|(?<=[0-9])/", name, maxsplit=1)[-1]
+def _by_wording(exports: list[Export]) -> list[Export]:
+    """If the user named a question by its wording, the answers to those words become one."""
+    label = exports[0].label
+    if label in (None, EVERY) or not any(a.wording == label for e in exports for a in e.answers):
+        return exports
+    return [
+        export._replace(
+            answers=[
+                a._replace(question=label) if a.wording == label else a for a in export.answers
+            ]
+        )
+        for export in exports
+    ]
 
 
-def choose_question(exports: Sequence[tuple[Table, list[Answer]]], options: Options) -> str | None:
-    """The question that the user asked for, or the only one that has answers."""
-    given = (a for _, answers in exports for a in answers)
-    questions = list({a.question: None for a in given if a.question and a.label is not None})
-    wanted = _asked(exports[0][0], options.label)
-    found = questions
-    if wanted is not None:
-        alike = [q for q in questions if bare(wanted) in (bare(q), bare(_short(q)))]
+def _choose_question(exports: list[Export]) -> str | None:
+    given = [a for export in exports for a in export.answers if a.question and a.label is not None]
+    questions = list({a.question: None for a in given if a.question})
+    wanted = exports[0].label
+    found = list({a.question: None for a in given if a.question and not a.secondary}) or questions
+    if wanted == EVERY:
+        found = questions
+    elif wanted is not None:
+        alike = [q for q in questions if bare(wanted) in (bare(q), bare(short(q)))]
         found = [wanted] if wanted in questions else alike
     if len(found) == 1 or not questions:
         return found[0] if found else None
@@ -93,27 +130,41 @@ def choose_question(exports: Sequence[tuple[Table, list[Answer]]], options: Opti
     )
 
 
-def refuse_unjoined(exports: Sequence[tuple[Table, list[Answer]]]) -> None:
-    """Refuse files from separate projects, in which one id is not one item."""
-    ids: dict[str, dict[int, set[str]]] = defaultdict(lambda: defaultdict(set))
-    contents: dict[str, set[str]] = defaultdict(set)
-    for file, (_, answers) in enumerate(exports):
-        for a in answers:
-            if a.content not in (None, "null", "{}", "[]"):
-                ids[str(a.content)][file].add(str(a.item))
-                contents[str(a.item)].add(str(a.content))
-    renumbered = any(not set.intersection(*by_file.values()) for by_file in ids.values())
-    if len(exports) > 1 and (renumbered or any(len(shown) > 1 for shown in contents.values())):
-        frame = exports[0][0].frame
-        data = frame["data"].iloc[0] if "data" in frame else None
-        raise InputError(
-            "The files number their tasks differently, as separate projects do. Join them on a "
-            f"field with {option('item')}: one of "
-            f"{listed(list(data if isinstance(data, dict) else frame.columns), 40)}."
+def _check_wording(exports: list[Export], question: str | None) -> Iterator[str]:
+    """A project can reuse a question's name for another question."""
+    given = (a.wording for e in exports for a in e.answers if a.question == question and a.wording)
+    wordings = list({bare(wording): wording for wording in dict.fromkeys(given)}.values())
+    if len(wordings) < 2:
+        return
+    fact = f"The question {question!r} was put in different words: {listed(wordings)}."
+    first, *rest = map(bare, wordings)
+    is_edit = all(SequenceMatcher(None, first, other).ratio() > 0.9 for other in rest)
+    if exports[0].label in (None, EVERY) and not is_edit:
+        raise QuestionError(
+            f"{fact} Give one of them to {option('label')}, or {question!r} to pool them. "
+            f"{EVERY_QUESTION}",
+            {wording: {"label": wording} for wording in wordings},
         )
+    yield f"{fact} Their answers are pooled. To read one alone, give it to {option('label')}."
 
 
-def without_copies(exports: Sequence[tuple[Table, list[Answer]]]) -> list[list[Answer]]:
+def _check_items(exports: list[Export], question: str | None) -> Iterator[str]:
+    shown = {}
+    fields: dict[str, None] = {}
+    for export in exports:
+        path = export.table.path
+        project = path.parent if path.parent.suffix == ".zip" else path
+        for a in export.answers:
+            if a.shown and a.question in (question, None) and (project, a.row) not in shown:
+                fields |= dict.fromkeys(a.shown)
+                content = json.dumps(a.shown, sort_keys=True, default=str)
+                shown[project, a.row] = str(project), str(a.item), content
+    is_local = any(getattr(PLATFORMS[e.platform], "LOCAL_IDS", False) for e in exports)
+    table = pd.DataFrame(shown.values(), columns=["file", "item", "content"])
+    return check_ids(table, list(fields), is_local)
+
+
+def _without_copies(exports: list[Export]) -> list[list[Answer]]:
     """Each file's answers, with every copy but one marked as left out.
 
     One that a later download shows as rejected is rejected, whichever file comes first.
@@ -122,7 +173,7 @@ def without_copies(exports: Sequence[tuple[Table, list[Answer]]]) -> list[list[A
     def key(a: Answer) -> tuple[str, ...]:
         return str(a.key), str(a.item), str(a.worker), str(a.question)
 
-    reasons = {key(a): a.left_out for _, answers in exports for a in answers if a.left_out}
+    reasons = {key(a): a.left_out for export in exports for a in export.answers if a.left_out}
 
     def marked(a: Answer) -> Answer:
         if a.key is None:
@@ -130,11 +181,10 @@ def without_copies(exports: Sequence[tuple[Table, list[Answer]]]) -> list[list[A
         reason, reasons[key(a)] = reasons.get(key(a)), "exported twice"
         return a._replace(left_out=reason) if reason else a
 
-    return [[marked(a) for a in answers] for _, answers in exports]
+    return [[marked(a) for a in export.answers] for export in exports]
 
 
-def export_votes(table: Table, answers: list[Answer], question: str | None) -> RawVotes:
-    """The votes on one question."""
+def _votes(table: Table, answers: list[Answer], question: str | None) -> RawVotes:
     left_out: Counter[str] = Counter()
     kept = []
     for a in answers:
@@ -143,20 +193,26 @@ def export_votes(table: Table, answers: list[Answer], question: str | None) -> R
         if reason and (is_asked or a.label is not None):
             left_out[reason] += 1
         if reason or a.question is None:
-            a = Answer(a.row, a.item, gold=a.gold if is_asked else None)
-        kept.append(a)
-    frame = pd.DataFrame(kept, columns=Answer._fields, dtype=object)
-    cells = pd.DataFrame(
-        {role: written(frame[role]) for role in ("item", "worker", "label", "gold")}
-    )
-    votes = long_votes(cells.set_axis(list(frame["row"])), "item", "worker", "label", "gold")
-    asked = frame["question"].notna().to_numpy()  # the rest were there only to name their items
+            kept.append((a.row, a.item, None, None, a.gold if is_asked else None, False))
+        else:
+            kept.append((a.row, a.item, a.worker, a.label, a.gold, True))
+    roles = ["item", "worker", "label", "gold"]
+    frame = pd.DataFrame(kept, columns=["row", *roles, "asked"], dtype=object)
+    cells = pd.DataFrame({role: written(frame[role]) for role in roles})
+    votes = long_votes(cells.set_axis(list(frame["row"])), *roles)
+    labels = votes.label.values.astype("str")
+    if len(structures := labels[labels.str.match(r'\[?\{\s*"')]):
+        raise InputError(
+            f"The answers to {question!r} are structures, such as {listed(structures[:1])}, and "
+            "not classes. Drawings, spans and rankings cannot be fitted."
+        )
+    asked = frame["asked"].to_numpy(bool)  # the rest were there only to name their items
     return RawVotes(
         item=votes.item.only(asked),
         worker=votes.worker.only(asked),
         label=votes.label.only(asked),
         rows=votes.rows[asked],
         source=f"the answers to {question!r}" if question else "the export",
-        account=Account(len(table.frame), left_out=dict(left_out)),
+        account=Account(len(set(table.row_numbers(table.frame.index))), left_out=dict(left_out)),
         gold=votes.gold,
     )

@@ -1,10 +1,14 @@
 """From a path to the tables in it, by the file's extension."""
 
+import bz2
+import gzip
 import io
 import json
+import lzma
 import re
 import zipfile
 import zlib
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path, PurePath
 from typing import Any
@@ -17,7 +21,7 @@ from python_calamine import CalamineError, CalamineWorkbook
 from crowd_models._util.errors import InputError
 from crowd_models._util.wording import listed, option
 from crowd_models.data.account import Account
-from crowd_models.data.frames import as_frame
+from crowd_models.data.frames import as_frame, candidates
 from crowd_models.data.ids import as_text
 from crowd_models.io.delimited import delimited
 from crowd_models.io.options import Options
@@ -25,18 +29,22 @@ from crowd_models.io.table import HEAD, Table, header_position, with_header
 
 MAX_UNPACKED = 2**29
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+_PACKED: dict[str, Callable[[Path], Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 SUFFIXES = (
     *(".csv", ".tsv", ".tab", ".txt", ".json", ".jsonl", ".ndjson", ".parquet", ".pq", ".zip"),
-    *(".gz", ".bz2", ".xz", *WORKBOOKS),
+    *_PACKED,
+    *WORKBOOKS,
 )
 """Of the files that are taken from a folder or a pattern."""
-_UNREAD = (".gz", ".bz2", ".xz", ".zst", ".7z", ".tar", ".feather", ".arrow", ".pkl", ".npy")
+_UNREAD = (*_PACKED, ".tgz", ".zst", ".7z", ".tar", ".feather", ".arrow", ".pkl", ".npy")
 _SPACE = re.compile(r"\s*")
 
 
 def load(path: Path, options: Options) -> list[Table]:
-    """The table in a file, or one for each file in a zip."""
+    """The table in a file, or one for each file in a zip. That of an empty file has no columns."""
     try:
+        if unpack := _PACKED.get(path.suffix.lower()):
+            return [_table(path.with_suffix(""), _unpacked(path, unpack), options)]
         if path.suffix.lower() != ".zip":
             return [_table(path, path, options)]
         with _archive(path) as archive:
@@ -45,15 +53,39 @@ def load(path: Path, options: Options) -> list[Table]:
                 for name in sorted(archive.namelist())
                 if not name.endswith("/") and not PurePath(name).name.startswith(".")
             ]
-            if not members:
-                raise InputError("The zip is empty.")
-            return [_member(path, archive, name, options) for name in members]
+            others = [name for name in members if is_about_the_data(PurePath(name))]
+            tables = [_member(path, archive, n, options) for n in members if n not in others]
+            if not tables:
+                raise InputError("The zip holds no table.")
+            skipped = Account(notes=(f"Did not read {listed(others)}.",) * bool(others))
+            return [replace(table, account=table.account + skipped) for table in tables]
+    except (zipfile.BadZipFile, gzip.BadGzipFile, lzma.LZMAError, zlib.error, EOFError) as error:
+        raise _damaged(error) from None
+    except CalamineError as error:
+        raise _damaged(error) from None
     except OSError as error:
         raise InputError(f"Cannot read the file: {error.strerror or error}.") from None
     except RecursionError:
         raise InputError("The JSON is nested too deeply: keep it under 500 levels.") from None
-    except (zipfile.BadZipFile, zlib.error, CalamineError) as error:
-        raise _damaged(error) from None
+
+
+def is_about_the_data(path: PurePath) -> bool:
+    return path.name.partition(".")[0].casefold() in (
+        "readme",
+        "license",
+        "licence",
+        "instructions",
+    )
+
+
+def _unpacked(path: Path, unpack: Callable[[Path], Any]) -> io.BytesIO:
+    with unpack(path) as file:
+        content = file.read(MAX_UNPACKED + 1)
+    if len(content) > MAX_UNPACKED:
+        raise InputError(
+            f"The file unpacks to more than the limit, {MAX_UNPACKED // 2**20} MiB. Unpack it."
+        )
+    return io.BytesIO(content)
 
 
 def _damaged(error: Exception) -> InputError:
@@ -92,10 +124,10 @@ def _table(path: PurePath, source: Path | io.BytesIO, options: Options) -> Table
     if suffix in WORKBOOKS:
         return _workbook(path, content, options)
     content = _as_utf8(content, options.encoding)
-    if not content or content.isspace():
-        raise InputError("The file is empty.")
+    if not content or content.isspace() or content[:8].strip() == b'""':  # pandas's empty table
+        return Table(path, pd.DataFrame())
     if suffix in (".json", ".jsonl", ".ndjson"):
-        return _json(path, content.decode())
+        return _json(path, content.decode(), options)
     return delimited(path, content, options.header)
 
 
@@ -126,7 +158,7 @@ def _parquet(path: PurePath, source: Path | io.BytesIO) -> Table:
     return Table(path, frame.set_axis(pd.RangeIndex(1, len(frame) + 1)))
 
 
-def _json(path: PurePath, text: str) -> Table:
+def _json(path: PurePath, text: str, options: Options) -> Table:
     """One JSON value, or one per line. Rows are the objects, numbered from 1."""
     records: list[Any] = []
     decoder, position = json.JSONDecoder(), 0
@@ -138,12 +170,29 @@ def _json(path: PurePath, text: str) -> Table:
         records += value if isinstance(value, list) else [value]
     if odd := [n for n, record in enumerate(records, 1) if not isinstance(record, dict)]:
         raise InputError(f"Each record must be a JSON object, and these are not: {listed(odd)}.")
+    if len(records) == 1 and {type(value) for value in records[0].values()} == {dict}:
+        return _keyed(path, records[0], options)
     by_column = len(records) == 1 and all(isinstance(v, list) for v in records[0].values())
     if by_column and len(records[0]) == 1:  # {"tasks": [...]}
-        return _json(path, json.dumps(*records[0].values()))
+        return _json(path, json.dumps(*records[0].values()), options)
     if by_column and len({len(column) for column in records[0].values()}) > 1:
         raise InputError("The JSON has one list per column, and their lengths differ.")
     frame = pd.DataFrame(records[0] if by_column else records, dtype=object)
+    return Table(path, frame.set_axis(pd.RangeIndex(1, len(frame) + 1)))
+
+
+def _keyed(path: PurePath, mapping: dict[str, dict[str, Any]], options: Options) -> Table:
+    """``{column: {row: cell}}``, as pandas writes; or ``{item: {worker: label}}``, either way."""
+    rows = [{"": key} | cells for key, cells in mapping.items()]
+    if any(candidates(list(mapping), role) for role in ("item", "worker", "label")):
+        frame = pd.DataFrame(mapping, dtype=object)
+    elif options.format is not None or candidates(list(rows[0]), "label"):
+        frame = pd.DataFrame(rows, dtype=object)
+    else:
+        raise InputError(
+            f"The JSON maps {listed(list(mapping), 3)} to objects. If those keys are items, set "
+            f"{option('format')} to wide; if they are workers, to by_worker."
+        )
     return Table(path, frame.set_axis(pd.RangeIndex(1, len(frame) + 1)))
 
 

@@ -1,11 +1,14 @@
 """What the user asked of a read."""
 
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 FILE_NAME = "filename"
 """As ``worker``: each file holds the votes of the worker that it is named after."""
+
+EVERY = "*"
+"""As ``label``: raise a `QuestionError` that lists every question, even if one would be chosen."""
 
 MISSING = (
     *("NA", "NaN", "nan", "NULL", "null", "<NA>"),  # as R, NumPy, SQL and pandas write a gap
@@ -15,15 +18,22 @@ MISSING = (
 
 @dataclass(frozen=True)
 class Options:
-    """The arguments of `read` that concern a single file. ``gold`` is a column."""
+    """The arguments of `read` once they are checked. ``gold`` is a column."""
 
-    item: str | int | None = None
+    format: str | None = None
+    answers: str = "classes"
+    item: Any = None
     worker: str | int | None = None
     label: str | int | None = None
     gold: str | int | None = None
+    where: Mapping[str, Any] = field(default_factory=dict)
+    declared: Any = None
+    """The classes, the scale or the tags, if the user listed them."""
+    repeats: str | None = None
     workers: Sequence[str | int] | None = None
     count: str | int | None = None
     tag: str | None = None
+    separator: str = "|"
     missing: Collection[str] = MISSING
     header: bool = True
     sheet: str | None = None

@@ -11,10 +11,8 @@ import pandas as pd
 from crowd_models._util.errors import InputError
 from crowd_models._util.types import File
 from crowd_models._util.wording import listed, refuse
-from crowd_models.data.frames import bare, is_truth
-from crowd_models.io.files import SUFFIXES
-
-_ABOUT_THE_DATA = ("readme", "license", "licence", "instructions")
+from crowd_models.data.frames import is_truth
+from crowd_models.io.files import SUFFIXES, is_about_the_data
 
 
 class Files(NamedTuple):
@@ -68,6 +66,6 @@ def _inside(folder: Path) -> list[Path]:
 def _holds_votes(file: Path) -> bool:
     name = file.name.partition(".")[0]
     is_output = file.stem in ("labels", "workers") and file.with_name("fit.nc").exists()
-    is_other = is_output or is_truth(name) or bare(name) in _ABOUT_THE_DATA
+    is_other = is_output or is_truth(name) or is_about_the_data(file)
     is_lock = name.startswith("~$")  # Excel's, beside an open workbook
     return file.is_file() and file.suffix.lower() in SUFFIXES and not (is_other or is_lock)

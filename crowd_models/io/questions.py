@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 
 from crowd_models._util.errors import InputError
+from crowd_models._util.wording import listed
 from crowd_models.data.account import Account
-from crowd_models.data.frames import find_columns
 from crowd_models.data.ids import as_text, factorize, spelling
 from crowd_models.io.cells import written
+from crowd_models.io.fields import chosen_fields, several, together
+from crowd_models.io.surveys import without_extra_headers
 from crowd_models.io.table import Table
 
 EVERY_QUESTION = "To fit them all in one run, use crowd-models fit --questions all."
@@ -24,15 +26,26 @@ class QuestionError(InputError):
         self.choices = dict(choices or {})
 
 
-def only_rows(table: Table, where: Mapping[str, Any]) -> Table:
-    """The table with only the rows that hold these values, in any spelling."""
+def only_rows(tables: list[Table], where: Mapping[str, Any]) -> list[Table]:
+    """The tables with only the rows that hold these values, in any spelling."""
     for name, value in where.items():
-        position = find_columns(table.frame.columns, where=name)["where"]
-        cells = factorize(written(table.frame.iloc[:, position]))
-        wanted = spelling(str(value))
-        is_wanted = [*(as_text(cells.values).map(spelling) == wanted), not wanted]
-        kept = np.array(is_wanted)[cells.codes]
-        n = len(kept) - int(kept.sum())
-        account = Account(n, left_out={f"rows whose {name!r} is not {value!r}": n})
-        table = replace(table, frame=table.frame[kept], account=table.account + account)
-    return table
+        columns = [factorize(written(together(chosen_fields(t, [name], "where")))) for t in tables]
+        known = {spelling(text): text for cells in columns for text in as_text(cells.values)}
+        is_one = not isinstance(value, list | tuple | set) and spelling(str(value)) in known
+        values = (
+            [value] if is_one else several(list(value) if isinstance(value, set) else value, [])
+        )
+        wanted = {spelling(str(each)) for each in values}
+        if not wanted & {*known, ""}:
+            raise InputError(
+                f"No row's {name!r} is {value!r}: they are {listed([*known.values()])}."
+            )
+        reason = f"rows whose {name!r} is not {value!r}"
+        for n, (table, cells) in enumerate(zip(tables, columns, strict=True)):
+            is_wanted = as_text(cells.values).map(spelling).isin(wanted)
+            kept = np.append(is_wanted, "" in wanted)[cells.codes]
+            kept[: len(kept) - len(without_extra_headers(table)[0].frame)] = True
+            n_left = len(kept) - int(kept.sum())
+            account = table.account + Account(n_left, left_out={reason: n_left})
+            tables[n] = replace(table, frame=table.frame[kept], account=account)
+    return tables

@@ -1,53 +1,63 @@
 """Reading one or more files into one set of votes."""
 
-from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 from os import PathLike
 from pathlib import Path
-from typing import Any
-
-import numpy as np
-import pandas as pd
+from typing import Any, Literal, overload
 
 from crowd_models._util.errors import InputError
 from crowd_models._util.types import File, Truth
 from crowd_models._util.wording import listed, option, refuse
 from crowd_models.data.account import Account
-from crowd_models.data.annotations import Annotations, build_annotations
-from crowd_models.data.classes import MAX_CLASSES, typed
+from crowd_models.data.annotations import Annotations
+from crowd_models.data.classes import MAX_CLASSES
+from crowd_models.data.comparisons import Comparisons
 from crowd_models.data.frames import bare, named
-from crowd_models.data.ids import Column, as_text
-from crowd_models.data.votes import RawVotes, orphans
-from crowd_models.io.cells import numbered, tidy
-from crowd_models.io.exports import (
-    choose_question,
-    export_answers,
-    export_votes,
-    refuse_unjoined,
-    without_copies,
-)
-from crowd_models.io.files import load
-from crowd_models.io.layouts import layout_of, read_long
+from crowd_models.data.ratings import Ratings
+from crowd_models.data.tags import Tags
+from crowd_models.io.building import BUILDERS
+from crowd_models.io.collecting import noting, parts_of, tables_of
 from crowd_models.io.options import Options, usual_missing
 from crowd_models.io.paths import find_files
 from crowd_models.io.platforms import PLATFORMS
-from crowd_models.io.questions import QuestionError, only_rows
 from crowd_models.io.table import Table
-from crowd_models.io.truth import read_truth
-from crowd_models.io.wide import read_wide
+from crowd_models.io.truth import read_known
 
-FORMATS = ("long", "wide", *PLATFORMS)
+FORMATS = ("long", "wide", "by_worker", *PLATFORMS)
+_FOR_ONE_KIND = {
+    "classes": "classes",
+    "tag": "classes",
+    "scale": "ratings",
+    "tags": "tags",
+    "separator": "tags",
+}
+
+type Files = File | Iterable[File]
 
 
+@overload
 def read(
-    path_or_paths: File | Iterable[File],
+    path_or_paths: Files, *, answers: Literal["classes"] = ..., **options: Any
+) -> Annotations: ...
+@overload
+def read(path_or_paths: Files, *, answers: Literal["ratings"], **options: Any) -> Ratings: ...
+@overload
+def read(
+    path_or_paths: Files, *, answers: Literal["comparisons"], **options: Any
+) -> Comparisons: ...
+@overload
+def read(path_or_paths: Files, *, answers: Literal["tags"], **options: Any) -> Tags: ...
+def read(  # type: ignore[misc]  # the overloads only tell the result's type
+    path_or_paths: Files,
     *,
     format: str | None = None,
-    item: str | int | None = None,
+    answers: str = "classes",
+    item: str | int | Sequence[str | int] | None = None,
     worker: str | int | None = None,
     label: str | int | None = None,
+    where: Mapping[str, Any] | None = None,
     header: bool = True,
     gold: Truth | File | int | None = None,
     classes: Iterable[Hashable] | None = None,
@@ -55,12 +65,14 @@ def read(
     workers: Sequence[str | int] | None = None,
     count: str | int | None = None,
     tag: str | None = None,
+    scale: Iterable[Hashable] | None = None,
+    tags: Iterable[Hashable] | None = None,
+    separator: str | None = None,
     missing: Collection[str] | None = None,
     sheet: str | None = None,
     encoding: str = "utf-8-sig",
-    where: Mapping[str, Any] | None = None,
-) -> Annotations:
-    """Read votes from CSV, TSV, Parquet, JSON, JSON Lines, Excel or zip files.
+) -> Annotations | Ratings | Comparisons | Tags:
+    """Read votes from CSV, TSV, Parquet, JSON, JSON Lines, Excel or packed files.
 
     The result's ``account`` says what was read and what was left out. A file that is faulty or
     ambiguous raises an `InputError` that lists its problems.
@@ -68,25 +80,44 @@ def read(
     Parameters
     ----------
     path_or_paths
-        One file, or several whose votes are put together.
+        A file, a folder or a pattern such as ``"*.csv"``; or several, whose votes are put together.
     format
-        "long", "wide", "mturk", "label_studio", "toloka", "appen", "prodigy", "argilla",
-        "zooniverse" or "doccano". Recognised when left out.
-    item, worker, label
-        Columns, by name or by position from 0. In an export, ``label`` is the question, and
-        ``item`` can be a field of the task's data. ``worker="filename"`` names workers after files.
+        "long" (a row per vote), "wide" (a row per item), "by_worker" (a row per worker), "mturk",
+        "label_studio", "toloka", "appen", "prodigy", "argilla", "zooniverse" or "doccano".
+        Recognised when left out.
+    answers
+        What an answer is: one of some "classes", "ratings" on a scale, "comparisons" of two items,
+        or any number of "tags".
+    item
+        A column, by name or by position from 0, or a field of an exported task's data. Several name
+        an item together. For comparisons, the left and the right one. With a row per worker, the
+        columns that are items, or a pattern such as ``"Q*"``.
+    worker
+        A column. ``"filename"`` names workers after their files.
+    label
+        The column of answers, or the question in an export.
+    where
+        Read only the rows with these values in these columns: ``{"criterion": "fluency"}``. A list
+        allows several values.
     header
         False if the first row holds votes, not names.
     gold
-        Known classes: a column, a file of item and class, or a mapping.
-    classes, repeats
-        As in `Annotations.from_long`.
+        Known answers: a column, a file of item and answer, or a mapping.
+    classes
+        Every class, in order.
+    repeats
+        When a worker votes again on an item: "keep" all, the "first", the "last", or "error". By
+        default all are kept, unless a column shows that they are about different things.
     workers
         The columns of votes in a wide table.
     count
         A column that says how many identical rows a row stands for.
     tag
         Where an answer holds several tags, read each as True or False for this one.
+    scale
+        For ratings, as in `Ratings.from_long`.
+    tags, separator
+        For tags, as in `Tags.from_long`.
     missing
         The labels that mean no vote, besides an empty cell. By default NA, NaN, NULL and
         spreadsheets' errors, such as #N/A.
@@ -94,12 +125,10 @@ def read(
         The sheet of a workbook.
     encoding
         The encoding of text files.
-    where
-        Read only the rows with these values in these columns: ``{"criterion": "fluency"}``.
 
     Returns
     -------
-    Annotations
+    Annotations, Ratings, Comparisons or Tags
 
     Examples
     --------
@@ -107,49 +136,64 @@ def read(
     >>> print(cm.read("votes.csv").account)
     Read 500 rows and kept 500 votes.
     """
-    paths, notes = find_files(path_or_paths, gold)
-    format = _format(format)
-    classes = classes if classes is None or isinstance(classes, str) else list(classes)
+    files = find_files(path_or_paths, gold)
+    _check_kind(answers, classes=classes, tag=tag, scale=scale, tags=tags, separator=separator)
+    if not isinstance(where, Mapping | None):
+        raise InputError(
+            f"where must map columns to values, as in {{'model': 'a'}}, not {where!r}."
+        )
+    declared: Any = next((each for each in (classes, scale, tags) if each is not None), None)
+    if isinstance(declared, Iterable) and not isinstance(declared, str):
+        declared = list(declared)
+    names = declared if isinstance(declared, list) else []
     if missing is None:
-        missing = usual_missing(classes or [])
+        missing = usual_missing(names)
     options = Options(
+        format=_format(format),
+        answers=answers,
         item=item,
         worker=worker,
         label=label,
+        where=where or {},
+        declared=declared,
+        repeats=repeats,
         workers=[workers] if isinstance(workers, str) else workers,
         count=count,
         tag=tag,
+        separator="|" if separator is None else separator,
         missing=[missing] if isinstance(missing, str) else missing,
         header=header,
         sheet=sheet,
         encoding=encoding,
     )
     problems: list[str] = []
-    tables = []
-    for path in paths:
-        with _noting(path, problems):
-            tables += [only_rows(table, where or {}) for table in load(path, options)]
+    tables, account = tables_of(files.paths, options, problems)
     if isinstance(gold, str | int) and _is_column(gold, tables):
         options, gold = replace(options, gold=gold), None
-    source = str(paths[0]) + (f" and {len(paths) - 1} more" if len(paths) > 1 else "")
-    parts = _votes(tables, format, options, source, problems)
+    first, *more = files.paths
+    source = f"{first} and {len(more)} more" if more else str(first)
+    parts = parts_of(tables, options, source, problems, named=not files.notes)
     del tables
     if isinstance(gold, str | PathLike):
-        voted = chain(classes or [], *(votes.label.values[:MAX_CLASSES] for votes in parts))
-        with _noting(None, problems):
-            gold = read_truth(gold, options, voted)
+        voted = chain(names, *(part.votes.label.values[:MAX_CLASSES] for part in parts))
+        with noting(None, problems):
+            gold = read_known(gold, options, voted)
     refuse(problems)
-    with _noting(source, problems):
-        votes = _joined(parts)
-        votes = replace(votes, account=Account(notes=notes) + votes.account)
-        if tag is not None and "True" not in votes.label.values:
-            absent = f"No answer in {votes.source} holds the tag {tag!r}."
-            if classes is None:  # with them, as in a later batch, every vote can be a no
-                raise InputError(absent)
-            votes = replace(votes, account=votes.account + Account(notes=(absent,)))
-        data = build_annotations(votes, gold, classes, repeats or "keep")
+    with noting(source, problems):
+        data = BUILDERS[answers](parts, gold, options, Account(notes=files.notes) + account)
     refuse(problems)
-    return data if classes is not None else replace(data, classes=typed(data.classes))
+    return data
+
+
+def _check_kind(answers: str, **given: Any) -> None:
+    if not isinstance(answers, str) or answers not in BUILDERS:
+        choices = listed(list(BUILDERS))
+        raise InputError(f"{option('answers')} must be one of {choices}, not {answers!r}.")
+    refuse(
+        f"{option(name)} is for {kind}, and {option('answers')} is {answers}."
+        for name, kind in _FOR_ONE_KIND.items()
+        if given[name] is not None and kind != answers
+    )
 
 
 def _format(name: str | None) -> str | None:
@@ -163,84 +207,5 @@ def _is_column(gold: str | int, tables: list[Table]) -> bool:
     """Whatever is neither a file nor named like one is looked for among the columns."""
     if isinstance(gold, int) or any(named(list(t.frame.columns), gold) for t in tables):
         return True
-    return not Path(gold).exists() and not Path(gold).suffix
-
-
-@contextmanager
-def _noting(where: object, problems: list[str]) -> Iterator[None]:
-    """Add a failure to the problems, under its file's name, and go on."""
-    try:
-        yield
-    except QuestionError as error:
-        raise QuestionError("\n".join([*problems, f"{where}: {error}"]), error.choices) from None
-    except (InputError, UnicodeError) as error:
-        problems.append(f"{where}: {error}" if where else str(error))
-    except RecursionError:
-        problems.append(f"{where}: The JSON is nested too deeply: keep it under 500 levels.")
-
-
-def _votes(
-    tables: list[Table], format: str | None, options: Options, where: str, problems: list[str]
-) -> list[RawVotes]:
-    """The checked votes of each table, in the tables' order."""
-    several = len(tables) > 1
-    same_name = several and len({table.path.stem for table in tables}) == 1
-    parts, exports, formats = {}, {}, {}
-    for n, table in enumerate(tables):
-        problems += [f"{table.path}: {problem}" for problem in table.problems]
-        owner = table.path.parent.name if same_name else table.path.stem
-        with _noting(table.path, problems):
-            formats[n] = format or _recognise(table, options)
-            if formats[n] == "long":
-                parts[n] = read_long(table, options, owner, several)
-            elif formats[n] == "wide":
-                parts[n] = read_wide(table, options, format is None, several)
-            else:
-                exports[n] = table, export_answers(table, formats[n], options, owner)
-    if exports:
-        with _noting(where, problems):
-            question = choose_question(list(exports.values()), options)
-            if options.item is None:
-                refuse_unjoined(list(exports.values()))
-            for n, answers in zip(exports, without_copies(list(exports.values())), strict=True):
-                votes = export_votes(tables[n], answers, question)
-                note = f"Read the answers to {question!r} in an export of {formats[n]}."
-                account = votes.account + Account(notes=(note,) if question else ())
-                parts[n] = replace(votes, account=account)
-    for n, votes in parts.items():
-        with _noting(tables[n].path, problems):
-            parts[n] = tidy(replace(votes, account=tables[n].account + votes.account), options)
-            refuse(orphans(parts[n]))
-    return [parts[n] for n in sorted(parts)]
-
-
-def _recognise(table: Table, options: Options) -> str:
-    platforms = (name for name, reader in PLATFORMS.items() if reader.recognises(table))
-    return next(platforms, None) or layout_of(table, options)
-
-
-def _joined(parts: list[RawVotes]) -> RawVotes:
-    item, worker, label = (
-        _stacked([getattr(votes, role) for votes in parts]) for role in ("item", "worker", "label")
-    )
-    return RawVotes(
-        item._replace(values=numbered(item.values)).sorted(),
-        worker._replace(values=numbered(worker.values)).sorted(),
-        label,
-        pd.RangeIndex(len(label.codes)),
-        parts[0].source,
-        sum((votes.account for votes in parts), Account()),
-        [known for votes in parts for known in votes.gold],
-    )
-
-
-def _stacked(columns: list[Column]) -> Column:
-    if len(columns) == 1:
-        return columns[0]
-    values = [column.values for column in columns]
-    if len({v.dtype for v in values}) > 1:
-        values = [as_text(v) for v in values]
-    starts = np.cumsum([0, *map(len, values)], dtype=np.int32)
-    codes = [np.where(c.codes < 0, -1, c.codes + n) for c, n in zip(columns, starts, strict=False)]
-    stack = Column(np.concatenate(codes), values[0].append(values[1:]))
-    return stack.renamed(stack.values)
+    is_field = gold.startswith(("Input.", "data."))  # of an export
+    return not Path(gold).exists() and (is_field or not Path(gold).suffix)

@@ -1,10 +1,11 @@
 """A file's cells, before any meaning is given to them."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import PurePath
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from crowd_models._util.wording import counted
@@ -27,6 +28,18 @@ class Table:
     account: Account = field(default_factory=Account)
     problems: tuple[str, ...] = ()
     first_row: int = 1
+    owner: str | None = None
+    """If this is one of several files, the worker that it would be named after."""
+    in_item: tuple[int, ...] = ()
+    """The positions of the columns that name the item, if several do."""
+    origin: np.ndarray | None = None
+    """If rows were split up, the frame's index counts from 0, and this holds their numbers."""
+
+    def row_numbers(self, index: pd.Index) -> pd.Index:
+        return index if self.origin is None else pd.Index(self.origin[index.to_numpy(int)])
+
+    def only(self, columns: Sequence[int]) -> "Table":
+        return replace(self, frame=self.frame.iloc[:, list(columns)])
 
     def records(self) -> Iterator[tuple[int, dict[Any, Any]]]:
         """Each row's number and its filled cells."""

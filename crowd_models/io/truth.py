@@ -1,4 +1,4 @@
-"""Files of known classes: gold for a fit, or truth to score one."""
+"""Files of known answers: gold for a fit, or truth to score one."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -6,14 +6,16 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from crowd_models._util.errors import InputError
-from crowd_models._util.wording import refuse
+from crowd_models._util.wording import listed, refuse, rows
 from crowd_models.data.classes import typed
 from crowd_models.data.frames import USUAL_NAMES, as_truth, candidates, truth_column
 from crowd_models.data.ids import factorize, spelling
-from crowd_models.io.cells import tidy_truth
+from crowd_models.data.numbers import as_numbers
+from crowd_models.io.cells import numbered, tidy_ids, tidy_truth, written
 from crowd_models.io.files import load
 from crowd_models.io.options import Options
 from crowd_models.io.table import Table
@@ -24,8 +26,41 @@ def read_table(path: str | PathLike[str], options: Options) -> Table:
     tables = load(Path(path), options)
     if len(tables) > 1:
         raise InputError("The zip holds several files; give one.")
+    if tables[0].frame.columns.empty:
+        raise InputError("The file is empty.")
     refuse(tables[0].problems)
     return tables[0]
+
+
+def read_known(
+    path: str | PathLike[str], options: Options, names: Iterable[Any] = ()
+) -> pd.Series | pd.DataFrame:
+    """Gold or truth for the kind of answer in ``options``, in a form that its data type takes.
+
+    Tags come as a table of item, tag and truth; as a column of 0 and 1 for each tag; or as each
+    item's tags in one cell, which is empty for none.
+    """
+    if options.answers != "tags":
+        return read_truth(path, options, names)
+    options = replace(options, sheet=None, header=True)
+    try:
+        frame = read_table(path, options).frame
+        item, tag, truth = (candidates(frame.columns, role) for role in ("item", "tags", "truth"))
+        if len(item) != 1 or frame.shape[1] < 2:
+            raise InputError(f"One column must be 'item'; they are {listed(frame.columns, 20)}.")
+        ids = tidy_ids(factorize(written(frame.iloc[:, item[0]])))
+        if (ids.codes < 0).any():
+            raise InputError(f"There is no item in {rows(frame.index[ids.codes < 0])}.")
+        frame = frame.set_axis(numbered(ids.values)[ids.codes].rename("item"))
+        if tag and truth:
+            table = frame.iloc[:, [tag[0], truth[0]]].set_axis(["tag", "truth"], axis=1)
+            return table.reset_index()
+        if tag or truth or frame.shape[1] == 2:
+            return tidy_truth(frame.iloc[:, (tag or truth or [1 - item[0]])[0]], options)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    by_tag = frame.drop(columns=frame.columns[item]).rename_axis(columns="tag")
+    return by_tag.stack().rename("truth").reset_index()
 
 
 def read_truth(
@@ -62,7 +97,8 @@ def _has_header(frame: pd.DataFrame, expected: bool, classes: Iterable[Any]) -> 
     has_corner = pd.isna(frame.iloc[0]).tolist() == [True, False]
     if has_corner or any(candidates(first, role) for role in USUAL_NAMES):
         return True
-    if not expected or any(dtype.kind == "i" for dtype in frame.dtypes):
+    is_number = np.isfinite(as_numbers(pd.Index([str(first[-1])], dtype="str"))[0])
+    if not expected or is_number or any(dtype.kind == "i" for dtype in frame.dtypes):
         return False
     known = {spelling(str(name)) for name in {*classes, *frame.iloc[1:, -1].astype("str").unique()}}
     return spelling(str(first[-1])) not in known

@@ -9,34 +9,44 @@ from crowd_models._util.errors import InputError
 from crowd_models._util.wording import listed, option
 from crowd_models.data.account import Account
 from crowd_models.data.frames import bare, candidates, find_columns, is_truth, named
-from crowd_models.data.ids import Column, as_text, factorize, spelling
-from crowd_models.data.votes import RawVotes, wide_votes
-from crowd_models.io.cells import tidy_answers, written
-from crowd_models.io.layouts import expansion
-from crowd_models.io.options import Options
+from crowd_models.data.ids import Column, as_text, spelling
+from crowd_models.data.votes import wide_votes
+from crowd_models.io.cells import written
+from crowd_models.io.counts import expansion, refuse_counts
+from crowd_models.io.fields import with_one_item_column
+from crowd_models.io.layouts import either_way, names_workers
+from crowd_models.io.options import EVERY, Options
+from crowd_models.io.parts import Part
+from crowd_models.io.spread import first_holds_ids, sample_of, strangers
+from crowd_models.io.surveys import is_qualtrics
 from crowd_models.io.table import Table
 
 COUNTS = ("n", "count", "freq", "frequency")
 UNNAMED = ("", "unnamed0", "index")
-SAMPLED_CELLS = 200_000
 
 
-def read_wide(table: Table, options: Options, guessed: bool, several: bool) -> RawVotes:
-    """``guessed`` if nothing but the lack of a long table's columns says that it is wide."""
-    frame = table.frame
-    if options.worker is not None or options.label is not None:
+def read_wide(table: Table, options: Options) -> Part:
+    table, options = with_one_item_column(table, options)
+    frame, guessed = table.frame, options.format is None
+    if is_qualtrics(table):
+        raise InputError(f"Qualtrics has a row per worker. Set {option('format')} to by_worker.")
+    if options.worker is not None or options.label not in (None, EVERY):
         raise InputError(f"In a wide table, choose the columns of votes with {option('workers')}.")
     asked = {role: getattr(options, role) for role in ("item", "gold", "count")}
     at = find_columns(frame.columns, **{r: c for r, c in asked.items() if c is not None})
-    free = [position for position in range(frame.shape[1]) if position not in at.values()]
+    used = {*at.values(), *table.in_item}
+    free = [position for position in range(frame.shape[1]) if position not in used]
     chosen = [] if options.workers is None else _chosen(frame.columns, options)
-    sample = _sample(frame, options)
+    sample = sample_of(frame, options)
     if "item" not in at and options.header:
         at |= _item_column(frame, sample, sorted(set(free) - set(chosen)), options)
-    if "item" not in at and several:
+        if "item" in at and names_workers(frame.columns[at["item"]]):
+            raise either_way(frame.columns)
+    if "item" not in at and table.owner is not None:
         raise InputError(f"To join several files, each needs item ids: use {option('item')}.")
     if not chosen:
         chosen = _worker_columns(frame, [p for p in free if p != at.get("item")], options)
+        refuse_counts(frame.iloc[:, chosen])
         _check_workers(frame, sample, chosen, options, unsure=guessed and "item" not in at)
 
     # Blank rows keep their numbers, since gold for a table without ids goes by position.
@@ -53,46 +63,24 @@ def read_wide(table: Table, options: Options, guessed: bool, several: bool) -> R
         cells = cells.apply(written)
     votes = wide_votes(cells.set_axis(pd.Index(ids)), frame.index)
     gold = [frame.iloc[:, at["gold"]].set_axis(pd.Index(ids))] if "gold" in at else []
-    account = Account(len(table.frame), notes=_notes(frame.columns, at, chosen))
-    return replace(votes, gold=gold, account=account)
+    spare = sorted(set(range(frame.shape[1])) - {*at.values(), *table.in_item, *chosen})
+    notes = _notes(frame.columns, at, chosen, spare)
+    if options.answers == "tags" and cells.isna().any(axis=None):
+        notes += ("Took an empty cell for no answer. For an answer with no tags, write [].",)
+    votes = replace(votes, gold=gold, account=Account(len(table.frame), notes=notes))
+    return Part(table.only(spare), votes, str(frame.columns[at.get("item", 0)]))
 
 
-def _notes(columns: pd.Index, at: dict[str, int], chosen: list[int]) -> tuple[str, ...]:
+def _notes(
+    columns: pd.Index, at: dict[str, int], chosen: list[int], spare: list[int]
+) -> tuple[str, ...]:
     items = f"named in column {columns[at['item']] or at['item']!r}" if "item" in at else ""
     layout = (
         f"Read a wide table, with items {items or 'numbered from 0'} and a column for each worker: "
         f"{listed(columns[chosen], 20)}."
     )
-    unused = [name for name in columns.delete([*chosen, *at.values()]) if name != ""]
+    unused = [name for name in columns[spare] if name != ""]
     return (layout, f"Did not use the columns {listed(unused)}.") if unused else (layout,)
-
-
-def _sample(frame: pd.DataFrame, options: Options) -> Column:
-    """The spellings in the first rows, with codes in the shape of rows by columns."""
-    cells = frame.head(max(SAMPLED_CELLS // max(frame.shape[1], 1), 100)).to_numpy(object)
-    flat = pd.Series(cells.ravel(), dtype=object).map(
-        lambda cell: str(cell) if isinstance(cell, dict) else cell, na_action="ignore"
-    )
-    answers, _ = tidy_answers(factorize(written(flat.astype(object))), replace(options, tag=None))
-    answers = answers.renamed(as_text(answers.values).map(spelling))
-    return Column(answers.codes.reshape(cells.shape), answers.values)
-
-
-def _strangers(sample: Column, free: list[int], strict: bool) -> list[int]:
-    """The columns that mostly hold what no other does.
-
-    In a small table a worker can do so by chance. So unless ``strict``, it also takes three such
-    values, or none at all in common with two or more other columns.
-    """
-    given = [codes[codes >= 0] for codes in sample.codes.T[free]]
-    n_columns = np.bincount(np.concatenate([np.unique(codes) for codes in given]))
-    found = []
-    for position, codes in zip(free, given, strict=True):
-        own = codes[n_columns[codes] == 1]
-        is_sure = len(np.unique(own)) > 2 or (len(own) == len(codes) and len(free) > 2)
-        if len(own) > max(1, len(codes) / 2) and (strict or is_sure):
-            found.append(position)
-    return found
 
 
 def _chosen(columns: pd.Index, options: Options) -> list[int]:
@@ -117,11 +105,10 @@ def _item_column(
         return {}
     if bare(names[0]) in UNNAMED:
         return {"item": 0}
-    first = sample.codes[:, 0]
-    is_ids = len(first) > 2 and first.min() >= 0 and len(np.unique(first)) == len(first)
-    if is_ids and options.workers is None and len(free) > 1:
-        answers = np.setdiff1d(sample.codes[:, free[1:]], -1)
-        is_ids = len(first) > len(answers) or 0 in _strangers(sample, free, strict=True)
+    is_ids = first_holds_ids(sample, free if options.workers is None else free[:1])
+    if options.answers == "ratings" and len(frame) > 3:  # where all numbers look alike
+        first = frame.iloc[:, 0]
+        is_ids |= first.dtype.kind == "i" and first.is_monotonic_increasing and first.is_unique
     return {"item": 0} if is_ids else {}
 
 
@@ -154,7 +141,7 @@ def _check_workers(
             f"The first row, {listed(frame.columns)}, looks like votes, not names. If so, set "
             f"header=False (--no-header); if not, list the columns in {option('workers')}."
         )
-    if len(chosen) > 1 and len(odd := frame.columns[_strangers(sample, chosen, strict=unsure)]):
+    if len(chosen) > 1 and len(odd := frame.columns[strangers(sample, chosen, strict=unsure)]):
         raise InputError(
             f"It is not clear where the votes are: the values in {listed(odd)} are unlike those "
             f"of the other columns. {_choices(frame)}"
@@ -165,5 +152,6 @@ def _choices(frame: pd.DataFrame) -> str:
     return (
         f"If a row is one vote, name its columns with {option('item')}, {option('worker')} and "
         f"{option('label')}. If a row is an item, set {option('format')} to wide and list the "
-        f"columns of votes in {option('workers')}. The columns are {listed(frame.columns, 40)}."
+        f"columns of votes in {option('workers')}. If a row is a worker, set it to by_worker. "
+        f"The columns are {listed(frame.columns, 40)}."
     )

@@ -1,4 +1,6 @@
+import bz2
 import gzip
+import lzma
 import zipfile
 
 import pandas as pd
@@ -58,9 +60,16 @@ def test_a_cell_that_runs_on_for_megabytes_is_explained(file, opening, cause):
         cm.read(file(f"item,worker,label\n1,a,cat\n2,a,{opening}{'x' * 2**24}\n3,a,dog\n"))
 
 
-def test_a_packed_file_is_not_blamed_on_its_encoding(file):
-    with pytest.raises(ValueError, match=r"Cannot read a \.gz file"):
-        cm.read(file(gzip.compress(LONG.encode()), "votes.csv.gz"))
+@pytest.mark.parametrize(("packer", "suffix"), [(gzip, "gz"), (bz2, "bz2"), (lzma, "xz")])
+def test_packed_files(file, triples, monkeypatch, packer, suffix):
+    packed = packer.compress(LONG.encode())
+    path = file(packed, f"votes.csv.{suffix}")
+    assert triples(cm.read(path)) == VOTES
+    with pytest.raises(ValueError, match="damaged"):
+        cm.read(file(packed[:-20], f"cut.csv.{suffix}"))
+    monkeypatch.setattr(files, "MAX_UNPACKED", 10)
+    with pytest.raises(ValueError, match="more than the limit"):
+        cm.read(path)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-8"])

@@ -1,7 +1,11 @@
 """Labelling platforms' exports. A platform is one file here, and one line in `PLATFORMS`.
 
-Each has ``recognises(table)`` and ``answers(table, question)``, which yields an `Answer` for
-everything that might be a vote, with the reason when it is not.
+Each has ``recognises(table)`` and ``answers(table, options)``, which yields an `Answer` for
+everything that might be a vote, with the reason when it is not. It can also have:
+
+- ``allows(table)``, if it reads more tables when it is named than it recognises;
+- ``reshaped(table, options)``, which comes first, and can split or join rows and columns;
+- ``LOCAL_IDS = True``, if each project numbers its items from 1.
 """
 
 from types import ModuleType

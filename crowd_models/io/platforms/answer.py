@@ -3,11 +3,7 @@
 import json
 from typing import Any, NamedTuple
 
-import pandas as pd
-
 from crowd_models._util.errors import InputError
-from crowd_models.data.frames import bare
-from crowd_models.io.cells import written
 from crowd_models.io.table import Table
 
 
@@ -24,8 +20,14 @@ class Answer(NamedTuple):
     """Why this is no vote."""
     key: Any = None
     """The platform's id for the answer, so that one exported twice counts once."""
-    content: str | None = None
-    """What the item shows, where its id means something only within one file."""
+    shown: dict[str, Any] | None = None
+    """What the item shows, by the name of the field, so that ids can be checked against it."""
+    wording: str | None = None
+    """The question as the worker saw it."""
+    secondary: bool = False
+    """Whether this question is read only if it is asked for, or if there is no other."""
+    note: str | None = None
+    """What the account should say if this question is read."""
 
 
 class Record(dict[Any, Any]):
@@ -66,16 +68,3 @@ def nested(cell: Any, row: int) -> Any:
         return json.loads(cell) if isinstance(cell, str) else cell
     except ValueError as error:
         raise InputError(f"Row {row} holds a cell that is not valid JSON: {error}.") from None
-
-
-def answer_columns(table: Table, item: str, columns: list[str], question: Any) -> list[str]:
-    """Which columns hold answers, where answers and inputs are not told apart by name.
-
-    An input is the same in all of an item's rows, so a column that varies there is an answer.
-    """
-    if question is not None:
-        return [c for c in columns if bare(c) == bare(question)] or columns
-    cells = pd.DataFrame({c: table.frame[c].astype("str") for c in columns})
-    items = written(table.frame.rename(columns=str.casefold)[item])
-    varies = cells.groupby(items).nunique().max() > 1
-    return [c for c in columns if varies[c]] or columns

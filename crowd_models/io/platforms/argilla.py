@@ -1,11 +1,20 @@
 """Argilla 2's records, nested or flattened."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from crowd_models._util.errors import InputError
+from crowd_models.io.options import Options
 from crowd_models.io.platforms.answer import Answer, Record, has, nested, records
 from crowd_models.io.table import Table
+
+_NO_STATUS = (
+    "The responses have no status, so drafts and discarded ones cannot be told apart from "
+    "submitted ones, and all are counted. Export with to_list(flatten=True) to keep the status."
+)
 
 
 def recognises(table: Table) -> bool:
@@ -19,22 +28,29 @@ def recognises(table: Table) -> bool:
     return bool(_flat_questions(table))
 
 
-def answers(table: Table, question: Any) -> Iterator[Answer]:
+def answers(table: Table, options: Options) -> Iterator[Answer]:
     flat = _flat_questions(table)
     for row, record in records(table):
-        yield Answer(row, record["id"])
+        fields = record["fields"]
+        yield Answer(row, record["id"], shown=fields if isinstance(fields, dict) else None)
         responses = {name: _unflattened(record, name, row) for name in flat}
         for name, given in (responses or record.get("responses", {})).items():
             for response in [] if given is None else given:
-                status = response.get("status") or "submitted"
+                status, value = response.get("status") or "submitted", response.get("value")
+                left_out = None if status == "submitted" else f"not submitted ({status})"
+                parts = value if isinstance(value, list | np.ndarray) else [value]
+                if is_structure := any(isinstance(part, dict) for part in parts):
+                    left_out = "spans and rankings, which are not classes"
                 yield Answer(
                     row,
                     record["id"],
                     response.get("user_id"),
                     name,
-                    response.get("value"),
-                    left_out=None if status == "submitted" else f"not submitted ({status})",
-                    key=(status, response.get("value")),  # a user has one response to a record
+                    value,
+                    left_out=left_out,
+                    key=(status, value),  # a user has one response to a record
+                    secondary=is_structure,
+                    note=None if response.get("status") else _NO_STATUS,
                 )
 
 
@@ -44,6 +60,11 @@ def _flat_questions(table: Table) -> list[str]:
 
 
 def _unflattened(record: Record, question: str, row: int) -> list[dict[str, Any]]:
+    if isinstance(who := record[f"{question}.responses.users"], str) and re.match(r"\[['U]", who):
+        raise InputError(
+            "This CSV holds lists as Python prints them, which can lose some of their entries. "
+            "Export Argilla's records as JSON or Parquet."
+        )
     values, users, statuses = (
         list(nested(record.get(f"{question}.responses{part}", []), row))
         for part in ("", ".users", ".status")

@@ -1,0 +1,142 @@
+"""Votes on different things that one id would pool, as a table's other columns show."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from crowd_models._util.errors import InputError
+from crowd_models._util.wording import listed, option
+from crowd_models.data.frames import bare
+from crowd_models.data.votes import RawVotes
+from crowd_models.io.identity import check_ids
+from crowd_models.io.names import CONTENT, OCCASION, is_time, says
+from crowd_models.io.options import EVERY, Options
+from crowd_models.io.parts import Part
+from crowd_models.io.questions import EVERY_QUESTION, QuestionError
+
+_CRITERIA = ("criterion", "criteria", "aspect", "dimension")
+_QUESTIONS = ("question", "questionid", *_CRITERIA)
+_SUBJECTS = re.compile("model|system|metric|attribute|candidate")
+_UNFINISHED = ("rejected", "draft", "discarded", "skipped", "cancelled", "canceled", "returned")
+_SAMPLE = 100_000
+_CHANCE = 0.01
+
+
+def check_pooling(parts: list[Part], votes: RawVotes, options: Options) -> Iterator[str]:
+    """Refuse what is clearly pooled, and yield a note on what may be."""
+    if len(parts) == 1 and parts[0].table.frame.columns.empty:
+        return
+    keys, cells = _sample(parts, votes)
+    repeated = keys.duplicated(["item", "worker"], keep=False).to_numpy()
+    columns = {name: pd.factorize(cells[name], use_na_sentinel=False)[0] for name in cells}
+    asked = _CRITERIA if options.answers == "comparisons" else _QUESTIONS
+    for name, codes in columns.items():
+        if bare(name) in asked and _varies(keys[["item", "worker"]], codes):
+            raise _several(name, cells[name], parts[0].item, options, "questions about each item")
+    if options.answers == "comparisons":  # the same two are rightly compared on many prompts
+        return
+    for name, codes in columns.items():
+        if bare(name).endswith("status"):
+            values = cells[name].dropna().unique()
+            if odd := [value for value in values if bare(value) in _UNFINISHED]:
+                yield (
+                    f"Counted the rows whose {name!r} is {listed(odd)}. To leave them out, give "
+                    f"the values to keep to {option('where')}."
+                )
+        is_subject = bool(says(name, _SUBJECTS)) and _varies(keys[["worker"]], codes)
+        if repeated.any() and _explains(keys.assign(value=codes), repeated, is_subject):
+            is_occasion = says(name, OCCASION) or is_time(cells[name])
+            if options.repeats is None and (is_subject or not is_occasion):
+                raise _several(name, cells[name], parts[0].item, options, "things under each item")
+            yield f"Column {name!r} tells the repeats apart. They count as votes on one item."
+        elif is_subject and _varies(keys[["item"]], codes):
+            yield (
+                f"Column {name!r} differs among an item's votes. If it names what was judged, "
+                f"add it to {option('item')}."
+            )
+    if len(parts) > 1:
+        yield from _check_files(parts, keys, cells, options)
+
+
+def _sample(parts: list[Part], votes: RawVotes) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """All the votes on some items, as codes; and the other cells in their rows, as text."""
+    kept = votes.label.codes >= 0
+    if (stride := len(kept) // _SAMPLE) > 1:
+        kept &= (np.arange(len(votes.item.values)) % stride == 0)[votes.item.codes]
+    at = np.flatnonzero(kept)
+    starts = np.cumsum([0, *(len(part.votes.rows) for part in parts)])
+    file = starts.searchsorted(at, "right") - 1
+    keys = {role: getattr(votes, role).codes[at] for role in ("item", "worker", "label")}
+    frames = []
+    for n, part in enumerate(parts):
+        frame = part.table.frame
+        rows = part.votes.rows[at[file == n] - starts[n]]
+        frames.append(frame.loc[rows, ~frame.columns.duplicated()].astype("str"))
+    return pd.DataFrame(keys | {"file": file}), pd.concat(frames, ignore_index=True)
+
+
+def _varies(groups: pd.DataFrame, codes: np.ndarray) -> bool:
+    """Whether some group holds several values."""
+    distinct = groups.assign(value=codes).drop_duplicates()
+    return bool(distinct.duplicated(list(groups.columns)).any())
+
+
+def _explains(keys: pd.DataFrame, repeated: np.ndarray, is_subject: bool) -> bool:
+    """Whether each worker's repeats on an item are spread evenly over a column's values.
+
+    A time or a comment differs between any two rows, so it must also be more than chance.
+    """
+    if not _varies(keys[["label"]], keys["value"].to_numpy()) and not is_subject:
+        return False  # another form of the answer
+    counts = keys[repeated].groupby(["item", "worker", "value"]).size()
+    spread = counts.groupby(["item", "worker"]).agg(["size", "min", "max"])
+    is_even = (spread["size"] > 1) & (spread["min"] == spread["max"])
+    if is_subject or is_even.mean() < 0.95:  # allows for a few rows that were saved twice
+        return bool(is_subject and (spread["size"] > 1).mean() > 0.5)
+    in_item = keys.groupby(["item", "value"]).size()
+    n = in_item.groupby("item").sum()
+    alike_in_item = (in_item * (in_item - 1)).groupby("item").sum() / (n * (n - 1))
+    uses = np.bincount(keys["value"])
+    alike = (uses * (uses - 1)).sum() / (len(keys) * (len(keys) - 1))
+    alike = np.maximum(alike, alike_in_item[spread.index.get_level_values("item")])
+    return bool(alike.mean() > 0.02 and np.prod(1 - alike[is_even.to_numpy()]) < _CHANCE)
+
+
+def _several(name: str, cells: pd.Series, item: str, options: Options, what: str) -> InputError:
+    values = list(cells.dropna().unique())
+    advice = [f"Read one with where={{{name!r}: {listed(values[:1])}}} (--where)"]
+    if options.answers != "comparisons":
+        both = [*item.split(","), name]
+        advice.append(f"make each an item with item={both} (--item {','.join(both)})")
+    kept = f" If they are repeated votes, set {option('repeats')} to keep."
+    label = None if options.label == EVERY else options.label
+    return QuestionError(
+        f"Column {name!r} shows several {what}: {listed(values)}. {', or '.join(advice)}."
+        f"{kept * (bare(name) not in _QUESTIONS)} {EVERY_QUESTION}",
+        {v: {"label": label, "where": {**options.where, name: v}} for v in values[:100]},
+    )
+
+
+def _check_files(
+    parts: list[Part], keys: pd.DataFrame, cells: pd.DataFrame, options: Options
+) -> Iterator[str]:
+    """Files can number their items differently, or repeat each other's workers."""
+    shown = [name for name in cells if CONTENT.fullmatch(bare(name))]
+    if shown and options.item is None:
+        contents = keys[["file", "item"]].assign(content=cells[shown[0]].map(bare, "ignore"))
+        yield from check_ids(contents.dropna(), shown[:1], is_local=True)
+    in_files = keys.drop_duplicates(["item", "worker", "file"])
+    if in_files.duplicated(["item", "worker"], keep=False).mean() > 0.5:
+        advice = f"If each file is one worker's, set {option('worker')} to filename."
+        one_each = not _varies(keys[["item"]], keys["worker"].to_numpy())
+        if one_each and options.worker is None and options.repeats is None:
+            raise InputError(
+                f"Every file gives an item the same worker, so that column may describe the item. "
+                f"{advice} If they are repeated votes, set {option('repeats')} to keep."
+            )
+        yield (
+            "The files have the same workers on the same items, and count as repeated votes. If "
+            f"they are about different things, read them one by one. {advice}"
+        )
