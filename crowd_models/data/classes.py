@@ -46,8 +46,9 @@ def label_column(values: pd.Series | np.ndarray, source: str) -> Column:
 def several_tags(example: Any, source: str) -> InputError:
     return InputError(
         f"Labels in {source} hold several tags, such as {listed([example])}, and a vote is for "
-        f"one class. Fit one yes/no question per tag: read the file with {option('tag')} once "
-        f"for each. If each answer is really one class, list them all in {option('classes')}."
+        f"one class. Set {option('answers')} to tags to fit them all, or fit one yes/no question "
+        f"per tag with {option('tag')}. If each answer is really one class, list them all in "
+        f"{option('classes')}."
     )
 
 
@@ -146,9 +147,13 @@ def _refuse_joined_tags(names: list[str], source: str) -> None:
 
 
 def _too_many(labels: pd.Index, source: str) -> InputError:
+    are_numbers = pd.notna(pd.to_numeric(as_text(labels[:100]), errors="coerce")).all()
+    scale = f" If they are numbers on a scale, set {option('answers')} to ratings." * int(
+        are_numbers
+    )
     return InputError(
         f"There are {counted(len(labels), 'different label')} in {source}, such as "
         f"{listed(labels[:3])}: they look like free text or ids, not classes. Choose another "
         f"column with {option('label')}, or list the classes, at most {MAX_CLASSES:,}, in "
-        f"{option('classes')}."
+        f"{option('classes')}.{scale}"
     )

@@ -17,6 +17,7 @@ from crowd_models.data.typed_ids import of_one_type
 
 WHOLE_NUMBER = re.compile(r"\+?(-?(?:0|[1-9][0-9]*))(?:\.0+)?")
 SCIENTIFIC = re.compile(r"-?[0-9](?:\.[0-9]+)?[eE][+-][0-9]{2}")
+_MANY = 100_000
 _ISO_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 
 
@@ -65,11 +66,41 @@ def as_series(values: Any) -> pd.Series:
 def factorize(values: Any) -> Column:
     """The codes and distinct values of a sequence. Empty text counts as missing."""
     series = as_series(values)
+    if len(series) >= _MANY and (column := _by_table(series) or _by_runs(series)):
+        return column
     codes, distinct = pd.factorize(series)
     column = Column(codes.astype(np.int32), plain(distinct))
     if is_text(column.values) and (empty := column.values == "").any():
         return column.renamed(column.values.where(~empty))
     return column
+
+
+def _by_table(series: pd.Series) -> Column | None:
+    """Integers in a narrow range are looked up, which beats hashing and sorts them too."""
+    if series.dtype != np.int64:
+        return None
+    numbers = series.to_numpy()
+    low, high = int(numbers.min()), int(numbers.max())
+    if high - low > 2 * len(numbers):
+        return None
+    above = numbers - low if low else numbers
+    is_used = np.zeros(high - low + 1, bool)
+    is_used[above] = True
+    codes = is_used.cumsum(dtype=np.int32) - 1
+    return Column(codes[above], pd.Index(np.flatnonzero(is_used) + low))
+
+
+def _by_runs(series: pd.Series) -> Column | None:
+    """An item's rows often follow each other, and comparing text is cheaper than hashing it."""
+    cells = series.array
+    is_text = isinstance(series.dtype, pd.StringDtype) and series.dtype.na_value is not pd.NA
+    if not is_text or np.mean(cells[1:1000] == cells[:999]) < 0.5:
+        return None
+    starts = np.flatnonzero(np.append(True, cells[1:] != cells[:-1]))
+    if len(starts) > len(cells) / 2:
+        return None
+    runs = factorize(series.iloc[starts])
+    return Column(runs.codes.repeat(np.diff(starts, append=len(cells))), runs.values)
 
 
 def distinct_ids(values: Any, what: str) -> Column:

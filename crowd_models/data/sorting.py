@@ -25,7 +25,10 @@ def sort_votes(
     item_bits, worker_bits, label_bits = (len(c.values).bit_length() for c in (item, worker, label))
     if len(label.codes) > MAX_VOTES or item_bits + worker_bits + label_bits > 63:
         raise InputError(f"There are too many votes or ids; the limit is {MAX_VOTES:,} votes.")
-    keys = (item.codes.astype(np.int64) << worker_bits | worker.codes) << label_bits | label.codes
+    keys = item.codes.astype(np.int64)
+    for bits, column in (worker_bits, worker), (label_bits, label):  # in place, to spare copies
+        keys <<= bits
+        keys |= column.codes
     left_out = {}
     if label.codes.min(initial=0) < 0:
         keys = keys[label.codes >= 0]
@@ -34,10 +37,12 @@ def sort_votes(
         again = pd.Index(keys >> label_bits).duplicated(keep=repeats)
         keys = keys[~again]
         left_out[f"repeated votes, of which the {repeats} was kept"] = int(again.sum())
-    keys.sort()
-    labels = (keys & (1 << label_bits) - 1).astype(np.int32)
+    # The stable sort merges runs, so it is much the faster on rows that are already by item.
+    is_by_item = np.count_nonzero(item.codes[1:] < item.codes[:-1]) < 100
+    keys.sort(kind="stable" if is_by_item else None)
+    labels = keys.astype(np.int32) & (1 << label_bits) - 1
     keys >>= label_bits
-    workers = (keys & (1 << worker_bits) - 1).astype(np.int32)
+    workers = keys.astype(np.int32) & (1 << worker_bits) - 1
     offsets = keys.searchsorted(np.arange(len(item.values) + 1) << worker_bits)
     repeated = keys[1:][keys[1:] == keys[:-1]]
     if repeats == "error" and len(repeated):

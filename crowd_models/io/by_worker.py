@@ -143,7 +143,9 @@ def _questions(sample: Column, titles: list[str], free: list[int]) -> dict[str, 
     single = [p for p in given if p not in in_series and not is_free_text([p])]
     is_parallel = len({tuple(_subject(titles[p]) for p in at) for at in series.values()}) == 1
     if series and is_parallel and len(in_series) > len(single):
-        rest = [p for p in single if not says(titles[p], COMMENT)]
+        # A lone question with answers of its own, such as consent, is about no item.
+        answers = {code for p in in_series for code in given[p].tolist()}
+        rest = [p for p in single if answers & {*given[p]} and not says(titles[p], COMMENT)]
         return series | {titles[at[0]]: at for at in _sharing([[p] for p in rest], given)}
     groups = _sharing([*series.values(), *([p] for p in single)], given)
     # Columns on which everyone agrees may share no answer with the rest, and still be items.

@@ -12,7 +12,7 @@ from crowd_models.io.cells import written
 from crowd_models.io.names import name_workers, says
 
 MAX_GROUPED = 50_000_000
-_COUNTED = re.compile("n|num|counts?|votes|share|pct|percent")
+_COUNTED = re.compile("n|num|counts?|share|pct|percent")
 _TOTALS = ("total", "sum", "n", "votes", "nvotes", "totalvotes")
 
 
@@ -33,7 +33,9 @@ def refuse_counts(cells: pd.DataFrame) -> None:
         return
     n, sums = len(values), values.sum(axis=1)
     has_gaps = numbers.isna().any(axis=None)  # a sparse table of votes has steady sums too
-    is_steady = np.ptp(sums) <= 0.021 * sums.max() and (n > 4 or (sums[0] > 1 and not values.all()))
+    # Shares are rounded. A few rows of votes can have equal sums by chance.
+    is_steady = np.ptp(sums) <= 0.021 * sums.max()
+    is_steady &= n * (values.shape[1] - 1) >= (8 if values.all() or sums[0] <= 1 else 4)
     is_opposed = sums.var() / spread < max(0.2 * (n > 5), min(0.8, 1 - 3 * (2 / n) ** 0.5))
     is_named = all(says(name, _COUNTED) for name in numbers.columns)
     adds_up = any(np.allclose(total, sums) for total in numbers.to_numpy().T[is_total])

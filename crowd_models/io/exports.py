@@ -132,14 +132,17 @@ def _choose_question(exports: list[Export]) -> str | None:
 
 def _check_wording(exports: list[Export], question: str | None) -> Iterator[str]:
     """A project can reuse a question's name for another question."""
-    given = (a.wording for e in exports for a in e.answers if a.question == question and a.wording)
-    wordings = list({bare(wording): wording for wording in dict.fromkeys(given)}.values())
+    given = [a for e in exports for a in e.answers if a.question == question and a.wording]
+    keys = {wording: bare(wording) for wording in dict.fromkeys(a.wording for a in given)}
+    wordings = list({key: str(wording) for wording, key in keys.items()}.values())
     if len(wordings) < 2:
         return
     fact = f"The question {question!r} was put in different words: {listed(wordings)}."
     first, *rest = map(bare, wordings)
     is_edit = all(SequenceMatcher(None, first, other).ratio() > 0.9 for other in rest)
-    if exports[0].label in (None, EVERY) and not is_edit:
+    asked = {(str(a.item), keys[a.wording]) for a in given}
+    is_mixed = len(asked) > len({item for item, _ in asked})  # on one item
+    if exports[0].label in (None, EVERY) and is_mixed and not is_edit:
         raise QuestionError(
             f"{fact} Give one of them to {option('label')}, or {question!r} to pool them. "
             f"{EVERY_QUESTION}",

@@ -1,5 +1,6 @@
 """Notes on classes that may not be classes: steps of a scale, or marks for no vote."""
 
+import json
 import re
 from collections.abc import Iterator
 
@@ -31,8 +32,8 @@ def hints(data: Annotations, source: str) -> Iterator[str]:
     if is_mark.any() and len(texts) - is_mark.sum() > 1:
         marks = list(texts[is_mark])
         yield (
-            f"Counted {listed(marks)} as a class. If it means no vote, set missing={marks} "
-            f"(--missing={','.join(marks)})."
+            f"Counted {listed(marks)} as a class. If it means no vote, set "
+            f"missing={json.dumps(marks)} (--missing={','.join(marks)})."
         )
     if texts.str.match(r"\[?\{.*:").any():
         yield "Some classes are JSON text. Each different text counts as a class of its own."

@@ -22,8 +22,8 @@ def layout_of(table: Table, options: Options) -> str:
     columns = table.frame.columns
     if options.answers == "comparisons":
         return "long"
-    if is_qualtrics(table):
-        return "by_worker"
+    if is_qualtrics(table):  # in which one response can also be one vote
+        return "long" if options.item is not None and options.label is not None else "by_worker"
     if options.workers is not None:
         return "wide"
     asked = options.worker is not None or options.label not in (None, EVERY)
@@ -32,8 +32,12 @@ def layout_of(table: Table, options: Options) -> str:
             f"Without a header, give the positions from 0 of {option('item')}, {option('worker')} "
             f"and {option('label')}, or set {option('format')} to wide if each column is a worker."
         )
-    has_labels = bool(candidates(columns, "label")) or (
-        options.answers == "tags" and bool(candidates(columns, "tags"))
+    is_pairs = all(candidates(columns, role) for role in ("worker", "left", "right", "winner"))
+    if is_pairs and options.item is None and not candidates(columns, "item"):
+        raise InputError(f"These look like pairs of items. Set {option('answers')} to comparisons.")
+    names = [name for name in columns if bare(name) != "responseid"]
+    has_labels = candidates(names, "label") or (
+        options.answers == "tags" and candidates(names, "tags")
     )
     if not has_labels and _has_a_row_per_worker(table, options):
         return "by_worker"
@@ -77,7 +81,9 @@ def _has_a_row_per_worker(table: Table, options: Options) -> bool:
         return False
     # Google Forms writes no ISO times to CSV, so those are more likely to name items.
     is_form &= table.path.suffix == ".xlsx" or not re.match("[0-9]{4}-", str(first.iloc[0]))
-    if by_name or is_form or (who and not item) or name_workers(first.dropna().tolist()):
+    ids = first.dropna().astype("str").tolist()
+    by_id = name_workers(ids) and (len(ids) < len(rest) or len(ids[0]) > 4)  # r1 may be a review
+    if by_name or is_form or (who and not item) or by_id:
         raise either_way(frame.columns)
     return False
 

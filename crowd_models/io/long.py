@@ -17,6 +17,7 @@ from crowd_models.io.names import OCCASION, is_time, says
 from crowd_models.io.options import EVERY, FILE_NAME, Options
 from crowd_models.io.parts import Part
 from crowd_models.io.questions import EVERY_QUESTION, QuestionError
+from crowd_models.io.surveys import is_qualtrics, not_work, without_extra_headers
 from crowd_models.io.table import HEAD, Table
 from crowd_models.io.ticks import is_ticks, ticked
 
@@ -30,6 +31,11 @@ def read_long(table: Table, options: Options) -> Part:
     """The file's name is the worker if asked for, or if one of several has no such column."""
     if options.workers is not None:
         raise InputError(f"{option('workers')} is for wide tables; use {option('worker')}.")
+    if is_qualtrics(table):
+        table = without_extra_headers(table)[0]
+        left_out = (reasons := not_work(table)).value_counts().to_dict()
+        account = table.account + Account(sum(left_out.values()), left_out=left_out)
+        table = replace(table, frame=table.frame[reasons.isna()], account=account)
     is_pairs = options.answers == "comparisons"
     if is_pairs:
         item = sides_of(table, options.item)[0].name

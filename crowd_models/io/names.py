@@ -9,13 +9,13 @@ COMMENT = re.compile(
     "(comment|note|remark|feedback|reason|explanation|rationale|justification|suggestion)s?"
     "|reasoning|why|confidence"
 )
-CONTENT = re.compile("text|data|content|sentence|tweet|(image|audio|video)(url)?|url")
+CONTENT = re.compile("text|content|sentence|tweet|(image|audio|video)(url)?|url")
 """The whole name of a column that holds what an item shows."""
 OCCASION = re.compile(
     "round|run|trial|rep|repeat|repetition|replicate|replication|attempt|try|take|pass|retest|wave"
     "|phase|stage|session|occasion|visit|reading|read|iteration|iter|epoch|seed|sample|draw|t|n|k"
     "|order|position|swap|swapped|temperature|batch|hit|assignment|page|pool|job|file|row|index"
-    "|time|timestamp|timepoint|date|day|week|month|year|created|updated|submitted|status|revision"
+    "|ts|time|timestamp|timepoint|date|day|week|month|year|created|updated|submitted|status|revision"
 )
 """A word in the name of a column that tells apart a worker's votes on the same thing."""
 
@@ -39,6 +39,12 @@ def words(name: Hashable) -> list[str]:
 
 def says(name: Hashable, pattern: re.Pattern[str]) -> bool:
     return any(pattern.fullmatch(word) for word in words(name))
+
+
+def main_word(name: Hashable) -> str:
+    """What a name is about: ``run`` in ``model_run_id``."""
+    fillers = ("id", "idx", "no", "nr", "num", "number", "name", "at", "on")
+    return next((word for word in reversed(words(name)) if word not in fillers), "")
 
 
 def name_workers(names: Sequence[Hashable]) -> bool:

@@ -11,14 +11,15 @@ from crowd_models._util.wording import listed, option
 from crowd_models.data.frames import bare
 from crowd_models.data.votes import RawVotes
 from crowd_models.io.identity import check_ids
-from crowd_models.io.names import CONTENT, OCCASION, is_time, says
+from crowd_models.io.names import CONTENT, OCCASION, is_time, main_word, says
 from crowd_models.io.options import EVERY, Options
 from crowd_models.io.parts import Part
 from crowd_models.io.questions import EVERY_QUESTION, QuestionError
 
 _CRITERIA = ("criterion", "criteria", "aspect", "dimension")
 _QUESTIONS = ("question", "questionid", *_CRITERIA)
-_SUBJECTS = re.compile("model|system|metric|attribute|candidate")
+_SUBJECTS = re.compile("model|system|metric|attribute|candidate|variant|condition|turn")
+_VOTES = ("vote", "rating", "annotation", "judgment", "judgement")
 _UNFINISHED = ("rejected", "draft", "discarded", "skipped", "cancelled", "canceled", "returned")
 _SAMPLE = 100_000
 _CHANCE = 0.01
@@ -45,9 +46,10 @@ def check_pooling(parts: list[Part], votes: RawVotes, options: Options) -> Itera
                     f"Counted the rows whose {name!r} is {listed(odd)}. To leave them out, give "
                     f"the values to keep to {option('where')}."
                 )
-        is_subject = bool(says(name, _SUBJECTS)) and _varies(keys[["worker"]], codes)
+        is_subject = says(name, _SUBJECTS) and not OCCASION.fullmatch(main_word(name))
+        is_subject = is_subject and _varies(keys[["worker"]], codes)  # and not the judge's model
         if repeated.any() and _explains(keys.assign(value=codes), repeated, is_subject):
-            is_occasion = says(name, OCCASION) or is_time(cells[name])
+            is_occasion = says(name, OCCASION) or main_word(name) in _VOTES or is_time(cells[name])
             if options.repeats is None and (is_subject or not is_occasion):
                 raise _several(name, cells[name], parts[0].item, options, "things under each item")
             yield f"Column {name!r} tells the repeats apart. They count as votes on one item."
@@ -56,8 +58,10 @@ def check_pooling(parts: list[Part], votes: RawVotes, options: Options) -> Itera
                 f"Column {name!r} differs among an item's votes. If it names what was judged, "
                 f"add it to {option('item')}."
             )
+    if options.item is None and (shown := [n for n in cells if CONTENT.fullmatch(bare(n))]):
+        yield from _check_content(keys, cells[shown[0]])
     if len(parts) > 1:
-        yield from _check_files(parts, keys, cells, options)
+        yield from _check_files(keys, options)
 
 
 def _sample(parts: list[Part], votes: RawVotes) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -119,14 +123,19 @@ def _several(name: str, cells: pd.Series, item: str, options: Options, what: str
     )
 
 
-def _check_files(
-    parts: list[Part], keys: pd.DataFrame, cells: pd.DataFrame, options: Options
-) -> Iterator[str]:
-    """Files can number their items differently, or repeat each other's workers."""
-    shown = [name for name in cells if CONTENT.fullmatch(bare(name))]
-    if shown and options.item is None:
-        contents = keys[["file", "item"]].assign(content=cells[shown[0]].map(bare, "ignore"))
-        yield from check_ids(contents.dropna(), shown[:1], is_local=True)
+def _check_content(keys: pd.DataFrame, texts: pd.Series) -> Iterator[str]:
+    content = pd.factorize(texts.str.replace(" ", "").str.strip().str.lower())[0]
+    shown = keys[["file", "item"]].assign(content=content)[content >= 0]
+    yield from check_ids(shown, [str(texts.name)], is_local=True)
+    if _varies(shown[["item"]], shown["content"].to_numpy()):
+        yield (
+            f"Some items have more than one {texts.name!r}. If those are different items, name "
+            f"them by it with {option('item')}."
+        )
+
+
+def _check_files(keys: pd.DataFrame, options: Options) -> Iterator[str]:
+    """Files can repeat each other's workers."""
     in_files = keys.drop_duplicates(["item", "worker", "file"])
     if in_files.duplicated(["item", "worker"], keep=False).mean() > 0.5:
         advice = f"If each file is one worker's, set {option('worker')} to filename."

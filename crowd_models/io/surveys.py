@@ -10,7 +10,7 @@ import pandas as pd
 
 from crowd_models.data.account import Account
 from crowd_models.data.frames import bare, candidates
-from crowd_models.io.table import Table
+from crowd_models.io.table import HEAD, Table
 
 FORMS_TIME = (
     *("timestamp", "zeitstempel", "horodateur", "horodatage", "marcatemporal", "tijdstempel"),
@@ -69,6 +69,7 @@ def is_qualtrics(table: Table) -> bool:
         for n, c in zip(names, top[0], strict=True)
     )
     has_ids = "responseid" in names and ("startdate" in names or "recordeddate" in names)
+    has_ids = has_ids and table.frame.iloc[:HEAD, names.index("responseid")].is_unique
     return again or has_ids or any("ImportId" in cell[:12] for cell in top.flat)
 
 

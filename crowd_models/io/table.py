@@ -10,10 +10,13 @@ import pandas as pd
 
 from crowd_models._util.wording import counted
 from crowd_models.data.account import Account
-from crowd_models.data.frames import USUAL_NAMES, bare, candidates
+from crowd_models.data.frames import bare, candidates
 
 HEAD = 100
 """How many rows are looked at to find the header and the separator."""
+
+ROLES = ("item", "worker", "label", "truth")
+"""Those whose usual names show that a row is a header."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +63,7 @@ def header_position(head: Sequence[Sequence[str]]) -> int:
         if not (filled := width(row)):
             continue
         has_corner = not row[0].strip()  # a wide table need not name its column of items
-        names_a_role = filled > 1 and any(candidates(row, role) for role in USUAL_NAMES)
+        names_a_role = filled > 1 and any(candidates(row, role) for role in ROLES)
         if names_a_role or filled + has_corner >= widest or filled > max(2, widest / 2):
             return position
     return 0

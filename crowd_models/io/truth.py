@@ -12,13 +12,13 @@ import pandas as pd
 from crowd_models._util.errors import InputError
 from crowd_models._util.wording import listed, refuse, rows
 from crowd_models.data.classes import typed
-from crowd_models.data.frames import USUAL_NAMES, as_truth, candidates, truth_column
+from crowd_models.data.frames import as_truth, candidates, truth_column
 from crowd_models.data.ids import factorize, spelling
 from crowd_models.data.numbers import as_numbers
 from crowd_models.io.cells import numbered, tidy_ids, tidy_truth, written
 from crowd_models.io.files import load
 from crowd_models.io.options import Options
-from crowd_models.io.table import Table
+from crowd_models.io.table import ROLES, Table
 
 
 def read_table(path: str | PathLike[str], options: Options) -> Table:
@@ -95,7 +95,7 @@ def _has_header(frame: pd.DataFrame, expected: bool, classes: Iterable[Any]) -> 
         return True
     first = frame.iloc[0].tolist()
     has_corner = pd.isna(frame.iloc[0]).tolist() == [True, False]
-    if has_corner or any(candidates(first, role) for role in USUAL_NAMES):
+    if has_corner or any(candidates(first, role) for role in ROLES):
         return True
     is_number = np.isfinite(as_numbers(pd.Index([str(first[-1])], dtype="str"))[0])
     if not expected or is_number or any(dtype.kind == "i" for dtype in frame.dtypes):

@@ -270,3 +270,93 @@ def test_zooniverse_workflows_in_separate_files_ask_separate_questions(file):
     with pytest.raises(ValueError, match="'5/T0', '6/T0'"):
         cm.read(paths)
     assert cm.read(paths, label="6/T0").n_votes == cm.read(paths[0], label="T0").n_votes == 2
+
+
+def batch(file, **columns):
+    """Two workers on each of two HITs. ``I_`` and ``A_`` stand for ``Input.`` and ``Answer.``."""
+    frame = pd.DataFrame(
+        {"HITId": list("hhii"), "WorkerId": list("vwvw"), "AssignmentId": range(4)}
+    )
+    frame = frame.assign(**{name: list(cells) for name, cells in columns.items()})
+    frame.columns = frame.columns.str.replace("I_", "Input.").str.replace("A_", "Answer.")
+    return file(frame.rename(columns=lambda name: name.replace("__", ".")).to_csv(index=False))
+
+
+def test_mturk_pages_with_gold_a_comment_and_an_empty_place(file, triples):
+    inputs = {
+        "I_gold0": "xxyy",
+        "I_gold1": ["y", "y", "", ""],
+        "I_url0": "aabb",
+        "I_url1": ["c", "c", "", ""],
+    }
+    path = batch(file, **inputs, A_pet1="xyyy", A_pet2="yyxx", A_comment=["hi", "{}", "", ""])
+    with pytest.raises(ValueError, match=r"'Answer.pet', 'Answer.comment'"):
+        cm.read(path)
+    data = cm.read(path, label="pet", gold="Input.gold")
+    assert "".join(label for *_, label in triples(data)) == "xyyyyy"
+    assert data.gold.to_dict() == {"a": "x", "b": "y", "c": "y"}
+    assert data.account.left_out == {"answers in a place that shows no item": 2}
+    with pytest.raises(ValueError, match="no worker in row 3"):
+        cm.read(file(path.read_text().replace("h,w", "h,")), label="pet")
+
+
+def test_mturk_pages_that_are_ambiguous(file):
+    path = batch(file, I_query="ppqq", I_doc1="aaaa", I_doc2="bbbb", A_ok1="xyxy", A_ok2="xxyy")
+    with pytest.raises(ValueError, match=r"'Input.doc,Input.query'"):
+        cm.read(path)
+    assert len(cm.read(path, item="Input.doc,Input.query").items) == 4
+    pair = batch(file, I_text1="aabb", I_text2="ccdd", A_q1="xyxy", A_q2="xxyy")
+    with pytest.raises(ValueError, match="several questions"):
+        cm.read(pair)
+    assert len(cm.read(pair, label="q").items) == 4
+
+
+def test_mturk_boxes(file):
+    yes, no = [True, False] * 2, [False, True] * 2
+    radios = {"A_cat1__on": yes, "A_dog1__on": no, "A_cat2__on": no, "A_dog2__on": yes}
+    data = cm.read(batch(file, I_url1="aabb", I_url2="ccdd", **radios))
+    assert list(data.to_frame()["label"][[0, 1, 4]]) == ["cat", "dog", "dog"]
+    boxes = batch(file, A_cat__on=yes, A_dog__on=no, A_big__on=yes)
+    with pytest.raises(ValueError, match="several questions"):
+        cm.read(boxes)
+    assert list(cm.read(boxes, label="cat,dog").classes) == ["cat", "dog"]
+    assert list(cm.read(boxes, answers="tags").to_frame()["label"][:2]) == [
+        ("big", "cat"),
+        ("dog",),
+    ]
+
+
+def test_mturk_work_marked_for_rejection(file):
+    data = cm.read(batch(file, A_pet="xyxy", Reject=["", "", "careless", ""]))
+    assert data.account.left_out == {"rejected": 1}
+
+
+def test_toloka_pages(file, triples):
+    text = "INPUT:a1\tINPUT:a2\tOUTPUT:y1\tOUTPUT:y2\tGOLDEN:y1\tGOLDEN:y2\tASSIGNMENT:worker_id\n"
+    data = cm.read(file(text + "p\tq\tcat\tdog\t\tdog\tw\n", "pool.tsv"))
+    assert (triples(data), data.gold.to_dict()) == (
+        [("p", "w", "cat"), ("q", "w", "dog")],
+        {"q": "dog"},
+    )
+
+
+def test_label_studio_choices_come_before_other_controls_and_can_be_about_one_region(file):
+    def answer(who, choice):
+        values = {"pet": {"start": 1, "end": 4, "choices": [choice]}, "n": {"number": who}}
+        values["kind"] = {"taxonomy": [["animal", choice]]}
+        return {
+            "completed_by": who,
+            "result": [{"from_name": n, "value": v} for n, v in values.items()],
+        }
+
+    path = file([task(1, "a", answer(5, "cat"), answer(6, "dog"))], "export.json")
+    assert list(cm.read(path).classes) == ["cat", "dog"]
+    assert list(cm.read(path, label="kind").classes) == ["animal > cat", "animal > dog"]
+
+
+def test_prodigy_sessions_that_are_only_times_are_not_workers(file):
+    def day(n, answer):
+        return {"_task_hash": n, "_session_id": f"2026-01-0{n}_10-00-00", "answer": answer}
+
+    paths = [file([day(1, "accept"), day(2, "reject")], f"{who}.jsonl") for who in ("ann", "bo")]
+    assert list(cm.read(paths).workers) == ["ann", "bo"]

@@ -30,7 +30,7 @@ def reshaped(table: Table, options: Options) -> Table:
     if packed := [name for name in columns if bare(name) == "answertaskanswers"]:
         forms = {row: nested(cell, row) for row, cell in given.pop(packed[0]).dropna().items()}
         fields = [dict(_flattened(form, ANSWER[:-1])) for form in forms.values()]
-        given = given.join(pd.DataFrame(fields, list(forms), dtype=object), rsuffix=" (form)")
+        given = pd.DataFrame(fields, list(forms), dtype=object).combine_first(given)
     if not any(bare(options.label) in (bare(name), bare(short(name))) for name in given):
         given = _with_options_joined(given, options)
         given = given.rename(
@@ -58,6 +58,7 @@ def answers(table: Table, options: Options) -> Iterator[Answer]:
             left_out="rejected" if is_rejected else None,
             key=None if key is None else (key, record[PLACE]),
             shown=None if is_paged else {name: record[name] for name in inputs if name in record},
+            wording=record["Title"],
             note=note,
         )
         for name in questions:

@@ -10,13 +10,15 @@ from crowd_models._util.errors import InputError
 from crowd_models._util.wording import listed, option
 from crowd_models.data.account import Account
 from crowd_models.data.frames import bare
-from crowd_models.io.fields import several, short
+from crowd_models.io.fields import short
 from crowd_models.io.names import OCCASION, says, words
 from crowd_models.io.options import Options
 from crowd_models.io.table import Table
 
 ITEM, PLACE = "(item)", "(place)"
 """The columns that `unstacked` adds: each row's item, and its place on the page."""
+
+_KNOWN = re.compile("gold|golden|truth|true|correct|label|answer|class|category|type|is")
 
 type Series = dict[str, list[str]]
 """From a name without its number, to the columns that have one, in order."""
@@ -42,7 +44,9 @@ def unstacked(table: Table, options: Options, asks: str, answers: str, gold: str
     by_name = options.item is not None or options.label is not None
     if size == 2 and set(stems) <= {"q", "question"} and not by_name:
         return table  # as likely to be two questions about a pair
-    item = min(inputs, key=lambda n: (bare(short(n)) not in stems, "id" not in words(n)))
+    item = min(
+        inputs, key=lambda n: (says(n, _KNOWN), bare(short(n)) not in stems, "id" not in words(n))
+    )
 
     series = inputs | questions | known
     numbered = {column for at in series.values() for column in at}
@@ -97,7 +101,7 @@ def _series(columns: pd.Index, prefix: str) -> Series:
 
 def _refuse_ambiguous(rows: pd.DataFrame, item: str, asks: str, options: Options) -> None:
     """One document under two queries is two items."""
-    if options.item is not None and several(options.item, list(rows.columns)):
+    if options.item is not None:
         return
     inputs = [c for c in rows.columns if _starts(c, asks) and c != item]
     inputs = [c for c in inputs if not says(short(c), OCCASION) and bare(short(c)) != "id"]
