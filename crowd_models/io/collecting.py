@@ -47,9 +47,12 @@ def tables_of(
         with noting(path, problems):
             tables += load(path, options)
     filled = [table for table in tables if len(table.frame) or table.problems]
-    if not filled:  # one with a header can still say what its columns lack
-        problems += [f"{t.path}: The file is empty." for t in tables if t.frame.columns.empty]
-        return [table for table in tables if len(table.frame.columns)], Account()
+    if not filled:
+        for table in tables:
+            has_header = not table.frame.columns.empty
+            fault = "There are no votes below the header." if has_header else "The file is empty."
+            problems.append(f"{table.path}: {fault}")
+        return [], Account()
     empty = [table.path.name for table in tables if not len(table.frame)]
     account = Account(notes=(f"There are no rows in {listed(empty)}.",) if empty else ())
     if len(tables) > 1:

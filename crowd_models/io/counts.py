@@ -26,7 +26,8 @@ def refuse_counts(cells: pd.DataFrame) -> None:
     if len(cells) < 3 or cells.shape[1] < 2 or name_workers(list(cells.columns)):
         return
     numbers = cells.apply(lambda c: pd.to_numeric(written(c), errors="coerce")).astype(float)
-    numbers = numbers.loc[:, (numbers.notna() == cells.notna()).all().to_numpy()]
+    numbers = numbers.where(np.isfinite(numbers))
+    numbers = numbers.loc[:, numbers.count().to_numpy() >= 0.8 * cells.count().to_numpy()]
     is_total = np.array([bare(name) in _TOTALS for name in numbers.columns], bool)
     values = numbers.loc[:, ~is_total].fillna(0).to_numpy()
     if values.shape[1] < 2 or values.min() < 0 or not (spread := values.var(axis=0).sum()):
@@ -36,6 +37,10 @@ def refuse_counts(cells: pd.DataFrame) -> None:
     # Shares are rounded. A few rows of votes can have equal sums by chance.
     is_steady = np.ptp(sums) <= 0.021 * sums.max()
     is_steady &= n * (values.shape[1] - 1) >= (8 if values.all() or sums[0] <= 1 else 4)
+    if n > 7 and numbers.isna().mean(axis=None) < 0.1:  # a slip must not hide the rest
+        usual = values[sums == np.median(sums)]
+        commonest = np.unique(usual, axis=0, return_counts=True)[1].max(initial=0)
+        is_steady |= len(usual) > 0.85 * n and commonest < n / 2 and np.median(sums) > 1
     is_opposed = sums.var() / spread < max(0.2 * (n > 5), min(0.8, 1 - 3 * (2 / n) ** 0.5))
     is_named = all(says(name, _COUNTED) for name in numbers.columns)
     adds_up = any(np.allclose(total, sums) for total in numbers.to_numpy().T[is_total])

@@ -52,6 +52,16 @@ def read_long(table: Table, options: Options) -> Part:
     frame, label = _with_answers(frame, wanted, options)
     at = find_columns(frame.columns, _HINT, **wanted, label=label)
     names = {role: frame.columns[position] for role, position in at.items()}
+    first = frame.iloc[:HEAD, at["label"]]
+    if (
+        label is None
+        and bare(first.name).endswith("id")
+        and first.astype("str").nunique() == len(first) > 9
+    ):
+        raise InputError(
+            f"Column {first.name!r} differs in every row, so it holds ids and not labels. Choose "
+            f"with {option('label')} one of {listed(frame.columns, 40)}."
+        )
     if frame.shape[1] > len(at):
         shown = {role: c for role, c in names.items() if not (is_pairs and role == "item")}
         notes.append("Columns: " + ", ".join(f"{r} is {c!r}" for r, c in shown.items()) + ".")

@@ -24,7 +24,7 @@ def sample_of(frame: pd.DataFrame, options: Options) -> Column:
     answers, _ = tidy_answers(factorize(written(flat.astype(object))), plain)
     names = as_text(answers.values).map(spelling)
     if options.answers == "ratings":  # two workers need never give the same number
-        names = names.where(np.isnan(as_numbers(names)), A_NUMBER)
+        names = names.where(np.isnan(as_numbers(names.str.replace(",", "."))), A_NUMBER)
     elif options.answers == "tags":  # nor the same set of tags
         names = names.map(lambda answer: tags(answer)[1])
     answers = answers.renamed(names.astype("str"))

@@ -10,6 +10,7 @@ from crowd_models._util.wording import listed, option
 from crowd_models.data.account import Account
 from crowd_models.data.frames import bare, candidates, find_columns, is_truth, named
 from crowd_models.data.ids import Column, as_text, spelling
+from crowd_models.data.numbers import as_numbers
 from crowd_models.data.votes import wide_votes
 from crowd_models.io.cells import written
 from crowd_models.io.counts import expansion, refuse_counts
@@ -19,7 +20,7 @@ from crowd_models.io.options import EVERY, Options
 from crowd_models.io.parts import Part
 from crowd_models.io.spread import first_holds_ids, sample_of, strangers
 from crowd_models.io.surveys import is_qualtrics
-from crowd_models.io.table import Table
+from crowd_models.io.table import HEAD, Table
 
 COUNTS = ("n", "count", "freq", "frequency")
 UNNAMED = ("", "unnamed0", "index")
@@ -106,10 +107,16 @@ def _item_column(
     if bare(names[0]) in UNNAMED:
         return {"item": 0}
     is_ids = first_holds_ids(sample, free if options.workers is None else free[:1])
-    if options.answers == "ratings" and len(frame) > 3:  # where all numbers look alike
-        first = frame.iloc[:, 0]
-        is_ids |= first.dtype.kind == "i" and first.is_monotonic_increasing and first.is_unique
+    is_ids = is_ids or (options.answers == "ratings" and _counts_up(frame.iloc[:, 0]))
     return {"item": 0} if is_ids else {}
+
+
+def _counts_up(cells: pd.Series) -> bool:
+    """Among ratings, where any number may be a vote, ids show by rising from row to row."""
+    numbers = as_numbers(pd.Index(written(cells.head(HEAD).dropna())).astype("str"))
+    return len(numbers) > 4 and bool(
+        (numbers == numbers.round()).all() and (np.diff(numbers) > 0).all()
+    )
 
 
 def _worker_columns(frame: pd.DataFrame, free: list[int], options: Options) -> list[int]:
@@ -141,7 +148,10 @@ def _check_workers(
             f"The first row, {listed(frame.columns)}, looks like votes, not names. If so, set "
             f"header=False (--no-header); if not, list the columns in {option('workers')}."
         )
-    if len(chosen) > 1 and len(odd := frame.columns[strangers(sample, chosen, strict=unsure)]):
+    unlike = strangers(sample, chosen, strict=unsure) if len(chosen) > 1 else []
+    if options.answers == "ratings":
+        unlike += [position for position in chosen if _counts_up(frame.iloc[:, position])]
+    if len(odd := frame.columns[unlike]):
         raise InputError(
             f"It is not clear where the votes are: the values in {listed(odd)} are unlike those "
             f"of the other columns. {_choices(frame)}"

@@ -116,6 +116,7 @@ def test_counts_are_refused_and_numeric_votes_are_not(read, seed):
     even, uneven = counts([3], 9, seed), counts(range(1, 20, 2), 9, seed)
     for table in (
         even.where(even > 0),
+        even.assign(cat=["n/a", *even["cat"][1:]]),
         (even / 3).round(2),
         counts([3, 4, 5], 30, seed),
         uneven.assign(total=uneven.sum(axis=1)),
@@ -144,3 +145,9 @@ def test_a_folder_takes_the_tables_and_says_what_it_left(file, tmp_path):
         cm.read(tmp_path / "votes")
     with pytest.raises(cm.InputError, match="no files"):
         cm.read(tmp_path / "*.tsv")
+
+
+def test_a_folder_of_folders_is_read_without_our_own_output(file, tmp_path):
+    for name in "ann/votes.csv", "bo/votes.csv", "out/labels.csv", "out/fit.nc":
+        file("item,label\n1,a\n2,b\n", name)
+    assert list(cm.read(tmp_path).workers) == ["ann", "bo"]

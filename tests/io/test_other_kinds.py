@@ -21,6 +21,7 @@ def rows(data):
     [
         (RATINGS, None),
         ("item,ann,bo\na,4,4.5\nb,1,\n", None),
+        ("item;ann;bo\na;4;4,5\nb;1;\n", None),
         ("rater,a,b\nann,4,1\nbo,4.5,\n", "by_worker"),
     ],
 )
@@ -35,6 +36,8 @@ def test_a_wide_table_of_ratings_that_are_all_different(file):
     frame = pd.DataFrame(np.random.default_rng(0).random((9, 3)), columns=list("abc"))
     data = cm.read(file(frame.to_csv(index_label="photo")), answers="ratings")
     assert (list(data.workers), data.n_votes) == (list("abc"), 27)
+    with pytest.raises(cm.InputError, match="'photo' are unlike"):
+        cm.read(file(frame.assign(photo=range(9)).to_csv(index=False)), answers="ratings")
 
 
 def test_comparisons(file):
@@ -82,6 +85,7 @@ def test_known_tags(file, text):
         (PAIRS + "bo,x,x,tie\n", {"answers": "comparisons"}, "itself in row 5"),
         (PAIRS + "bo,x,y,z\n", {"answers": "comparisons"}, "either side: 'z' in row 5"),
         ("worker,p,q,winner\n1,x,y,x\n", {"answers": "comparisons"}, "left item.*--item"),
+        ("item;worker;score\na;b;1,000\nb;b;2\n", {"answers": "ratings"}, "'1,000' in row 2"),
         (PAIRS, {}, "to comparisons"),
         (RATINGS, {"answers": "scores"}, "must be one of 'classes'"),
         (RATINGS, {"scale": (1, 5)}, "scale=.*is for ratings"),

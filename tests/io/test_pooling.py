@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import crowd_models as cm
+from crowd_models.cli import main
 
 N = 120
 
@@ -31,7 +32,7 @@ def read(file):
     [
         ("system_id", [1, 2]),
         ("language", ["en", "de"]),
-        ("criterion", ["fluency", "truth"]),
+        ("criterion", ["fluency", "tone"]),
         ("output", [f"text {n // 3}" for n in range(N)]),
     ],
 )
@@ -85,3 +86,15 @@ def test_a_user_column_that_describes_the_item_is_not_the_worker(read):
     with pytest.raises(cm.InputError, match="filename"):
         read(frame, frame)
     assert read(frame, frame, worker="filename").account.repeats == 0
+
+
+def test_the_command_line_can_fit_each_question_in_rows_or_in_columns(tmp_path):
+    by_row = twice(criterion=["fluency", "tone"])
+    by_column = by_row.pivot(index=["item", "worker"], columns="criterion", values="label")
+    results = []
+    for n, frame in enumerate([by_row, by_column.reset_index()]):
+        frame.to_csv(path := tmp_path / "votes.csv", index=False)
+        flags = ["--questions", "all", "--model", "honest_worker", "--method", "em"]
+        assert main(["fit", str(path), "--out", str(out := tmp_path / str(n)), *flags]) == 0
+        results.append([(out / name / "labels.csv").read_text() for name in ("fluency", "tone")])
+    assert results[0] == results[1] != results[1][::-1]

@@ -185,6 +185,8 @@ def test_all_problems_are_reported_at_once_by_file_and_row(file):
         ("item,question,worker,label\n1,q,a,x\n1,r,a,y\n", "a.csv", "several questions.*'q', 'r'"),
         ("id,prompt,judge,verdict\n1,q,a,x\n", "a.csv", "could be the item: 'id', 'prompt'"),
         ("item,a,b,Remarks\n1,x,y,seen\n2,y,x,seen\n", "a.csv", "'Remarks' are unlike.*--workers"),
+        ("rater,Q1,Q2\n", "a.csv", "no votes"),
+        ("id,rater,answer_id\n" + "".join(f"1,a,{n}\n" for n in range(12)), "a.csv", "holds ids"),
         ("not parquet", "a.parquet", "damaged"),
         ("not a workbook", "a.xlsx", "damaged"),
         ("not a zip", "a.zip", "damaged"),

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from crowd_models._util.errors import InputError
+from crowd_models.data.ids import spelling
 from crowd_models.io.options import Options
 from crowd_models.io.platforms.answer import Answer, Record, has, nested, records
 from crowd_models.io.table import Table
@@ -36,7 +37,10 @@ def answers(table: Table, options: Options) -> Iterator[Answer]:
         responses = {name: _unflattened(record, name, row) for name in flat}
         for name, given in (responses or record.get("responses", {})).items():
             for response in [] if given is None else given:
-                status, value = response.get("status") or "submitted", response.get("value")
+                status, value = (
+                    spelling(response.get("status") or "submitted"),
+                    response.get("value"),
+                )
                 left_out = None if status == "submitted" else f"not submitted ({status})"
                 parts = value if isinstance(value, list | np.ndarray) else [value]
                 if is_structure := any(isinstance(part, dict) for part in parts):

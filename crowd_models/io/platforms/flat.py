@@ -41,7 +41,8 @@ def flat_columns(table: Table, item: str, columns: list[str], question: Any) -> 
 
     If only comments vary, the question may be one on which everyone agrees.
     """
-    cells = pd.DataFrame({c: table.frame[c].astype("str") for c in columns}, table.frame.index)
+    texts = {c: table.frame[c].astype("str").str.normalize("NFKC").str.strip() for c in columns}
+    cells = pd.DataFrame(texts, table.frame.index)
     items = written(table.frame.rename(columns=str.casefold)[item])
     varied = [c for c in columns if cells[c].groupby(items).nunique().max() > 1]
     n_values, n_items = cells.nunique(), items.nunique()

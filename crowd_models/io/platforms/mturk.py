@@ -83,7 +83,7 @@ def _with_options_joined(given: pd.DataFrame, options: Options) -> pd.DataFrame:
     groups: dict[str, dict[str, str]] = defaultdict(dict)
     for column in given:
         question, _, choice = short(column).partition(".")
-        words = given[column].dropna().astype("str").str.lower()
+        words = given[column].dropna().astype("str").str.strip().str.lower()
         if choice and len(words) and words.isin(["true", "false"]).all():
             groups[question][column] = choice
     lone = {c: name for name, group in groups.items() if len(group) == 1 for c in group}
