@@ -74,6 +74,8 @@ def _runs(args: Namespace) -> dict[str, tuple[str, dict[str, Any]]]:
         raise InputError("--gold is for one question. Add it later, with --continue on its folder.")
     runs: dict[str, tuple[str, dict[str, Any]]] = {}
     for question, flags in choices.items():
+        if "where" in flags:  # the parser gives pairs
+            flags = flags | {"where": list(flags["where"].items())}
         runs[question] = _folder_name(question, [folder for folder, _ in runs.values()]), flags
     return runs
 

@@ -95,6 +95,7 @@ def test_the_command_line_can_fit_each_question_in_rows_or_in_columns(tmp_path):
     for n, frame in enumerate([by_row, by_column.reset_index()]):
         frame.to_csv(path := tmp_path / "votes.csv", index=False)
         flags = ["--questions", "all", "--model", "honest_worker", "--method", "em"]
-        assert main(["fit", str(path), "--out", str(out := tmp_path / str(n)), *flags]) == 0
+        out = tmp_path / str(n)
+        assert main(["fit", str(path), "--out", str(out), *flags]) == 0
         results.append([(out / name / "labels.csv").read_text() for name in ("fluency", "tone")])
     assert results[0] == results[1] != results[1][::-1]
