@@ -27,6 +27,8 @@ from .models.classes.mace import mace as mace
 from .models.classes.pooled_worker import pooled_worker as pooled_worker
 from .models.simulation import simulate as simulate
 from .reporting.page import report as report
+from .summaries.contrast import contrast as contrast
+from .summaries.imputation import draw_labels as draw_labels
 from .summaries.labels import label_probabilities as label_probabilities
 from .summaries.labels import labels as labels
 from .summaries.majority import majority_vote as majority_vote

@@ -54,9 +54,10 @@ def enumerate_labels(data, prevalence, vote_probability):
     """log p(votes, gold) and P(class | votes), by summing over every labelling of all items."""
     codes, n_classes = data.codes, len(data.classes)
     total, marginals = 0.0, np.zeros((len(data.items), n_classes))
+    prior = np.broadcast_to(prevalence, marginals.shape)
     for classes in itertools.product(range(n_classes), repeat=len(data.items)):
         if all(known in (-1, k) for known, k in zip(codes.gold, classes, strict=True)):
-            p = np.prod(prevalence[list(classes)])
+            p = np.prod(prior[np.arange(len(classes)), classes])
             for item, worker, label in zip(codes.item, codes.worker, codes.label, strict=True):
                 p *= vote_probability(item, worker, classes[item], label)
             total += p

@@ -1,7 +1,7 @@
 """The votes to buy next."""
 
 from functools import partial
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -18,6 +18,7 @@ from crowd_models.calibration.predictor import predictor_of
 from crowd_models.data.annotations import Annotations, VotesLike, as_annotations
 from crowd_models.data.frames import as_frame, find_columns
 from crowd_models.data.ids import distinct_ids
+from crowd_models.data.item_tables import Groups, ItemTables, with_items, with_items_of
 from crowd_models.data.joining import extend
 from crowd_models.data.tallies import first_guess
 from crowd_models.fit.fit import as_fit
@@ -29,6 +30,7 @@ from crowd_models.kernels.selection import (
     empty_batch,
     in_rounds,
 )
+from crowd_models.summaries.new_items import as_the_fit_knows
 
 STRATEGIES = ("information", "entropy")
 # Someone who is never asked can never prove better than the prior. So workers without votes get a
@@ -54,6 +56,10 @@ def next_votes(
     candidates: TableLike | None = None,
     max_per_worker: int | None = None,
     threshold: float | None = None,
+    groups: Groups | None = None,
+    item_prior: TableLike | None = None,
+    features: TableLike | None = None,
+    classifier: Any = None,
 ) -> pd.DataFrame:
     """The votes to buy next, the most wanted first.
 
@@ -78,6 +84,8 @@ def next_votes(
     threshold
         Leave out items whose label has at least this probability. Also leave out, with a warning,
         those that more votes cannot bring that far. `progress` counts both.
+    groups, item_prior, features, classifier
+        As in `predict`, for items that the fit has not seen. Those that they name can be chosen.
 
     Returns
     -------
@@ -99,21 +107,25 @@ def next_votes(
         if strategy == "entropy" and not isinstance(idata, xr.DataTree)
         else as_fit(cast(xr.DataTree, idata))
     )
+    frames = ItemTables(groups, item_prior, features).frames()
+    if fit is None and frames:
+        raise InputError(f"{' and '.join(frames)} can be used only with a fit.")
+    data = as_annotations(cast(VotesLike, idata)) if fit is None else fit.data
+    offer = _read_offer(with_items_of(data, frames)[0], candidates)
+    n_items, n_workers, n_fitted = len(offer.items), len(offer.workers), len(data.items)
+    data = with_items(data, offer.items)
     if fit is None:
-        data = as_annotations(cast(VotesLike, idata))
-        known, prior = first_guess(data), np.full(len(data.classes), 1 / len(data.classes))
+        probabilities = first_guess(data)
     else:
-        data, predictor = fit.data, predictor_of(fit)
-        known, prior = predictor.probabilities(data), predictor.prevalence
-    offer = _read_offer(data, candidates)
-    n_items, n_workers = len(offer.items), len(offer.workers)
-    unvoted = np.tile(prior, (n_items - len(data.items), 1))
-    probabilities = np.ascontiguousarray(np.vstack([known, unvoted]))
+        data, predictor = as_the_fit_knows(fit, data, frames, classifier), predictor_of(fit)
+        probabilities = np.ascontiguousarray(predictor.probabilities(data))
 
     wanted = np.ones(n_items, bool) if threshold is None else ~is_done(probabilities, threshold)
     wanted[np.flatnonzero(data.codes.gold >= 0)] = False
     if fit and threshold is not None:
-        stuck = np.flatnonzero(out_of_reach(fit, offer.workers, known, threshold))
+        stuck = np.flatnonzero(
+            out_of_reach(fit, offer.workers, probabilities[:n_fitted], threshold)
+        )
         wanted[stuck] = False
         if len(stuck):
             warn(f"{beyond_reach(len(stuck), threshold)} No votes were chosen for them.")
@@ -126,8 +138,7 @@ def next_votes(
         size = in_rounds(items, bits, _offers(data, offer, order, limit), batch)
     else:
         order, matrices = ranked_workers(fit, predictor, n_workers)
-        scale = np.append(responsiveness(predictor, data, order[0]), np.ones(len(unvoted)))
-        crowd = _crowd(matrices, scale)
+        crowd = _crowd(matrices, responsiveness(predictor, data, order[0]))
         offers = _offers(data, offer, order, limit)
         size = _with_trials(items, probabilities, crowd, offers, batch)
 
@@ -194,7 +205,7 @@ def _offers(data: Annotations, offer: Candidates, order: np.ndarray, limit: int)
         counts = np.bincount(item, minlength=n_items)
         first, last = counts.cumsum() - counts, counts.cumsum()
         offered = np.sort(item * n_workers + rank[worker]) % n_workers
-    offsets = np.pad(data.codes.offsets, (0, n_items - len(data.items)), "edge")
+    offsets = data.codes.offsets.copy()
     return Offers(first, last, offered, offsets, rank[data.codes.worker], np.full(n_workers, limit))
 
 

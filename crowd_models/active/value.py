@@ -41,11 +41,14 @@ def responsiveness(predictor: Predictor, data: Annotations, worker: int) -> np.n
         return np.ones(len(data.items))
     voter, n_classes = min(worker, len(predictor.weight) - 1), len(data.classes)
     likelihood, (evidence, votes) = predictor.vote_likelihoods()[voter], predictor.sums(data)
-    now = predictor.combine(evidence, votes)
+    lift = predictor.lift(data)
+    now = predictor.combine(evidence, votes, lift)
     chances, moves = now @ likelihood, np.zeros((2, len(now)))
     for answer in np.argsort(-chances, axis=1)[:, :_LIKELY_ANSWERS].T:
         vote = predictor.weight[voter] * np.eye(n_classes)[answer]
-        by_forecast = predictor.combine(evidence + predictor.table(voter)[answer], votes + vote)
+        by_forecast = predictor.combine(
+            evidence + predictor.table(voter)[answer], votes + vote, lift
+        )
         by_bayes = mean_shares(now * likelihood.T[answer] + 1e-300)
         chance = chances[np.arange(len(now)), answer]
         moves += [chance * rel_entr(after, now).sum(axis=1) for after in (by_forecast, by_bayes)]

@@ -66,9 +66,10 @@ def assess(data: Annotations, pooled: Specification, budget: Budget) -> Assessme
     screening = screen_votes(data, habits.answers, int(np.count_nonzero(data.codes.sizes)))
     heard, judged = heard_and_judged(blind, screening)
     pooled = pooled._replace(class_prior=anchored(pooled.class_prior, heard))
-    solution = fit_model(pooled, heard)
-    model = model_component(pooled, solution.estimate, heard, judged)
     sturdy = sturdy_component(pooled.class_prior, heard, judged)
+    # Pooled Worker takes the crowd's skill from its start, and a classifier tells more than a vote.
+    solution = fit_model(pooled, heard, sturdy.classes(heard) if data.covariates.by_item else None)
+    model = model_component(pooled, solution.estimate, heard, judged)
     found = Assessment(
         screening,
         model,

@@ -15,12 +15,14 @@ from crowd_models.calibration.components import Component, anchored, fit_model, 
 from crowd_models.calibration.dependence import describe
 from crowd_models.calibration.forecast import BLIND_GROUP, GROUP, Constants, forecast_from
 from crowd_models.calibration.gold import review_gold
+from crowd_models.calibration.informing import informed
 from crowd_models.calibration.posterior import mean_confusion
 from crowd_models.calibration.reweighing import Scales, reweigh
 from crowd_models.data.annotations import Annotations
 from crowd_models.data.tallies import some_items, without_gold
 from crowd_models.fit.fit import Fit, as_fit
 from crowd_models.fit.info import info_of, with_info
+from crowd_models.fit.layout import with_covariates
 from crowd_models.models.classes.pooled_worker import specify
 from crowd_models.models.emissions import ByWorker
 from crowd_models.models.labelling import unchanged
@@ -53,29 +55,30 @@ def calibrate(idata: xr.DataTree) -> xr.DataTree:
     True
     """
     fit = as_fit(idata)
-    found = assess_fit(fit)
+    data, modelled = informed(fit.data)
+    found = assess_fit(fit, modelled)
     if isinstance(found, Assessment) and (fit.info.model != POOLED or fit.info.settings is None):
-        found = found._replace(model=_own_component(fit, found))
-    return with_forecast(idata, fit.data, found)
+        found = found._replace(model=_own_component(fit, modelled, found))
+    return with_forecast(with_covariates(idata, data), data, found)
 
 
-def assess_fit(fit: Fit) -> AnyAssessment:
+def assess_fit(fit: Fit, data: Annotations) -> AnyAssessment:
     """Under the fit's priors, as far as Pooled Worker has them too."""
     settings = fit.info.settings or {}
     shared: dict[str, Any] = {
         name: settings[name] for name in ("prevalence", "prevalence_prior") if name in settings
     }
     priors = settings if fit.info.model == POOLED else shared
-    return assess_any(fit.data, specify(fit.data, **priors), fit.info.budget)
+    return assess_any(data, specify(data, **priors), fit.info.budget)
 
 
-def _own_component(fit: Fit, found: Assessment) -> Component:
+def _own_component(fit: Fit, data: Annotations, found: Assessment) -> Component:
     """The fit's model as the forecast's first component, without the gold and the copies."""
     model, screening = fit.info.worker_model, found.screening
     if screening.rules.any():
         return found.model
     if model and fit.info.settings is not None and isinstance(model.emission, ByWorker):
-        heard, judged = heard_and_judged(without_gold(fit.data), screening)
+        heard, judged = heard_and_judged(without_gold(data), screening)
         specification = unchanged(model.factory(heard, **fit.info.settings), "calibrate")[1]
         specification = specification._replace(
             class_prior=anchored(specification.class_prior, heard)

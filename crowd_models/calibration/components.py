@@ -26,6 +26,7 @@ from crowd_models.inference.em import (
 from crowd_models.kernels.conditionals import FLOOR
 from crowd_models.models.class_prior import ClassPrior
 from crowd_models.models.emissions import ByWorker, as_table
+from crowd_models.models.item_priors import NO_TERMS, Terms, item_priors
 from crowd_models.models.worker_model import Specification
 
 TOLERANCE = 1e-6  # of the objective, per vote
@@ -43,11 +44,14 @@ class Component(NamedTuple):
 
     prevalence: np.ndarray
     confusion: np.ndarray
+    terms: Terms = NO_TERMS
+    """The class prior's variables, where it depends on the item."""
 
     def classes(self, data: Annotations) -> np.ndarray:
         """P(true class | votes), items by classes."""
         logs = np.log(np.maximum(as_table(self.confusion[None])[0], FLOOR))
-        scores = by_item(data.codes, worker_rows(data), logs) + np.log(self.prevalence + FLOOR)
+        scores = by_item(data.codes, worker_rows(data), logs)
+        scores += log_priors(self.prevalence, self.terms, data)
         return never_certain(softmax(scores, axis=1), data.codes.gold)
 
     def given(self, true: int) -> np.ndarray:
@@ -65,6 +69,10 @@ class Component(NamedTuple):
         return (self.confusion**2).sum(axis=2) @ self.prevalence
 
 
+def log_priors(prevalence: np.ndarray, terms: Terms, data: Annotations) -> np.ndarray:
+    return np.log(item_priors({**terms, "prevalence": prevalence}, data.covariates) + FLOOR)
+
+
 def anchored(class_prior: ClassPrior, heard: Annotations, scale: float = 1) -> ClassPrior:
     """Hold the class shares near the vote shares, as far as the votes cannot identify them.
 
@@ -75,22 +83,23 @@ def anchored(class_prior: ClassPrior, heard: Annotations, scale: float = 1) -> C
     sizes = heard.codes.sizes
     if class_prior.is_fixed or not sizes.any():
         return class_prior
-    shares = vote_shares(heard)[sizes > 0].mean(axis=0)
+    each = vote_shares(heard) * (sizes > 0)[:, None] / np.count_nonzero(sizes)
+    shares = each.sum(axis=0)
     evenness = (1 - shares @ shares) / (1 - 1 / len(shares))
     _, single, double, more = np.bincount(np.minimum(sizes, 3), minlength=4) * scale
     items = 5 + (10 * single + 0.1 * double) / (1 + (more / _ENOUGH_TRIPLES) ** 2)
-    return class_prior._replace(
-        concentration=class_prior.concentration + evenness**4 * items * shares
-    )
+    return class_prior.anchored(evenness**4 * items * each)
 
 
-def fit_model(specification: Specification, heard: Annotations) -> Solution:
+def fit_model(
+    specification: Specification, heard: Annotations, guess: np.ndarray | None = None
+) -> Solution:
     return run_em(
         specification,
         heard,
         max_iter=MOST_ITERATIONS,
         tol=tolerance(len(heard.workers), len(heard.classes), heard.n_votes),
-        guess=cautious_guess(heard),
+        guess=cautious_guess(heard) if guess is None else guess,
     )
 
 
@@ -115,39 +124,50 @@ def model_component(
 
     def component(estimate: Estimate) -> Component:
         draws = {name: value[0] for name, value in estimate.as_draws().items() if value.size}
-        return Component(
-            estimate.prevalence, specification.worker_model.emission.confusion(draws)[0]
-        )
+        confusion = specification.worker_model.emission.confusion(draws)[0]
+        return Component(estimate.prevalence, confusion, estimate.classes.terms)
 
     if heard.n_votes < data.n_votes:
-        statistics = statistics_of(data, component(estimate).classes(heard))
-        estimate = m_step(specification, estimate.parameters, statistics, None)
+        statistics = statistics_of(
+            specification.class_prior, data, component(estimate).classes(heard)
+        )
+        estimate = m_step(
+            specification, estimate.parameters, statistics, None, estimate.classes.terms
+        )
     return component(estimate)
 
 
 def sturdy_component(class_prior: ClassPrior, heard: Annotations, data: Annotations) -> Component:
     """Dawid and Skene's EM, with each matrix held near a simple one: the worker's own accuracy,
     and the crowd's mistakes."""
-    parts = shards(ByWorker().votes(heard), len(heard.workers) * len(heard.classes))
-    statistics = statistics_of(heard, cautious_guess(heard))
+    parts = shards(
+        ByWorker().votes(heard, class_prior.row), len(heard.workers) * len(heard.classes)
+    )
+    statistics, terms = statistics_of(class_prior, heard, cautious_guess(heard)), None
     for iteration in range(STURDY_ITERATIONS):
         report_progress("Fitting a second model", iteration / STURDY_ITERATIONS)
-        fitted, before = sturdy_step(class_prior, statistics), statistics.log_likelihood
-        estimate = Estimate(fitted.prevalence, None, np.ascontiguousarray(fitted.confusion.mT), 0.0)
+        estimate, before = sturdy_step(class_prior, statistics, terms), statistics.log_likelihood
+        terms = estimate.classes.terms
         statistics = e_step_in_threads(estimate, parts)
         if abs(statistics.log_likelihood - before) <= TOLERANCE * heard.n_votes:
             break
     if heard.n_votes < data.n_votes:
-        statistics = statistics_of(data, fitted.classes(heard))
-    return finish_sturdy(class_prior, statistics)
+        statistics = statistics_of(class_prior, data, as_component(estimate).classes(heard))
+    return finish_sturdy(class_prior, statistics, terms)
 
 
-def finish_sturdy(class_prior: ClassPrior, statistics: Statistics) -> Component:
+def finish_sturdy(
+    class_prior: ClassPrior, statistics: Statistics, terms: Terms | None = None
+) -> Component:
     """The last step. Swapping the classes leaves the likelihood as it is, so it takes the order in
     which the crowd is right and not wrong."""
     order = unmirrored(statistics.counts.sum(axis=0))
-    swapped = Statistics(np.nan, statistics.class_sizes[order], statistics.counts[..., order])
-    return sturdy_step(class_prior, swapped)
+    swapped = Statistics(np.nan, statistics.class_sizes[:, order], statistics.counts[..., order])
+    return as_component(sturdy_step(class_prior, swapped, terms))
+
+
+def as_component(estimate: Estimate) -> Component:
+    return Component(estimate.prevalence, estimate.table.mT, estimate.classes.terms)
 
 
 def unmirrored(joint: np.ndarray) -> np.ndarray:
@@ -160,17 +180,19 @@ def unmirrored(joint: np.ndarray) -> np.ndarray:
     )
 
 
-def statistics_of(data: Annotations, classes: np.ndarray) -> Statistics:
-    return Statistics(np.nan, classes.sum(axis=0), count_votes(data, classes))
+def statistics_of(class_prior: ClassPrior, data: Annotations, classes: np.ndarray) -> Statistics:
+    return Statistics(np.nan, class_prior.sizes(classes), count_votes(data, classes))
 
 
-def sturdy_step(class_prior: ClassPrior, statistics: Statistics) -> Component:
-    counts, right = statistics.counts.mT, np.eye(len(statistics.class_sizes))
+def sturdy_step(
+    class_prior: ClassPrior, statistics: Statistics, terms: Terms | None = None
+) -> Estimate:
+    counts, right = statistics.counts.mT, np.eye(statistics.counts.shape[-1])
     hits, votes = np.einsum("jkk->j", counts), counts.sum(axis=(1, 2))
     crowd = (hits.sum() + 1) / (votes.sum() + 2)
     accuracy = ((hits + _PRIOR_VOTES * crowd) / (votes + _PRIOR_VOTES))[:, None, None]
     mistakes = mean_shares((counts.sum(axis=0) + 1) * (1 - right))
     simple = accuracy * right + (1 - accuracy) * mistakes
     own = mean_shares(counts + right.size * simple)
-    prevalence = class_prior.m_step(statistics.class_sizes)[0]
-    return Component(prevalence, _SIMPLE_SHARE * simple + (1 - _SIMPLE_SHARE) * own)
+    table = np.ascontiguousarray((_SIMPLE_SHARE * simple + (1 - _SIMPLE_SHARE) * own).mT)
+    return Estimate(class_prior.m_step(statistics.class_sizes, terms), None, table, 0.0)

@@ -15,6 +15,7 @@ from crowd_models.calibration.screening import Screening
 from crowd_models.data.annotations import Annotations
 from crowd_models.data.tallies import some_items, votes_by_worker, without_gold
 from crowd_models.fit.info import Dependence
+from crowd_models.models.item_priors import TRUSTS
 
 _SAME_SOURCE = 0.9  # an overlap at which copies are probably one source under several names
 _CONTRARY_SHARE = 0.25  # of the votes
@@ -26,6 +27,16 @@ _GOLD_DISAGREES = (
     "it was picked for being hard, that is as it should be. If not, the labels are too sure: add "
     "gold until there are 20 or more labels on items drawn at random."
 )
+USELESS = {
+    "item_prior": "item_prior agrees with the votes no more than chance could explain, so it is "
+    "not used. Check that its ids and columns are right.",
+    "predicted": "The features do not clearly predict the votes, so they are not used.",
+}
+_USED = {
+    "item_prior": "item_prior is used with a trust of {:.2f}, where 1 takes it at its word.",
+    "predicted": "The features are used, through a classifier of the crowd's labels, with a trust "
+    "of {:.2f}.",
+}
 _ADD_GOLD = "Add 20 or more gold labels, on items drawn at random, to settle it."
 
 
@@ -45,6 +56,7 @@ def describe(
     worth = max(worth, 1)
 
     notes = [_correlation_note(found, votes, worth), *_screening_notes(data, found, calibrated)]
+    notes += _covariate_notes(data, found)
     problems = _screening_problems(data, screening, calibrated)
     if not gold.sample.random.any():
         problems += _camp_problems(data, found)[:1]
@@ -94,6 +106,18 @@ def _screening_notes(data: Annotations, found: AnyAssessment, calibrated: bool) 
         yield (
             f"{named('Worker', data.workers[repeaters])} repeated the same vote on an item, so the "
             "repeats are not counted as fresh evidence."
+        )
+
+
+def _covariate_notes(data: Annotations, found: AnyAssessment) -> Iterator[str]:
+    terms = found.sturdy.terms
+    for trust, table in TRUSTS.items():
+        if table in data.covariates:
+            yield _USED[table].format(float(terms[trust])) if trust in terms else USELESS[table]
+    if terms.keys() & TRUSTS.keys() and found.votes_per_item < 1.5:
+        yield (
+            "With about one vote per item, a poor classifier and good workers look much like the "
+            "reverse. Second votes on some items, or gold labels, would tell them apart."
         )
 
 

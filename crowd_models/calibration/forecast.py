@@ -12,6 +12,7 @@ Some items mislead the whole crowd, and votes cannot show how many. So a class t
     P(k) ∝ (1 + Δ_k / c r_k) ^ (-c r_k) · (votes for k + 1/K) ^ b
 
 r_k is near 1 unless class k is rare, and keeps a rare class from swelling with the doubt.
+Groups, a classifier or features add log(π_ik / π_k) / T to item i's score, as one more vote would.
 """
 
 import math
@@ -31,9 +32,11 @@ from crowd_models.data.annotations import Annotations
 from crowd_models.data.tallies import by_item, runs, tally
 from crowd_models.fit.fit import Fit
 from crowd_models.models.emissions import refuse_if_too_large
+from crowd_models.models.item_priors import NO_TERMS, TERM_DIMS, Terms, item_priors
 
 GROUP = "forecast"
 BLIND_GROUP = "forecast_without_gold"
+_TERM = "prior_"
 _RARE = 0.05  # ε. The real sets have no very rare class, so it is set and not fitted.
 
 
@@ -91,9 +94,12 @@ class Forecast(NamedTuple):
     """Added to the log-probabilities; 0 unless random gold shows a bias."""
     doubt: float
     """From 0, if the model's posterior can be believed, to 1. It widens intervals."""
+    terms: Terms = NO_TERMS
+    """The class prior's variables, if it depends on the item."""
+    lift_weight: float = 0.0
 
     def probabilities(self, data: Annotations) -> np.ndarray:
-        return never_certain(self.combine(*self.sums(data)), data.codes.gold)
+        return never_certain(self.combine(*self.sums(data), self.lift(data)), data.codes.gold)
 
     def vote_likelihoods(self) -> np.ndarray:
         after = softmax(self.table(slice(None)) + np.log(self.prevalence), axis=2)
@@ -128,6 +134,13 @@ class Forecast(NamedTuple):
             evidence = by_item(data.codes, rows, self.evidence.reshape(-1, n_classes), weights)
         return evidence, tally(data, weights * self.weight[voter])
 
+    def lift(self, data: Annotations) -> np.ndarray | None:
+        """log(π_ik / π_k), by item and class."""
+        if not self.terms:
+            return None
+        lift = np.log(item_priors(self.terms, data.covariates) / self.terms["prevalence"])
+        return np.broadcast_to(lift, (len(data.items), len(self.prevalence)))
+
     def voters(self, data: Annotations) -> tuple[np.ndarray, np.ndarray]:
         """Each vote's voter, and its weight, which is below 1 where they voted more than once."""
         voter = np.minimum(data.codes.worker, len(self.weight) - 1)
@@ -136,18 +149,28 @@ class Forecast(NamedTuple):
         lengths = runs(data.codes)[1]
         return voter, 1 / (1 + (np.repeat(lengths, lengths) - 1) * self.repeat_overlap[voter])
 
-    def combine(self, evidence: np.ndarray, votes: np.ndarray) -> np.ndarray:
-        scores = evidence + self.prior_score
-        behind = scores.max(axis=1, keepdims=True) - scores
-        logits = self.offset - self.tail * np.log1p(behind / self.tail)
+    def combine(
+        self, evidence: np.ndarray, votes: np.ndarray, lift: np.ndarray | None
+    ) -> np.ndarray:
+        scores, blank = evidence + self.prior_score, is_blank(evidence, votes)
+        if lift is not None:
+            scores += self.lift_weight * lift
+        logits = self.offset + self._fading(scores)
         logits += self.tally_power * np.log(votes + 1 / len(self.tail))
-        logits[is_blank(evidence, votes)] = np.log(self.prevalence)
+        logits[blank] = np.log(self.prevalence) + (0 if lift is None else self._fading(lift[blank]))
         return softmax(logits, axis=1)
 
+    def _fading(self, scores: np.ndarray) -> np.ndarray:
+        return -self.tail * np.log1p((scores.max(axis=1, keepdims=True) - scores) / self.tail)
+
     def to_dataset(self) -> xr.Dataset:
-        return xr.Dataset(
-            {name: (_DIMS[name][: np.ndim(v)], v) for name, v in self._asdict().items()}
-        )
+        arrays = {
+            name: (dims[: np.ndim(v := getattr(self, name))], v) for name, dims in _DIMS.items()
+        }
+        if self.terms:
+            arrays |= {_TERM + name: (TERM_DIMS[name], v) for name, v in self.terms.items()}
+            arrays["lift_weight"] = (), self.lift_weight
+        return xr.Dataset(arrays)
 
 
 def is_blank(evidence: np.ndarray, votes: np.ndarray) -> np.ndarray:
@@ -156,7 +179,10 @@ def is_blank(evidence: np.ndarray, votes: np.ndarray) -> np.ndarray:
 
 
 def stored_forecast(fit: Fit, group: str) -> Forecast:
-    return Forecast._make(stored_arrays(fit, group, Forecast._fields))
+    stored = fit.idata[group].dataset
+    terms = {name: stored[_TERM + name].to_numpy() for name in TERM_DIMS if _TERM + name in stored}
+    arrays = stored_arrays(fit, group, list(_DIMS))
+    return Forecast._make([*arrays, terms, float(stored.get("lift_weight", 0))])
 
 
 def stored_arrays(fit: Fit, group: str, names: Sequence[str]) -> list[Any]:
@@ -198,6 +224,8 @@ def forecast_from(found: AnyAssessment, constants: Constants) -> Forecast:
         offset=np.zeros(len(prevalence)),
         # With fewer than three votes per item, finding no correlation shows little.
         doubt=1 - faith * min((found.votes_per_item - 1) / 2, 1),
+        terms=found.sturdy.terms if "base_rate" in found.sturdy.terms else NO_TERMS,
+        lift_weight=1 / temperature,
     )
 
 

@@ -10,10 +10,11 @@ from scipy.special import softmax
 
 from crowd_models._util.arrays import entropy, never_certain
 from crowd_models._util.progress import report_progress
-from crowd_models.calibration.components import cautious_guess
+from crowd_models.calibration.components import cautious_guess, log_priors
 from crowd_models.data.annotations import Annotations
 from crowd_models.data.tallies import tally, votes_by_worker
 from crowd_models.models.class_prior import ClassPrior
+from crowd_models.models.item_priors import NO_TERMS, Terms
 
 _MANY_CLASSES = 50
 # Workers × classes². With many classes nearly all of these cells would be empty anyway.
@@ -33,6 +34,7 @@ class OneCoin(NamedTuple):
 
     prevalence: np.ndarray
     accuracy: np.ndarray
+    terms: Terms = NO_TERMS
 
     @property
     def log_odds(self) -> np.ndarray:
@@ -48,7 +50,8 @@ class OneCoin(NamedTuple):
         return (1 - self.accuracy) / (len(self.prevalence) - 1)
 
     def classes(self, data: Annotations) -> np.ndarray:
-        scores = tally(data, self.log_odds[data.codes.worker]) + np.log(self.prevalence)
+        scores = tally(data, self.log_odds[data.codes.worker])
+        scores += log_priors(self.prevalence, self.terms, data)
         return never_certain(softmax(scores, axis=1), data.codes.gold)
 
     def given(self, true: int) -> np.ndarray:
@@ -64,17 +67,18 @@ class OneCoin(NamedTuple):
 def fit_one_coin(class_prior: ClassPrior, heard: Annotations, data: Annotations) -> OneCoin:
     """By EM on the ``heard`` votes, with each worker then judged on all of their own."""
 
-    def step(votes: Annotations, classes: np.ndarray) -> OneCoin:
+    def step(votes: Annotations, classes: np.ndarray, before: Terms | None) -> OneCoin:
         codes, n_workers = votes.codes, len(votes.workers)
         hits = np.bincount(codes.worker, classes[codes.item, codes.label], n_workers)
         crowd = (hits.sum() + 1) / (votes.n_votes + 2)
         accuracy = (hits + _PRIOR_VOTES * crowd) / (votes_by_worker(votes) + _PRIOR_VOTES)
-        return OneCoin(class_prior.m_step(classes.sum(axis=0))[0], accuracy)
+        terms = class_prior.m_step(class_prior.sizes(classes), before).terms
+        return OneCoin(terms["prevalence"], accuracy, terms)
 
-    fitted = step(heard, cautious_guess(heard))
+    fitted = step(heard, cautious_guess(heard), None)
     for iteration in range(_ITERATIONS):
         report_progress("Fitting by EM", iteration / _ITERATIONS)
-        before, fitted = fitted, step(heard, classes := fitted.classes(heard))
+        before, fitted = fitted, step(heard, classes := fitted.classes(heard), fitted.terms)
         if np.abs(fitted.accuracy - before.accuracy).max() < _SETTLED:
             break
-    return step(data, classes)
+    return step(data, classes, fitted.terms)

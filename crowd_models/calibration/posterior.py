@@ -6,10 +6,12 @@ import numpy as np
 
 from crowd_models._util.arrays import never_certain
 from crowd_models._util.threads import in_threads
+from crowd_models.calibration.components import Component
 from crowd_models.data.annotations import Annotations, Codes
 from crowd_models.fit.fit import Fit
 from crowd_models.kernels.marginal import add_posterior
 from crowd_models.models.emissions import ByVote, as_table
+from crowd_models.models.item_priors import TERM_DIMS, draws_of_rows
 
 _THREADS = 4
 
@@ -39,6 +41,8 @@ class Posterior:
         return self._and_newcomer(mean_confusion(self.fit)[None])[0]
 
     def _positions(self, work: int) -> np.ndarray:
+        data = self.fit.data
+        work += 50 * data.covariates.by_item * len(data.items) * len(data.classes)
         return self.fit.thinned(self.most_draws) if self.most_draws else self.fit.affordable(work)
 
     def _and_newcomer(self, confusion: np.ndarray) -> np.ndarray:
@@ -71,21 +75,24 @@ class Posterior:
             if len(own):
                 theirs = fit.emission.table(draws, known)
                 kinds = [np.append(table, theirs, axis=1) for table in kinds]
-            prevalence = np.tile(draws["prevalence"], n_kinds).astype(float)
-            add_posterior(prevalence, np.concatenate(kinds, axis=-1), votes, total)
+            priors, row = draws_of_rows(draws, data.covariates)
+            add_posterior(
+                np.tile(priors, n_kinds), np.concatenate(kinds, axis=-1), (*votes, row), total
+            )
         by_class = total.reshape(n_items, n_kinds, n_classes).sum(axis=1)
         return never_certain(by_class / len(positions), gold)
 
 
 def posterior_classes(fit: Fit, data: Annotations, positions: np.ndarray) -> np.ndarray:
     """P(true class | votes), items by classes, for votes by the fit's own workers."""
-    votes = fit.emission.votes(data)
+    votes = fit.emission.votes(data)[:3]
 
     def add_up(part: np.ndarray) -> np.ndarray:
         total = np.zeros((len(data.items), len(data.classes)))
         for draws in fit.chunks(part):
             tables = fit.emission.table(draws, data)
-            add_posterior(np.array(draws["prevalence"], float), tables, votes, total)
+            priors, row = draws_of_rows(draws, data.covariates)
+            add_posterior(priors, tables, (*votes, row), total)
         return total
 
     first, *rest = in_threads(add_up, np.array_split(positions, min(_THREADS, len(positions))))
@@ -99,6 +106,12 @@ def mean_confusion(fit: Fit, positions: np.ndarray | None = None) -> np.ndarray:
         fit.emission.confusion(draws).sum(axis=0, dtype=float) for draws in fit.chunks(positions)
     )
     return sum(sums, np.zeros(())) / len(positions)
+
+
+def mean_component(fit: Fit, positions: np.ndarray) -> Component:
+    draws = fit.at(positions)
+    terms = {name: draws[name].mean(axis=0, dtype=float) for name in TERM_DIMS if name in draws}
+    return Component(terms["prevalence"], mean_confusion(fit, positions), terms)
 
 
 def confusion_draws(fit: Fit) -> np.ndarray:

@@ -49,12 +49,14 @@ class _Regression(NamedTuple):
     gold: Annotations
     truth: np.ndarray
     tally: np.ndarray
+    lift: np.ndarray
     tables: np.ndarray
     """Evidence by source: the blind forecast, its two models, and the record on the gold."""
     features: np.ndarray
     """The same by source, vote and class. A vote's own item is left out of the record."""
     deviations: list[np.ndarray]
-    """Of the sources' weights, the log of each voter's, the log of the tail, and the offsets."""
+    """Of the sources' weights, the log of each voter's and of the lift's, the log of the tail,
+    and the offsets."""
 
     @classmethod
     def of(
@@ -74,17 +76,25 @@ class _Regression(NamedTuple):
         deviations = [
             np.array([0, 1, 1, 1]) * scales.models / np.sqrt(found.votes_per_item),
             np.full(len(blind.weight), scales.workers),
+            np.array([scales.workers]),
             np.array([scales.tail]),
             np.full(len(gold.classes), scales.classes * is_random),
         ]
-        return cls(blind, gold, truth, blind.sums(gold)[1], tables, features, deviations)
+        lift = blind.lift(gold) if blind.terms else np.zeros_like(truth)
+        return cls(
+            blind, gold, truth, blind.sums(gold)[1], np.asarray(lift), tables, features, deviations
+        )
 
     def unpack(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray, Forecast]:
         """From standard normal coordinates. At 0, the record has one deviation of weight."""
         ends = np.cumsum([len(each) for each in self.deviations])
-        mix, belief, tail, offset = np.split(x * np.concatenate(self.deviations), ends[:-1])
+        mix, belief, lift, tail, offset = np.split(x * np.concatenate(self.deviations), ends[:-1])
         centre = np.array([1, 0, 0, self.deviations[0][-1]])
-        shaped = self.blind._replace(tail=self.blind.tail * np.exp(tail), offset=offset)
+        shaped = self.blind._replace(
+            tail=self.blind.tail * np.exp(tail),
+            offset=offset,
+            lift_weight=self.blind.lift_weight * np.exp(lift[0]),
+        )
         return centre + mix, np.exp(belief), shaped
 
     def loss(self, x: np.ndarray) -> tuple[float, np.ndarray]:
@@ -92,11 +102,12 @@ class _Regression(NamedTuple):
         (mix, belief, shaped), codes = self.unpack(x), self.gold.codes
         by_vote = np.tensordot(mix, self.features, 1) * belief[codes.worker, None]
         evidence = np.add.reduceat(by_vote, codes.offsets[:-1])
-        p = shaped.combine(evidence, self.tally)
+        p = shaped.combine(evidence, self.tally, self.lift)
 
         # Back through `Forecast.combine`.
         judged = ~is_blank(evidence, self.tally)[:, None]
-        d_logits, scores = (p - self.truth) * judged, evidence + shaped.prior_score
+        d_logits, lifted = (p - self.truth) * judged, shaped.lift_weight * self.lift
+        scores = evidence + shaped.prior_score + lifted
         behind = scores.max(axis=1, keepdims=True) - scores
         slope = 1 / (1 + behind / shaped.tail)
         d_scores = d_logits * slope
@@ -105,6 +116,7 @@ class _Regression(NamedTuple):
         gradient = (
             np.einsum("svk,vk->s", self.features, d_votes * belief[codes.worker, None]),
             np.bincount(codes.worker, (by_vote * d_votes).sum(axis=1), len(belief)),
+            [(d_scores * lifted).sum()],
             [(d_logits * (behind * slope + shaped.tail * np.log(slope))).sum()],
             d_logits.sum(axis=0),
         )

@@ -14,10 +14,10 @@ from crowd_models.calibration.calibration import assess_fit
 from crowd_models.calibration.dependence import describe
 from crowd_models.calibration.forecast import Constants, forecast_from
 from crowd_models.calibration.gold import review_gold
-from crowd_models.checks.design import design_problems
+from crowd_models.checks.design import design_problems, priors_differ
 from crowd_models.checks.modes import mode_problems, overruling_problems
 from crowd_models.checks.pairs import pair_agreement
-from crowd_models.data.tallies import without_gold
+from crowd_models.data.tallies import without_covariates, without_gold
 from crowd_models.fit.fit import Fit, as_fit
 from crowd_models.fit.info import Dependence
 from crowd_models.inference.convergence import Mixing, check_mixing
@@ -115,7 +115,7 @@ def diagnose(idata: xr.DataTree) -> Diagnosis:
     dependence = dependence_of(fit)
     modes, design, overruling = [], [], []
     if fit.info.has_votes:  # otherwise these were run on a sample, and are in the record
-        modes, design = mode_problems(fit), design_problems(fit.data)
+        modes, design = mode_problems(fit), design_problems(fit.data, priors_differ(fit))
         overruling = overruling_problems(fit)
     # Chains in different modes never agree, and advice to run them longer would mislead.
     problems = modes if any(problem.code == "modes" for problem in modes) else modes + unsettled
@@ -179,8 +179,7 @@ def dependence_of(fit: Fit) -> Dependence:
     """What `calibrate` found, or would find. It concerns the votes, and not the fit's model."""
     if fit.info.dependence:
         return fit.info.dependence
-    found = assess_fit(fit)
-    blind = forecast_from(found, Constants()).probabilities(without_gold(fit.data))
-    return describe(
-        fit.data, found, blind, review_gold(blind, fit.data), calibrated=fit.info.calibrated
-    )
+    data = without_covariates(fit.data)
+    found = assess_fit(fit, data)
+    blind = forecast_from(found, Constants()).probabilities(without_gold(data))
+    return describe(data, found, blind, review_gold(blind, data), calibrated=fit.info.calibrated)

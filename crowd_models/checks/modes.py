@@ -5,10 +5,10 @@ import numpy as np
 from crowd_models._util.arrays import evenly_spaced
 from crowd_models._util.errors import Problem
 from crowd_models._util.wording import listed
-from crowd_models.calibration.components import Component, unmirrored
+from crowd_models.calibration.components import unmirrored
 from crowd_models.calibration.gold import FEWEST_RANDOM
 from crowd_models.calibration.one_coin import needs_one_coin
-from crowd_models.calibration.posterior import mean_confusion
+from crowd_models.calibration.posterior import mean_component
 from crowd_models.calibration.predictor import ROUGH, predictor_of
 from crowd_models.data.annotations import Annotations
 from crowd_models.data.tallies import some_items, tally, votes_by_worker
@@ -26,12 +26,9 @@ def mode_problems(fit: Fit) -> list[Problem]:
     if needs_one_coin(len(data.workers), len(data.classes)) and fit.is_point:
         return []  # it started at the majority vote, and has no matrices to check
     chains = [c * length + evenly_spaced(_DRAWS_PER_CHAIN, length) for c in range(fit.n_chains)]
-    fitted = [
-        Component(fit.at(draws)["prevalence"].mean(axis=0, dtype=float), mean_confusion(fit, draws))
-        for draws in chains
-    ]
+    fitted = [mean_component(fit, draws) for draws in chains]
     votes, same = votes_by_worker(data), np.arange(len(data.classes))
-    joints = (shares[:, None] * np.average(matrices, 0, votes) for shares, matrices in fitted)
+    joints = (each.prevalence[:, None] * np.average(each.confusion, 0, votes) for each in fitted)
     mirrored = [c for c, joint in enumerate(joints) if (unmirrored(joint) != same).any()]
     # If gold puts every chain there, the crowd really is wrong.
     if mirrored and not (len(mirrored) == fit.n_chains and (data.codes.gold >= 0).any()):

@@ -14,6 +14,7 @@ from crowd_models._util.types import TableLike, Truth
 from crowd_models._util.wording import counted, listed, option, refuse
 from crowd_models.data.account import Account
 from crowd_models.data.classes import find_classes, given_classes
+from crowd_models.data.covariates import Covariates
 from crowd_models.data.frames import as_frame, candidates, find_columns, is_truth
 from crowd_models.data.ids import match
 from crowd_models.data.sorting import sort_votes
@@ -25,6 +26,8 @@ from crowd_models.data.votes import (
     wide_votes,
     with_named_index,
 )
+
+_NOTHING_KNOWN = Covariates(np.arange(0))
 
 
 class Codes(NamedTuple):
@@ -74,6 +77,7 @@ class Annotations:
     classes: pd.Index
     codes: Codes
     account: Account = field(default_factory=Account)
+    covariates: Covariates = _NOTHING_KNOWN
 
     def __post_init__(self) -> None:
         arrays = [np.ascontiguousarray(array, np.int32).view() for array in self.codes]
@@ -85,6 +89,8 @@ class Annotations:
             "classes": pd.Index(self.classes, name="class"),
             "codes": Codes(*arrays),
         }
+        if not self.covariates.tables and len(self.covariates.row) != len(self.items):
+            settled["covariates"] = Covariates(np.arange(len(self.items)))
         if self.account == Account():
             settled["account"] = Account(self.n_votes, self.n_votes)
         for name, value in settled.items():
@@ -230,7 +236,7 @@ class Annotations:
         400
         """
         offsets, worker, label, gold = self.codes
-        ids = self.items
+        ids, covariates = self.items, self.covariates
         if votes is not None:
             kept = np.asarray(votes)
             if kept.dtype != bool or kept.shape != label.shape:
@@ -245,7 +251,9 @@ class Annotations:
             offsets = np.append(0, sizes.cumsum())
             rows = np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], sizes)
             ids, worker, label, gold = ids[chosen], worker[rows], label[rows], gold[chosen]
-        return Annotations(ids, self.workers, self.classes, Codes(offsets, worker, label, gold))
+            covariates = replace(covariates, row=covariates.row[chosen])
+        codes = Codes(offsets, worker, label, gold)
+        return Annotations(ids, self.workers, self.classes, codes, covariates=covariates)
 
     def to_frame(self) -> pd.DataFrame:
         """The votes as a table, sorted by item.

@@ -8,6 +8,7 @@ from scipy.sparse import csr_array
 
 from crowd_models._util.arrays import mean_shares
 from crowd_models.data.annotations import Annotations, Codes
+from crowd_models.data.covariates import Covariates
 
 
 def by_item(
@@ -81,3 +82,7 @@ def votes_by_worker(data: Annotations) -> np.ndarray:
 
 def without_gold(data: Annotations) -> Annotations:
     return replace(data, codes=data.codes._replace(gold=np.full(len(data.items), -1)))
+
+
+def without_covariates(data: Annotations) -> Annotations:
+    return replace(data, covariates=Covariates(np.arange(len(data.items))))

@@ -39,7 +39,7 @@ def encode(ids: Mapping[str, pd.Index]) -> np.ndarray:
     return np.frombuffer(json.dumps(tagged).encode(), np.uint8)
 
 
-@lru_cache(maxsize=1)  # each summary of a fit reads them again
+@lru_cache(maxsize=2)  # each summary of a fit reads them again
 def decode(content: bytes) -> dict[str, pd.Index]:
     return {name: _index(list(map(_restored, ids))) for name, ids in json.loads(content).items()}
 

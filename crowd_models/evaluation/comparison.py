@@ -9,12 +9,14 @@ from arviz_stats.base import array_stats
 from scipy.special import logsumexp
 
 from crowd_models._util.arrays import evenly_spaced
+from crowd_models._util.budget import Budget
 from crowd_models._util.errors import InputError, warn
 from crowd_models.data.annotations import Annotations
 from crowd_models.data.coordinates import stored_coordinates
 from crowd_models.fit.fit import Fit, as_fit
 from crowd_models.kernels.marginal import item_log_likelihood
 from crowd_models.models.emissions import ByWorker, as_table
+from crowd_models.models.item_priors import draws_of_rows
 
 _ESS_ITEMS = 100
 
@@ -46,7 +48,7 @@ def log_likelihood(idata: xr.DataTree) -> xr.DataTree:
     """
     fit = as_fit(idata)
     fit.need_draws("log_likelihood")
-    data = _some_items(fit)
+    data = _some_items(fit, fit.info.budget)
     if len(data.items) < (voted := np.count_nonzero(fit.data.codes.sizes)):
         warn(f"Used a random {len(data.items):,} of the {voted:,} items.")
     return _with_log_likelihood(fit, data)
@@ -84,9 +86,9 @@ def compare(fits: Mapping[str, xr.DataTree]) -> pd.DataFrame:
         fit.need_draws(f"compare, for {name!r},")
         if not all(map(np.array_equal, fit.data.codes, first.data.codes)):
             raise InputError(f"{name!r} and {first_name!r} were fitted to different votes or gold.")
-    data, scores = _some_items(first), {}
+    scores = {}
     for name, fit in read.items():
-        idata = _with_log_likelihood(fit, data)
+        idata = _with_log_likelihood(fit, _some_items(fit, first.info.budget))
         reff = relative_ess(idata["log_likelihood"]["votes"].to_numpy())
         scores[name] = az.loo(idata, pointwise=True, reff=reff)
     return az.compare(scores, round_to="none")
@@ -102,9 +104,9 @@ def relative_ess(values: np.ndarray) -> float:
     return float(np.nan_to_num(ess / logs[0].size, nan=1).mean())
 
 
-def _some_items(fit: Fit) -> Annotations:
+def _some_items(fit: Fit, budget: Budget) -> Annotations:
     voted = np.flatnonzero(fit.data.codes.sizes)
-    chosen = np.random.default_rng(0).permutation(voted)[: fit.info.budget.loo_items]
+    chosen = np.random.default_rng(0).permutation(voted)[: budget.loo_items]
     return fit.data.select(items=np.sort(chosen))
 
 
@@ -127,14 +129,15 @@ def _with_log_likelihood(fit: Fit, data: Annotations) -> xr.DataTree:
 
 def log_likelihoods(fit: Fit, data: Annotations, positions: np.ndarray) -> np.ndarray:
     """log p(votes on item), draws by items. An item's own parameters are averaged out."""
-    votes, out = ByWorker().votes(data), np.empty((len(positions), len(data.items)))
+    votes, out = ByWorker().votes(data)[:3], np.empty((len(positions), len(data.items)))
     rows = iter(out)
     for draws in fit.chunks(positions):
         tables = [as_table(confusion) for confusion in fit.emission.kinds(draws)]
         by_kind = np.empty((len(tables), len(data.items)))
-        for draw, prevalence in enumerate(np.array(draws["prevalence"], float)):
+        priors, row = draws_of_rows(draws, data.covariates)
+        for draw, prior in enumerate(priors):
             for table, result in zip(tables, by_kind, strict=True):
-                item_log_likelihood(prevalence, table[draw], votes, result)
+                item_log_likelihood(prior, table[draw], (*votes, row), result)
             next(rows)[:] = (
                 logsumexp(by_kind, axis=0, b=1 / len(tables)) if len(tables) > 1 else by_kind[0]
             )

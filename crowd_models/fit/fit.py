@@ -15,9 +15,11 @@ from crowd_models._util.wording import counted
 from crowd_models.data.account import Account
 from crowd_models.data.annotations import Annotations, Codes
 from crowd_models.data.coordinates import ID_DIMS, TYPED_IDS
+from crowd_models.data.covariates import Covariates
 from crowd_models.data.typed_ids import decode
 from crowd_models.fit.info import FitInfo, info_of
 from crowd_models.models.emissions import ByWorker, Draws, Emission, refuse_if_too_large
+from crowd_models.models.item_priors import OWN, TERM_DIMS
 
 _CHUNK_CELLS = 2_000_000
 _FEWEST_DRAWS = 20
@@ -87,17 +89,23 @@ class Fit:
     def at(self, positions: np.ndarray) -> Draws:
         """Some draws of the variables that give the probabilities of votes."""
         chosen = {}
-        for name in ("prevalence", *self.emission.variables):
+        for name in (*TERM_DIMS, *self.emission.variables):
             if name in self.draws:
                 chosen[name] = self.draws[name][positions]
             elif name in self.constants:  # fixed by `pm.do`
                 chosen[name] = np.repeat(self.constants[name][None], len(positions), axis=0)
         return chosen
 
+    @property
+    def is_conditional(self) -> bool:
+        """Whether the class probabilities before any vote differ from item to item."""
+        return any(name in self.draws or name in self.constants for name in ("base_rate", OWN))
+
     def chunks(self, positions: np.ndarray) -> Iterator[Draws]:
         """Those draws, in runs small enough to hold a table of vote probabilities for each."""
         refuse_if_too_large(len(self.data.workers), len(self.data.classes))
         cells = self.emission.shape(self.data)[0] * len(self.data.classes) ** 2
+        cells += self.is_conditional * len(self.data.items) * len(self.data.classes)
         size = max(_CHUNK_CELLS // cells, 1)
         return (
             self.at(positions[first : first + size]) for first in range(0, len(positions), size)
@@ -137,7 +145,10 @@ def as_fit(idata: xr.DataTree, *, needs_votes: bool = True) -> Fit:
     for variable, array in posterior.items():
         values = array.transpose("chain", "draw", ...).to_numpy()
         draws[str(variable)] = values.reshape(math.prod(values.shape[:2]), *values.shape[2:])
-    data = Annotations(items, workers, classes, codes, account)
+    if draws.get("prevalence", np.zeros(0)).ndim == 3:
+        draws |= {OWN: draws["prevalence"], "prevalence": draws["prevalence"].mean(axis=1)}
+    covariates = Covariates.taken_from(constants, len(items))
+    data = Annotations(items, workers, classes, codes, account, covariates)
     fit = Fit(idata, info_of(idata), data, draws, constants)
     _require(
         _matches(fit), "its votes and draws do not match; only chains and draws can be selected"
@@ -174,5 +185,6 @@ def _matches(fit: Fit) -> bool:
         and (np.diff(offsets) >= 0).all()
         and worker.view(np.uint32).max(initial=0) < n_workers
         and max(label.view(np.uint32).max(initial=0), gold.max(initial=0)) < n_classes
+        and all(len(table) == len(gold) for table in data.covariates.tables.values())
         and matches
     )

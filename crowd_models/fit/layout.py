@@ -20,13 +20,14 @@ from crowd_models.data.coordinates import (
 )
 from crowd_models.fit.info import FitInfo
 from crowd_models.models.emissions import Draws
+from crowd_models.models.item_priors import TERM_DIMS
 from crowd_models.models.labelling import is_unchanged, specification_of
 
 if TYPE_CHECKING:
     import pymc as pm
 
-_POOLED_DIMS = {
-    "prevalence": ("true_class",),
+_DIMS = TERM_DIMS | {
+    "capacity": ("worker",),
     "confusion": CONFUSION_DIMS,
     "skill": ("worker",),
     "conformity": ("worker",),
@@ -56,12 +57,15 @@ def posterior_of(model: pm.Model, draws: Draws) -> xr.Dataset:
     )
 
 
-def pooled_posterior(values: Draws) -> xr.Dataset:
-    """`posterior_of` for Pooled Worker, without building its model."""
+def known_posterior(values: Draws) -> xr.Dataset:
+    """`posterior_of` for Pooled Worker and Honest Worker, without building a model."""
     return xr.Dataset(
         {
-            name: (("chain", "draw", *dims), values[name] if dims else values[name][..., 0])
-            for name, dims in _POOLED_DIMS.items()
+            name: (
+                ("chain", "draw", *_DIMS[name]),
+                each if _DIMS[name] else each.reshape(each.shape[:2]),
+            )
+            for name, each in values.items()
         }
     )
 
@@ -104,12 +108,17 @@ def lay_out(
     coords: Mapping[str, Any] = {},
 ) -> xr.DataTree:
     """Put the draws together with all that the result functions need: votes, record and ids."""
-    arrays: dict[str, Any] = {**vote_arrays(data), **constants}
+    arrays: dict[str, Any] = {**vote_arrays(data), **constants, **data.covariates.arrays()}
     observed = xr.Dataset({"votes": arrays.pop("vote_label")})
     if (typed := typed_id_bytes(data)) is not None:
         arrays[TYPED_IDS] = f"{TYPED_IDS}_dim_0", typed
     ids = {dim: _storable(index) for dim, index in stored_coordinates(data).items()}
-    known = {**coords, **ids, **{dim: np.arange(posterior.sizes[dim]) for dim in ("chain", "draw")}}
+    known = {
+        **coords,
+        **data.covariates.coordinates(),
+        **ids,
+        **{dim: np.arange(posterior.sizes[dim]) for dim in ("chain", "draw")},
+    }
 
     def labelled(group: xr.Dataset) -> xr.Dataset:
         return group.assign_coords(
@@ -128,3 +137,10 @@ def lay_out(
 
 def _storable(index: pd.Index) -> np.ndarray:
     return index.to_numpy(dtype=object if isinstance(index.dtype, pd.StringDtype) else None)
+
+
+def with_covariates(idata: xr.DataTree, data: Annotations) -> xr.DataTree:
+    """A result that shares its arrays with ``idata``, and holds all of ``data.covariates``."""
+    result = idata.copy()
+    result["constant_data"] = idata["constant_data"].to_dataset().assign(data.covariates.arrays())
+    return result

@@ -24,9 +24,10 @@ from crowd_models.data.annotations import Annotations
 from crowd_models.data.tallies import first_guess
 from crowd_models.fit.layout import assemble, posterior_of
 from crowd_models.inference.start import starting_state, warn_if_workers_never_meet
-from crowd_models.kernels.marginal import expected_counts
+from crowd_models.kernels.marginal import KernelVotes, expected_counts
 from crowd_models.kernels.sweeps import maximiser
-from crowd_models.models.emissions import Design, KernelVotes
+from crowd_models.models.emissions import Design
+from crowd_models.models.item_priors import ClassEstimate, Terms
 from crowd_models.models.labelling import unchanged
 from crowd_models.models.worker_model import Specification
 
@@ -40,14 +41,18 @@ _MOST_SHARDS = 8
 class Estimate(NamedTuple):
     """A model's parameters, the table of vote probabilities they imply, and their log prior."""
 
-    prevalence: np.ndarray
+    classes: ClassEstimate
     parameters: Any
     table: np.ndarray
     log_prior: float
 
+    @property
+    def prevalence(self) -> np.ndarray:
+        return self.classes.prevalence
+
     def as_draws(self) -> dict[str, np.ndarray]:
         """One chain of one draw."""
-        values = {"prevalence": self.prevalence, **self.parameters._asdict()}
+        values = {**self.classes.terms, **self.parameters._asdict()}
         return {name: value[None, None] for name, value in values.items()}
 
 
@@ -139,19 +144,24 @@ def run_em(
 ) -> Solution:
     """`fit_em` without PyMC, from a ``guess`` at the classes: by default, the vote shares."""
     emission = specification.worker_model.emission
-    start = starting_state(data, specification, first_guess(data) if guess is None else guess)
+    terms, start = starting_state(
+        data, specification, first_guess(data) if guess is None else guess
+    )
     parameters, statistics = start.parameters, Statistics(np.nan, start.class_sizes, start.counts)
     specification = specification if prior else specification.flattened()
     design, parts = (
         emission.design(data),
-        shards(emission.votes(data), math.prod(start.counts.shape[:2])),
+        shards(
+            emission.votes(data, specification.class_prior.row), math.prod(start.counts.shape[:2])
+        ),
     )
 
     objective: list[float] = []
     converged = False
     while len(objective) < max_iter and not converged:
-        estimate = m_step(specification, parameters, statistics, design)
-        parameters, statistics = estimate.parameters, e_step_in_threads(estimate, parts)
+        estimate = m_step(specification, parameters, statistics, design, terms)
+        terms, parameters = estimate.classes.terms, estimate.parameters
+        statistics = e_step_in_threads(estimate, parts)
         objective.append(statistics.log_likelihood + (estimate.log_prior if prior else 0))
         gain = objective[-1] - objective[-2] if len(objective) > 1 else np.inf
         converged = abs(gain) < tol * max(data.n_votes, 1)
@@ -169,10 +179,10 @@ def _share_done(objective: list[float], least_gain: float, max_iter: int) -> flo
 
 def e_step(estimate: Estimate, shard: KernelVotes) -> Statistics:
     n_classes = len(estimate.prevalence)
-    sizes, counts = np.zeros(n_classes), np.zeros(estimate.table.shape)
+    sizes, counts = np.zeros(estimate.classes.table.shape), np.zeros(estimate.table.shape)
     table, flat = estimate.table.reshape(-1, n_classes), counts.reshape(-1, n_classes)
     return Statistics(
-        expected_counts(estimate.prevalence, table, shard, None, sizes, flat), sizes, counts
+        expected_counts(estimate.classes.table, table, shard, None, sizes, flat), sizes, counts
     )
 
 
@@ -182,20 +192,25 @@ def e_step_in_threads(estimate: Estimate, parts: list[KernelVotes]) -> Statistic
 
 
 def m_step(
-    specification: Specification, parameters: Any, statistics: Statistics, design: Design | None
+    specification: Specification,
+    parameters: Any,
+    statistics: Statistics,
+    design: Design | None,
+    terms: Terms | None = None,
 ) -> Estimate:
-    """Better parameters. Where the best have no closed form, the step starts at ``parameters``."""
+    """Better parameters. Where the best have no closed form, the step starts at ``parameters``
+    and the class prior's ``terms``."""
     parameters, table = deepcopy(parameters), np.empty(statistics.counts.shape)
     maximise = specification.worker_model.maximise or maximiser(specification.worker_model.update)
     of_workers = maximise(parameters, specification.prior, statistics.counts, design, table)
-    prevalence, of_classes = specification.class_prior.m_step(statistics.class_sizes)
-    return Estimate(prevalence, parameters, table, of_workers + of_classes)
+    classes = specification.class_prior.m_step(statistics.class_sizes, terms)
+    return Estimate(classes, parameters, table, of_workers + classes.log_prior)
 
 
 def shards(votes: KernelVotes, n_rows: int) -> list[KernelVotes]:
     """Runs of items. They depend on the data alone, so sums are the same on any number of cores."""
-    offsets, rows, gold = votes
+    offsets, rows, gold, prior_row = votes
     # Each shard has counts of its own, which must be small beside its votes.
     n = int(np.clip(len(rows) // max(_VOTES_PER_SHARD, 4 * n_rows), 1, _MOST_SHARDS))
     bounds = pairwise(len(gold) * part // n for part in range(n + 1))
-    return [(offsets[first : last + 1], rows, gold[first:last]) for first, last in bounds]
+    return [(offsets[a : b + 1], rows, gold[a:b], prior_row[a:b]) for a, b in bounds]

@@ -11,7 +11,7 @@ from joblib import cpu_count
 from crowd_models._util.budget import Budget
 from crowd_models._util.types import Seed
 from crowd_models.data.annotations import Annotations
-from crowd_models.data.coordinates import CONFUSION_DIMS
+from crowd_models.fit.layout import known_posterior
 from crowd_models.inference.em import Solution
 from crowd_models.inference.gibbs import run_chains, sweep_work
 from crowd_models.inference.run import Plan
@@ -50,19 +50,11 @@ def sample_given(
         1e12,
     )
     most_sweeps = min(_LONGEST * budget.default_run // (draws * work), _MOST_SWEEPS)
-    wanted = "prevalence", "confusion"
     found, _, options = run_chains(
-        data, specification, plan, wanted, _SWEEPS, most_sweeps, reported
+        data, specification, plan, ["confusion"], _SWEEPS, most_sweeps, reported
     )
-    posterior = xr.Dataset(
-        {
-            "prevalence": (("chain", "draw", "true_class"), found["prevalence"].copy()),
-            "confusion": (
-                ("chain", "draw", *CONFUSION_DIMS),
-                found["confusion"].astype(np.float32),
-            ),
-        }
-    )
+    kinds = {name: np.float32 if name == "confusion" else float for name in found}
+    posterior = known_posterior({name: found[name].astype(kinds[name]) for name in found})
     return posterior, options | {"empirical_bayes": 1}
 
 

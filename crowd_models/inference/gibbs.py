@@ -21,7 +21,9 @@ from crowd_models.inference.convergence import Mixing, check_mixing
 from crowd_models.inference.run import QUICK_CHECK, Plan, Run, stored_names, too_large
 from crowd_models.inference.start import dispersed_guesses, starting_state
 from crowd_models.kernels.sweeps import State, gibbs_loop
+from crowd_models.models.conditional_prior import ConditionalPrior
 from crowd_models.models.emissions import Draws
+from crowd_models.models.item_priors import Terms
 from crowd_models.models.labelling import unchanged
 from crowd_models.models.worker_model import Specification
 
@@ -31,15 +33,18 @@ if TYPE_CHECKING:
 _TUNE = 300
 _FEWEST_DRAWS = 50
 _MOST_SWEEPS = 32
+_BETWEEN_UPDATES = 16
+_PYTHON_STEP = 500_000
 _WORK_PER_CALL = 100_000_000  # a fraction of a second, so that Ctrl-C is heard
 
 
 class Chain(NamedTuple):
     rng: np.random.Generator
+    terms: Terms
     state: State
     labels: np.ndarray
     values: np.ndarray
-    """The variables to store, end to end. The state's arrays are views of it."""
+    """The variables to store, end to end. The terms and parameters are views of it."""
 
 
 def run_gibbs(
@@ -77,7 +82,14 @@ def no_divergences(posterior: xr.Dataset) -> xr.Dataset:
 def sweep_work(data: Annotations, specification: Specification) -> int:
     """In multiplications: one per vote and class, and about eight per cell of the table."""
     cells = math.prod(specification.worker_model.emission.shape(data))
-    return data.n_votes * len(data.classes) + 8 * cells
+    known = data.covariates
+    # An exponential takes about 30, and a sweep needs several for each item and class.
+    of_prior = (
+        len(data.items)
+        * len(data.classes)
+        * (100 + 10 * len(known.feature_names) * ("features" in known))
+    )
+    return data.n_votes * len(data.classes) + 8 * cells + known.by_item * (of_prior + _PYTHON_STEP)
 
 
 def run_chains(
@@ -97,7 +109,8 @@ def run_chains(
     workers, one_hot = specification.worker_model, np.eye(len(data.classes))
     guesses = list(dispersed_guesses(data, plan.chains, np.random.default_rng(plan.seed)))
     starts = [starting_state(data, specification, one_hot[each]) for each in guesses]
-    stored = {name: array for name, array in starts[0].variables().items() if name in wanted}
+    class_prior, (terms, state) = specification.class_prior, starts[0]
+    stored = {**terms, **{k: v for k, v in state.parameters._asdict().items() if k in wanted}}
     bounds = np.cumsum([0, *(array.size for array in stored.values())])
     places = {name: slice(*bounds[i : i + 2]) for i, name in enumerate(stored)}
 
@@ -112,13 +125,25 @@ def run_chains(
     seeds = np.random.SeedSequence(plan.seed).spawn(plan.chains)
     chains = [_chain(*each, places) for each in zip(seeds, starts, guesses, strict=True)]
     loop = gibbs_loop(workers.update, workers.overrelax or workers.update)
-    priors = specification.class_prior.concentration, specification.prior
-    constants = *priors, workers.emission.design(data), workers.emission.votes(data)
+    votes = workers.emission.votes(data, class_prior.row)
+    constants = specification.prior, workers.emission.design(data), votes
     sweeps_per_call = max(_WORK_PER_CALL // sweep_work(data, specification), 1)
 
     def run_chain(each: int, part: slice, c: int) -> None:
-        rng, state, labels, values = chains[c]
-        loop(rng, state, *constants, labels, values, each, flat[c, part])
+        rng, terms, state, labels, values = chains[c]
+        if not isinstance(class_prior, ConditionalPrior):
+            loop(rng, state, *constants, labels, values, each, flat[c, part])
+            return
+        # The compiled loop can draw a group's shares, but not what is above or beside them.
+        together = _BETWEEN_UPDATES if len(state.concentration) else 1
+        for draw in flat[c, part]:
+            for left in range(each, 0, -together):
+                loop(rng, state, *constants, labels, values, min(left, together), draw[None])
+                drawn = class_prior.update(rng, state.class_sizes, terms)
+                state.class_prior[:], state.concentration[:] = drawn.table, drawn.concentration
+                for name, value in drawn.terms.items():
+                    terms[name][...] = value
+            draw[:] = values
 
     # Warm-up draws all land on the first slot, which is then overwritten.
     calls = [(min(n, sweeps_per_call), slice(1)) for n in range(tune, 0, -sweeps_per_call)]
@@ -155,11 +180,18 @@ def _thinning(plan: Plan, n_values: int) -> int:
 
 
 def _chain(
-    seed: np.random.SeedSequence, state: State, labels: np.ndarray, places: dict[str, slice]
+    seed: np.random.SeedSequence,
+    start: tuple[Terms, State],
+    labels: np.ndarray,
+    places: dict[str, slice],
 ) -> Chain:
-    variables = state.variables()
+    terms, state = start
+    variables = {**terms, **state.parameters._asdict()}
     values = np.concatenate([variables[name].ravel() for name in places])
     views = {name: values[place].reshape(variables[name].shape) for name, place in places.items()}
-    prevalence = views.pop("prevalence")
-    state = state._replace(prevalence=prevalence, parameters=state.parameters._replace(**views))
-    return Chain(np.random.Generator(np.random.SFC64(seed)), state, labels.astype(np.int32), values)
+    terms = {name: views.pop(name) for name in terms}
+    state = state._replace(parameters=state.parameters._replace(**views))
+    if len(terms) == 1:
+        state = state._replace(class_prior=terms["prevalence"][None])
+    rng = np.random.Generator(np.random.SFC64(seed))
+    return Chain(rng, terms, state, labels.astype(np.int32), values)

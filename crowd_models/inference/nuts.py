@@ -113,7 +113,8 @@ def _room(model: pm.Model, plan: Plan, tune: int, least: int) -> int:
 def _majority_start(model: pm.Model, data: Annotations) -> dict[str, np.ndarray]:
     """Values for the free variables that we know. nutpie jitters them for each chain."""
     if specification := specification_of(model):
-        values = starting_state(data, specification, first_guess(data)).variables()
+        terms, state = starting_state(data, specification, first_guess(data))
+        values = {**terms, **state.parameters._asdict()}
     else:
         counts = count_votes(data, first_guess(data))
         named = model.named_vars_to_dims.get("confusion") == CONFUSION_DIMS

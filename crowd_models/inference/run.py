@@ -10,6 +10,7 @@ import xarray as xr
 from crowd_models._util.errors import InputError
 from crowd_models._util.wording import listed
 from crowd_models.inference.convergence import Mixing
+from crowd_models.models.item_priors import TERM_DIMS
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -36,11 +37,11 @@ class Run(NamedTuple):
 
 
 def stored_names(model: pm.Model, var_names: Collection[str]) -> list[str]:
-    """The variables asked for and the prevalence; by default all."""
+    """The variables asked for and the class prior's; by default all."""
     names = [variable.name for variable in model.unobserved_RVs]
     if unknown := sorted(set(var_names) - set(names)):
         raise InputError(f"var_names has {listed(unknown)}, but the model has {listed(names)}.")
-    return [name for name in names if not var_names or name in ("prevalence", *var_names)]
+    return [name for name in names if not var_names or name in (*TERM_DIMS, *var_names)]
 
 
 def too_large(what: str, n_bytes: float, limit: str, way_out: str) -> InputError:

@@ -10,6 +10,7 @@ from crowd_models.data.annotations import Annotations
 from crowd_models.data.tallies import answers_by_worker, by_row, first_guess, runs, votes_by_worker
 from crowd_models.kernels.sweeps import State
 from crowd_models.models.emissions import refuse_if_too_large
+from crowd_models.models.item_priors import Terms
 from crowd_models.models.worker_model import Specification
 
 _OTHER_CAMP = 0.2  # the weight of its votes
@@ -44,9 +45,12 @@ def dispersed_guesses(data: Annotations, n: int, rng: np.random.Generator) -> It
         yield first_guess(data, np.where(is_sane, weights, 1e-3)).argmax(axis=1)
 
 
-def starting_state(data: Annotations, specification: Specification, classes: np.ndarray) -> State:
-    """Counts and parameters that go with a guess at the items' classes. The table is not filled."""
-    emission, sizes = specification.worker_model.emission, classes.sum(axis=0)
+def starting_state(
+    data: Annotations, specification: Specification, classes: np.ndarray
+) -> tuple[Terms, State]:
+    """The class prior's variables, and the counts and parameters, that go with a guess at the
+    items' classes. The table of vote probabilities is not filled."""
+    emission, sizes = specification.worker_model.emission, specification.class_prior.sizes(classes)
     refuse_if_too_large(len(data.workers), len(data.classes))
     shape = emission.shape(data)
     counts = by_row(data.codes, emission.votes(data)[1], shape[0] * shape[1], classes).reshape(
@@ -54,11 +58,13 @@ def starting_state(data: Annotations, specification: Specification, classes: np.
     )
     fields = specification.worker_model.start(specification.prior, counts, emission.design(data))
     parameters = type(fields)(*(np.array(field, float, order="C") for field in fields))
-    prevalence = specification.class_prior.m_step(sizes)[0]
-    return State(prevalence, parameters, np.empty(shape), sizes, counts)
+    terms, shares, concentration, _ = specification.class_prior.m_step(sizes)
+    return terms, State(shares, concentration, parameters, np.empty(shape), sizes, counts)
 
 
 def warn_if_workers_never_meet(data: Annotations) -> None:
+    if data.covariates.by_item:  # what is known about an item is a second opinion
+        return
     if len(runs(data.codes)[0]) == np.count_nonzero(data.codes.sizes) and data.codes.gold.max() < 0:
         warn(
             "No item has votes from two workers, and none is gold, so the quality of workers "

@@ -59,7 +59,7 @@ def inlined(function: Kernel) -> Kernel:
 
 
 def specialised(body: Kernel) -> Kernel:
-    """Compile ``body(classes, scratch, prevalence, *args)`` as ``kernel(prevalence, *args)``.
+    """Compile ``body(classes, scratch, prior, *args)`` as ``kernel(prior, *args)``.
 
     ``classes`` and ``scratch`` have an entry for each class. The versions for all numbers of
     classes are compiled together, so no data set compiles the kernel again.

@@ -1,10 +1,11 @@
 """Passes over the votes, with each item's class summed out or drawn.
 
-    p(votes on item i) = Σ_k prevalence[k] Π_{votes v on i} table[rows[v], k]
+    p(votes on item i) = Σ_k prior[prior_row[i], k] Π_{votes v on i} table[rows[v], k]
 
 ``table[r, k]`` is the probability of a vote of kind r when the true class is k. With a confusion
 matrix per worker, the kind is ``worker * n_classes + label``. Item i has the votes
 ``offsets[i]:offsets[i + 1]``, and keeps only its own class where ``gold[i]`` is not -1.
+The prior has a row per group or per item; if ``prior_row`` is empty, all items share its one row.
 
 Arrays are C-contiguous and indices are not checked. Unsigned indices spare numba the test for a
 negative one.
@@ -20,21 +21,32 @@ from crowd_models.kernels.compilation import compiled, inlined, specialised
 # Every factor is at most 1, so a sum that ends above this has lost nothing that matters.
 _SAFE = 1e-140
 
+ONE_ROW = np.empty(0, np.int32)
+
+type KernelVotes = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+"""``offsets``, ``rows``, ``gold`` and ``prior_row``."""
+
+
+@inlined
+def row_of(prior_row: np.ndarray, item: int) -> uintp:
+    return uintp(prior_row[item] if len(prior_row) else 0)
+
 
 @inlined
 def _joint(
     classes: Sized,
     joint: np.ndarray,
-    prevalence: np.ndarray,
+    prior: np.ndarray,
     table: np.ndarray,
-    votes: tuple[np.ndarray, np.ndarray, np.ndarray],
+    votes: KernelVotes,
     item: int,
 ) -> tuple[float, float]:
     """Set ``joint[k]`` to p(class k, votes) / exp(shift); return its sum and the shift."""
-    offsets, rows, gold = votes
+    offsets, rows, gold, prior_row = votes
     start, stop, known = uintp(offsets[item]), uintp(offsets[item + 1]), gold[item]
+    at = row_of(prior_row, item)
     for k in range(len(classes)):
-        joint[k] = prevalence[k] if known < 0 or known == k else 0.0
+        joint[k] = prior[at, k] if known < 0 or known == k else 0.0
     for vote in range(start, stop):
         row = uintp(rows[vote])
         for k in range(len(classes)):
@@ -47,7 +59,7 @@ def _joint(
 
     # The products came near underflow: do this item again with logs.
     for k in range(len(classes)):
-        joint[k] = np.log(prevalence[k]) if known < 0 or known == k else -np.inf
+        joint[k] = np.log(prior[at, k]) if known < 0 or known == k else -np.inf
     for vote in range(start, stop):
         for k in range(len(classes)):
             joint[k] += np.log(table[rows[vote], k])
@@ -65,22 +77,22 @@ def _joint(
 def _expected_counts(
     classes: Sized,
     joint: np.ndarray,
-    prevalence: np.ndarray,
+    prior: np.ndarray,
     table: np.ndarray,
-    votes: tuple[np.ndarray, np.ndarray, np.ndarray],
+    votes: KernelVotes,
     weights: np.ndarray | None,
     class_sizes: np.ndarray,
     counts: np.ndarray,
 ) -> float:
     """Return the log-likelihood, and add up the expected items and votes of each true class.
 
-    ``counts`` is shaped like ``table``. It is EM's sufficient statistic, and ``counts / table``
-    is the gradient. With ``weights``, item i adds ``weights[i]`` times its share to the counts.
+    They are shaped like ``prior`` and ``table``. They are EM's sufficient statistics, and divided
+    by those they are the gradient. With ``weights``, item i counts ``weights[i]`` times.
     """
-    offsets, rows, gold = votes
+    offsets, rows, gold, prior_row = votes
     log_likelihood, product = 0.0, 1.0
     for item in range(len(gold)):
-        total, shift = _joint(classes, joint, prevalence, table, votes, item)
+        total, shift = _joint(classes, joint, prior, table, votes, item)
         # A log costs as much as several votes, so take one for many items.
         log_likelihood += shift
         product *= total
@@ -88,9 +100,10 @@ def _expected_counts(
             log_likelihood += np.log(product)
             product = 1.0
         scale = 1 / total if weights is None else weights[item] / total
+        at = row_of(prior_row, item)
         for k in range(len(classes)):
             joint[k] *= scale
-            class_sizes[k] += joint[k]
+            class_sizes[at, k] += joint[k]
         for vote in range(uintp(offsets[item]), uintp(offsets[item + 1])):
             row = uintp(rows[vote])
             for k in range(len(classes)):
@@ -102,14 +115,14 @@ def _expected_counts(
 def _item_log_likelihood(
     classes: Sized,
     joint: np.ndarray,
-    prevalence: np.ndarray,
+    prior: np.ndarray,
     table: np.ndarray,
-    votes: tuple[np.ndarray, np.ndarray, np.ndarray],
+    votes: KernelVotes,
     out: np.ndarray,
 ) -> None:
     """Set ``out[i]`` to log p(votes on item i)."""
     for item in range(len(out)):
-        total, shift = _joint(classes, joint, prevalence, table, votes, item)
+        total, shift = _joint(classes, joint, prior, table, votes, item)
         out[item] = np.log(total) + shift
 
 
@@ -117,14 +130,14 @@ def _item_log_likelihood(
 def _add_posterior(
     classes: Sized,
     joint: np.ndarray,
-    prevalence: np.ndarray,
+    prior: np.ndarray,
     table: np.ndarray,
-    votes: tuple[np.ndarray, np.ndarray, np.ndarray],
+    votes: KernelVotes,
     out: np.ndarray,
 ) -> None:
     """Add p(class k | votes on item i) to ``out[i, k]``."""
     for item in range(len(out)):
-        total, _ = _joint(classes, joint, prevalence, table, votes, item)
+        total, _ = _joint(classes, joint, prior, table, votes, item)
         for k in range(len(classes)):
             out[item, k] += joint[k] / total
 
@@ -133,9 +146,9 @@ def _add_posterior(
 def _redraw_labels(
     classes: Sized,
     joint: np.ndarray,
-    prevalence: np.ndarray,
+    prior: np.ndarray,
     table: np.ndarray,
-    votes: tuple[np.ndarray, np.ndarray, np.ndarray],
+    votes: KernelVotes,
     rng: np.random.Generator,
     labels: np.ndarray,
     class_sizes: np.ndarray,
@@ -147,9 +160,9 @@ def _redraw_labels(
     turn it by the longest arc (Suwa and Todo 2010). A turn preserves the conditional distribution
     as a fresh draw would, but stays put as rarely as possible, so the chain mixes faster.
     """
-    offsets, rows, gold = votes
+    offsets, rows, gold, prior_row = votes
     for item in range(len(gold)):
-        total, _ = _joint(classes, joint, prevalence, table, votes, item)
+        total, _ = _joint(classes, joint, prior, table, votes, item)
         old, uniform = labels[item], rng.random()
         point = longest = 0.0
         for k in range(len(classes)):
@@ -163,8 +176,8 @@ def _redraw_labels(
             new += point >= 0
         if new != old and gold[item] < 0:
             labels[item] = new
-            class_sizes[old] -= 1
-            class_sizes[new] += 1
+            class_sizes[row_of(prior_row, item), old] -= 1
+            class_sizes[row_of(prior_row, item), new] += 1
             for vote in range(uintp(offsets[item]), uintp(offsets[item + 1])):
                 counts[uintp(rows[vote]), uintp(old)] -= 1
                 counts[uintp(rows[vote]), uintp(new)] += 1
@@ -178,11 +191,11 @@ redraw_labels = specialised(_redraw_labels)
 
 @compiled
 def add_posterior(
-    prevalences: np.ndarray,
+    priors: np.ndarray,
     tables: np.ndarray,
-    votes: tuple[np.ndarray, np.ndarray, np.ndarray],
+    votes: KernelVotes,
     out: np.ndarray,
 ) -> None:
     """Add p(class k | votes on item i) to ``out[i, k]``, for each of several draws."""
     for draw in range(len(tables)):
-        _add_one_posterior(prevalences[draw], tables[draw], votes, out)
+        _add_one_posterior(priors[draw], tables[draw], votes, out)

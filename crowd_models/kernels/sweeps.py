@@ -14,7 +14,7 @@ import numpy as np
 
 from crowd_models.kernels.compilation import Kernel, compiled
 from crowd_models.kernels.conditionals import dirichlet, reflect_dirichlet
-from crowd_models.kernels.marginal import redraw_labels
+from crowd_models.kernels.marginal import KernelVotes, redraw_labels
 
 _REFLECTIONS = 8
 
@@ -22,14 +22,13 @@ _REFLECTIONS = 8
 class State(NamedTuple):
     """Everything that one sweep reads and overwrites."""
 
-    prevalence: np.ndarray
+    class_prior: np.ndarray
+    concentration: np.ndarray
+    """Of the Dirichlet on each row of ``class_prior``; empty if the sweeps leave that as it is."""
     parameters: Any
     table: np.ndarray
     class_sizes: np.ndarray
     counts: np.ndarray
-
-    def variables(self) -> dict[str, np.ndarray]:
-        return {"prevalence": self.prevalence, **self.parameters._asdict()}
 
 
 @cache
@@ -55,16 +54,15 @@ def gibbs_loop(update: Kernel, overrelax: Kernel) -> Kernel:
     def chain(
         rng: np.random.Generator,
         state: State,
-        prevalence_prior: np.ndarray,
         prior: Any,
         design: Any,
-        votes: tuple[np.ndarray, np.ndarray, np.ndarray],
+        votes: KernelVotes,
         labels: np.ndarray,
         values: np.ndarray,
         sweeps: int,
         draws: np.ndarray,
     ) -> None:
-        shape = (-1, len(state.prevalence))
+        shares, sizes, shape = state.class_prior, state.class_sizes, (-1, state.table.shape[-1])
         table, counts = state.table.reshape(shape), state.counts.reshape(shape)
         for draw in range(len(draws)):
             for left in range(sweeps - 1, -1, -1):
@@ -72,13 +70,12 @@ def gibbs_loop(update: Kernel, overrelax: Kernel) -> Kernel:
                     overrelax(rng, state.parameters, prior, state.counts, design, state.table)
                 else:
                     update(rng, state.parameters, prior, state.counts, design, state.table)
-                if len(prevalence_prior) and left % _REFLECTIONS:
-                    reflect_dirichlet(rng, prevalence_prior, state.class_sizes, state.prevalence)
-                elif len(prevalence_prior):
-                    dirichlet(rng, prevalence_prior, state.class_sizes, state.prevalence)
-                redraw_labels(
-                    state.prevalence, table, votes, rng, labels, state.class_sizes, counts
-                )
+                for row in range(len(state.concentration)):
+                    if left % _REFLECTIONS:
+                        reflect_dirichlet(rng, state.concentration[row], sizes[row], shares[row])
+                    else:
+                        dirichlet(rng, state.concentration[row], sizes[row], shares[row])
+                redraw_labels(shares, table, votes, rng, labels, sizes, counts)
             for position in range(len(values)):
                 draws[draw, position] = values[position]
 

@@ -27,18 +27,18 @@ def _stack_memory(typing_context: Any) -> Any:
 
 
 def unrolled(body: Callable[..., Any]) -> Callable[..., Any]:
-    """Wrap ``body(classes, scratch, prevalence, *args)`` as ``kernel(prevalence, *args)``."""
+    """Wrap ``body(classes, scratch, prior, *args)`` as ``kernel(prior, *args)``."""
 
-    def kernel(prevalence: np.ndarray, *args: Any) -> Any:
-        n = len(prevalence)
+    def kernel(prior: np.ndarray, *args: Any) -> Any:
+        n = prior.shape[1]
         if n == 2:
-            return body((0, 1), numba.carray(_stack_memory(), 2), prevalence, *args)
+            return body((0, 1), numba.carray(_stack_memory(), 2), prior, *args)
         if n == 3:
-            return body((0, 1, 2), numba.carray(_stack_memory(), 3), prevalence, *args)
+            return body((0, 1, 2), numba.carray(_stack_memory(), 3), prior, *args)
         if n == 4:
-            return body((0, 1, 2, 3), numba.carray(_stack_memory(), 4), prevalence, *args)
+            return body((0, 1, 2, 3), numba.carray(_stack_memory(), 4), prior, *args)
         if n == 5:
-            return body((0, 1, 2, 3, 4), numba.carray(_stack_memory(), 5), prevalence, *args)
-        return body(prevalence, np.empty(n), prevalence, *args)
+            return body((0, 1, 2, 3, 4), numba.carray(_stack_memory(), 5), prior, *args)
+        return body(prior[0], np.empty(n), prior, *args)
 
     return kernel

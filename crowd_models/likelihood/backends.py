@@ -37,8 +37,8 @@ def draw_votes_with(op_class: type, kernel: Kernel) -> None:
     def numba_form(op: Any, node: Apply) -> tuple[Kernel, int]:
         @numba_njit
         def draw(
-            rng: Any, prevalence: Any, confusion: Any, offsets: Any, source: Any, gold: Any
+            rng: Any, prior: Any, confusion: Any, offsets: Any, source: Any, gold: Any, row: Any
         ) -> Any:
-            return kernel(rng, prevalence, confusion, offsets, source, gold)
+            return kernel(rng, prior, confusion, offsets, source, gold, row)
 
         return draw, int(source_hash(kernel), 16)

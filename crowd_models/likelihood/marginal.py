@@ -1,8 +1,8 @@
 """The log-likelihood of each item with its class summed out, and its gradient.
 
-    log p(votes on item i) = log Σ_k prevalence[k] Π_{votes v on i} table[rows[v], k]
+    log p(votes on item i) = log Σ_k prior[prior_row[i], k] Π_{votes v on i} table[rows[v], k]
 
-Every Op here takes ``(prevalence, table, offsets, rows, gold)``, as in `kernels.marginal`.
+Every Op here takes ``(prior, table, offsets, rows, gold, prior_row)``, as in `kernels.marginal`.
 """
 
 from collections.abc import Sequence
@@ -18,30 +18,34 @@ from pytensor.tensor.math import Sum
 from pytensor.tensor.rewriting.basic import register_canonicalize
 
 from crowd_models.kernels.compilation import compiled, jitable
-from crowd_models.kernels.marginal import expected_counts, item_log_likelihood
+from crowd_models.kernels.marginal import KernelVotes, expected_counts, item_log_likelihood
 from crowd_models.likelihood.op import KernelOp
 
 
 @jitable
 def _checked(
-    prevalence: np.ndarray,
+    prior: np.ndarray,
     table: np.ndarray,
     offsets: np.ndarray,
     rows: np.ndarray,
     gold: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray, tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    prior_row: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, KernelVotes]:
     """The kernels' arguments. They trust their indices, which `pm.set_data` can change."""
     offsets, rows = np.ascontiguousarray(offsets), np.ascontiguousarray(rows)
-    last_row = last_vote = np.uint32(0)
+    last_row = last_vote = last_prior = np.uint32(0)
     for vote in range(len(rows)):
         last_row = max(last_row, np.uint32(rows[vote]))
     for item in range(len(offsets)):
         last_vote = max(last_vote, np.uint32(offsets[item]))
+    for item in range(len(prior_row)):
+        last_prior = max(last_prior, np.uint32(prior_row[item]))
     fits = last_row < len(table) and last_vote <= len(rows) and len(offsets) == len(gold) + 1
-    if not fits or table.shape[1] != len(prevalence):
+    fits &= last_prior < len(prior) and (len(prior_row) == 0 or len(prior_row) == len(gold))
+    if not fits or table.shape[1] != prior.shape[1]:
         raise ValueError("The votes do not fit the model's items, workers and classes.")
-    votes = (offsets, rows, np.ascontiguousarray(gold))
-    return np.ascontiguousarray(prevalence), np.ascontiguousarray(table), votes
+    votes = (offsets, rows, np.ascontiguousarray(gold), np.ascontiguousarray(prior_row))
+    return np.ascontiguousarray(prior), np.ascontiguousarray(table), votes
 
 
 @jitable
@@ -53,10 +57,10 @@ def _to_gradient(counts: np.ndarray, probabilities: np.ndarray) -> None:
 
 @jitable
 def _value_and_gradient(weights: np.ndarray | None, inputs: Any) -> tuple[np.ndarray, ...]:
-    prevalence, table, votes = _checked(*inputs)
-    class_sizes, counts = np.zeros(prevalence.shape), np.zeros(table.shape)
-    value = expected_counts(prevalence, table, votes, weights, class_sizes, counts)
-    _to_gradient(class_sizes, prevalence)
+    prior, table, votes = _checked(*inputs)
+    class_sizes, counts = np.zeros(prior.shape), np.zeros(table.shape)
+    value = expected_counts(prior, table, votes, weights, class_sizes, counts)
+    _to_gradient(class_sizes, prior)
     _to_gradient(counts, table)
     return np.asarray(value), class_sizes, counts
 
@@ -73,9 +77,9 @@ def _weighted_gradient(weights: np.ndarray, *inputs: np.ndarray) -> tuple[np.nda
 
 @compiled
 def _per_item(*inputs: np.ndarray) -> np.ndarray:
-    prevalence, table, votes = _checked(*inputs)
+    prior, table, votes = _checked(*inputs)
     out = np.empty(len(votes[2]))
-    item_log_likelihood(prevalence, table, votes, out)
+    item_log_likelihood(prior, table, votes, out)
     return out
 
 
@@ -86,11 +90,12 @@ class ItemLogLikelihood(KernelOp):
     output_ndims = (1,)
 
     def as_graph(self, *inputs: TensorVariable) -> list[TensorVariable]:
-        prevalence, table, offsets, rows, gold = inputs
+        prior, table, offsets, rows, gold, prior_row = inputs
         item = pt.searchsorted(offsets, pt.arange(rows.shape[0]), side="right") - 1
-        classes = pt.arange(prevalence.shape[0])
+        classes = pt.arange(prior.shape[1])
         allowed = (gold[:, None] < 0) | pt.eq(gold[:, None], classes)
-        joint = pt.where(allowed, pt.log(prevalence), -np.inf)
+        at = 0 if prior_row.type.shape == (0,) else prior_row
+        joint = pt.where(allowed, pt.log(prior)[at], -np.inf)
         joint = joint[item].inc(pt.log(table)[rows])
         return [pt.logsumexp(joint, axis=1)]
 
@@ -98,17 +103,17 @@ class ItemLogLikelihood(KernelOp):
         return [shapes[4]]
 
     def connection_pattern(self, node: Apply) -> list[list[bool]]:
-        return [[True], [True], [False], [False], [False]]
+        return [[True]] * 2 + [[False]] * 4
 
     def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[TensorVariable]:
-        return [*WeightedGradient()(*cotangents, *inputs), *(disconnected_type() for _ in range(3))]
+        return [*WeightedGradient()(*cotangents, *inputs), *(disconnected_type() for _ in range(4))]
 
 
 class WeightedGradient(KernelOp):
     """The gradient of Σ_i weights[i] · log p(votes on i); the weights are the first input."""
 
     kernel = staticmethod(_weighted_gradient)
-    output_ndims = (1, 2)
+    output_ndims = (2, 2)
 
     def as_graph(self, *inputs: TensorVariable) -> list[TensorVariable]:
         weights, *rest = inputs
@@ -120,10 +125,10 @@ class WeightedGradient(KernelOp):
 
 
 class TotalLogLikelihood(KernelOp):
-    """The sum over items, and its gradient for prevalence and table, in one pass over the votes."""
+    """The sum over items, and its gradient for prior and table, in one pass over the votes."""
 
     kernel = staticmethod(_total)
-    output_ndims = (0, 1, 2)
+    output_ndims = (0, 2, 2)
 
     def as_graph(self, *inputs: TensorVariable) -> list[TensorVariable]:
         total = ItemLogLikelihood().as_graph(*inputs)[0].sum()
@@ -133,14 +138,14 @@ class TotalLogLikelihood(KernelOp):
         return [(), *shapes[:2]]
 
     def connection_pattern(self, node: Apply) -> list[list[bool]]:
-        return [[True] * 3] * 2 + [[False] * 3] * 3
+        return [[True] * 3] * 2 + [[False] * 3] * 4
 
     def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[TensorVariable]:
         if all(isinstance(cotangent.type, DisconnectedType) for cotangent in cotangents[1:]):
             gradients = [cotangents[0] * gradient for gradient in outputs[1:]]
         else:
             gradients = [grad_not_implemented(self, i, inputs[i], "no Hessian") for i in (0, 1)]
-        return [*gradients, *(disconnected_type() for _ in range(3))]
+        return [*gradients, *(disconnected_type() for _ in range(4))]
 
 
 @register_canonicalize

@@ -21,29 +21,35 @@ from crowd_models.data.coordinates import (
     vote_arrays,
 )
 from crowd_models.data.ids import as_text
+from crowd_models.data.item_tables import aligned, by_class
 from crowd_models.data.typed_ids import is_typed
 from crowd_models.kernels.compilation import compiled
 from crowd_models.kernels.conditionals import categorical
+from crowd_models.kernels.marginal import ONE_ROW, row_of
 from crowd_models.likelihood.backends import draw_votes_with
 from crowd_models.likelihood.marginal import ItemLogLikelihood
 from crowd_models.likelihood.validity import check_probabilities
 
 type Tensor = TensorVariable | ArrayLike
 
+type PriorRows = tuple[TensorVariable, Tensor]
+"""Class probabilities by row, and the row of each item, as in `kernels.marginal`."""
+
 
 @compiled
 def draw_votes(
     rng: np.random.Generator,
-    prevalence: np.ndarray,
+    prior: np.ndarray,
     confusion: np.ndarray,
     offsets: np.ndarray,
     source: np.ndarray,
     gold: np.ndarray,
+    prior_row: np.ndarray,
 ) -> np.ndarray:
     """Draw each item's class, unless it is gold, then vote v from ``confusion[source[v]]``."""
     labels = np.empty(len(source), np.int32)
     for item in range(len(gold)):
-        true = gold[item] if gold[item] >= 0 else categorical(rng, prevalence)
+        true = gold[item] if gold[item] >= 0 else categorical(rng, prior[row_of(prior_row, item)])
         for vote in range(offsets[item], offsets[item + 1]):
             labels[vote] = categorical(rng, confusion[source[vote], true])
     return labels
@@ -51,7 +57,7 @@ def draw_votes(
 
 class VotesRV(RandomVariable):
     name = "votes"
-    signature = "(k),(s,k,k),(o),(v),(i)->(v)"
+    signature = "(r,k),(s,k,k),(o),(v),(i),(p)->(v)"
     dtype = "int32"
     _print_name = ("Votes", "\\operatorname{Votes}")
 
@@ -76,16 +82,17 @@ class Votes(Discrete):
 
     def logp(
         value: TensorVariable,
-        prevalence: TensorVariable,
+        prior: TensorVariable,
         confusion: TensorVariable,
         offsets: TensorVariable,
         source: TensorVariable,
         gold: TensorVariable,
+        prior_row: TensorVariable,
     ) -> TensorVariable:
         n_classes = confusion.shape[-1]
         table = confusion.mT.reshape((-1, n_classes))
         rows = source * n_classes.astype("int32") + value
-        return ItemLogLikelihood()(prevalence, table, offsets, rows, gold)
+        return ItemLogLikelihood()(prior, table, offsets, rows, gold, prior_row)
 
     def support_point(rv: TensorVariable, size: Any, *parameters: Any) -> TensorVariable:
         return pt.zeros_like(parameters[3])
@@ -96,7 +103,7 @@ def model_coordinates(data: Annotations) -> dict[str, list[Any]]:
     return {
         dim: (index if index.dtype.kind == "i" else _written(index)).tolist()
         for dim, index in coordinates(data).items()
-    }
+    } | data.covariates.coordinates()
 
 
 def _written(ids: pd.Index) -> pd.Index:
@@ -139,7 +146,7 @@ def votes_of(model: pm.Model) -> Annotations:
 def observe_votes(data: VotesLike, *, prevalence: Tensor, confusion: Tensor) -> TensorVariable:
     """Attach the votes to the model in context, with each item's true class summed out.
 
-        p(votes on item i) = Σ_k prevalence[k] Π_{votes (j, l) on i} confusion[j, k, l]
+        p(votes on item i) = Σ_k prevalence[i, k] Π_{votes (j, l) on i} confusion[j, k, l]
 
     Both tensors are recorded in the posterior under these names, which is all that the result
     functions need. They are refused unless they hold probabilities at the model's initial point.
@@ -149,7 +156,9 @@ def observe_votes(data: VotesLike, *, prevalence: Tensor, confusion: Tensor) -> 
     data
         `Annotations`, or a table with one row per vote.
     prevalence
-        The class shares, in the order of ``data.classes``: a tensor, or fixed numbers.
+        The class shares, in the order of ``data.classes``: a tensor, or fixed numbers. It can
+        also have a row for each of ``data.items``, such as ``shares[group]`` or a regression's
+        softmax. An item that `predict` has not seen then gets the mean row.
     confusion
         A tensor of shape (worker, true class, given class) whose rows sum to 1.
 
@@ -175,10 +184,16 @@ def observe_votes(data: VotesLike, *, prevalence: Tensor, confusion: Tensor) -> 
             model.add_coord(dim, ids)
         elif [str(value) for value in model.coords[dim] or ids] != [str(value) for value in ids]:
             raise InputError(f"The model's {dim} coordinate must list the data's ids, in order.")
-    prevalence = _recorded(model, "prevalence", prevalence, ("true_class",))
+    if isinstance(prevalence, pd.DataFrame):
+        prevalence = by_class(
+            "prevalence", aligned("prevalence", prevalence, data.items), data.classes
+        )
+    by_item = pt.as_tensor(prevalence).ndim > 1
+    prevalence = _recorded(model, "prevalence", prevalence, ("item",) * by_item + ("true_class",))
     confusion = _recorded(model, "confusion", confusion, CONFUSION_DIMS)
     check_probabilities(model, {"prevalence": prevalence, "confusion": confusion})
-    return attach_votes(data, prevalence, confusion)
+    row = pt.arange(prevalence.shape[0], dtype="int32") if by_item else ONE_ROW
+    return attach_votes(data, (pt.atleast_2d(prevalence), row), confusion)
 
 
 def _write_typed_coordinates(model: pm.Model, data: Annotations) -> None:
@@ -189,10 +204,11 @@ def _write_typed_coordinates(model: pm.Model, data: Annotations) -> None:
                 model.coords[dim] = tuple(as_text(ids))
 
 
-def attach_votes(data: Annotations, prevalence: Tensor, confusion: Tensor) -> TensorVariable:
+def attach_votes(data: Annotations, class_prior: PriorRows, confusion: Tensor) -> TensorVariable:
     """`observe_votes` for a factory, which has its coordinates and records what it needs."""
     offsets, worker, label, gold = add_votes(data)
-    return Votes("votes", prevalence, confusion, offsets, worker, gold, observed=label, dims="vote")
+    prior, row = class_prior
+    return Votes("votes", prior, confusion, offsets, worker, gold, row, observed=label, dims="vote")
 
 
 def _recorded(model: pm.Model, name: str, value: Tensor, dims: tuple[str, ...]) -> TensorVariable:

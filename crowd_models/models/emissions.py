@@ -15,6 +15,7 @@ import numpy as np
 from crowd_models._util.errors import InputError
 from crowd_models.data.annotations import Annotations
 from crowd_models.data.tallies import worker_rows
+from crowd_models.kernels.marginal import ONE_ROW, KernelVotes
 
 if TYPE_CHECKING:
     from pytensor.tensor import TensorVariable
@@ -23,9 +24,6 @@ _MOST_CELLS = 250_000_000
 
 type Draws = Mapping[str, np.ndarray]
 """Posterior variables by name, each with a leading axis of draws."""
-
-type KernelVotes = tuple[np.ndarray, np.ndarray, np.ndarray]
-"""The offsets of the items' votes, each vote's row, and the gold."""
 
 
 @dataclass(frozen=True)
@@ -61,9 +59,9 @@ class ByWorker:
         """The shape of the table and counts, before their first two axes are joined into rows."""
         return len(data.workers), len(data.classes), len(data.classes)
 
-    def votes(self, data: Annotations) -> KernelVotes:
+    def votes(self, data: Annotations, prior_row: np.ndarray = ONE_ROW) -> KernelVotes:
         # numba compiles again for read-only arrays, so all callers pass writable ones.
-        return data.codes.offsets.copy(), worker_rows(data), data.codes.gold.copy()
+        return data.codes.offsets.copy(), worker_rows(data), data.codes.gold.copy(), prior_row
 
     def table(self, draws: Draws, data: Annotations) -> np.ndarray:
         """(draw, row, true_class)."""
@@ -110,9 +108,9 @@ class ByVote:
     def shape(self, data: Annotations) -> tuple[int, int, int]:
         return data.n_votes, 1, len(data.classes)
 
-    def votes(self, data: Annotations) -> KernelVotes:
+    def votes(self, data: Annotations, prior_row: np.ndarray = ONE_ROW) -> KernelVotes:
         rows = np.arange(data.n_votes, dtype=np.int32)
-        return data.codes.offsets.copy(), rows, data.codes.gold.copy()
+        return data.codes.offsets.copy(), rows, data.codes.gold.copy(), prior_row
 
     def design(self, data: Annotations) -> Design:
         def grouping(group: np.ndarray, n_groups: int, partner: np.ndarray) -> Grouping:

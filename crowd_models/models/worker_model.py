@@ -71,5 +71,5 @@ class Specification(NamedTuple):
 
     def flattened(self) -> "Specification":
         """With the priors under which EM gives maximum likelihood."""
-        class_prior = self.class_prior._replace(concentration=0 * self.class_prior.concentration)
+        class_prior = self.class_prior.flattened()
         return self._replace(class_prior=class_prior, prior=self.worker_model.flatten(self.prior))

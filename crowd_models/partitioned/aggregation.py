@@ -25,7 +25,7 @@ from crowd_models.data.account import Account
 from crowd_models.data.annotations import Annotations, Codes
 from crowd_models.fit.fit import Fit, as_fit
 from crowd_models.fit.info import Dependence, FitInfo
-from crowd_models.fit.layout import lay_out, pooled_posterior
+from crowd_models.fit.layout import known_posterior, lay_out
 from crowd_models.models.classes.pooled_worker import specify
 from crowd_models.partitioned.assessment import assess_shards, for_tasks
 from crowd_models.partitioned.census import take_census
@@ -65,7 +65,7 @@ def aggregate_frame(
         teacher = calibrated if found.screening.rules.any() else None
         fresh = mapped(partial(_fresh, for_tasks(found.screening), teacher), shards)
         solution = fit_components(pooled, list(dask.persist(*fresh)), ["model"])[0]
-    posterior = pooled_posterior(solution.estimate.as_draws())
+    posterior = known_posterior(solution.estimate.as_draws())
     options = {"converged": int(solution.converged), "prior": 1}
     info, stats = FitInfo(POOLED, pooled.settings, "em", options), solution.sample_stats()
     of_sample = as_fit(with_forecast(lay_out(sample, info, posterior, stats), sample, found))

@@ -18,6 +18,7 @@ from crowd_models.calibration.correlation import residual_correlation
 from crowd_models.calibration.screening import Screening, applied_to, habits_of, screen_votes
 from crowd_models.data.annotations import Annotations
 from crowd_models.inference.em import Statistics, m_step
+from crowd_models.models.class_prior import ClassPrior
 from crowd_models.models.worker_model import Specification
 from crowd_models.partitioned.em import fit_components
 from crowd_models.partitioned.shards import Shard, blocks, pack, summed, unpack
@@ -43,7 +44,9 @@ def assess_shards(shards: list[Delayed], sample: Annotations, pooled: Specificat
     estimate = solution.estimate
     model = Component(estimate.prevalence, estimate.parameters.confusion)
     if screening.copies:  # who were heard once per item, and are judged on all their votes
-        of_model, of_sturdy = summed(partial(_judged, (model, sturdy), of_workers), shards)
+        of_model, of_sturdy = summed(
+            partial(_judged, pooled.class_prior, (model, sturdy), of_workers), shards
+        )
         estimate = m_step(pooled, estimate.parameters, of_model, None)
         model = Component(estimate.prevalence, estimate.parameters.confusion)
     sturdy = finish_sturdy(pooled.class_prior, of_sturdy)
@@ -80,10 +83,10 @@ def _size(shard: Shard) -> tuple[int, int]:
 
 
 def _judged(
-    fitted: tuple[Component, ...], screening: Screening, data: Annotations
+    class_prior: ClassPrior, fitted: tuple[Component, ...], screening: Screening, data: Annotations
 ) -> tuple[Statistics, ...]:
     heard, judged = heard_and_judged(data, applied_to(screening, data))
-    return tuple(statistics_of(judged, each.classes(heard)) for each in fitted)
+    return tuple(statistics_of(class_prior, judged, each.classes(heard)) for each in fitted)
 
 
 def _chosen(sturdy: Component, screening: Screening, data: Annotations) -> np.ndarray:

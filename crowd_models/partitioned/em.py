@@ -16,6 +16,7 @@ from crowd_models.calibration.components import (
     STURDY_ITERATIONS,
     TOLERANCE,
     Component,
+    as_component,
     cautious_guess,
     statistics_of,
     sturdy_step,
@@ -23,6 +24,8 @@ from crowd_models.calibration.components import (
 )
 from crowd_models.data.annotations import Annotations
 from crowd_models.inference.em import Estimate, Solution, Statistics, e_step, m_step
+from crowd_models.kernels.marginal import ONE_ROW
+from crowd_models.models.class_prior import ClassPrior
 from crowd_models.models.worker_model import Specification
 from crowd_models.partitioned.shards import Shard, summed
 from crowd_models.partitioned.tree import total
@@ -32,7 +35,7 @@ def fit_components(
     pooled: Specification, heard: list[Delayed], which: Iterable[str] = ("model", "sturdy")
 ) -> tuple[Solution, Component, Statistics]:
     """Pooled Worker's solution; and the sturdy component, with its last statistics."""
-    start, n_votes = summed(_first_statistics, heard)
+    start, n_votes = summed(partial(_first_statistics, pooled.class_prior), heard)
     fields = pooled.worker_model.start(pooled.prior, start.counts, None)
     parameters = type(fields)(*(np.array(field, float, order="C") for field in fields))
     n_workers, n_classes, _ = start.counts.shape
@@ -49,9 +52,7 @@ def fit_components(
             estimates["model"] = estimate = m_step(pooled, parameters, statistics["model"], None)
             parameters = estimate.parameters
         if "sturdy" in running:
-            sturdy = sturdy_step(pooled.class_prior, statistics["sturdy"])
-            table = np.ascontiguousarray(sturdy.confusion.mT)
-            estimates["sturdy"] = Estimate(sturdy.prevalence, None, table, 0.0)
+            estimates["sturdy"] = sturdy = sturdy_step(pooled.class_prior, statistics["sturdy"])
         statistics |= zip(estimates, e_steps(list(estimates.values()), heard), strict=True)
 
         if "model" in running:
@@ -63,7 +64,7 @@ def fit_components(
         if gain <= TOLERANCE * n_votes or iteration >= STURDY_ITERATIONS:
             running.discard("sturdy")
     solution = Solution(estimate, statistics["model"], objective, converged)
-    return solution, sturdy, statistics["sturdy"]
+    return solution, as_component(sturdy), statistics["sturdy"]
 
 
 def e_steps(estimates: list[Estimate], heard: list[Delayed]) -> list[Statistics]:
@@ -74,9 +75,9 @@ def e_steps(estimates: list[Estimate], heard: list[Delayed]) -> list[Statistics]
 
 def _e_steps(estimates: list[Estimate], shard: Shard) -> tuple[tuple, ...]:
     """As tuples, whose size in memory Dask can see."""
-    votes = shard.votes.offsets, shard.votes.rows, shard.votes.known()
+    votes = shard.votes.offsets, shard.votes.rows, shard.votes.known(), ONE_ROW
     return tuple(tuple(vars(e_step(estimate, votes)).values()) for estimate in estimates)
 
 
-def _first_statistics(data: Annotations) -> tuple[Statistics, int]:
-    return statistics_of(data, cautious_guess(data)), data.n_votes
+def _first_statistics(class_prior: ClassPrior, data: Annotations) -> tuple[Statistics, int]:
+    return statistics_of(class_prior, data, cautious_guess(data)), data.n_votes

@@ -12,6 +12,7 @@ from crowd_models.data.annotations import Annotations
 from crowd_models.data.ids import as_text
 from crowd_models.data.joining import join
 from crowd_models.fit.fit import Fit
+from crowd_models.partitioned import refuse_on_dask
 from crowd_models.partitioned.frames import Vocabulary, annotations, by_item
 from crowd_models.partitioned.tree import shared
 
@@ -23,6 +24,7 @@ def predict_frame(
     fit: Fit, votes: dd.DataFrame, table: Table | None = None, n_partitions: int | None = None
 ) -> dd.DataFrame:
     """The lazy probabilities of the items of `vote_columns`, or a ``table`` made from them."""
+    refuse_on_dask(fit.is_conditional or bool(fit.data.covariates.tables))
     vocabulary = Vocabulary(fit.data.workers, fit.data.classes)
     shuffled = by_item(votes, vocabulary, n_partitions or votes.npartitions)
     # All newcomers count alike, so they share one id, which sorts after every other.

@@ -8,7 +8,7 @@ from crowd_models._util.errors import InputError
 from crowd_models.fit.fit import Fit
 
 # Without gold, a calibrated figure is taken to be as uncertain as a sample of this many items.
-_WORTH_WITHOUT_GOLD = 20
+WORTH_WITHOUT_GOLD = 20
 
 
 def tails(ci_prob: float) -> np.ndarray:
@@ -27,7 +27,7 @@ def doubtful_interval(
     share: np.ndarray, n: ArrayLike, doubt: float, n_gold: int, ci_prob: float
 ) -> np.ndarray:
     """Jeffreys's interval for a share of ``n``, widened for the chance that all are misjudged."""
-    worth = 1 / (1 / np.asarray(n) + doubt / (_WORTH_WITHOUT_GOLD + n_gold))
+    worth = 1 / (1 / np.asarray(n) + doubt / (WORTH_WITHOUT_GOLD + n_gold))
     bounds = betaincinv(worth * share + 0.5, worth * (1 - share) + 0.5, tails(ci_prob)[:, None])
     return hull(bounds, share)
 

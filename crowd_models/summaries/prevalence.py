@@ -10,15 +10,20 @@ from crowd_models.calibration.gold import FEWEST_RANDOM, GoldSample, gold_sample
 from crowd_models.calibration.posterior import Posterior
 from crowd_models.calibration.predictor import ROUGH, predictor_of
 from crowd_models.data.annotations import Annotations
+from crowd_models.data.ids import Column
+from crowd_models.data.item_tables import Groups, grouping
 from crowd_models.data.tallies import without_gold
-from crowd_models.fit.fit import as_fit
+from crowd_models.fit.fit import Fit, as_fit
+from crowd_models.summaries.group_shares import GroupShares, group_shares
 from crowd_models.summaries.intervals import doubtful_interval, hull, posterior_interval, tails
 from crowd_models.summaries.totals import totals_of
 
 _UNSEEN = 0.6  # items: each bound allows for a mistake that the gold happened to miss
 
 
-def prevalence(idata: xr.DataTree, *, ci_prob: float = 0.9) -> pd.DataFrame:
+def prevalence(
+    idata: xr.DataTree, by: Groups | None = None, *, ci_prob: float = 0.9
+) -> pd.DataFrame:
     """Each class's share of the population that the items come from.
 
     With 20 or more gold labels on items drawn at random, the interval rests on that gold, and holds
@@ -29,14 +34,17 @@ def prevalence(idata: xr.DataTree, *, ci_prob: float = 0.9) -> pd.DataFrame:
     ----------
     idata
         A fit.
+    by
+        Each item's group, as a Series by item id, for up to 2,000 groups. The shares are then those
+        of each group's items at hand. With random gold, the workers' errors may differ by group.
     ci_prob
         The probability that the interval should hold.
 
     Returns
     -------
     pandas.DataFrame
-        By class: ``share``, ``low`` and ``high``. The bounds are NaN for a point estimate that has
-        neither calibration nor random gold.
+        By class, or by group and class: ``share``, ``low`` and ``high``. The bounds are NaN for a
+        point estimate that has neither calibration nor random gold.
 
     Examples
     --------
@@ -44,7 +52,10 @@ def prevalence(idata: xr.DataTree, *, ci_prob: float = 0.9) -> pd.DataFrame:
     >>> shares["share"].between(shares["low"], shares["high"]).tolist()
     [True, True]
     """
-    fit = as_fit(idata, needs_votes=False)
+    fit = as_fit(idata, needs_votes=by is not None)
+    if by is not None:
+        groups = grouping("by", by, fit.data.items)
+        return table_by_group(fit, groups, group_shares(fit, groups), ci_prob)
     data, predictor = fit.data, predictor_of(fit)
     draws = fit.draws.get("prevalence", predictor.prevalence[None])
     share, bounds = predictor.prevalence, posterior_interval(fit, draws, ci_prob)
@@ -64,6 +75,15 @@ def prevalence(idata: xr.DataTree, *, ci_prob: float = 0.9) -> pd.DataFrame:
         counted = doubtful_interval(mean_shares(totals.labelled), sizes.sum(), 0, 0, ci_prob)
         bounds = hull(hull(widened, counted), bounds)
     return _table(share, bounds, data)
+
+
+def table_by_group(fit: Fit, groups: Column, shares: GroupShares, ci_prob: float) -> pd.DataFrame:
+    bounds = hull(np.quantile(shares.draws, tails(ci_prob), axis=0), shares.share)
+    if fit.is_point and not (shares.on_gold or fit.info.calibrated):
+        bounds[:] = np.nan
+    index = pd.MultiIndex.from_product([groups.values, fit.data.classes], names=["group", "class"])
+    columns = {"share": shares.share, "low": bounds[0], "high": bounds[1]}
+    return pd.DataFrame({name: values.ravel() for name, values in columns.items()}, index)
 
 
 def _table(share: np.ndarray, bounds: np.ndarray, data: Annotations) -> pd.DataFrame:

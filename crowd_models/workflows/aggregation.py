@@ -12,7 +12,7 @@ from crowd_models._util.arguments import integer
 from crowd_models._util.budget import Budget
 from crowd_models._util.errors import ConvergenceWarning, InputError, ProblemWarning, warn
 from crowd_models._util.progress import report_progress, showing_progress
-from crowd_models._util.types import Seed
+from crowd_models._util.types import Seed, TableLike
 from crowd_models._util.wording import listed
 from crowd_models.calibration.assessment import (
     AnyAssessment,
@@ -23,19 +23,21 @@ from crowd_models.calibration.assessment import (
 from crowd_models.calibration.calibration import POOLED, with_forecast
 from crowd_models.calibration.components import fit_model
 from crowd_models.calibration.forecast import Constants, forecast_from
+from crowd_models.calibration.informing import informed
 from crowd_models.calibration.one_coin import OneCoin
 from crowd_models.checks.diagnosis import UNSETTLED, Diagnosis, diagnose
-from crowd_models.data.annotations import Annotations, VotesLike, as_annotations
+from crowd_models.data.annotations import Annotations, VotesLike
+from crowd_models.data.item_tables import Groups, ItemTables, described
 from crowd_models.fit.fit import as_fit
 from crowd_models.fit.info import FitInfo, info_of, with_info
-from crowd_models.fit.layout import lay_out, pooled_posterior
+from crowd_models.fit.layout import known_posterior, lay_out, with_covariates
 from crowd_models.inference.empirical_bayes import sample_given
-from crowd_models.inference.gibbs import no_divergences
+from crowd_models.inference.gibbs import no_divergences, sweep_work
 from crowd_models.kernels.compilation import announce_compilation
 from crowd_models.models.class_prior import ClassPrior, Shares
 from crowd_models.models.classes.pooled_worker import pooled_worker, specify
 from crowd_models.models.worker_model import Specification
-from crowd_models.partitioned import is_dask_frame
+from crowd_models.partitioned import is_dask_frame, refuse_on_dask
 
 METHODS = ("gibbs", "nuts", "em")
 _MOST_PROBABILITIES = 250_000_000
@@ -48,6 +50,10 @@ def aggregate(
     draws: int | None = None,
     tune: int | None = None,
     chains: int | None = None,
+    groups: Groups | None = None,
+    item_prior: TableLike | None = None,
+    features: TableLike | None = None,
+    classifier: Any = None,
     random_seed: Seed = None,
     progressbar: bool = True,
     **priors: Shares | None,
@@ -66,9 +72,21 @@ def aggregate(
     method
         By default, EM and then a short Gibbs run, in which what the workers' matrices shrink
         towards stays at EM's estimate. There are no draws past two million votes × classes or
-        62,500 workers × classes², or with "em". "gibbs" and "nuts" sample the whole model.
+        62,500 workers × classes², with a classifier of more than a few thousand items, or
+        with "em". "gibbs" and "nuts" sample the whole model.
     draws, tune, chains
         As in `sample`. Giving any of them samples the whole model, by default with Gibbs.
+    groups
+        A Series of group names by item id, such as the system that wrote each answer. Each group
+        gets its own class shares, partly pooled.
+    item_prior
+        A classifier's probabilities, by item id and class. How far to trust them is learned.
+    features
+        A frame of numbers or categories by item id. A classifier learns the crowd's labels from
+        them, and predicts each item from folds that leave it out.
+    classifier
+        A scikit-learn estimator for that, with ``predict_proba``. It is given the features
+        standardised, with a column for each category. By default, a ridge logistic regression.
     random_seed
         Makes the draws repeatable.
     progressbar
@@ -95,14 +113,20 @@ def aggregate(
         raise InputError(f"method must be one of {', '.join(METHODS)}, not {method!r}.")
     if method == "em" and sampling:
         raise InputError(f'{" and ".join(sampling)} cannot be used with method="em".')
+    tables = ItemTables(groups, item_prior, features)
     if is_dask_frame(data):
+        refuse_on_dask(any(table is not None for table in tables))
         return _on_dask(data, method, sampling, priors, progressbar)
-    data = as_annotations(data)
+    data = described(data, *tables)
+    if classifier is not None and "features" not in data.covariates:
+        raise InputError("classifier needs features. For a classifier's output, use item_prior.")
     _refuse_too_many_probabilities(data)
     pooled = specify(data, **priors)
     given = {name: pooled.settings[name] for name, value in priors.items() if value is not None}
 
     with showing_progress(progressbar), announce_compilation() if progressbar else nullcontext():
+        whole, data = informed(data, classifier)
+        pooled = specify(data, **priors)
         found = assess_any(data, pooled, Budget())
         if sampling or method in ("gibbs", "nuts"):
             run = {
@@ -117,7 +141,8 @@ def aggregate(
             idata = _by_em(data, found, pooled, random_seed, draws=method is None)
         report_progress("Calibrating and checking")
         idata = with_info(
-            with_forecast(idata, data, found), aggregate={"method": method} | sampling | given
+            with_forecast(with_covariates(idata, whole), whole, found),
+            aggregate={"method": method} | sampling | given,
         )
         idata.attrs["summary"] = f"{as_fit(idata).description} {idata.attrs['calibration']}"
         diagnosis = diagnose(idata)
@@ -179,7 +204,8 @@ def _by_em(
     if found.screening.one_sided.any() or fresh.codes.gold.max() >= 0:  # which `assess` left out
         solution = fit_model(pooled, fresh)
     is_small = len(data.workers) * n_classes**2 <= Budget.default_cells
-    if draws and is_small and data.n_votes * n_classes <= Budget.default_sweep:
+    work = sweep_work(data, pooled) if data.covariates.by_item else data.n_votes * n_classes
+    if draws and is_small and work <= Budget.default_sweep:
         posterior, options = sample_given(fresh, pooled, solution, seed, Budget())
         info = FitInfo(POOLED, pooled.settings, "gibbs", options)
         return lay_out(data, info, posterior, no_divergences(posterior))
@@ -187,7 +213,7 @@ def _by_em(
         POOLED, pooled.settings, "em", {"converged": int(solution.converged), "prior": 1}
     )
     return lay_out(
-        data, info, pooled_posterior(solution.estimate.as_draws()), solution.sample_stats()
+        data, info, known_posterior(solution.estimate.as_draws()), solution.sample_stats()
     )
 
 
@@ -199,12 +225,10 @@ def _one_coin(
             f"With so many classes and workers, each worker gets one accuracy and no matrix, so "
             f"{listed(unused)} cannot be used."
         )
-    values = {
-        "prevalence": ("true_class", model.prevalence),
-        "capacity": ("worker", model.accuracy),
-    }
+    values = {**model.terms, "prevalence": model.prevalence, "capacity": model.accuracy}
+    posterior = known_posterior({name: value[None, None] for name, value in values.items()})
     info = FitInfo("honest_worker", class_prior.settings, "em", {"converged": 1, "prior": 1})
-    return lay_out(data, info, xr.Dataset(values).expand_dims(["chain", "draw"]), xr.Dataset())
+    return lay_out(data, info, posterior, xr.Dataset())
 
 
 def _sampled(

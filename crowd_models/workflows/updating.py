@@ -7,10 +7,11 @@ import numpy as np
 import xarray as xr
 
 from crowd_models._util.errors import InputError, warn
-from crowd_models._util.types import Seed, Truth
+from crowd_models._util.types import Seed, TableLike, Truth
 from crowd_models._util.wording import listed
 from crowd_models.calibration.calibration import calibrate
 from crowd_models.data.annotations import Annotations, VotesLike
+from crowd_models.data.item_tables import Groups, ItemTables, extended
 from crowd_models.data.joining import join
 from crowd_models.data.votes import gold_codes
 from crowd_models.fit.fit import as_fit
@@ -25,6 +26,10 @@ def update(
     new_data: VotesLike | None = None,
     *,
     gold: Truth | None = None,
+    groups: Groups | None = None,
+    item_prior: TableLike | None = None,
+    features: TableLike | None = None,
+    classifier: Any = None,
     random_seed: Seed = None,
     progressbar: bool = True,
 ) -> xr.DataTree:
@@ -46,7 +51,10 @@ def update(
     gold
         Known classes of earlier or new items: a mapping, a Series, or a table of item and class.
         They replace any earlier gold on the same items, with a warning.
-    random_seed, progressbar
+    groups, item_prior, features
+        Those that the fit was given, for the new items. They replace what was known of earlier
+        items that they name.
+    classifier, random_seed, progressbar
         As in `aggregate`.
 
     Returns
@@ -69,12 +77,19 @@ def update(
             "update can build a model again only if it is built in, unchanged, and was fitted by "
             "aggregate, sample or fit_em. Build yours on all the votes, or use predict."
         )
-    if new_data is None and gold is None:
+    frames = ItemTables(groups, item_prior, features).frames()
+    if new_data is None and gold is None and not frames:
         raise InputError("update needs new votes, gold, or both.")
     data = fit.data if new_data is None else join(fit.data, new_data).data
     data = data if gold is None else _with_gold(data, gold)
+    known = fit.data.covariates
+    if "predicted" in known and "classifier_weights" not in known.constants and classifier is None:
+        raise InputError(
+            "This fit was made with your own classifier. Give it again, as classifier=."
+        )
+    data = extended(data, known.without("predicted", "taught"), frames)
     if info.aggregate is not None:
-        return aggregate(data, **info.aggregate | run)
+        return aggregate(data, classifier=classifier, **info.aggregate | run)
     model = model_named(info.model).factory(data, **info.settings)
     if fit.is_point:
         result = fit_em(model, prior=bool(info.options["prior"]), progressbar=progressbar)

@@ -19,8 +19,8 @@ def after_two_steps(name):
 
 def test_the_statistics_of_shards_add_up(name):
     specification, solution = after_two_steps(name)
-    offsets, rows, gold = specification.worker_model.emission.votes(tiny())
-    shards = (offsets[:2], rows, gold[:1]), (offsets[1:], rows, gold[1:])
+    offsets, rows, gold, row = specification.worker_model.emission.votes(tiny())
+    shards = (offsets[:2], rows, gold[:1], row), (offsets[1:], rows, gold[1:], row)
     first, second = (em.e_step(solution.estimate, shard) for shard in shards)
     assert first.class_sizes.sum() == pytest.approx(1)
     for field, whole in vars(solution.statistics).items():

@@ -119,8 +119,8 @@ def test_votes_set_out_of_range_raise_instead_of_reading_memory(data):
 
 def test_the_gradient_of_a_weighted_sum_of_items():
     table, weights = pt.dmatrix(), np.array([2.0, -3.0])
-    codes = [np.array(codes, "int32") for codes in ([0, 1, 3], [0, 0, 1], [-1, -1])]
-    cost = ItemLogLikelihood()(np.array([0.5, 0.5]), table, *codes) @ weights
+    codes = [np.array(codes, "int32") for codes in ([0, 1, 3], [0, 0, 1], [-1, -1], [])]
+    cost = ItemLogLikelihood()(np.array([[0.5, 0.5]]), table, *codes) @ weights
     values = np.array([[0.9, 0.2], [0.3, 0.6]])
     first, second = softmax(np.log([values[0], values.prod(axis=0)]), axis=1) * weights[:, None]
     gradient = pt.grad(cost, table).eval({table: values}, mode="FAST_COMPILE")

@@ -22,12 +22,13 @@ def random_case(seed, n_classes, most_votes):
     offsets = np.append(0, sizes.cumsum()).astype(np.int32)
     rows = rng.integers(0, 7, offsets[-1], dtype=np.int32)
     gold = np.where(rng.random(6) < 0.3, rng.integers(0, n_classes, 6), -1).astype(np.int32)
-    prevalence, table = rng.dirichlet(np.ones(n_classes)), rng.uniform(0.01, 1, (7, n_classes))
+    prior_row = rng.integers(3, size=6 * (seed % 2), dtype=np.int32)
+    prevalence, table = rng.dirichlet(np.ones(n_classes), 3), rng.uniform(0.01, 1, (7, n_classes))
     item = np.repeat(np.arange(6), sizes)
-    joint = np.tile(np.log(prevalence), (6, 1))
+    joint = np.log(prevalence)[prior_row if len(prior_row) else [0] * 6]
     np.add.at(joint, item, np.log(table[rows]))
     joint[(gold[:, None] >= 0) & (gold[:, None] != np.arange(n_classes))] = -np.inf
-    return prevalence, table, (offsets, rows, gold), item, joint
+    return prevalence, table, (offsets, rows, gold, prior_row), item, joint
 
 
 @given(st.integers(0, 10_000), st.integers(2, 8), st.sampled_from([1, 5, 300, 2500]))
@@ -36,7 +37,7 @@ def test_kernels_equal_a_sum_of_logs(seed, n_classes, most_votes):
     posterior, expected = softmax(joint, axis=1), np.zeros_like(table)
     np.add.at(expected, votes[1], posterior[item])
 
-    sizes, counts = np.zeros(n_classes), np.zeros_like(table)
+    sizes, counts = np.zeros_like(prevalence), np.zeros_like(table)
     total = marginal.expected_counts(prevalence, table, votes, None, sizes, counts)
     each, probabilities = np.empty(6), np.zeros((6, n_classes))
     marginal.item_log_likelihood(prevalence, table, votes, each)
@@ -46,7 +47,8 @@ def test_kernels_equal_a_sum_of_logs(seed, n_classes, most_votes):
     assert total == pytest.approx(each.sum())
     np.testing.assert_allclose(probabilities, posterior, atol=1e-9)
     np.testing.assert_allclose(counts, expected, atol=1e-6)
-    np.testing.assert_allclose(sizes, posterior.sum(axis=0), atol=1e-9)
+    members = np.eye(3)[votes[3] if len(votes[3]) else [0] * 6]
+    np.testing.assert_allclose(sizes, members.T @ posterior, atol=1e-9)
 
 
 def test_another_data_set_does_not_compile_the_kernel_again():
@@ -66,7 +68,15 @@ def test_redrawing_labels_preserves_their_distribution_and_counts(shares):
     counts = sizes[None].copy()
     votes = np.arange(n + 1, dtype=np.int32), np.zeros(n, np.int32), np.full(n, -1, np.int32)
     before = labels.copy()
-    marginal.redraw_labels(shares, np.ones((1, len(shares))), votes, rng, labels, sizes, counts)
+    marginal.redraw_labels(
+        shares[None],
+        np.ones((1, len(shares))),
+        (*votes, marginal.ONE_ROW),
+        rng,
+        labels,
+        sizes[None],
+        counts,
+    )
     np.testing.assert_allclose(sizes / n, shares, atol=0.01)
     assert sizes.tolist() == counts[0].tolist() == np.bincount(labels).tolist()
     assert (labels == before).mean() == pytest.approx(max(2 * shares.max() - 1, 0), abs=0.01)
@@ -114,9 +124,9 @@ def test_an_edited_kernel_is_not_served_from_a_cache(tmp_path):
     program = """
 import numpy as np, pytensor, pytensor.tensor as pt
 from crowd_models.likelihood.marginal import ItemLogLikelihood
-shares, codes = pt.dvector(), [np.array(a, "int32") for a in ([0, 1], [0], [-1])]
+shares, codes = pt.dmatrix(), [np.array(a, "int32") for a in ([0, 1], [0], [-1], [])]
 value = ItemLogLikelihood()(shares, np.ones((1, 2)), *codes)
-print(pytensor.function([shares], value, mode="NUMBA")([0.5, 0.5])[0])
+print(pytensor.function([shares], value, mode="NUMBA")([[0.5, 0.5]])[0])
 """
     flags = {"PYTENSOR_FLAGS": f"base_compiledir={tmp_path / 'cache'}"}
 

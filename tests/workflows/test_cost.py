@@ -85,7 +85,7 @@ def test_the_one_coin_form_has_the_methods_of_its_matrices():
     np.testing.assert_allclose(light.classes(data), dense.classes(data))
     np.testing.assert_allclose(light.given(2), dense.given(2))
     np.testing.assert_allclose(light.consistency, dense.consistency)
-    np.testing.assert_allclose(light.information(), information(*dense))
+    np.testing.assert_allclose(light.information(), information(*dense[:2]))
 
 
 @pytest.mark.parametrize(

@@ -8,9 +8,10 @@ import numpy as np
 
 from crowd_models._util.arguments import positive
 from crowd_models._util.arrays import mean_shares
-from crowd_models._util.types import ById
-from crowd_models.data.annotations import VotesLike, as_annotations
+from crowd_models._util.types import ById, TableLike
+from crowd_models.data.annotations import VotesLike
 from crowd_models.data.coordinates import CONFUSION_DIMS
+from crowd_models.data.item_tables import Groups, described
 from crowd_models.kernels.compilation import Kernel, inlined
 from crowd_models.kernels.conditionals import Rng, dirichlet, reflect_dirichlet
 from crowd_models.models.class_prior import Shares, read_class_prior
@@ -31,6 +32,9 @@ def biased_worker(
     confusion_prior: ById = _CONFUSION_PRIOR,
     prevalence: Shares | None = None,
     prevalence_prior: ById | None = None,
+    groups: Groups | None = None,
+    item_prior: TableLike | None = None,
+    features: TableLike | None = None,
 ) -> pm.Model:
     """Each worker has their own confusion matrix: a probability of each answer for each true class.
 
@@ -48,6 +52,10 @@ def biased_worker(
     prevalence_prior
         Otherwise the shares are learned, under a Dirichlet with this concentration: one number, or
         one per class. The default, 1, is flat, so a class can be rare.
+    groups, item_prior, features
+        What is known about the items, by item id: a Series of groups, whose class shares are
+        partly pooled; a classifier's probabilities, items by classes, whose ``trust`` is learned;
+        a frame of numbers or categories, for a multinomial regression with ``coefficients``.
 
     Returns
     -------
@@ -66,7 +74,7 @@ def biased_worker(
     from crowd_models.likelihood.votes import attach_votes, model_coordinates
     from crowd_models.models.simplex import DirichletRows, MistakeOdds
 
-    data = as_annotations(data)
+    data = described(data, groups, item_prior, features)
     refuse_if_too_large(len(data.workers), n_classes := len(data.classes))
 
     def as_matrix(name: str, value: Any) -> np.ndarray:
@@ -83,7 +91,7 @@ def biased_worker(
         confusion = DirichletRows(
             "confusion", prior.values, dims=CONFUSION_DIMS, default_transform=MistakeOdds(n_classes)
         )
-        attach_votes(data, class_prior.variable(), confusion)
+        attach_votes(data, class_prior.variables(), confusion)
 
     newcomer = mean_shares(prior.values).reshape(-1, *shape).mean(axis=0)
     settings = {"confusion_prior": prior.setting}

@@ -15,10 +15,11 @@ from pytensor.tensor import TensorVariable
 
 from crowd_models._util.arguments import integer, positive
 from crowd_models._util.errors import InputError
-from crowd_models._util.types import ById
-from crowd_models.data.annotations import VotesLike, as_annotations
+from crowd_models._util.types import ById, TableLike
+from crowd_models.data.annotations import VotesLike
 from crowd_models.data.coordinates import CONFUSION_DIMS
 from crowd_models.data.ids import by_id
+from crowd_models.data.item_tables import Groups, described
 from crowd_models.kernels.community import Parameters, Prior, update
 from crowd_models.likelihood.votes import attach_votes, model_coordinates
 from crowd_models.models.class_prior import Shares, read_class_prior
@@ -41,6 +42,9 @@ def community(
     bias_spread: float = 1,
     prevalence: Shares | None = None,
     prevalence_prior: ById | None = None,
+    groups: Groups | None = None,
+    item_prior: TableLike | None = None,
+    features: TableLike | None = None,
 ) -> pm.Model:
     """Workers belong to communities whose capacities are ordered, lowest first, and above chance.
 
@@ -79,6 +83,10 @@ def community(
     prevalence_prior
         Otherwise the shares are learned, under a Dirichlet with this concentration: one number, or
         one per class. The default, 1, is flat, so a class can be rare.
+    groups, item_prior, features
+        What is known about the items, by item id: a Series of groups, whose class shares are
+        partly pooled; a classifier's probabilities, items by classes, whose ``trust`` is learned;
+        a frame of numbers or categories, for a multinomial regression with ``coefficients``.
 
     Returns
     -------
@@ -92,7 +100,7 @@ def community(
     >>> model.named_vars_to_dims["membership"]
     ('worker', 'community')
     """
-    data = as_annotations(data)
+    data = described(data, groups, item_prior, features)
     n_classes, n = len(data.classes), integer("n_communities", n_communities, 1)
     class_prior = read_class_prior(data, prevalence, prevalence_prior)
     known = _read_membership(membership, data.workers, n)
@@ -126,7 +134,7 @@ def community(
         else:
             own = pm.Deterministic("capacity", pm.math.sigmoid(skill), dims="worker")
             matrices = one_coin(own, n_classes)
-        attach_votes(data, class_prior.variable(), matrices)
+        attach_votes(data, class_prior.variables(), matrices)
 
     settings = {
         "n_communities": n,

@@ -9,8 +9,9 @@ from scipy.special import expit
 
 from crowd_models._util.arguments import numbers, positive
 from crowd_models._util.errors import InputError
-from crowd_models._util.types import ById
-from crowd_models.data.annotations import Annotations, VotesLike, as_annotations
+from crowd_models._util.types import ById, TableLike
+from crowd_models.data.annotations import Annotations, VotesLike
+from crowd_models.data.item_tables import Groups, described
 from crowd_models.kernels.compilation import jitable
 from crowd_models.kernels.conditionals import FLOOR, Rng, log_sigmoid, sigmoid, step
 from crowd_models.likelihood.votes import Votes, add_votes, model_coordinates
@@ -32,6 +33,9 @@ def glad(
     easiness_spread: float = 0.7,
     prevalence: Shares | None = None,
     prevalence_prior: ById | None = None,
+    groups: Groups | None = None,
+    item_prior: TableLike | None = None,
+    features: TableLike | None = None,
 ) -> pm.Model:
     """A vote is more often right when the worker is able and the item is easy.
 
@@ -54,6 +58,10 @@ def glad(
     prevalence_prior
         Otherwise the shares are learned, under a Dirichlet with this concentration: one number, or
         one per class. The default, 1, is flat, so a class can be rare.
+    groups, item_prior, features
+        What is known about the items, by item id: a Series of groups, whose class shares are
+        partly pooled; a classifier's probabilities, items by classes, whose ``trust`` is learned;
+        a frame of numbers or categories, for a multinomial regression with ``coefficients``.
 
     Returns
     -------
@@ -67,7 +75,7 @@ def glad(
     >>> model.named_vars_to_dims["easiness"]
     ('item',)
     """
-    data = as_annotations(data)
+    data = described(data, groups, item_prior, features)
     n_classes = len(data.classes)
     if (cells := data.n_votes * n_classes**2) > _MOST_CELLS:
         raise InputError(
@@ -89,7 +97,8 @@ def glad(
         right = pm.math.sigmoid(ability[worker] * easiness[item] - np.log(n_classes - 1))
         each_vote = pt.arange(worker.shape[0], dtype="int32")
         confusion = one_coin(right, n_classes)
-        parameters = class_prior.variable(), confusion, offsets, each_vote, gold
+        shares, row = class_prior.variables()
+        parameters = shares, confusion, offsets, each_vote, gold, row
         Votes("votes", *parameters, observed=label, dims="vote")
 
     settings = {"ability_prior": able.setting, "easiness_spread": spread}

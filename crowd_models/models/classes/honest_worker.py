@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from crowd_models._util.arrays import mean_shares
-from crowd_models._util.types import ById
-from crowd_models.data.annotations import VotesLike, as_annotations
+from crowd_models._util.types import ById, TableLike
+from crowd_models.data.annotations import VotesLike
+from crowd_models.data.item_tables import Groups, described
 from crowd_models.kernels.compilation import inlined
 from crowd_models.kernels.conditionals import Rng, beta, fill_one_coin, hits_and_misses
 from crowd_models.models.class_prior import Shares, read_class_prior
@@ -29,6 +30,9 @@ def honest_worker(
     capacity_prior: ById = _CAPACITY_PRIOR,
     prevalence: Shares | None = None,
     prevalence_prior: ById | None = None,
+    groups: Groups | None = None,
+    item_prior: TableLike | None = None,
+    features: TableLike | None = None,
 ) -> pm.Model:
     """Each worker is right with their own probability, and otherwise picks a wrong class at random.
 
@@ -49,6 +53,10 @@ def honest_worker(
     prevalence_prior
         Otherwise the shares are learned, under a Dirichlet with this concentration: one number, or
         one per class. The default, 1, is flat, so a class can be rare.
+    groups, item_prior, features
+        What is known about the items, by item id: a Series of groups, whose class shares are
+        partly pooled; a classifier's probabilities, items by classes, whose ``trust`` is learned;
+        a frame of numbers or categories, for a multinomial regression with ``coefficients``.
 
     Returns
     -------
@@ -65,14 +73,14 @@ def honest_worker(
 
     from crowd_models.likelihood.votes import attach_votes, model_coordinates
 
-    data = as_annotations(data)
+    data = described(data, groups, item_prior, features)
     refuse_if_too_large(len(data.workers), n_classes := len(data.classes))
     class_prior = read_class_prior(data, prevalence, prevalence_prior)
     prior = worker_prior("capacity_prior", capacity_prior, _CAPACITY_PRIOR, data.workers, (2,))
 
     with pm.Model(coords=model_coordinates(data)) as model:
         capacity = pm.Beta("capacity", *prior.values.T, dims="worker")
-        attach_votes(data, class_prior.variable(), one_coin(capacity, n_classes))
+        attach_votes(data, class_prior.variables(), one_coin(capacity, n_classes))
 
     newcomer = one_coin(mean_shares(prior.each)[:, 0], n_classes).mean(axis=0)
     settings = {"capacity_prior": prior.setting}

@@ -7,8 +7,9 @@ import pymc as pm
 
 from crowd_models._util.arguments import positive
 from crowd_models._util.arrays import mean_shares
-from crowd_models._util.types import ById
-from crowd_models.data.annotations import VotesLike, as_annotations
+from crowd_models._util.types import ById, TableLike
+from crowd_models.data.annotations import VotesLike
+from crowd_models.data.item_tables import Groups, described
 from crowd_models.kernels.compilation import jitable
 from crowd_models.kernels.conditionals import Rng, beta, dirichlet
 from crowd_models.likelihood.votes import attach_votes, model_coordinates
@@ -29,6 +30,9 @@ def mace(
     habit_prior: ById = _HABIT_PRIOR,
     prevalence: Shares | None = None,
     prevalence_prior: ById | None = None,
+    groups: Groups | None = None,
+    item_prior: TableLike | None = None,
+    features: TableLike | None = None,
 ) -> pm.Model:
     """Each worker either knows the answer, or guesses without looking at the item.
 
@@ -50,6 +54,10 @@ def mace(
     prevalence_prior
         Otherwise the shares are learned, under a Dirichlet with this concentration: one number, or
         one per class. The default, 1, is flat, so a class can be rare.
+    groups, item_prior, features
+        What is known about the items, by item id: a Series of groups, whose class shares are
+        partly pooled; a classifier's probabilities, items by classes, whose ``trust`` is learned;
+        a frame of numbers or categories, for a multinomial regression with ``coefficients``.
 
     Returns
     -------
@@ -63,7 +71,7 @@ def mace(
     >>> model.named_vars_to_dims["habit"]
     ('worker', 'given_class')
     """
-    data = as_annotations(data)
+    data = described(data, groups, item_prior, features)
     n_classes = len(data.classes)
 
     def as_vector(name: str, value: Any) -> np.ndarray:
@@ -80,7 +88,7 @@ def mace(
     with pm.Model(coords=model_coordinates(data)) as model:
         competence = pm.Beta("competence", *knows.values.T, dims="worker")
         habit = pm.Dirichlet("habit", guesses.values, dims=("worker", "given_class"))
-        attach_votes(data, class_prior.variable(), _confusion(competence, habit, n_classes))
+        attach_votes(data, class_prior.variables(), _confusion(competence, habit, n_classes))
 
     means = mean_shares(knows.each)[:, 0], mean_shares(guesses.each)
     newcomer = _confusion(*means, n_classes).mean(axis=0)

@@ -8,9 +8,10 @@ import numpy as np
 
 from crowd_models._util.arguments import positive
 from crowd_models._util.arrays import mean_shares
-from crowd_models._util.types import ById
-from crowd_models.data.annotations import Annotations, VotesLike, as_annotations
+from crowd_models._util.types import ById, TableLike
+from crowd_models.data.annotations import Annotations, VotesLike
 from crowd_models.data.coordinates import CONFUSION_DIMS
+from crowd_models.data.item_tables import Groups, described
 from crowd_models.kernels.compilation import jitable
 from crowd_models.kernels.pooling import (
     UNSKILLED,
@@ -42,6 +43,9 @@ def pooled_worker(
     mistakes_prior: ById | None = None,
     prevalence: Shares | None = None,
     prevalence_prior: ById | None = None,
+    groups: Groups | None = None,
+    item_prior: TableLike | None = None,
+    features: TableLike | None = None,
 ) -> pm.Model:
     """Confusion matrices shrunk towards a simple model of each worker, by a learned amount.
 
@@ -76,6 +80,10 @@ def pooled_worker(
     prevalence_prior
         Otherwise the shares are learned, under a Dirichlet with this concentration: one number, or
         one per class. The default, 1, is flat, so a class can be rare.
+    groups, item_prior, features
+        What is known about the items, by item id: a Series of groups, whose class shares are
+        partly pooled; a classifier's probabilities, items by classes, whose ``trust`` is learned;
+        a frame of numbers or categories, for a multinomial regression with ``coefficients``.
 
     Returns
     -------
@@ -94,7 +102,7 @@ def pooled_worker(
     from crowd_models.likelihood.votes import attach_votes, model_coordinates
     from crowd_models.models.simplex import MistakeOdds
 
-    data = as_annotations(data)
+    data = described(data, groups, item_prior, features)
     specification = specify(
         data,
         crowd_skill_prior=crowd_skill_prior,
@@ -122,7 +130,7 @@ def pooled_worker(
             dims=CONFUSION_DIMS,
             default_transform=MistakeOdds(n_classes),
         )
-        attach_votes(data, specification.class_prior.variable(), confusion)
+        attach_votes(data, specification.class_prior.variables(), confusion)
 
     return specified(model, specification)
 

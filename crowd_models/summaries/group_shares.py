@@ -1,0 +1,199 @@
+"""Draws of each group's class shares, for the items at hand."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from crowd_models._util.arrays import evenly_spaced, mean_shares
+from crowd_models._util.errors import InputError
+from crowd_models.calibration.forecast import Forecast
+from crowd_models.calibration.gold import FEWEST_RANDOM, gold_sample
+from crowd_models.calibration.gold_by_group import regress_gold
+from crowd_models.calibration.one_coin import needs_one_coin
+from crowd_models.calibration.posterior import Posterior, posterior_classes
+from crowd_models.calibration.predictor import ROUGH, predictor_of
+from crowd_models.data.covariates import Covariates
+from crowd_models.data.ids import Column
+from crowd_models.data.tallies import vote_shares, without_gold
+from crowd_models.fit.fit import Fit
+from crowd_models.models.conditional_prior import ConditionalPrior
+from crowd_models.models.item_priors import OWN
+from crowd_models.summaries.intervals import WORTH_WITHOUT_GOLD
+
+_MOST_DRAWS, _FEWEST_DRAWS = 2000, 400
+_MOST_CELLS = 30_000  # items × classes, past which some items stand for the rest
+_MOST_GROUPS = 2000
+_WORK = 10_000_000
+_BLOCK = 50
+_WARM_UP, _SWEEPS = 50, 2
+
+
+class GroupShares(NamedTuple):
+    share: np.ndarray
+    """Groups by classes."""
+    draws: np.ndarray
+    """The same, with a leading axis of draws."""
+    probabilities: np.ndarray
+    """Items by classes."""
+    on_gold: bool
+    """Whether this rests on gold that was drawn at random."""
+
+
+class _Sample(NamedTuple):
+    """Items without gold, which stand for all such items of their groups."""
+
+    items: np.ndarray
+    members: csr_array
+    """Groups by ``items``."""
+    weight: np.ndarray
+    """How many items each one stands for, by group, as a column."""
+    gold: np.ndarray
+    """The number of gold items, by group and class."""
+
+    def sizes(
+        self, rng: np.random.Generator, probabilities: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The expected number of items by group and class, and one draw of it."""
+        drawn = drawn_classes(probabilities, rng.random(len(probabilities)))
+        expected = self.members @ probabilities
+        noise = self.members @ (drawn[:, None] == np.arange(probabilities.shape[1])) - expected
+        expected = self.gold + self.weight * expected
+        return expected, np.maximum(expected + np.sqrt(self.weight) * noise, 0)
+
+
+def drawn_classes(probabilities: np.ndarray, uniform: np.ndarray) -> np.ndarray:
+    return (probabilities.cumsum(axis=1)[:, :-1] <= uniform[:, None]).sum(axis=1)
+
+
+def group_shares(fit: Fit, groups: Column) -> GroupShares:
+    """The draws are the same on every call."""
+    if len(groups.values) > _MOST_GROUPS:
+        raise InputError(
+            f"by has {len(groups.values):,} groups, over the limit of {_MOST_GROUPS:,}."
+        )
+    rng, data, predictor = np.random.default_rng(0), fit.data, predictor_of(fit)
+    probabilities = predictor.probabilities(data)
+    sample = _sample(fit, groups, probabilities)
+    work = max(len(sample.items) * len(data.classes), 1)
+    n_draws = int(np.clip(_WORK // work, _FEWEST_DRAWS, _MOST_DRAWS))
+
+    if np.count_nonzero(data.codes.gold >= 0) >= FEWEST_RANDOM:
+        blind = predictor_of(fit, blind=True, most_draws=ROUGH).probabilities(without_gold(data))
+        if (gold := gold_sample(blind, data)).random.any():
+            each = _by_gold(rng, n_draws, fit, groups, sample, blind, gold.random | gold.reviewed)
+            return GroupShares(*_shares(sample.sizes(rng, p) for p in each), probabilities, True)
+
+    own, is_point = probabilities[sample.items], fit.is_point
+    forecast = mean_shares(sample.sizes(rng, own)[0])
+    # The posterior would count each copy's votes afresh, and it needs matrices.
+    has_copies = isinstance(predictor, Forecast) and ((predictor.weight % 1) > 0).any()
+    doubt = 1.0 if has_copies else float(predictor.doubt)
+    if doubt == 1 or (is_point and needs_one_coin(len(data.workers), len(data.classes))):
+        share, draws = _shares(sample.sizes(rng, own) for _ in range(n_draws))
+    else:
+        share, draws = _shares(_by_posterior(rng, n_draws, fit, groups, sample))
+    if not isinstance(predictor, Posterior):
+        centre = doubt * forecast + (1 - doubt) * share
+        worth = WORTH_WITHOUT_GOLD / (1 if is_point else max(doubt, 1e-6))
+        # Each group is misjudged on its own, and only as far as its items are not gold.
+        misjudged = mean_shares(rng.standard_gamma(worth * centre + 0.5, draws.shape)) - centre
+        unknown = 1 - sample.gold.sum(axis=1, keepdims=True) / groups.uses()[:, None]
+        share, draws = centre, (draws - share + centre + unknown * misjudged).clip(0, 1)
+    return GroupShares(share, draws, probabilities, False)
+
+
+def _shares(sizes: Iterator[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
+    expected, drawn = (mean_shares(np.array(each)) for each in zip(*sizes, strict=True))
+    return expected.mean(axis=0), drawn
+
+
+def _sample(fit: Fit, groups: Column, probabilities: np.ndarray) -> _Sample:
+    """Evenly spaced in the order of their probabilities, so that the sample's mean is nearly
+    exact."""
+    gold, group, shape = (
+        fit.data.codes.gold,
+        groups.codes,
+        (len(groups.values), probabilities.shape[1]),
+    )
+    order = np.lexsort((probabilities.max(axis=1), probabilities.argmax(axis=1), group))
+    order = order[gold[order] < 0]
+    sizes = np.bincount(group[order], minlength=shape[0])
+    kept = np.minimum(
+        sizes, max(_MOST_CELLS // (shape[0] * shape[1]), 100 * shape[1] ** 0.5)
+    ).astype(int)
+    member, weight = np.repeat(np.arange(shape[0]), kept), sizes / np.maximum(kept, 1)
+    rank = np.arange(len(member)) - (kept.cumsum() - kept)[member]
+    items = order[(sizes.cumsum() - sizes)[member] + ((rank + 0.5) * weight[member]).astype(int)]
+    members = csr_array(
+        (np.ones(len(items)), (member, np.arange(len(items)))), (shape[0], len(items))
+    )
+    known = np.zeros(shape)
+    np.add.at(known, (group[gold >= 0], gold[gold >= 0]), 1)
+    return _Sample(items, members, weight[:, None], known)
+
+
+def _by_gold(
+    rng: np.random.Generator,
+    n_draws: int,
+    fit: Fit,
+    groups: Column,
+    sample: _Sample,
+    blind: np.ndarray,
+    usable: np.ndarray,
+) -> Iterator[np.ndarray]:
+    """Draws of the sample's class probabilities. Two classes need only one regression."""
+    shares, gold, n_classes = vote_shares(fit.data), np.flatnonzero(usable), blind.shape[1]
+    regressions = [
+        regress_gold(
+            rng,
+            n_draws,
+            blind[:, k],
+            shares[:, k],
+            groups.codes,
+            gold,
+            fit.data.codes.gold[gold] == k,
+        )
+        for k in range(1 if n_classes == 2 else n_classes)
+    ]
+    for first in range(0, n_draws, _BLOCK):
+        block = slice(first, first + _BLOCK)
+        each = [one.probabilities(block, sample.items, groups.codes) for one in regressions]
+        yield from mean_shares(np.stack([each[0], 1 - each[0]] if n_classes == 2 else each, -1))
+
+
+def _by_posterior(
+    rng: np.random.Generator, n_draws: int, fit: Fit, groups: Column, sample: _Sample
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """`_Sample.sizes` under the posterior. A fit that did not know these groups pulls them all to
+    one share, so then each group's own shares are sampled here, given the fit's workers."""
+    some, known = fit.data.select(items=sample.items), fit.data.covariates
+    prior = ConditionalPrior(
+        np.ones(len(some.classes)),
+        Covariates(
+            np.arange(len(groups.codes)), {"groups": groups.codes}, group_names=groups.values
+        ),
+    )
+    is_known = OWN in fit.draws or ("groups" in known and _nests(known["groups"], groups.codes))
+    positions, estimate = fit.affordable(20 * some.n_votes * len(some.classes)), None
+    positions = positions[evenly_spaced(n_draws, len(positions))]
+    for position in positions:
+        probabilities = posterior_classes(fit, some, np.array([position]))
+        likelihood = probabilities / fit.at(np.array([position]))["prevalence"]
+        for _ in range(-(-n_draws // len(positions))):
+            sizes = sample.sizes(rng, probabilities)
+            for _ in range(0 if is_known else _SWEEPS if estimate else _WARM_UP):
+                estimate = estimate or prior.m_step(sizes[1])
+                sizes = sample.sizes(
+                    rng, mean_shares(likelihood * (sample.members.T @ estimate.table))
+                )
+                estimate = prior.update(rng, sizes[1], estimate.terms)
+            yield sizes
+
+
+def _nests(fine: np.ndarray, coarse: np.ndarray) -> bool:
+    """Whether each fine group lies within one coarse group."""
+    within = np.zeros(fine.max() + 1, coarse.dtype)
+    within[fine] = coarse
+    return bool((within[fine] == coarse).all())
