@@ -79,7 +79,7 @@ def read_long(table: Table, options: Options) -> Part:
 def _with_boxes_joined(frame: pd.DataFrame, options: Options) -> pd.DataFrame:
     """Potato gives each option a column, such as ``pet:::cat``."""
     groups = defaultdict(list)
-    for name in frame.columns:
+    for name in frame.columns.drop_duplicates(keep=False):
         if ":::" in str(name) and options.label != name and is_ticks(frame[name]):
             groups[name.partition(":::")[0]].append(name)
     for question, names in groups.items():

@@ -48,4 +48,6 @@ def only_rows(tables: list[Table], where: Mapping[str, Any]) -> list[Table]:
             n_left = len(kept) - int(kept.sum())
             account = table.account + Account(n_left, left_out={reason: n_left})
             tables[n] = replace(table, frame=table.frame[kept], account=account)
+    if not any(len(table.frame) for table in tables):
+        raise InputError(f"No row has all of the values in {dict(where)}.")
     return tables

@@ -360,3 +360,14 @@ def test_prodigy_sessions_that_are_only_times_are_not_workers(file):
 
     paths = [file([day(1, "accept"), day(2, "reject")], f"{who}.jsonl") for who in ("ann", "bo")]
     assert list(cm.read(paths).workers) == ["ann", "bo"]
+
+
+def test_label_studio_csv_cannot_show_what_a_choice_beside_spans_is_about(file):
+    frame = pd.DataFrame({"annotation_id": [1, 2], "annotator": [5, 6], "id": 1, "lead_time": 1})
+    frame["ner"] = [json.dumps([{"start": n, "end": 9, "labels": ["X"]}]) for n in (1, 2)]
+    path = file(frame.assign(pet=["cat", "dog"]).to_csv(index=False))
+    with pytest.raises(ValueError, match="several questions"):
+        cm.read(path)
+    with pytest.raises(ValueError, match="a span or a region"):
+        cm.read(path, label="ner")
+    assert "spans or regions in 'ner'" in str(cm.read(path, label="pet").account)

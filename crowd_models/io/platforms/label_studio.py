@@ -5,10 +5,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
+import pandas as pd
+
+from crowd_models._util.wording import listed
 from crowd_models.io.options import Options
 from crowd_models.io.platforms.answer import Answer, has, nested, records
 from crowd_models.io.platforms.flat import flat_columns
-from crowd_models.io.table import Table
+from crowd_models.io.table import HEAD, Table
 
 LOCAL_IDS = True
 BOOKKEEPING = (
@@ -109,10 +112,20 @@ def _verdict(annotation: dict[str, Any]) -> str | None:
     return "rejected" if action == "rejected" else None
 
 
+def _holds_regions(cells: pd.Series) -> bool:
+    first = cells.dropna().head(HEAD).astype("str")
+    return bool(first.str.match(r"""\[\{.*["'](?:start|x|points|rle)["']:""").any())
+
+
 def _from_rows(table: Table, options: Options) -> Iterator[Answer]:
     own = [name for name in table.frame.columns if name.casefold() not in BOOKKEEPING]
     columns = flat_columns(table, "id", own, options.label)
     notes = [columns.note] if columns.note else []
+    if drawn := [name for name in own if _holds_regions(table.frame[name])]:
+        notes.append(
+            f"Workers marked spans or regions in {listed(drawn)}. This export does not show "
+            "whether a choice is about one of those or about the task; the full JSON export does."
+        )
     if not has(table, "history"):
         notes.append(
             "This export does not show reviews, so any rejected annotations are counted. Label "
@@ -140,9 +153,7 @@ def _from_rows(table: Table, options: Options) -> Iterator[Answer]:
             if isinstance(values, list):
                 parts = [value for value in values if isinstance(value, dict)]
                 if any(v.keys() & _GEOMETRY or not v.keys() & _CONTROLS for v in parts):
-                    yield answer._replace(
-                        question=name, label=[], left_out=_REGIONS, secondary=True
-                    )
+                    yield answer._replace(question=name, label=[], left_out=_REGIONS)
                     continue
                 label = [c for v in values for c in (_chosen(v) if isinstance(v, dict) else [v])]
             yield answer._replace(question=name, label=label)
