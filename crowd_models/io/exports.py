@@ -152,18 +152,23 @@ def _check_wording(exports: list[Export], question: str | None) -> Iterator[str]
 
 
 def _check_items(exports: list[Export], question: str | None) -> Iterator[str]:
-    shown = {}
+    shown = []
     fields: dict[str, None] = {}
     for export in exports:
-        path = export.table.path
-        project = path.parent if path.parent.suffix == ".zip" else path
+        path, last = export.table.path, None
+        project = str(path.parent if path.parent.suffix == ".zip" else path)
         for a in export.answers:
-            if a.shown and a.question in (question, None) and (project, a.row) not in shown:
+            if (
+                a.shown
+                and a.question in (question, None)
+                and (this := str((a.item, a.shown))) != last
+            ):
+                last = this  # an item's answers mostly follow each other
                 fields |= dict.fromkeys(a.shown)
                 content = json.dumps(a.shown, sort_keys=True, default=str)
-                shown[project, a.row] = str(project), str(a.item), content
+                shown.append((project, str(a.item), content))
     is_local = any(getattr(PLATFORMS[e.platform], "LOCAL_IDS", False) for e in exports)
-    table = pd.DataFrame(shown.values(), columns=["file", "item", "content"])
+    table = pd.DataFrame(shown, columns=["file", "item", "content"])
     return check_ids(table, list(fields), is_local)
 
 
@@ -181,7 +186,8 @@ def _without_copies(exports: list[Export]) -> list[list[Answer]]:
     def marked(a: Answer) -> Answer:
         if a.key is None:
             return a
-        reason, reasons[key(a)] = reasons.get(key(a)), "exported twice"
+        reason = reasons.get(own := key(a))
+        reasons[own] = "exported twice"
         return a._replace(left_out=reason) if reason else a
 
     return [[marked(a) for a in export.answers] for export in exports]

@@ -37,8 +37,9 @@ def only_rows(tables: list[Table], where: Mapping[str, Any]) -> list[Table]:
         )
         wanted = {spelling(str(each)) for each in values}
         if not wanted & {*known, ""}:
+            also = "" if name == next(iter(where)) else ", given the other conditions"
             raise InputError(
-                f"No row's {name!r} is {value!r}: they are {listed([*known.values()])}."
+                f"No row's {name!r} is {value!r}{also}: they are {listed([*known.values()])}."
             )
         reason = f"rows whose {name!r} is not {value!r}"
         for n, (table, cells) in enumerate(zip(tables, columns, strict=True)):

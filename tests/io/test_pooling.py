@@ -70,7 +70,7 @@ def test_where_takes_several_values_and_names_those_there_are(read):
     with pytest.raises(cm.InputError, match="No row's 'status' is 'ok': they are 'approved'"):
         read(frame, where={"status": "ok"})
     with pytest.raises(cm.InputError, match="No row has all"):
-        read(frame, where={"status": "approved", "worker": 1})
+        read(frame, where={"status": ""})
 
 
 def test_files_that_number_their_texts_differently_are_refused(read):

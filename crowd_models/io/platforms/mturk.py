@@ -50,19 +50,13 @@ def answers(table: Table, options: Options) -> Iterator[Answer]:
         is_rejected = record.word("AssignmentStatus") == "rejected" or (
             record.word("AssignmentStatus") != "approved" and record.word("Reject")
         )
-        key = record["AssignmentId"]
-        answer = Answer(
-            row,
-            record.get(ITEM, record["HITId"]),
-            record["WorkerId"],
-            left_out="rejected" if is_rejected else None,
-            key=None if key is None else (key, record[PLACE]),
-            shown=None if is_paged else {name: record[name] for name in inputs if name in record},
-            wording=record["Title"],
-            note=note,
-        )
+        key, worker, title = record["AssignmentId"], record["WorkerId"], record["Title"]
+        key = None if key is None else (key, record[PLACE])
+        item, left_out = record.get(ITEM, record["HITId"]), "rejected" if is_rejected else None
+        shown = None if is_paged else {name: record[name] for name in inputs if name in record}
         for name in questions:
-            yield answer._replace(question=name, label=record[name])
+            details = {"left_out": left_out, "key": key, "shown": shown, "wording": title}
+            yield Answer(row, item, worker, name, record[name], note=note, **details)
 
 
 def _flattened(form: Any, name: str) -> Iterator[tuple[str, Any]]:
