@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from sklearn.base import BaseEstimator
 
 _PARTS = ("weights", "intercept", "shares")
-_FOLDS = 5
+_FOLDS, _TUNING_FOLDS = 10, 5
 _VARIANCES = (0.3, 1, 3, 10, 30, 100)  # of the logits, under the ridge's prior
 _MOST_FOR_TUNING = 4000
 
@@ -50,7 +50,7 @@ def cross_predicted(
         constants |= _linear_form(classifier, features, labels, n_classes)
     else:
         _check(classifier)
-    predicted = _out_of_fold(classifier, features, labels, n_classes)
+    predicted = _out_of_fold(classifier, features, labels, n_classes, _FOLDS)
     tables = {name: known[name] for name in known.tables}
     tables |= {"predicted": predicted, "taught": labels}
     return replace(known, row=np.arange(len(labels)), tables=tables, constants=constants)
@@ -93,22 +93,22 @@ def _tuned(features: np.ndarray, labels: np.ndarray, n_classes: int) -> BaseEsti
     best, best_score = None, -np.inf
     for variance in _VARIANCES:
         tried = LogisticRegression(alpha=features.shape[1] / variance, tol=1e-3)
-        score = _out_of_fold(tried, features, labels, n_classes)[np.arange(len(labels)), labels]
-        if score.sum() <= best_score:
+        lift = _out_of_fold(tried, features, labels, n_classes, _TUNING_FOLDS)
+        if (score := lift[np.arange(len(labels)), labels].sum()) <= best_score:
             break
-        best, best_score = tried, score.sum()
+        best, best_score = tried, score
     return best
 
 
 def _out_of_fold(
-    classifier: BaseEstimator, features: np.ndarray, labels: np.ndarray, n_classes: int
+    classifier: BaseEstimator, features: np.ndarray, labels: np.ndarray, n_classes: int, folds: int
 ) -> np.ndarray:
     # Each class is dealt out in turn, in an order that does not follow the ids.
     order = np.lexsort((np.random.default_rng(0).random(len(labels)), labels))
     lift = np.zeros((len(labels), n_classes))
-    for fold in range(min(_FOLDS, len(labels))):
-        report_progress("Learning from the features", fold / _FOLDS)
-        held, taught = order[fold::_FOLDS], labels.copy()
+    for fold in range(min(folds, len(labels))):
+        report_progress("Learning from the features", fold / folds)
+        held, taught = order[fold::folds], labels.copy()
         taught[held] = -1
         lift[held] = _lift(classifier, features, taught, features[held], n_classes)
     return lift
