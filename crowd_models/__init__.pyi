@@ -18,6 +18,10 @@ from .fit.storage import save as save
 from .inference.em import fit_em as fit_em
 from .inference.runner import sample as sample
 from .io.reading import read as read
+from .kinds.comparisons.bradley_terry import bradley_terry as bradley_terry
+from .kinds.ratings.gaussian_worker import gaussian_worker as gaussian_worker
+from .kinds.ratings.ordinal_worker import ordinal_worker as ordinal_worker
+from .kinds.tags.tag_worker import tag_worker as tag_worker
 from .likelihood.votes import observe_votes as observe_votes
 from .models.classes.biased_worker import biased_worker as biased_worker
 from .models.classes.community import community as community
@@ -34,6 +38,7 @@ from .summaries.labels import labels as labels
 from .summaries.majority import majority_vote as majority_vote
 from .summaries.prediction import predict as predict
 from .summaries.prevalence import prevalence as prevalence
+from .summaries.scores import scores as scores
 from .summaries.workers import confusion as confusion
 from .summaries.workers import workers as workers
 from .workflows.aggregation import aggregate as aggregate

@@ -3,6 +3,7 @@
 import html
 from dataclasses import InitVar, dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,7 @@ from crowd_models.calibration.gold import review_gold
 from crowd_models.checks.design import design_problems, priors_differ
 from crowd_models.checks.modes import mode_problems, overruling_problems
 from crowd_models.checks.pairs import pair_agreement
+from crowd_models.data.kind import for_each_kind
 from crowd_models.data.tallies import without_covariates, without_gold
 from crowd_models.fit.fit import Fit, as_fit
 from crowd_models.fit.info import Dependence
@@ -46,7 +48,8 @@ class Diagnosis:
     correlated
         Whether workers share their mistakes.
     independent_votes
-        How many independent votes the average item's votes are worth.
+        How many independent votes the average item's votes are worth. For classes only, as is
+        ``pairs``.
     pairs
         A predictive check, computed on first use: how often each pair of workers agrees
         (``observed``), beside what the model predicts (``expected``, ``low`` and ``high``).
@@ -60,7 +63,7 @@ class Diagnosis:
     correlated: bool
     independent_votes: float
     codes: list[str]
-    fit: InitVar[Fit]
+    fit: InitVar[Any]
 
     def __post_init__(self, fit: Fit) -> None:
         self.__dict__["_fit"] = fit  # not a field, which would be compared and copied
@@ -88,6 +91,7 @@ class Diagnosis:
         return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'  # names can hold $
 
 
+@for_each_kind
 def diagnose(idata: xr.DataTree) -> Diagnosis:
     """Look for reasons not to trust a fit: in the chains, the design, the workers and the gold.
 
@@ -96,7 +100,7 @@ def diagnose(idata: xr.DataTree) -> Diagnosis:
     Parameters
     ----------
     idata
-        A fit by any method.
+        A fit by any method, of any kind of answer.
 
     Returns
     -------
@@ -111,7 +115,7 @@ def diagnose(idata: xr.DataTree) -> Diagnosis:
     fit = as_fit(idata, needs_votes=False)
     diverging = idata["sample_stats"].get("diverging") if "sample_stats" in idata else None
     divergences = 0 if diverging is None else int(diverging.sum())
-    mixing, unsettled, notes = _of_em(fit) if fit.is_point else _of_chains(fit, divergences)
+    mixing, unsettled, notes = _of_em(fit) if fit.is_point else of_chains(fit, divergences)
     dependence = dependence_of(fit)
     modes, design, overruling = [], [], []
     if fit.info.has_votes:  # otherwise these were run on a sample, and are in the record
@@ -143,7 +147,7 @@ def _of_em(fit: Fit) -> tuple[Mixing, list[Problem], list[str]]:
     )
 
 
-def _of_chains(fit: Fit, divergences: int) -> tuple[Mixing, list[Problem], list[str]]:
+def of_chains(fit: Any, divergences: int) -> tuple[Mixing, list[Problem], list[str]]:
     length = fit.n_draws // fit.n_chains
     draws = {
         name: each.reshape(fit.n_chains, length, *each.shape[1:])

@@ -7,7 +7,6 @@ from inspect import signature
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
 import xarray as xr
 
 import crowd_models as cm
@@ -20,21 +19,20 @@ from crowd_models.cli.files import FIT, LABELS_FOLDER, SUMMARY, check_writable, 
 from crowd_models.cli.questions import fit_questions, has_questions
 from crowd_models.cli.reading import RECORD, input_files, read_batch, read_votes, record_of
 from crowd_models.data.annotations import Annotations
+from crowd_models.data.kind import CLASSES, Kind, kind_of, kind_with_model
 from crowd_models.fit.fit import as_fit
 from crowd_models.io.options import Options, usual_missing
 from crowd_models.io.truth import read_truth
-from crowd_models.io.writing import with_probabilities, write_csv
+from crowd_models.io.writing import write_csv
 from crowd_models.kernels.compilation import announce_compilation
 from crowd_models.models import MODEL_NAMES, model_named
 from crowd_models.models.emissions import ByWorker
-from crowd_models.reporting.findings import Findings
+from crowd_models.reporting.findings import Findings, share_lines
 from crowd_models.reporting.page import write_page
-from crowd_models.summaries.labels import SURE
 
-OUTPUTS = ("labels.csv", "workers.csv", FIT, "report.html")
+_RESULTS = ("labels.csv", "scores.csv")
 _PRIORS = ("prevalence", "prevalence_prior", "prior")
 _SAMPLING = ("draws", "tune", "chains")
-_MOST_CLASSES_SHOWN = 20
 
 
 def fit(args: Namespace) -> None:
@@ -42,18 +40,21 @@ def fit(args: Namespace) -> None:
     if args.cluster is not None:
         return _fit_on_cluster(args)
     _refuse_to_mix(args.out, [LABELS_FOLDER], "with --cluster")
+    kind = Kind(args.answers or CLASSES.name)
+    outputs = (kind.findings.results_file, "workers.csv", FIT, "report.html")
+    _refuse_to_mix(args.out, [x for x in _RESULTS if x not in outputs], "on another kind of answer")
     inputs = [*input_files(args), args.gold]
     with announce_compilation():
         if args.questions or has_questions(args.earlier):
             _refuse_to_mix(args.out, ["labels.csv", FIT], "of one question")
             check_writable(args.out, [SUMMARY], inputs)
             return fit_questions(args, _fit, _write_question)
-        check_writable(args.out, OUTPUTS, inputs)
-        found = Findings(_fit(args))
+        check_writable(args.out, outputs, inputs)
+        found = kind.findings(_fit(args))
         with writing(args.out) as drafts:
             _write(found, drafts)
         _print_findings(found)
-    print(f"\nWrote {', '.join(OUTPUTS[:-1])} and {OUTPUTS[-1]} in {args.out}.")
+    print(f"\nWrote {', '.join(outputs[:-1])} and {outputs[-1]} in {args.out}.")
 
 
 def _fit(args: Namespace) -> xr.DataTree:
@@ -66,7 +67,7 @@ def _fit(args: Namespace) -> xr.DataTree:
 
 
 def _write(found: Findings, folder: Path) -> None:
-    write_csv(with_probabilities(found.labels, found.probabilities), folder / "labels.csv")
+    write_csv(found.results(), folder / found.results_file)
     write_csv(found.workers, folder / "workers.csv")
     cm.save(found.idata, folder / FIT)
     write_page(found, folder / "report.html")
@@ -74,14 +75,9 @@ def _write(found: Findings, folder: Path) -> None:
 
 def _write_question(idata: xr.DataTree, folder: Path) -> dict[str, Any]:
     """Write and print one question's results, and return its row of the summary."""
-    _write(found := Findings(idata), folder)
+    _write(found := kind_of(idata).findings(idata), folder)
     _print_findings(found)
-    return {
-        "votes": found.data.n_votes,
-        "items": len(found.data.items),
-        "workers": len(found.data.workers),
-        "classes": len(found.data.classes),
-        "sure": _n_sure(found),
+    return found.counts() | {
         "problems": len(found.diagnosis.problems),
         "notes": " ".join(found.diagnosis.problems),
     }
@@ -108,8 +104,7 @@ def _fit_on_cluster(args: Namespace) -> None:
     idata = fit_on_cluster(args, _priors(args))
     fit = as_fit(idata, needs_votes=False)
     print(fit.data.account)
-    _print_shares(fit.description, cm.prevalence(idata))
-    print()
+    _print_results(fit.description, share_lines(cm.prevalence(idata), "Class shares", "classes"))
     _print_diagnosis(cm.diagnose(idata))
     print(f"\nWrote {LABELS_FOLDER}, workers.csv and {FIT} in {args.out}.")
 
@@ -125,7 +120,9 @@ def _refuse_to_mix(out: Path, names: list[str], how: str) -> None:
 
 def _fitted(data: Annotations, args: Namespace) -> xr.DataTree:
     if args.model:
-        idata = _fit_model(args.model, args.method or "gibbs", data, args, **_priors(args))
+        idata = _fit_model(
+            args.model, args.method or kind_of(data).methods[0], data, args, **_priors(args)
+        )
         return cm.calibrate(idata) if args.calibrate else idata
     with warnings.catch_warnings(action="ignore", category=ProblemWarning):  # printed at the end
         return cm.aggregate(data, method=args.method, **_sampling(args), **_priors(args))
@@ -158,9 +155,16 @@ def _check_options(args: Namespace) -> None:
     if args.method == "em":
         _refuse(args, list(_SAMPLING), "with --method em")
     name = args.model or POOLED
-    known = list(signature(model_named(name).factory).parameters)[1:]
+    kind = kind_with_model(name)
+    if kind != CLASSES:  # such a model says what the answers are
+        args.answers = args.answers or kind.name
+    if args.model and args.answers not in (None, kind.name):
+        raise InputError(f"{name} is a model of {kind.name}, not of {args.answers}.")
+    known = list(signature(kind.models[name].factory).parameters)[1:]
     if unknown := [key for key in _priors(args) if key not in known]:
-        raise InputError(f"{name} has no prior {listed(unknown)}. It takes {', '.join(known)}.")
+        raise InputError(
+            f"{name} has no prior {listed(unknown)}. It takes {', '.join(known) or 'none'}."
+        )
 
 
 def _priors(args: Namespace) -> dict[str, Any]:
@@ -188,7 +192,7 @@ def _sampling(args: Namespace) -> dict[str, Any]:
 def _fit_model(
     name: str, method: str, data: Annotations, args: Namespace, **priors: Any
 ) -> xr.DataTree:
-    model = model_named(name).factory(data, **priors)
+    model = kind_with_model(name).models[name].factory(data, **priors)
     return (
         cm.fit_em(model, progressbar=not args.quiet)
         if method == "em"
@@ -197,32 +201,16 @@ def _fit_model(
 
 
 def _print_votes(data: Annotations) -> None:
-    print(data.account, repr(data).removeprefix("Annotations: ") + ".", sep="\n", flush=True)
+    print(data.account, repr(data).partition(": ")[2] + ".", sep="\n", flush=True)
 
 
 def _print_findings(found: Findings) -> None:
-    _print_shares(found.description, found.shares)
-    sure = _n_sure(found)
-    print(f"{sure:,} of {len(found.labels):,} labels have a probability of {SURE} or more.\n")
+    _print_results(found.description, found.lines())
     _print_diagnosis(found.diagnosis)
 
 
-def _n_sure(found: Findings) -> int:
-    return int((found.labels["probability"] >= SURE).sum())
-
-
-def _print_shares(description: str, every: pd.DataFrame) -> None:
-    shares = every
-    heading = "Class shares:" if shares["low"].hasnans else "Class shares, with 90% intervals:"
-    print(f"\n{description}\n\n{heading}")
-    if len(shares) > _MOST_CLASSES_SHOWN:
-        shares = shares.nlargest(_MOST_CLASSES_SHOWN, "share")
-    names = [str(name) if str(name).isprintable() else repr(name) for name in shares.index]
-    for name, row in zip(names, shares.itertuples(), strict=True):
-        interval = "" if pd.isna(row.low) else f"  ({row.low:.1%} to {row.high:.1%})"
-        print(f"  {name:<{max(map(len, names))}}  {row.share:6.1%}{interval}")
-    if len(shares) < len(every):
-        print(f"  and {len(every) - len(shares):,} rarer classes")
+def _print_results(description: str, lines: list[str]) -> None:
+    print("", description, "", *lines, "", sep="\n")
 
 
 def _print_diagnosis(diagnosis: Diagnosis) -> None:

@@ -8,7 +8,9 @@ from typing import Any, NoReturn
 from crowd_models.models import MODEL_NAMES
 
 PROGRAM = "crowd-models"
-_MODELS = ", ".join(MODEL_NAMES)
+_MODELS = ", ".join(
+    [*MODEL_NAMES, "gaussian_worker", "ordinal_worker", "bradley_terry", "tag_worker"]
+)
 _FIT = "a fit.nc, or the folder that holds it"
 
 
@@ -81,7 +83,11 @@ def build_parser() -> argparse.ArgumentParser:
         sub.set_defaults(module=module)
         return sub
 
-    _fit(command("fit", "fitting", "find each item's class and each worker's quality"))
+    _fit(
+        command(
+            "fit", "fitting", "find each item's class, score or tags, and each worker's quality"
+        )
+    )
     _seed(command("demo", "simulating", "beat the majority vote on simulated votes"), default=0)
     _next(command("next", "using", "choose the votes to buy next"))
     _predict(command("predict", "using", "label a new batch with a fit's workers"))
@@ -95,7 +101,7 @@ def build_parser() -> argparse.ArgumentParser:
 def _fit(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("votes", nargs="*", metavar="VOTES", help="tables or exports; folders or patterns too")
-    _folder(parser, "labels.csv, workers.csv, fit.nc and report.html")
+    _folder(parser, "labels.csv or scores.csv, workers.csv, fit.nc and report.html")
     add("--model", help=f"{_MODELS} (default: the recommended fit, calibrated)")
     add(
         "--method",
@@ -161,7 +167,9 @@ def _predict(parser: argparse.ArgumentParser) -> None:
 
 def _evaluate(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("result", type=Path, metavar="RESULT", help=f"a labels.csv, or {_FIT}")
-    parser.add_argument("truth", metavar="TRUTH", help="a table of item and true class")
+    parser.add_argument(
+        "truth", metavar="TRUTH", help="a table of item and true class, score or tags"
+    )
     _encoding(parser)
 
 
@@ -174,8 +182,9 @@ def _simulate(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     _folder(parser, "votes.csv and truth.csv")
     add("--model", default="honest_worker", help=f"{_MODELS} (default: %(default)s)")
-    for name, least, default in ("items", 1, 200), ("workers", 1, 10), ("classes", 2, 2):
+    for name, least, default in ("items", 1, 200), ("workers", 1, 10):
         add(f"--{name}", type=_at_least(least), default=default, metavar="N", help=f"({default})")
+    add("--classes", type=_at_least(2), metavar="N", help="(2; or steps of a scale, or tags: 5)")
     add("--votes-per-item", type=_at_least(1), metavar="N", help="(every worker)")
     _seed(parser)
 

@@ -8,6 +8,7 @@ import crowd_models as cm
 from crowd_models._util.writing import writing
 from crowd_models.cli.files import check_writable
 from crowd_models.cli.parser import PROGRAM
+from crowd_models.data.tag_sets import joined_tags
 from crowd_models.io.writing import write_csv
 from crowd_models.kernels.compilation import announce_compilation
 
@@ -26,8 +27,8 @@ def simulate(args: Namespace) -> None:
         random_seed=args.seed,
     )
     with writing(args.out) as drafts:
-        write_csv(data.to_frame(), drafts / "votes.csv")
-        write_csv(truth.to_frame(), drafts / "truth.csv")
+        write_csv(data.to_frame().apply(joined_tags), drafts / "votes.csv")
+        write_csv(pd.DataFrame(truth), drafts / "truth.csv")
     print(f"Wrote votes.csv ({data.n_votes:,} votes) and truth.csv in {args.out}.")
 
 

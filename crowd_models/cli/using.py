@@ -10,10 +10,11 @@ from crowd_models._util.wording import counted
 from crowd_models._util.writing import writing
 from crowd_models.cli.files import check_writable, fit_path, put_table
 from crowd_models.cli.reading import input_files, read_batch
+from crowd_models.data.kind import CLASSES, kind_of
 from crowd_models.fit.fit import as_fit
 from crowd_models.io.options import Options, usual_missing
 from crowd_models.io.outputs import read_pairs, read_probabilities
-from crowd_models.io.truth import read_truth
+from crowd_models.io.truth import read_known
 from crowd_models.io.writing import with_probabilities
 from crowd_models.kernels.compilation import announce_compilation
 from crowd_models.summaries.labels import label_table
@@ -72,11 +73,12 @@ def predict(args: Namespace) -> None:
 def evaluate(args: Namespace) -> None:
     path = fit_path(args.result)
     if path.suffix == ".nc":
-        classes = as_fit(result := cm.load(path)).data.classes
+        kind = kind_of(result := cm.load(path))
+        names = getattr(kind.read_fit(result).data, "classes", ())
     else:
-        classes = (result := read_probabilities(path, Options())).columns
-    options = Options(missing=usual_missing(classes), encoding=args.encoding)
-    print(cm.evaluate(result, read_truth(args.truth, options, classes)))
+        kind, names = CLASSES, (result := read_probabilities(path, Options())).columns
+    options = Options(missing=usual_missing(names), encoding=args.encoding, answers=kind.name)
+    print(cm.evaluate(result, read_known(args.truth, options, names)))
 
 
 @announce_compilation()

@@ -17,6 +17,7 @@ from crowd_models.data.classes import find_classes, given_classes
 from crowd_models.data.covariates import Covariates
 from crowd_models.data.frames import as_frame, candidates, find_columns, is_truth
 from crowd_models.data.ids import match
+from crowd_models.data.kind import need_classes
 from crowd_models.data.sorting import sort_votes
 from crowd_models.data.votes import (
     RawVotes,
@@ -298,6 +299,7 @@ type VotesLike = Annotations | TableLike
 
 def as_annotations(data: VotesLike) -> Annotations:
     """``data`` itself, or the votes of a table with one row per vote."""
+    need_classes(data)
     return data if isinstance(data, Annotations) else Annotations.from_long(data)
 
 

@@ -11,6 +11,7 @@ from crowd_models._util.errors import InputError
 from crowd_models._util.wording import counted
 from crowd_models.data.account import Account
 from crowd_models.data.ids import Column
+from crowd_models.data.kind import Kind
 from crowd_models.data.sorting import sort_votes
 from crowd_models.data.votes import RawVotes
 
@@ -22,12 +23,14 @@ class Answers:
     items: pd.Index
     workers: pd.Index
     worker: np.ndarray
+    known: np.ndarray
     account: Account
 
+    kind: ClassVar[Kind]
     noun: ClassVar[str]
     """What one answer is called."""
     per_answer: ClassVar[tuple[str, ...]]
-    """The names of the arrays that have an entry for each answer."""
+    """The names of the arrays that have an entry for each answer. The last is what was said."""
 
     def __post_init__(self) -> None:
         for field in fields(self):

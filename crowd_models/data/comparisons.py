@@ -15,6 +15,7 @@ from crowd_models.data.account import Account
 from crowd_models.data.answers import Answers
 from crowd_models.data.frames import as_frame, bare, find_columns
 from crowd_models.data.ids import Column, as_text, distinct_ids, match
+from crowd_models.data.kind import Kind
 from crowd_models.data.numbers import known_numbers
 from crowd_models.data.sorting import REPEATS
 from crowd_models.data.votes import with_named_index
@@ -54,6 +55,7 @@ class Comparisons(Answers):
     known: np.ndarray
     """Each item's gold score, or NaN."""
 
+    kind = Kind("comparisons")
     noun = "comparison"
     per_answer = ("left", "right", "worker", "outcome")
 
@@ -147,7 +149,7 @@ def build_comparisons(
         "An item is compared with itself": (left == right) & (left >= 0),
     }
     refuse(
-        f"{fault} in {wording.rows(rows[bad & given].unique())}."
+        f"{fault} in {wording.rows(rows[bad & given].unique())}. Correct or remove such rows."
         for fault, bad in faults.items()
         if (bad & given).any()
     )

@@ -14,6 +14,7 @@ from crowd_models._util.wording import listed, option, refuse
 from crowd_models.data.answers import Answers, in_order, rows_holding
 from crowd_models.data.frames import as_frame, find_columns
 from crowd_models.data.ids import Column, as_text, match
+from crowd_models.data.kind import Kind
 from crowd_models.data.numbers import Scale, as_numbers, known_numbers
 from crowd_models.data.votes import RawVotes, long_votes, orphans, with_named_index
 
@@ -45,6 +46,7 @@ class Ratings(Answers):
     """Each item's gold score, or NaN."""
     scale: tuple[float, float] | None = None
 
+    kind = Kind("ratings")
     noun = "rating"
     per_answer = ("item", "worker", "value")
 

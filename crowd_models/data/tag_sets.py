@@ -48,6 +48,13 @@ def split(cell: Any, separator: str) -> list[Any]:
     return [tag for tag in tags if not pd.isna(tag) and tag != ""]
 
 
+def joined_tags(column: pd.Series) -> pd.Series:
+    """Tuples of tags as text for a file. Any other column stays as it is."""
+    if column.dtype != object:
+        return column
+    return column.map(lambda cell: "|".join(map(str, cell)) if isinstance(cell, tuple) else cell)
+
+
 def find_tags(
     label: Column, tags: Iterable[Hashable] | None, separator: str, rows: pd.Index, source: str
 ) -> tuple[pd.Index, np.ndarray, list[str]]:
@@ -88,7 +95,7 @@ def true_tags(truth: Any, tags: pd.Index, separator: str = "|") -> pd.DataFrame:
 
     Where an item's tags are listed, the rest of ``tags`` are absent.
     """
-    if isinstance(truth, Mapping):
+    if isinstance(truth, Mapping) and set(truth) != {"item", "tag", "truth"}:
         truth = pd.Series(list(truth.values()), pd.Index(list(truth), tupleize_cols=False), object)
     if not isinstance(truth, pd.Series):
         table = as_frame(truth)
@@ -148,7 +155,7 @@ def _declared(tags: Iterable[Hashable]) -> pd.Index:
 
 
 def _present_or_absent(table: pd.DataFrame) -> pd.DataFrame:
-    column = factorize(table["truth"])
+    column = factorize(table["truth"].replace({True: 1, False: 0}))
     numbers = as_numbers(typed(column.values))
     if (bad := ~np.isin(numbers, (0, 1))).any():
         raise InputError(f"The truth of a tag is 1 or 0, not {listed(column.values[bad])}.")

@@ -14,6 +14,7 @@ from crowd_models.data.account import Account
 from crowd_models.data.answers import Answers, in_order
 from crowd_models.data.frames import as_frame, candidates, find_columns
 from crowd_models.data.ids import Column, distinct_ids
+from crowd_models.data.kind import Kind
 from crowd_models.data.tag_sets import find_tags, known_tags, tag_cells
 from crowd_models.data.votes import RawVotes, orphans, with_named_index
 
@@ -44,6 +45,7 @@ class Tags(Answers):
     known: np.ndarray
     """Gold, items by tags: 1 for present, 0 for absent, -1 for unknown."""
 
+    kind = Kind("tags")
     noun = "answer"
     per_answer = ("item", "worker", "ticks")
 

@@ -1,25 +1,30 @@
 """Our fits behind crowd-kit's classes, so that a script moves over by changing one import.
 
-Each takes a table with the columns ``task``, ``worker`` and ``label``. Ids and labels are used
-exactly as given, as crowd-kit does, so ``Cat`` and ``cat`` are two classes here.
+Each takes a table with crowd-kit's columns, such as ``task``, ``worker`` and ``label``. Ids and
+labels are used exactly as given, as crowd-kit does, so ``Cat`` and ``cat`` are two classes here.
 """
 
 from typing import NoReturn
 
+from crowd_models.estimators.binary_relevance import BinaryRelevance
 from crowd_models.estimators.dawid_skene import DawidSkene, OneCoinDawidSkene
 from crowd_models.estimators.glad import GLAD
 from crowd_models.estimators.kos import KOS
 from crowd_models.estimators.mace import MACE
 from crowd_models.estimators.majority import MajorityVote
+from crowd_models.estimators.pairwise import BradleyTerry, NoisyBradleyTerry
 from crowd_models.estimators.skills import GoldMajorityVote, Wawa
 
 __all__ = [
     "GLAD",
     "KOS",
     "MACE",
+    "BinaryRelevance",
+    "BradleyTerry",
     "DawidSkene",
     "GoldMajorityVote",
     "MajorityVote",
+    "NoisyBradleyTerry",
     "OneCoinDawidSkene",
     "Wawa",
 ]

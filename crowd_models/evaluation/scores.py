@@ -14,6 +14,7 @@ from crowd_models._util.wording import counted, listed
 from crowd_models.data.annotations import Annotations
 from crowd_models.data.frames import as_truth
 from crowd_models.data.ids import match
+from crowd_models.data.kind import for_each_kind
 from crowd_models.fit.fit import as_fit
 from crowd_models.summaries.labels import label_probabilities
 
@@ -62,6 +63,7 @@ class Scores:
         return "\n".join([*lines, "recall by class", *recalls])
 
 
+@for_each_kind
 def evaluate(result: xr.DataTree | pd.DataFrame, truth: Truth) -> Scores:
     """Score labels and their probabilities on the items whose true class is known.
 
@@ -70,7 +72,8 @@ def evaluate(result: xr.DataTree | pd.DataFrame, truth: Truth) -> Scores:
     result
         A fit, or a table of probabilities, items by classes, such as `majority_vote` gives.
     truth
-        The true classes: a mapping or Series by item, or a table of item and class.
+        The true classes: a mapping or Series by item, or a table of item and class. For other
+        kinds of answer, anything that they take as gold.
 
     Returns
     -------
@@ -79,6 +82,11 @@ def evaluate(result: xr.DataTree | pd.DataFrame, truth: Truth) -> Scores:
         at 1e-6; ``brier``, summed over classes; ``ece``, the calibration error of the most probable
         class, in ten bins of equal width; ``recall`` by class; and the counts ``n_items``,
         ``n_unmatched`` and ``n_gold``.
+
+        For ratings: ``correlation``, ``rmse``, ``mae``, and the ``coverage`` of the 90% intervals.
+        For comparisons: ``pairs_in_order``; or, if the truth is comparisons that the fit has not
+        seen, ``accuracy`` and ``log_loss``. For tags: ``micro_f1``, ``macro_f1``, ``precision``,
+        ``recall``, ``log_loss`` and ``brier``.
 
     Examples
     --------

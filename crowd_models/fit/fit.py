@@ -16,6 +16,7 @@ from crowd_models.data.account import Account
 from crowd_models.data.annotations import Annotations, Codes
 from crowd_models.data.coordinates import ID_DIMS, TYPED_IDS
 from crowd_models.data.covariates import Covariates
+from crowd_models.data.kind import need_classes
 from crowd_models.data.typed_ids import decode
 from crowd_models.fit.info import FitInfo, info_of
 from crowd_models.models.emissions import ByWorker, Draws, Emission, refuse_if_too_large
@@ -118,6 +119,7 @@ def as_fit(idata: xr.DataTree, *, needs_votes: bool = True) -> Fit:
     A fit of a Dask frame has workers and classes, but no items. Only a caller that can do without
     the votes is given one.
     """
+    need_classes(idata)
     if not isinstance(idata, xr.DataTree):
         raise InputError(
             f"Expected a fit, from sample, fit_em, aggregate or load, not {type(idata).__name__}."

@@ -32,11 +32,11 @@ class Dependence:
 @dataclass(frozen=True)
 class FitInfo:
     model: str = CUSTOM
-    """The name of a built-in worker model, or "custom"."""
+    """The name of a built-in model, or "custom"."""
     settings: dict[str, Any] | None = None
     """The factory's arguments; None unless the model is built in and unchanged."""
     method: str | None = None
-    """"nuts", "gibbs" or "em"; None for a result of `pm.sample`."""
+    """"nuts", "gibbs", "em" or "laplace"; None for a result of `pm.sample`."""
     options: dict[str, int] = field(default_factory=dict)
     """How the method ran: ``tune``, ``sweeps`` and ``thin``, or ``prior`` and ``converged``."""
     aggregate: dict[str, Any] | None = None
@@ -51,6 +51,10 @@ class FitInfo:
     @property
     def worker_model(self) -> WorkerModel | None:
         return None if self.model == CUSTOM else model_named(self.model)
+
+    @property
+    def has_chains(self) -> bool:
+        return self.method not in ("em", "laplace")
 
     def to_attrs(self) -> dict[str, Any]:
         """The record, and copies of its main entries for people to read."""

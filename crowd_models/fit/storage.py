@@ -10,7 +10,7 @@ import xarray as xr
 from crowd_models._util.errors import InputError
 from crowd_models._util.types import File
 from crowd_models._util.writing import writing_file
-from crowd_models.fit.fit import as_fit
+from crowd_models.data.kind import kind_of
 from crowd_models.fit.info import FORMAT_VERSION, with_info
 
 
@@ -30,7 +30,7 @@ def save(idata: xr.DataTree, path: File) -> None:
     --------
     >>> cm.save(fit, "fit.nc")
     """
-    as_fit(idata, needs_votes=False)
+    kind_of(idata).read_fit(idata)
     idata = with_info(idata)
     # Checksums turn a damaged number into an error instead of a wrong answer. They need chunks,
     # and those that HDF5 would choose are padded by up to half.
@@ -88,7 +88,7 @@ def load(path: File) -> xr.DataTree:
             f"({FORMAT_VERSION}). Upgrade crowd_models."
         )
     try:
-        as_fit(idata, needs_votes=False)
+        kind_of(idata).read_fit(idata)
     except InputError as error:
         raise InputError(f"{path} is damaged. {error}") from None
     return idata

@@ -9,19 +9,12 @@ import pymc as pm
 import xarray as xr
 
 from crowd_models._util.arguments import integer
-from crowd_models._util.arrays import mean_shares
 from crowd_models._util.budget import Budget
 from crowd_models._util.errors import InputError
-from crowd_models.data.annotations import Annotations
-from crowd_models.data.coordinates import CONFUSION_DIMS
-from crowd_models.data.tallies import count_votes, first_guess
 from crowd_models.fit.layout import shape_of
 from crowd_models.inference.convergence import check_mixing
 from crowd_models.inference.nutpie_internals import with_jitter
-from crowd_models.inference.run import QUICK_CHECK, Plan, Run, stored_names, too_large
-from crowd_models.inference.start import starting_state
-from crowd_models.likelihood.votes import votes_of
-from crowd_models.models.labelling import specification_of
+from crowd_models.inference.run import QUICK_CHECK, Job, Plan, Run, stored_names, too_large
 
 _TUNE = 600
 _MOST_SWEEPS = 8
@@ -32,6 +25,7 @@ _COPIES = 4
 def run_nuts(
     model: pm.Model,
     plan: Plan,
+    job: Job,
     *,
     sweeps: int | None = None,
     target_accept: float = 0.85,
@@ -50,11 +44,11 @@ def run_nuts(
         raise InputError(f"target_accept must lie between 0 and 1, not {target_accept!r}.")
     if discrete := [value.name for value in model.discrete_value_vars]:
         raise InputError(f"NUTS cannot sample the discrete {', '.join(discrete)}. Sum them out.")
-    data, wanted = votes_of(model), stored_names(model, var_names)
+    wanted = stored_names(model, var_names)
     tune = _TUNE if plan.tune is None else max(plan.tune, 1)
     first = 1 if sweeps is None else integer("sweeps", sweeps, 1)
     room = _room(model, plan, tune, first)
-    starts = _majority_start(model, data) | (initvals or {})
+    starts = job.start() | (initvals or {})
     if starts:
         compiled = nutpie.compile_pymc_model(model, initial_points=starts)
     else:
@@ -78,7 +72,7 @@ def run_nuts(
 
     result = run(first)
     if sweeps is None and result.mixing.is_poor(plan.chains, plan.draws):
-        work = int(result.sample_stats["n_steps"].sum()) * data.n_votes * len(data.classes)
+        work = int(result.sample_stats["n_steps"].sum()) * job.step_work
         needed = max(math.ceil(plan.chains * plan.draws / 3 / result.mixing.min_ess), 2)
         if (more := min(needed, _MOST_SWEEPS, room, Budget.nuts_rerun // work)) > 1:
             return run(more)
@@ -108,16 +102,3 @@ def _room(model: pm.Model, plan: Plan, tune: int, least: int) -> int:
         what = f"NUTS on {size:,} parameters"
         raise too_large(what, n_bytes, limit, 'fewer draws, method="gibbs", which thins, ')
     return room
-
-
-def _majority_start(model: pm.Model, data: Annotations) -> dict[str, np.ndarray]:
-    """Values for the free variables that we know. nutpie jitters them for each chain."""
-    if specification := specification_of(model):
-        terms, state = starting_state(data, specification, first_guess(data))
-        values = {**terms, **state.parameters._asdict()}
-    else:
-        counts = count_votes(data, first_guess(data))
-        named = model.named_vars_to_dims.get("confusion") == CONFUSION_DIMS
-        values = {"confusion": mean_shares(counts.mT + 1)} if named else {}
-    free = [variable.name for variable in model.free_RVs if variable.name in values]
-    return {name: values[name].reshape(shape_of(model, name)) for name in free}

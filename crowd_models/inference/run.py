@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
 import xarray as xr
 
 from crowd_models._util.errors import InputError
@@ -34,6 +35,17 @@ class Run(NamedTuple):
     sample_stats: xr.Dataset
     mixing: Mixing
     attrs: dict[str, Any]
+
+
+class Job(NamedTuple):
+    """What a model's kind of answer tells the runner."""
+
+    start: Callable[[], dict[str, np.ndarray]]
+    """Values for the free variables that the answers suggest."""
+    step_work: int
+    """The multiplications in one gradient."""
+    lay_out: Callable[[Run, str], xr.DataTree]
+    """The fit, from a run and its method."""
 
 
 def stored_names(model: pm.Model, var_names: Collection[str]) -> list[str]:

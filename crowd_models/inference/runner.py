@@ -12,15 +12,16 @@ from joblib import cpu_count
 from crowd_models._util.arguments import integer, positive
 from crowd_models._util.errors import ConvergenceWarning, InputError, warn
 from crowd_models._util.types import Seed
-from crowd_models.fit.layout import assemble
+from crowd_models.data.kind import kind_of
 from crowd_models.inference.gibbs import run_gibbs
 from crowd_models.inference.nuts import run_nuts
 from crowd_models.inference.run import Plan, Run
-from crowd_models.inference.start import warn_if_workers_never_meet
 from crowd_models.kernels.compilation import announce_compilation
-from crowd_models.likelihood.votes import votes_of
 
-SAMPLERS: dict[str, Callable[..., Run]] = {"nuts": run_nuts, "gibbs": run_gibbs}
+SAMPLERS: dict[str, Callable[..., Run]] = {
+    "nuts": run_nuts,
+    "gibbs": lambda model, plan, job, **options: run_gibbs(model, plan, **options),
+}
 
 
 def sample(
@@ -46,7 +47,7 @@ def sample(
         From a factory such as `biased_worker`, or your own with `observe_votes`.
     method
         "nuts" works for any model with votes. "gibbs" draws from the same posterior many times
-        faster, for built-in models that have not been changed.
+        faster, for built-in models of classes that have not been changed.
     draws, tune, chains
         The draws kept and the warm-up steps per chain, and the number of chains. By default
         ``tune`` is 600 for NUTS and 300 for Gibbs.
@@ -78,9 +79,10 @@ def sample(
     >>> idata.posterior["capacity"].shape
     (4, 1000, 5)
     """
-    data = votes_of(model)
     if method not in SAMPLERS:
         raise InputError(f"method must be one of {', '.join(SAMPLERS)}, not {method!r}.")
+    if method not in (kind := kind_of(model)).methods:
+        raise kind.refusal(f"method={method!r}")
     plan = Plan(
         draws=integer("draws", draws, 1),
         tune=None if tune is None else integer("tune", tune, 0),
@@ -90,9 +92,9 @@ def sample(
         progressbar=bool(progressbar),
         max_bytes=float(positive("max_bytes", max_bytes, ())),
     )
-    warn_if_workers_never_meet(data)
+    job = kind.prepare_run(model)
     with announce_compilation() if progressbar else nullcontext():
-        run = SAMPLERS[method](model, plan, **options)
+        run = SAMPLERS[method](model, plan, job, **options)
     if problems := run.mixing.problems(int(run.sample_stats["diverging"].sum())):
         warn(" ".join(problem.message for problem in problems), ConvergenceWarning)
-    return assemble(model, data, run.posterior, run.sample_stats, method=method, **run.attrs)
+    return job.lay_out(run, method)

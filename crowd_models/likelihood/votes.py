@@ -22,6 +22,7 @@ from crowd_models.data.coordinates import (
 )
 from crowd_models.data.ids import as_text
 from crowd_models.data.item_tables import aligned, by_class
+from crowd_models.data.kind import need_classes
 from crowd_models.data.typed_ids import is_typed
 from crowd_models.kernels.compilation import compiled
 from crowd_models.kernels.conditionals import categorical
@@ -130,6 +131,7 @@ def add_votes(data: Annotations) -> list[TensorVariable]:
 
 def votes_of(model: pm.Model) -> Annotations:
     """The votes that were attached to ``model``."""
+    need_classes(model)
     if not isinstance(model, pm.Model):
         raise InputError(
             f"Expected a model, such as biased_worker(data), but got {type(model).__name__}."

@@ -25,7 +25,7 @@ def specified(model: pm.Model, specification: Specification) -> pm.Model:
     # `pm.sample` knows nothing of tags, but copies data and coordinates into its result.
     model.add_coord("worker_model", [specification.worker_model.name])
     pm.Data("vote_model", [0], dims="worker_model", model=model)
-    _unbind_printers(model)
+    unbind_printers(model)
     return model
 
 
@@ -60,7 +60,7 @@ def _terms(model: pm.Model) -> list[list[TensorVariable]]:
     return [list(terms) for terms in (model.free_RVs, model.observed_RVs, model.potentials)]
 
 
-def _unbind_printers(model: pm.Model) -> None:
+def unbind_printers(model: pm.Model) -> None:
     """PyMC binds its printing functions to each variable in a way that `pickle` cannot store."""
     for owner in (model, *model.named_vars.values()):
         for name, value in list(vars(owner).items()):

@@ -1,26 +1,23 @@
 """Votes drawn from a model, with the truth behind them."""
 
-import inspect
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import pymc as pm
 
-from crowd_models._util.arguments import integer, numbers
+from crowd_models._util.arguments import integer
 from crowd_models._util.errors import InputError
 from crowd_models._util.types import Seed
 from crowd_models.data.annotations import Annotations, Codes
-from crowd_models.models import model_named
-from crowd_models.models.class_prior import Shares, read_class_prior
+from crowd_models.data.kind import kind_with_model
+from crowd_models.models.class_prior import Shares
 
 
 class Simulation(NamedTuple):
     """The votes, each item's true class, and the values of the model's variables."""
 
-    data: Annotations
-    truth: pd.Series
+    data: Any
+    truth: pd.Series | pd.DataFrame
     parameters: dict[str, np.ndarray]
 
 
@@ -29,24 +26,29 @@ def simulate(
     *,
     n_items: int = 200,
     n_workers: int = 10,
-    n_classes: int = 2,
+    n_classes: int | None = None,
     votes_per_item: int | None = None,
-    prevalence: Shares = "uniform",
+    prevalence: Shares | None = None,
     random_seed: Seed = None,
     **given: Any,
 ) -> Simulation:
     """Draw workers from a model's prior, then the items' classes, then the votes.
+
+    For ratings, comparisons and tags, the workers come from a crowd at the middle of its priors.
 
     Parameters
     ----------
     model_name
         The name of a built-in model, such as "honest_worker".
     n_items, n_workers, n_classes
-        The sizes of the study. Ids and classes are numbered from 0.
+        The sizes of the study. Ids and classes are numbered from 0. There are 2 classes by default.
+        ``n_classes`` is also the steps of a scale, which count from 1, or the tags: 5 by default.
     votes_per_item
-        Each item goes to this many different workers, picked at random; by default to all.
+        Each item goes to this many different workers, picked at random; by default to all. In a
+        comparison it is on the left, and an item picked at random is on the right.
     prevalence
-        The class shares: "uniform", a sequence, or a mapping from class to share.
+        The class shares: "uniform", the default; a sequence; or a mapping from class to share. Or
+        each tag's share.
     random_seed
         An integer or a NumPy generator.
     **given
@@ -56,8 +58,9 @@ def simulate(
     Returns
     -------
     Simulation
-        A named tuple of ``data``, the `Annotations`; ``truth``, a Series of classes by item; and
-        ``parameters``, the values of the model's variables.
+        A named tuple of ``data``, such as `Annotations`; ``truth``, a Series of classes or scores
+        by item, or a table of items by tags; and ``parameters``, the values of the model's
+        variables.
 
     Examples
     --------
@@ -65,30 +68,11 @@ def simulate(
     >>> study.data
     Annotations: 600 votes on 200 items by 3 workers; 2 classes (0, 1)
     """
-    factory, rng = model_named(model_name).factory, np.random.default_rng(random_seed)
+    kind, rng = kind_with_model(model_name), np.random.default_rng(random_seed)
+    n_classes = kind.does("DEFAULT_CLASSES") if n_classes is None else n_classes
     design = _design(rng, n_items, n_workers, n_classes, votes_per_item)
-    shares = read_class_prior(design, prevalence, None).shares
-    truth = rng.choice(n_classes, n_items, p=shares)
-
-    arguments = inspect.signature(factory).parameters
-    settings = {name: given.pop(name) for name in list(given) if name in arguments}
-    # With the truth as gold, the model draws the votes that go with it.
-    all_gold = replace(design, codes=design.codes._replace(gold=truth))
-    model = factory(all_gold, prevalence=shares, **settings)
-    names = [variable.name for variable in model.unobserved_RVs]
-    if given:
-        model = pm.do(model, {name: _fixed(model, name, given[name], names) for name in given})
-    variables = [model[name] for name in ["votes", *names]]
-    confusion = model["votes"].owner.op.dist_params(model["votes"].owner)[1]
-    matrices, labels, *values = pm.draw(
-        [confusion, *variables], random_seed=rng, mode="FAST_COMPILE"
-    )
-    if matrices.min() < 0 or np.abs(matrices.sum(axis=-1) - 1).max() > 1e-6:
-        raise InputError(f"{', '.join(given)} must give probabilities, with rows that sum to 1.")
-
-    data = replace(design, codes=design.codes._replace(label=labels))
-    parameters = dict(zip(names, values, strict=True))
-    return Simulation(data, pd.Series(truth, data.items, name="truth"), parameters)
+    given |= {} if prevalence is None else {"prevalence": prevalence}
+    return Simulation(*kind.simulate(model_name, design, rng, **given))
 
 
 def _design(
@@ -109,13 +93,3 @@ def _design(
     offsets = np.arange(n_items + 1) * per_item
     codes = Codes(offsets, workers.ravel(), np.zeros(workers.size, np.int32), np.full(n_items, -1))
     return Annotations(ids[0], ids[1], ids[2], codes)
-
-
-def _fixed(model: pm.Model, name: str, value: Any, names: list[str]) -> np.ndarray:
-    if name not in names:
-        raise InputError(f"{name} is no argument of this model, nor one of {', '.join(names)}.")
-    shape = tuple(len(model.coords[dim]) for dim in model.named_vars_to_dims.get(name, ()))
-    array = numbers(name, value)
-    if array.shape != shape[len(shape) - array.ndim :]:
-        raise InputError(f"{name} has shape {array.shape}, but needs shape {shape}.")
-    return np.full(shape, array)

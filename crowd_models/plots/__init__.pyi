@@ -1,3 +1,5 @@
+from .of_answers import scores as scores
+from .of_answers import tags as tags
 from .of_chains import convergence as convergence
 from .of_items import prevalence as prevalence
 from .of_items import probabilities as probabilities

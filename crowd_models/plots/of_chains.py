@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from crowd_models._util.errors import InputError
 from crowd_models._util.names import short
-from crowd_models.fit.fit import as_fit
+from crowd_models.data.kind import kind_of
 from crowd_models.inference.convergence import screen
 from crowd_models.plots.canvas import AS_TYPED
 
@@ -33,7 +33,7 @@ def convergence(idata: xr.DataTree) -> Figure:
     --------
     >>> cm.plots.convergence(fit).savefig("convergence.png")
     """
-    fit = as_fit(idata)
+    fit = kind_of(idata).read_fit(idata)
     fit.need_draws("A plot of convergence")
     if fit.n_draws < _FEWEST_DRAWS * fit.n_chains:
         raise InputError(f"A plot of convergence needs {_FEWEST_DRAWS} draws or more per chain.")

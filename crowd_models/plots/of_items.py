@@ -14,6 +14,7 @@ from crowd_models._util.errors import InputError
 from crowd_models._util.names import told_apart
 from crowd_models._util.types import Truth
 from crowd_models.evaluation import scores
+from crowd_models.kinds.classes.findings import ClassFindings
 from crowd_models.plots.canvas import (
     FLAG,
     GREY,
@@ -26,7 +27,6 @@ from crowd_models.plots.canvas import (
     name_rows,
     panel,
 )
-from crowd_models.reporting.findings import Findings
 from crowd_models.summaries.labels import SURE, label_probabilities, least_sure
 
 
@@ -50,7 +50,7 @@ def prevalence(idata: xr.DataTree, *, ax: Axes | None = None) -> Axes:
     --------
     >>> cm.plots.prevalence(fit).figure.savefig("prevalence.png")
     """
-    found = Findings(idata)
+    found = ClassFindings(idata)
     table = found.largest_classes(MOST_ROWS)
     ax, rows = panel(ax, len(table)), np.arange(len(table))
     ax.hlines(rows, table["low"], table["high"], color=MAIN)
@@ -85,7 +85,7 @@ def probabilities(idata: xr.DataTree, *, ax: Axes | None = None) -> Axes:
     --------
     >>> cm.plots.probabilities(fit).figure.savefig("probabilities.png")
     """
-    found = Findings(idata)
+    found = ClassFindings(idata)
     best = found.labels["probability"].to_numpy()[found.data.codes.gold < 0]
     if not len(best):
         raise InputError("Every item is gold, so there are no probabilities to plot.")
@@ -123,7 +123,7 @@ def uncertain_items(idata: xr.DataTree, *, n: int = 15, ax: Axes | None = None) 
     --------
     >>> cm.plots.uncertain_items(fit).figure.savefig("uncertain_items.png")
     """
-    found = Findings(idata)
+    found = ClassFindings(idata)
     chosen = least_sure(found.labels, integer("n", n, 1))
     table = found.probabilities.iloc[chosen]
     shown = np.sort(np.argsort(-table.sum().to_numpy())[: len(PALETTE)])

@@ -21,6 +21,7 @@ from crowd_models.calibration.posterior import mean_confusion
 from crowd_models.checks.suspects import suspects
 from crowd_models.data.ids import match
 from crowd_models.fit.fit import as_fit
+from crowd_models.kinds.classes.findings import ClassFindings
 from crowd_models.plots.canvas import (
     AS_TYPED,
     FLAG,
@@ -31,7 +32,6 @@ from crowd_models.plots.canvas import (
     name_rows,
     panel,
 )
-from crowd_models.reporting.findings import Findings
 
 _MOST_TICKS = 20
 _SIDEWAYS = 0.04  # of a factor of ten, either way
@@ -59,7 +59,7 @@ def workers(idata: xr.DataTree, *, ax: Axes | None = None) -> Axes:
     --------
     >>> cm.plots.workers(fit).figure.savefig("workers.png")
     """
-    found = Findings(idata)
+    found = ClassFindings(idata)
     table = found.workers.assign(flagged=False)
     table.iloc[list(suspects(found.fit)), -1] = True
     table = table[table["votes"] > 0].sort_values(["votes", "accuracy"], ascending=False)

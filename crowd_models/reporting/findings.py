@@ -1,62 +1,61 @@
-"""What a fit shows, in the terms of the report."""
+"""What the report and the command line ask of a fit, whatever its kind of answer."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Any, ClassVar
 
-import numpy as np
 import pandas as pd
 import xarray as xr
 
 from crowd_models._util.errors import Problem
-from crowd_models.calibration.forecast import Forecast
-from crowd_models.calibration.predictor import predictor_of
-from crowd_models.checks.diagnosis import UNSETTLED, Diagnosis, dependence_of, diagnose
-from crowd_models.fit.fit import as_fit
-from crowd_models.summaries.labels import label_probabilities, label_table
-from crowd_models.summaries.prevalence import prevalence
+from crowd_models.checks.diagnosis import UNSETTLED, Diagnosis, diagnose
+from crowd_models.data.kind import kind_of
 from crowd_models.summaries.workers import workers
 
+MOST_LINES = 20
 _GRAVE_R_HAT = 1.05
 _GRAVE_ESS = 100
-_ALLOWED_FOR = ("copies", "contradicted_gold", "gold_disagrees")  # by calibration
 
 
-class Findings:
+class Findings(ABC):
     """Each table is computed once, on first use, so that files and the report can share it."""
 
+    results_file: ClassVar[str]
+
     def __init__(self, idata: xr.DataTree) -> None:
-        self.idata, self.fit = idata, as_fit(idata)
+        self.idata, self.fit = idata, kind_of(idata).read_fit(idata)
         self.data = self.fit.data
 
-    @cached_property
-    def probabilities(self) -> pd.DataFrame:
-        return label_probabilities(self.idata)
+    @abstractmethod
+    def results(self) -> pd.DataFrame:
+        """By item, for `results_file`."""
 
-    @cached_property
-    def labels(self) -> pd.DataFrame:
-        return label_table(self.probabilities, self.data)
+    @abstractmethod
+    def sections(self) -> dict[str, Any]:
+        """What the kind's ``page.html`` needs."""
+
+    @abstractmethod
+    def lines(self) -> list[str]:
+        """The main results, for the terminal."""
+
+    def counts(self) -> dict[str, int]:
+        """For one row of a summary of several fits."""
+        data = self.data
+        return {"votes": data.n_votes, "items": len(data.items), "workers": len(data.workers)}
+
+    @property
+    @abstractmethod
+    def grave(self) -> bool:
+        """Whether the results are in doubt, and not only the last digit of the figures."""
 
     @cached_property
     def workers(self) -> pd.DataFrame:
         return workers(self.idata)
 
     @cached_property
-    def shares(self) -> pd.DataFrame:
-        return prevalence(self.idata)
-
-    def largest_classes(self, n: int) -> pd.DataFrame:
-        """At most ``n`` rows of `shares`, with each class's share of the votes as ``voted``."""
-        votes = np.bincount(self.data.codes.label, minlength=len(self.data.classes))
-        table = self.shares.assign(voted=votes / votes.sum())
-        return table if len(table) <= n else table.nlargest(n, "share")
-
-    @cached_property
     def diagnosis(self) -> Diagnosis:
         return diagnose(self.idata)
-
-    @property
-    def calibrated(self) -> bool:
-        return self.fit.info.calibrated
 
     @property
     def problems(self) -> list[Problem]:
@@ -72,21 +71,36 @@ class Findings:
         return [problem for problem in self.problems if problem.code not in UNSETTLED]
 
     @property
-    def grave(self) -> bool:
-        """Whether the labels are in doubt, and not only the last digit of the figures."""
-        allowed_for = _ALLOWED_FOR if self.calibrated else ()
-        if any(problem.code not in allowed_for for problem in self.other_problems):
-            return True
-        found, by_forecast = self.diagnosis, isinstance(predictor_of(self.fit), Forecast)
-        unmixed = found.max_r_hat > _GRAVE_R_HAT or not found.min_ess >= _GRAVE_ESS
-        return unmixed and not self.fit.is_point and not by_forecast
+    def has_chains(self) -> bool:
+        return self.fit.info.has_chains
 
-    @cached_property
-    def crowd_notes(self) -> Sequence[str]:
-        """What the votes and the gold show, and cannot show, about shared mistakes."""
-        return dependence_of(self.fit).notes
+    @property
+    def unmixed(self) -> bool:
+        found = self.diagnosis
+        return self.has_chains and (
+            found.max_r_hat > _GRAVE_R_HAT or not found.min_ess >= _GRAVE_ESS
+        )
 
     @property
     def description(self) -> str:
         """The model, and how it was fitted."""
         return self.fit.description
+
+
+def aligned(names: Sequence[Any], figures: Sequence[str]) -> list[str]:
+    """Lines of a name and its figures, for the terminal."""
+    shown = [str(name) if str(name).isprintable() else repr(name) for name in names]
+    width = max(map(len, shown))
+    return [f"  {name:<{width}}  {text}" for name, text in zip(shown, figures, strict=True)]
+
+
+def share_lines(every: pd.DataFrame, title: str, plural: str) -> list[str]:
+    """A table of `prevalence`, for the terminal."""
+    shares = every if len(every) <= MOST_LINES else every.nlargest(MOST_LINES, "share")
+    figures = [
+        f"{row.share:6.1%}" + ("" if pd.isna(row.low) else f"  ({row.low:.1%} to {row.high:.1%})")
+        for row in shares.itertuples()
+    ]
+    heading = f"{title}:" if every["low"].hasnans else f"{title}, with 90% intervals:"
+    rest = [f"  and {len(every) - len(shares):,} rarer {plural}"] * (len(shares) < len(every))
+    return [heading, *aligned(shares.index, figures), *rest]

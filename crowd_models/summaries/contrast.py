@@ -9,6 +9,7 @@ from crowd_models._util.errors import InputError, warn
 from crowd_models._util.wording import listed
 from crowd_models.data.ids import match
 from crowd_models.data.item_tables import Groups, grouping
+from crowd_models.data.kind import for_each_kind
 from crowd_models.fit.fit import as_fit
 from crowd_models.summaries.differences import GroupMeans, compared_groups, differences
 from crowd_models.summaries.group_shares import GroupShares, group_shares
@@ -19,6 +20,7 @@ UNCHECKED = (
 )
 
 
+@for_each_kind
 def contrast(
     idata: xr.DataTree,
     by: Groups,
@@ -40,7 +42,7 @@ def contrast(
     by
         Each item's group, as a Series by item id. There can be up to 200 groups.
     label
-        The class to compare, such as "pass".
+        The class to compare, such as "pass". Ratings are compared by their mean score instead.
     pairs
         Each item's prompt, as a Series by item id, where groups answered the same prompts. A prompt
         that is hard for all then no longer widens the interval.

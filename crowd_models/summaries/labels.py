@@ -8,11 +8,13 @@ from crowd_models._util.arrays import entropy, tied_for_best
 from crowd_models.calibration.posterior import Posterior
 from crowd_models.calibration.predictor import predictor_of
 from crowd_models.data.annotations import Annotations
+from crowd_models.data.kind import for_each_kind
 from crowd_models.fit.fit import as_fit
 
 SURE = 0.95
 
 
+@for_each_kind
 def label_probabilities(idata: xr.DataTree, *, calibrated: bool = True) -> pd.DataFrame:
     """The probability of each class for each item.
 
@@ -27,7 +29,7 @@ def label_probabilities(idata: xr.DataTree, *, calibrated: bool = True) -> pd.Da
     Returns
     -------
     pandas.DataFrame
-        Items by classes. Each row sums to 1.
+        Items by classes. Each row sums to 1. For tags, items by tags: the chance of being present.
 
     Examples
     --------
@@ -41,6 +43,7 @@ def label_probabilities(idata: xr.DataTree, *, calibrated: bool = True) -> pd.Da
     )
 
 
+@for_each_kind
 def labels(idata: xr.DataTree) -> pd.DataFrame:
     """Each item's most probable class, and how sure that is.
 
@@ -53,7 +56,9 @@ def labels(idata: xr.DataTree) -> pd.DataFrame:
     -------
     pandas.DataFrame
         By item: the ``label``, its ``probability``, the ``entropy`` in bits, the number of
-        ``votes``, and whether there is a ``tie``, which goes to the first class.
+        ``votes``, and whether there is a ``tie``, which goes to the first class. For tags, a
+        label is a tuple of the likely ones, and its probability is that all tags are decided
+        rightly.
 
     Examples
     --------

@@ -15,11 +15,13 @@ from crowd_models.calibration.predictor import predictor_of
 from crowd_models.data.annotations import Annotations, VotesLike
 from crowd_models.data.item_tables import Groups, ItemTables, with_items_of
 from crowd_models.data.joining import Joined, join
+from crowd_models.data.kind import for_each_kind
 from crowd_models.fit.fit import as_fit
 from crowd_models.partitioned import is_dask_frame, refuse_on_dask
 from crowd_models.summaries.new_items import as_the_fit_knows
 
 
+@for_each_kind
 def predict(
     idata: xr.DataTree,
     new_data: VotesLike | None = None,
@@ -35,6 +37,9 @@ def predict(
     earlier votes and its gold, with a warning, and a vote that is in both counts once. To learn
     about the workers from the batch, use `update`. A fit of a Dask frame holds no votes, so under
     it every item is judged on the batch's votes alone.
+
+    For a fit of comparisons, give a table of ``left``, ``right`` and perhaps ``worker``. The result
+    is each row's chances of ``left``, ``tie`` and ``right``.
 
     Parameters
     ----------

@@ -12,6 +12,7 @@ from crowd_models.calibration.predictor import ROUGH, predictor_of
 from crowd_models.data.annotations import Annotations
 from crowd_models.data.ids import Column
 from crowd_models.data.item_tables import Groups, grouping
+from crowd_models.data.kind import for_each_kind
 from crowd_models.data.tallies import without_gold
 from crowd_models.fit.fit import Fit, as_fit
 from crowd_models.summaries.group_shares import GroupShares, group_shares
@@ -21,6 +22,7 @@ from crowd_models.summaries.totals import totals_of
 _UNSEEN = 0.6  # items: each bound allows for a mistake that the gold happened to miss
 
 
+@for_each_kind
 def prevalence(
     idata: xr.DataTree, by: Groups | None = None, *, ci_prob: float = 0.9
 ) -> pd.DataFrame:

@@ -9,6 +9,7 @@ from crowd_models.calibration.forecast import Forecast
 from crowd_models.calibration.posterior import confusion_draws, mean_confusion
 from crowd_models.calibration.predictor import predictor_of
 from crowd_models.data.coordinates import CONFUSION_DIMS, coordinates
+from crowd_models.data.kind import for_each_kind
 from crowd_models.fit.fit import Fit, as_fit
 from crowd_models.summaries.intervals import doubtful_interval, hull, posterior_interval
 from crowd_models.summaries.totals import answers_of, totals_of
@@ -41,6 +42,7 @@ def confusion(idata: xr.DataTree) -> xr.DataArray:
     return xr.DataArray(mean_confusion(fit), coords, CONFUSION_DIMS, name="confusion")
 
 
+@for_each_kind
 def workers(idata: xr.DataTree, *, ci_prob: float = 0.9) -> pd.DataFrame:
     """How accurate each worker is, and how much a vote of theirs tells.
 
@@ -63,6 +65,10 @@ def workers(idata: xr.DataTree, *, ci_prob: float = 0.9) -> pd.DataFrame:
           and 0 for someone who gives one answer whatever the item.
         - The model's own columns, such as ``capacity``.
         - ``gold_votes``, their votes on gold items, and ``gold_accuracy``, the share that is right.
+
+        For ratings, the columns with intervals are ``offset``, ``slope`` and ``noise``; for
+        comparisons, ``reliability``, ``position_bias`` and ``tie_rate``; and for tags,
+        ``miss_rate`` and ``false_alarm_rate``.
 
     Examples
     --------

@@ -27,7 +27,9 @@ from crowd_models.calibration.informing import informed
 from crowd_models.calibration.one_coin import OneCoin
 from crowd_models.checks.diagnosis import UNSETTLED, Diagnosis, diagnose
 from crowd_models.data.annotations import Annotations, VotesLike
+from crowd_models.data.answers import Answers
 from crowd_models.data.item_tables import Groups, ItemTables, described
+from crowd_models.data.kind import for_each_kind
 from crowd_models.fit.fit import as_fit
 from crowd_models.fit.info import FitInfo, info_of, with_info
 from crowd_models.fit.layout import known_posterior, lay_out, with_covariates
@@ -43,8 +45,9 @@ METHODS = ("gibbs", "nuts", "em")
 _MOST_PROBABILITIES = 250_000_000
 
 
+@for_each_kind
 def aggregate(
-    data: VotesLike,
+    data: VotesLike | Answers,
     *,
     method: str | None = None,
     draws: int | None = None,
@@ -63,6 +66,10 @@ def aggregate(
     Labels and their probabilities come from the forecast, which is the same for every method and
     seed. The draws of ``prevalence`` and ``confusion`` serve the intervals, the checks and ArviZ.
     They are fitted to the votes that are fresh evidence, so a group of copies speaks once per item.
+
+    That is for classes. `Ratings` get `gaussian_worker`, `Comparisons` get `bradley_terry`, and
+    `Tags` get `tag_worker`, by Laplace's approximation; or by NUTS, with ``method="nuts"``,
+    ``draws``, ``tune`` or ``chains``. They take no priors, and only ratings take ``groups``.
 
     Parameters
     ----------
@@ -105,10 +112,7 @@ def aggregate(
     >>> cm.evaluate(idata, truth).accuracy > 0.9
     True
     """
-    sampling = {"draws": draws, "tune": tune, "chains": chains}
-    sampling = {
-        name: integer(name, n, int(name != "tune")) for name, n in sampling.items() if n is not None
-    }
+    sampling = sampling_options(draws, tune, chains)
     if method not in (None, *METHODS):
         raise InputError(f"method must be one of {', '.join(METHODS)}, not {method!r}.")
     if method == "em" and sampling:
@@ -146,8 +150,16 @@ def aggregate(
         )
         idata.attrs["summary"] = f"{as_fit(idata).description} {idata.attrs['calibration']}"
         diagnosis = diagnose(idata)
-    _warn_of(diagnosis)
+    warn_of(diagnosis)
     return idata
+
+
+def sampling_options(draws: int | None, tune: int | None, chains: int | None) -> dict[str, Any]:
+    """Those that were given."""
+    given = {"draws": draws, "tune": tune, "chains": chains}
+    return {
+        name: integer(name, n, int(name != "tune")) for name, n in given.items() if n is not None
+    }
 
 
 def _on_dask(
@@ -166,11 +178,11 @@ def _on_dask(
 
     with showing_progress(progressbar), announce_compilation() if progressbar else nullcontext():
         idata = aggregate_frame(vote_columns(frame), priors)
-    _warn_of(diagnose(idata))
+    warn_of(diagnose(idata))
     return idata
 
 
-def _warn_of(diagnosis: Diagnosis) -> None:
+def warn_of(diagnosis: Diagnosis) -> None:
     for code, message in zip(diagnosis.codes, diagnosis.problems, strict=True):
         warn(message, ConvergenceWarning if code in UNSETTLED else ProblemWarning)
 

@@ -56,7 +56,7 @@ def test_the_module_runs_and_passes_on_its_status():
 
 
 def test_fit_writes_four_files_that_a_spreadsheet_can_open(study):
-    assert sorted(contents(study / "out")) == sorted(fitting.OUTPUTS)
+    assert sorted(contents(study / "out")) == ["fit.nc", "labels.csv", "report.html", "workers.csv"]
     labels = table(study / "out" / "labels.csv")
     columns = ["item", "label", "probability", "entropy", "votes", "tie", "p_@yes", "p_label"]
     assert list(labels) == columns

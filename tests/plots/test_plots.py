@@ -18,6 +18,7 @@ pytestmark = compiles("community")
 
 CLASSES = ["$5 to $10", r"$\frac{$", "_private", "x" * 300, *"abcdef"]
 WORKERS = ["_ann", "$x^$", "a/b", "two\nlines", "someone" + "." * 200 + "@example.org"]
+OF_CLASSES = set(cm.plots.__all__) - {"scores", "tags"}
 ONE_PANEL = ["workers", "membership", "prevalence", "probabilities", "uncertain_items"]
 
 
@@ -63,7 +64,7 @@ def row_names(ax):
 @pytest.mark.parametrize(
     ("name", "case"),
     # Among the many, no two workers share ten items.
-    sorted(set(product(cm.plots.__all__, ["few", "many"])) - {("pair_agreement", "many")}),
+    sorted(set(product(OF_CLASSES, ["few", "many"])) - {("pair_agreement", "many")}),
 )
 def test_a_plot_fits_its_figure_and_leaves_the_settings_alone(name, case, request):
     idata, truth = request.getfixturevalue(case)

@@ -1,0 +1,83 @@
+"""What a fit of classes shows, in the terms of the report and the command line."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from crowd_models.calibration.forecast import Forecast
+from crowd_models.calibration.predictor import predictor_of
+from crowd_models.checks.diagnosis import dependence_of
+from crowd_models.fit.fit import as_fit
+from crowd_models.io.writing import with_probabilities
+from crowd_models.kinds.classes.page import sections
+from crowd_models.reporting.findings import Findings, share_lines
+from crowd_models.summaries.labels import SURE, label_probabilities, label_table
+from crowd_models.summaries.prevalence import prevalence
+
+_ALLOWED_FOR = ("copies", "contradicted_gold", "gold_disagrees")  # by calibration
+
+
+class ClassFindings(Findings):
+    results_file = "labels.csv"
+
+    def __init__(self, idata: xr.DataTree) -> None:
+        as_fit(idata)  # it must be of classes, and hold the votes
+        super().__init__(idata)
+
+    @cached_property
+    def probabilities(self) -> pd.DataFrame:
+        return label_probabilities(self.idata)
+
+    @cached_property
+    def labels(self) -> pd.DataFrame:
+        return label_table(self.probabilities, self.data)
+
+    @cached_property
+    def shares(self) -> pd.DataFrame:
+        return prevalence(self.idata)
+
+    def largest_classes(self, n: int) -> pd.DataFrame:
+        """At most ``n`` rows of `shares`, with each class's share of the votes as ``voted``."""
+        votes = np.bincount(self.data.codes.label, minlength=len(self.data.classes))
+        table = self.shares.assign(voted=votes / votes.sum())
+        return table if len(table) <= n else table.nlargest(n, "share")
+
+    @property
+    def calibrated(self) -> bool:
+        return self.fit.info.calibrated
+
+    @property
+    def grave(self) -> bool:
+        allowed_for = _ALLOWED_FOR if self.calibrated else ()
+        if any(problem.code not in allowed_for for problem in self.other_problems):
+            return True
+        return self.unmixed and not isinstance(predictor_of(self.fit), Forecast)
+
+    @cached_property
+    def crowd_notes(self) -> Sequence[str]:
+        """What the votes and the gold show, and cannot show, about shared mistakes."""
+        return dependence_of(self.fit).notes
+
+    def results(self) -> pd.DataFrame:
+        return with_probabilities(self.labels, self.probabilities)
+
+    def sections(self) -> dict[str, Any]:
+        return sections(self)
+
+    def lines(self) -> list[str]:
+        sure = (
+            f"{self.counts()['sure']:,} of {len(self.labels):,} labels have a probability of "
+            f"{SURE} or more."
+        )
+        return [*share_lines(self.shares, "Class shares", "classes"), sure]
+
+    def counts(self) -> dict[str, int]:
+        sure = int((self.labels["probability"] >= SURE).sum())
+        return super().counts() | {"classes": len(self.data.classes), "sure": sure}
+
+
+FINDINGS = ClassFindings

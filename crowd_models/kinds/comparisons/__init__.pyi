@@ -1,0 +1,10 @@
+from .bradley_terry import MODELS as MODELS
+from .checks import diagnose as diagnose
+from .findings import FINDINGS as FINDINGS
+from .fitting import DEFAULT_CLASSES as DEFAULT_CLASSES
+from .fitting import aggregate as aggregate
+from .fitting import simulate as simulate
+from .summaries import evaluate as evaluate
+from .summaries import predict as predict
+from .summaries import scores as scores
+from .summaries import workers as workers

@@ -1,0 +1,10 @@
+from .checks import diagnose as diagnose
+from .consensus import MODELS as MODELS
+from .findings import FINDINGS as FINDINGS
+from .fitting import DEFAULT_CLASSES as DEFAULT_CLASSES
+from .fitting import aggregate as aggregate
+from .fitting import simulate as simulate
+from .groups import contrast as contrast
+from .summaries import evaluate as evaluate
+from .summaries import scores as scores
+from .summaries import workers as workers

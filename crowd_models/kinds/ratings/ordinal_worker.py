@@ -1,0 +1,183 @@
+"""Ordinal Worker: a graded response model (Samejima 1969) with workers in place of questions."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import sparse
+from scipy.special import expit, softmax
+
+from crowd_models._util.errors import InputError
+from crowd_models._util.types import TableLike
+from crowd_models.data.ratings import Ratings
+from crowd_models.kinds.shared.effects import Effect, Effects, Values
+from crowd_models.kinds.shared.model import AnswerModel, of_type
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+MOST_STEPS = 25
+_REACH = 4.0  # of the grid, in standard deviations
+_TINY = 1e-300
+
+
+def ordinal_worker(data: Ratings | TableLike) -> pm.Model:
+    """Each worker cuts a latent quality into the scale's steps at their own points, with noise.
+
+        quality[i] ~ Normal(0, 1)
+        P(rating of i by j is at most step k) = logistic((cut_points[j, k] - quality[i]) / noise[j])
+
+    The position of a worker's cut points, the log of each gap between them, and their log noise
+    are pooled towards the crowd's. The quality is summed out on a grid. `scores` turns it into the
+    rating that a typical worker would give on average.
+
+    Parameters
+    ----------
+    data
+        `Ratings`, or a table with one row per rating, with at most 25 different values.
+
+    Returns
+    -------
+    pymc.Model
+        For `sample` or `pm.sample`. Its main variables are ``cut_points`` and ``noise``, and the
+        crowd's ``typical_cut_points`` and ``typical_noise``.
+
+    Examples
+    --------
+    >>> model = cm.ordinal_worker(cm.simulate("ordinal_worker", random_seed=0).data)
+    >>> len(model.coords["cut"])
+    4
+    """
+    from crowd_models.kinds.shared.observing import build  # it imports PyMC, which is slow
+
+    data = of_type(Ratings, data)
+    if not 2 <= len(steps := steps_of(data)) <= MOST_STEPS:
+        raise InputError(
+            f"ordinal_worker is for scales of 2 to {MOST_STEPS} steps, and these ratings have "
+            f"{len(steps):,} different values. Use gaussian_worker or aggregate."
+        )
+    counts = np.zeros((len(data.workers), len(steps)))
+    np.add.at(counts, (data.worker, steps.searchsorted(data.value)), 1)
+    n = counts.sum(axis=1)
+    information = {"position": n / 5, "log_sharpness": n / 3, "log_gap": counts[:, 1:-1]}
+    offsets = data.item.searchsorted(np.arange(len(data.items) + 1))
+    constants = {"vote_steps": steps, "vote_grid": grid_of(data), "vote_offsets": offsets}
+    return build(MODEL, data, log_density, information, constants)
+
+
+def steps_of(data: Ratings) -> np.ndarray:
+    return np.unique(data.value)
+
+
+def grid_of(data: Ratings) -> np.ndarray:
+    """Qualities to sum over. More ratings pin an item down more, and so need finer steps."""
+    typical = np.median(np.bincount(data.item)[data.item])
+    return np.linspace(-_REACH, _REACH, int(np.clip(16 * np.sqrt(typical), 33, 161)))
+
+
+def sizes(data: Ratings) -> dict[str, int]:
+    n_cuts = len(steps_of(data)) - 1
+    return {"cut": n_cuts} | ({"gap": n_cuts - 1} if n_cuts > 1 else {})
+
+
+def effects(data: Ratings) -> Effects:
+    """On the scale of log-odds, on which a worker who guesses still has ordinary thresholds."""
+    n_steps = len(steps_of(data))
+    gap = Effect(("worker", "gap"), typical=0.25, centre=np.log(8 / n_steps), doubt=0.8)
+    return {
+        "position": Effect(("worker",), typical=0.7, centre=0, doubt=2),
+        "log_sharpness": Effect(("worker",), typical=0.3, centre=0.6, doubt=0.7),
+    } | ({"log_gap": gap} if n_steps > 2 else {})
+
+
+def variables(effect: Values, data: Ratings, xp: Any) -> Values:
+    # Thresholds are built outwards from the one nearest the median, which is the best known.
+    shares = np.cumsum(np.unique(data.value, return_counts=True)[1])[:-1] / data.n_votes
+    below = np.triu(np.ones((len(shares) - 1, len(shares))), 1)
+    outwards = below - below[:, [np.abs(shares - 0.5).argmin()]]
+    found = {}
+    for prefix, suffix in ("", ""), ("typical_", "_mean"):
+        thresholds = xp.expand_dims(effect[f"position{suffix}"], -1)
+        if len(outwards):
+            thresholds = thresholds + xp.exp(effect[f"log_gap{suffix}"]) @ outwards
+        found[f"{prefix}noise"] = noise = xp.exp(-effect[f"log_sharpness{suffix}"])
+        found[f"{prefix}cut_points"] = thresholds * xp.expand_dims(noise, -1)
+    return found
+
+
+def log_density(rating: Any, given: Values) -> Any:
+    """One value per item. The grid's points play the part of classes."""
+    import pytensor.tensor as pt
+
+    from crowd_models.kernels.marginal import ONE_ROW
+    from crowd_models.likelihood.marginal import ItemLogLikelihood
+
+    grid, steps, n_items = given["vote_grid"], given["vote_steps"], given["gold"].shape[0]
+    at_most = pt.sigmoid((given["cut_points"][..., None] - grid) / given["noise"][:, None, None])
+    edge = pt.zeros_like(at_most[:, :1])
+    table = pt.maximum(pt.diff(pt.concatenate([edge, at_most, edge + 1], axis=1), axis=1), _TINY)
+    rows = given["vote_worker"] * steps.shape[0] + pt.searchsorted(steps, rating)
+    return ItemLogLikelihood()(
+        pt.special.softmax(-(grid**2) / 2, axis=0)[None],
+        table.reshape((-1, grid.shape[0])),
+        given["vote_offsets"],
+        rows.astype("int32"),
+        pt.full((n_items,), -1, "int32"),
+        ONE_ROW,
+    )
+
+
+def _chances(cut_points: np.ndarray, noise: np.ndarray, quality: np.ndarray) -> np.ndarray:
+    """Of each step, at each quality: (..., step, quality)."""
+    at_most = expit((cut_points[..., None] - quality) / np.asarray(noise)[..., None, None])
+    return np.maximum(np.diff(at_most, axis=-2, prepend=0, append=1), _TINY)
+
+
+def _score(draw: Values, data: Ratings, quality: np.ndarray) -> np.ndarray:
+    return steps_of(data) @ _chances(draw["typical_cut_points"], draw["typical_noise"], quality)
+
+
+def item_scores(draw: Values, data: Ratings) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and variance of each score, given one draw."""
+    grid, steps = grid_of(data), steps_of(data)
+    table = np.log(_chances(draw["cut_points"], draw["noise"], grid)).reshape(-1, len(grid))
+    rows = data.worker * len(steps) + steps.searchsorted(data.value)
+    given = sparse.csr_array((np.ones(len(rows)), (data.item, rows)), (len(data.items), len(table)))
+    posterior, score = softmax(given @ table - grid**2 / 2, axis=1), _score(draw, data, grid)
+    mean = posterior @ score
+    return mean, np.maximum(posterior @ score**2 - mean**2, 0)
+
+
+def worker_lines(draw: Values, data: Ratings) -> Values:
+    """The straight line that best gives each worker's rating from the score, and what it leaves."""
+    grid, steps = grid_of(data), steps_of(data)
+    weight, score = softmax(-(grid**2) / 2), _score(draw, data, grid)
+    chances = _chances(draw["cut_points"], draw["noise"], grid) * weight
+    above, rating = score - weight @ score, steps @ chances
+    mean, slope = rating.sum(axis=1), rating @ above / (weight @ above**2)
+    left = (steps**2 @ chances).sum(axis=1) - mean**2 - slope**2 * (weight @ above**2)
+    return {"offset": mean - weight @ score, "slope": slope, "noise": np.sqrt(np.maximum(left, 0))}
+
+
+def draw(given: Values, data: Ratings, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    quality = rng.standard_normal(len(data.items))
+    seen = rng.logistic(quality[data.item], given["noise"][data.worker])
+    step = (seen[:, None] > given["cut_points"][data.worker]).sum(axis=1)
+    return steps_of(data)[step], _score(given, data, quality)
+
+
+MODEL = AnswerModel(
+    name="ordinal_worker",
+    factory=ordinal_worker,
+    dims={
+        "cut_points": ("worker", "cut"),
+        "noise": ("worker",),
+        "typical_cut_points": ("cut",),
+        "typical_noise": (),
+    },
+    effects=effects,
+    variables=variables,
+    draw=draw,
+    sizes=sizes,
+)

@@ -1,0 +1,11 @@
+from .checks import diagnose as diagnose
+from .findings import FINDINGS as FINDINGS
+from .fitting import DEFAULT_CLASSES as DEFAULT_CLASSES
+from .fitting import aggregate as aggregate
+from .fitting import simulate as simulate
+from .summaries import evaluate as evaluate
+from .summaries import label_probabilities as label_probabilities
+from .summaries import labels as labels
+from .summaries import prevalence as prevalence
+from .summaries import workers as workers
+from .tag_worker import MODELS as MODELS

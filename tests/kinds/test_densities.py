@@ -1,0 +1,154 @@
+"""Each model's density, against a formula that shares no code with it."""
+
+import itertools
+
+import numpy as np
+import pymc as pm
+import pytest
+from scipy import integrate, stats
+from scipy.special import expit, logit
+
+import crowd_models as cm
+from crowd_models.kinds.comparisons import bradley_terry, likelihood
+from crowd_models.kinds.ratings import gaussian_worker
+from crowd_models.kinds.shared.arrays import sizes_of
+from crowd_models.kinds.shared.effects import Effect, add_effects, typical_crowd
+from crowd_models.kinds.shared.laplace import Approximation, Likelihood, Slopes
+from crowd_models.kinds.tags import tag_worker
+
+
+def gaussian(v, data):
+    for i in range(len(data.items)):
+        j = data.worker[data.item == i]
+        covariance = v["spread"] ** 2 * np.outer(v["slope"][j], v["slope"][j])
+        normal = stats.multivariate_normal(
+            v["level"] + v["offset"][j], covariance + np.diag(v["noise"][j] ** 2)
+        )
+        yield normal.logpdf(data.value[data.item == i])
+
+
+def ordinal(v, data):
+    steps = sorted(set(data.value))
+
+    def joint(quality, i):
+        p = stats.norm.pdf(quality)
+        for j, rating in zip(data.worker[data.item == i], data.value[data.item == i], strict=True):
+            cuts, k = [-np.inf, *v["cut_points"][j], np.inf], steps.index(rating)
+            p *= np.diff(expit((np.array(cuts[k : k + 2]) - quality) / v["noise"][j]))[0]
+        return p
+
+    for i in range(len(data.items)):
+        yield np.log(integrate.quad(joint, -8, 8, args=(i,), epsabs=0, epsrel=1e-6)[0])
+
+
+def comparisons(v, data):
+    for a, b, j, outcome in zip(data.left, data.right, data.worker, data.outcome, strict=True):
+        left, right = np.exp(v["score"][[a, b]])
+        nu = 2 * v["tie_rate"][j] / (1 - v["tie_rate"][j])  # as in Davidson's paper
+        tie = nu * np.sqrt(left * right) / (left + right + nu * np.sqrt(left * right))
+        first, eta = np.exp(v["position_bias"][j]), v["reliability"][j]
+        wins = eta * first * left / (first * left + right)
+        wins += (1 - eta) * first * right / (first * right + left)
+        yield np.log({0: tie, 1: (1 - tie) * wins, -1: (1 - tie) * (1 - wins)}[outcome])
+
+
+def tags(v, data):
+    for i, known in enumerate(data.known):
+        total, ticks, j = 0, data.ticks[data.item == i], data.worker[data.item == i, None]
+        miss = expit(logit(v["miss_rate"][j]) + v["tag_miss"])
+        alarm = expit(logit(v["false_alarm_rate"][j]) + v["tag_false_alarm"])
+        for truth in map(np.array, itertools.product((0, 1), repeat=len(data.tags))):
+            if ((known < 0) | (known == truth)).all():
+                answers = stats.bernoulli.pmf(ticks, np.where(truth, 1 - miss, alarm)).prod()
+                total += stats.bernoulli.pmf(truth, v["prevalence"]).prod() * answers
+        yield np.log(total)
+
+
+FORMULAS = {
+    "gaussian_worker": gaussian,
+    "ordinal_worker": ordinal,
+    "bradley_terry": comparisons,
+    "tag_worker": tags,
+}
+
+
+def small(name, n_classes=3):
+    sizes = {"n_items": 9, "n_workers": 4, "votes_per_item": 3, "random_seed": 1}
+    data = cm.simulate(
+        name, **sizes, **({} if name == "bradley_terry" else {"n_classes": n_classes})
+    ).data
+    if name == "tag_worker":
+        gold = {"item": [0, 0, 4], "tag": [0, 2, 1], "truth": [1, 0, 1]}
+        return cm.Tags.from_long(data.to_frame(), gold=gold, tags=data.tags)
+    return data
+
+
+@pytest.mark.parametrize(
+    ("name", "n_classes"), [*((name, 3) for name in FORMULAS), ("ordinal_worker", 2)]
+)
+def test_the_density_is_that_of_the_docstring(name, n_classes):
+    data, rng = small(name, n_classes), np.random.default_rng(0)
+    model = getattr(cm, name)(data)
+    assert not model.discrete_value_vars
+    outputs = [
+        *model.logp(model["votes"], sum=False),
+        *model.replace_rvs_by_values(model.deterministics),
+    ]
+    compiled = pm.pytensorf.compile(
+        model.value_vars, outputs, mode="FAST_COMPILE", on_unused_input="ignore"
+    )
+    start = model.initial_point()
+    found, *values = compiled(**{k: x + rng.normal(0, 0.3, x.shape) for k, x in start.items()})
+    variables = {each.name: x for each, x in zip(model.deterministics, values, strict=True)}
+    # The ordinal model's grid ends at four standard deviations.
+    tolerance = 2e-3 if name == "ordinal_worker" else 1e-9
+    np.testing.assert_allclose(found, list(FORMULAS[name](variables, data)), atol=tolerance)
+
+
+@pytest.mark.parametrize(
+    "file", [gaussian_worker, bradley_terry, tag_worker], ids=lambda f: f.MODEL.name
+)
+def test_the_fast_fit_has_the_same_density_and_its_gradient(file):
+    model, rng = file.MODEL, np.random.default_rng(0)
+    data = small(model.name)
+    evaluate = {
+        gaussian_worker: gaussian_worker.likelihood,
+        bradley_terry: likelihood.likelihood,
+        tag_worker: lambda data: tag_worker.likelihood(data, tag_worker.Tally.of(data)),
+    }[file](data).evaluate
+    one, other = (typical_crowd(model.effects(data), sizes_of(data), rng) for _ in range(2))
+    exact = [sum(FORMULAS[model.name](model.variables(x, data, np), data)) for x in (one, other)]
+    total, slopes = evaluate(one)
+    assert total - evaluate(other)[0] == pytest.approx(exact[0] - exact[1])
+    for name in model.effects(data):
+        step = 1e-6 * rng.normal(size=one[name].shape)
+        expected = sum(each.value @ step[each.at] for each in slopes if each.effect == name)
+        up, down = (evaluate(one | {name: one[name] + x})[0] for x in (step, -step))
+        assert (up - down) / 2 == pytest.approx(expected, rel=1e-5)
+
+
+def test_partial_centring_leaves_the_prior_as_it_is():
+    with pm.Model(coords={"worker": range(3)}):
+        values = add_effects({"x": Effect(("worker",), 0.5, 2, 1)}, {"x": np.array([0, 4, 1e4])})
+    x, mean, spread = pm.draw(list(values.values()), 2000, random_seed=0, mode="FAST_COMPILE")
+    for standard in ((x - mean[:, None]) / spread[:, None]).T:
+        assert stats.kstest(standard, "norm").pvalue > 1e-3
+
+
+def test_laplace_is_exact_for_a_normal_model():
+    rng = np.random.default_rng(0)
+    worker, row = rng.integers(6, size=40), np.arange(40)
+    y = rng.normal(1 + rng.normal(size=6)[worker])
+
+    def evaluate(effect):
+        residual = y - effect["x"][worker]
+        return -(residual**2).sum() / 2, [Slopes("x", row, worker, residual)]
+
+    likelihood = Likelihood(evaluate, lambda _: [Slopes("x", row, worker, np.ones(40))])
+    found = Approximation({"x": Effect(("worker",), 1, 0.5, 2)}, {"worker": 6}, likelihood).fit()
+    prior = np.linalg.inv(found.spreads["x"] ** 2 * np.eye(6) + 2**2)
+    covariance = np.linalg.inv(prior + np.diag(np.bincount(worker)))
+    draws = np.array([each["x"] for each in found.draws(5000, rng)])
+    mean = covariance @ (prior @ np.full(6, 0.5) + np.bincount(worker, y))
+    np.testing.assert_allclose(draws.mean(axis=0), mean, atol=1e-3)
+    np.testing.assert_allclose(np.cov(draws.T), covariance, atol=0.08 * covariance.max())

@@ -1,0 +1,126 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import crowd_models as cm
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+
+def panel(seed, noise=(0.5, 0.6, 0.7, 0.8, 0.9), n=400, shared=0.0, n_gold=0, lift=0.0, favour=0.0):
+    """Judges who all rate every item. All overrate by ``shared``, and share errors of that size."""
+    rng = np.random.default_rng(seed)
+    group = pd.Series(np.arange(n) % 2)
+    truth = pd.Series(rng.normal(3 + lift * group))
+    seen = truth + shared * rng.normal(1, 1, n) + favour * group
+    table = pd.DataFrame(
+        seen.to_numpy()[:, None]
+        + rng.normal(rng.normal(0, 0.3, len(noise)), noise, (n, len(noise)))
+    )
+    frame = table.rename_axis(index="item", columns="worker").stack().reset_index(name="label")
+    gold = truth.sample(n_gold, random_state=seed) if n_gold else None
+    return cm.Ratings.from_long(frame, gold=gold), truth, group
+
+
+def coverage(data, truth):
+    return cm.evaluate(cm.aggregate(data), truth.drop(data.gold.index)).coverage
+
+
+@pytest.mark.parametrize("model", ["gaussian_worker", "ordinal_worker"])
+def test_intervals_cover_the_simulated_truth(model):
+    studies = (cm.simulate(model, n_workers=30, votes_per_item=4, random_seed=s) for s in range(8))
+    assert 0.85 < np.mean([coverage(*study[:2]) for study in studies]) < 0.95
+
+
+def test_workers_are_recovered_and_the_odd_ones_flagged():
+    given = {
+        "slope": [1] * 6 + [0, -1],
+        "noise": [0.5] * 5 + [2, 0.5, 0.5],
+        "offset": [2] + [0] * 7,
+    }
+    study = cm.simulate("gaussian_worker", n_items=1000, n_workers=8, **given, random_seed=0)
+    table = cm.workers(fit := cm.aggregate(study.data))
+    np.testing.assert_allclose(table["noise"], given["noise"], rtol=0.12)
+    np.testing.assert_allclose(table["offset"] - table["offset"][1], given["offset"], atol=0.2)
+    assert table["flag"].tolist() == ["lenient", "", "", "", "", "noisy", "random", "reversed"]
+    assert cm.evaluate(fit, study.truth).correlation > 0.95
+
+
+def test_gold_moves_the_scores_and_widens_the_intervals_of_judges_who_share_an_error():
+    assert coverage(*panel(0, shared=0.7)[:2]) < 0.6
+    assert 0.85 < np.mean([coverage(*panel(s, shared=0.7, n_gold=60)[:2]) for s in range(6)]) < 0.95
+
+
+def test_gold_that_agrees_with_the_crowd_does_not_widen_the_intervals():
+    blind, known = (cm.scores(cm.aggregate(panel(0, n_gold=n)[0])) for n in (0, 60))
+    assert (known["high"] - known["low"]).median() < 1.1 * (blind["high"] - blind["low"]).median()
+    gold = panel(0, n_gold=60)[0].gold
+    assert (gold.to_numpy() == known.loc[gold.index, ["score", "low", "high"]].to_numpy().T).all()
+
+
+def test_a_copy_is_reported_and_does_not_take_over():
+    data, truth, _ = panel(0, noise=(1,) * 5)
+    frame = data.to_frame()
+    assert cm.diagnose(cm.aggregate(data)).ok
+    frame = pd.concat([frame, frame[frame["worker"] == 0].assign(worker=5)])
+    fit = cm.aggregate(cm.Ratings.from_long(frame))
+    assert cm.diagnose(fit).codes == ["correlated"]
+    plain = frame.groupby("item")["label"].mean().corr(truth)
+    assert cm.evaluate(fit, truth).correlation > plain - 0.02
+
+
+def test_a_constant_worker_counts_for_nothing():
+    frame = panel(0)[0].to_frame()
+    constant = frame[frame["worker"] == 0].assign(worker=5, label=5.0)
+    table = cm.workers(cm.aggregate(cm.Ratings.from_long(pd.concat([frame, constant]))))
+    assert table.loc[5, "flag"] == "random"
+    assert abs(table.loc[5, "weight"]) < 0.15
+
+
+def test_one_rating_per_item_and_pure_noise_are_reported():
+    data, rng = panel(0)[0], np.random.default_rng(0)
+    assert (
+        "overlap"
+        in cm.diagnose(cm.aggregate(data.select(votes=data.worker == data.item % 5))).codes
+    )
+    noise = data.to_frame().assign(label=rng.normal(size=data.n_votes))
+    assert "no_signal" in cm.diagnose(cm.aggregate(cm.Ratings.from_long(noise))).codes
+
+
+def test_the_units_do_not_matter():
+    frame = panel(0)[0].to_frame()
+    plain, large = (
+        cm.scores(cm.aggregate(cm.Ratings.from_long(frame.assign(label=x))))[
+            ["score", "low", "high"]
+        ]
+        for x in (frame["label"], 1e6 * frame["label"] - 5e8)
+    )
+    np.testing.assert_allclose((large + 5e8) / 1e6, plain, atol=1e-3)
+
+
+def test_the_gap_between_groups_is_not_shrunk():
+    data, truth, group = panel(0, noise=(2,) * 3, n=4000, lift=1)
+    fit = cm.aggregate(data)
+    gap = cm.scores(fit, by=group)["score"].diff().iloc[1]
+    assert gap == pytest.approx(truth.groupby(group).mean().diff().iloc[1], abs=0.12)
+    assert cm.contrast(fit, group)["difference"].item() == pytest.approx(-gap)
+    told = cm.scores(cm.aggregate(data, groups=group))["score"]
+    assert told.groupby(group).mean().diff().iloc[1] == pytest.approx(gap, abs=0.01)
+
+
+def test_gold_shows_up_judges_who_favour_a_group():
+    data, _, group = panel(0, favour=1)
+    with pytest.warns(UserWarning, match="favours one group"):
+        assert cm.contrast(cm.aggregate(data), group)["high"].item() < -0.5
+    held = []
+    for seed in range(10):
+        data, truth, group = panel(seed, favour=1, shared=0.4, n_gold=80)
+        table = cm.scores(cm.aggregate(data), by=group)
+        held += truth.groupby(group).mean().between(table["low"], table["high"]).tolist()
+        assert (table["high"] - table["low"]).max() < 0.45
+    assert np.mean(held) >= 0.7
+
+
+def test_ordinal_worker_refuses_a_fine_scale():
+    with pytest.raises(cm.InputError, match="gaussian_worker"):
+        cm.ordinal_worker(panel(0)[0])

@@ -1,0 +1,83 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import crowd_models as cm
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+
+def study(seed=0, **given):
+    sizes = {"n_items": 500, "n_workers": 15, "votes_per_item": 3}
+    return cm.simulate("tag_worker", **sizes | given, random_seed=seed)
+
+
+def majority_f1(data, truth):
+    said = pd.DataFrame(data.ticks).groupby(data.item).mean().to_numpy() > 0.5
+    return 2 * (said & (truth.to_numpy() == 1)).sum() / (said.sum() + truth.to_numpy().sum())
+
+
+def test_probabilities_are_calibrated_and_intervals_cover():
+    cells, held = [], []
+    for data, truth, given in map(study, range(8)):
+        fit = cm.aggregate(data)
+        assert cm.diagnose(fit).ok
+        cells.append(pd.DataFrame({"p": cm.label_probabilities(fit).stack(), "y": truth.stack()}))
+        shares = cm.prevalence(fit)
+        held += pd.Series(given["prevalence"]).between(shares["low"], shares["high"]).tolist()
+    cells = pd.concat(cells)
+    bins = cells.groupby(cells["p"] // 0.25).mean()
+    np.testing.assert_allclose(bins["y"], bins["p"], atol=0.06)
+    assert np.mean(held) > 0.75
+
+
+@pytest.mark.parametrize("rate", [0.05, 0.15, 0.3])
+def test_no_worse_than_the_majority_where_workers_err_both_ways_alike(rate):
+    alike = {"miss_rate": rate, "false_alarm_rate": rate, "tag_miss": 0, "tag_false_alarm": 0}
+    data, truth, _ = study(n_items=2000, **alike)
+    assert cm.evaluate(cm.aggregate(data), truth).micro_f1 > majority_f1(data, truth) - 0.01
+
+
+def test_one_tick_is_enough_where_workers_miss_but_do_not_invent():
+    data, truth, _ = study(miss_rate=0.55, false_alarm_rate=0.005)
+    assert cm.evaluate(cm.aggregate(data), truth).micro_f1 > majority_f1(data, truth) + 0.2
+
+
+def test_workers_who_tick_everything_or_nothing_are_flagged():
+    rates = {"miss_rate": [0, 1] + [0.2] * 13, "false_alarm_rate": [1, 0] + [0.03] * 13}
+    data, truth, _ = study(**rates)
+    assert (
+        cm.workers(fit := cm.aggregate(data))["flag"].tolist() == ["invents", "misses"] + [""] * 13
+    )
+    assert cm.evaluate(fit, truth).micro_f1 > majority_f1(data, truth)
+
+
+def test_workers_who_stop_at_one_tag_are_reported_until_there_is_gold():
+    data, truth, _ = study(n_items=1000, prevalence=0.35, miss_rate=0.1, false_alarm_rate=0.01)
+    rng, frame = np.random.default_rng(0), data.to_frame()
+    frame["label"] = [list(rng.permutation(tags)[:1]) for tags in frame["label"]]
+    assert cm.diagnose(cm.aggregate(cm.Tags.from_long(frame))).codes == ["lone_ticks"]
+    fit = cm.aggregate(cm.Tags.from_long(frame, gold=truth[:50]))
+    assert cm.diagnose(fit).ok
+    assert (cm.label_probabilities(fit)[:50].to_numpy() == truth[:50].to_numpy()).all()
+    assert cm.evaluate(fit, truth[50:]).micro_f1 > 0.8
+
+
+def test_gold_shows_a_tag_that_every_worker_misses_on_half_its_items():
+    data, truth, _ = study(n_items=1000, prevalence=0.3)
+    truth[0] |= np.random.default_rng(0).random(1000) < 0.4
+    fit = cm.aggregate(cm.Tags.from_long(data.to_frame(), gold=truth[:200]))
+    assert cm.label_probabilities(fit)[0][200:].mean() == pytest.approx(truth[0].mean(), abs=0.1)
+    share = cm.prevalence(fit).loc[0]
+    assert share["low"] - 0.05 < truth[0].mean() < share["high"] + 0.05
+
+
+def test_labels_list_the_likely_tags_and_an_unused_tag_is_unlikely():
+    data = study().data
+    fit = cm.aggregate(cm.Tags.from_long(data.to_frame(), tags=range(6)))
+    chances = cm.label_probabilities(fit)
+    given = np.array([np.isin(range(6), tags) for tags in cm.labels(fit)["label"]])
+    assert 0.2 < chances.to_numpy()[~given].max() < chances.to_numpy()[given].min()
+    assert given[chances > 0.5].all()
+    assert chances[5].max() < 0.1
+    assert "Nobody ticked tag 5" in str(cm.diagnose(fit))
