@@ -31,7 +31,8 @@ def rows(numbers: Sequence[Any] | np.ndarray) -> str:
 
 def option(name: str) -> str:
     """An option as Python and the command line spell it."""
-    return f"{name}= (--{name.replace('_', '-')})"
+    flag = "group" if name == "groups" else name.replace("_", "-")
+    return f"{name}= (--{flag})"
 
 
 def refuse(problems: Iterable[str]) -> None:

@@ -16,9 +16,10 @@ from crowd_models.data.account import Account
 from crowd_models.data.classes import find_classes, given_classes
 from crowd_models.data.covariates import Covariates
 from crowd_models.data.frames import as_frame, candidates, find_columns, is_truth
-from crowd_models.data.ids import match
+from crowd_models.data.ids import Column, match
 from crowd_models.data.kind import need_classes
-from crowd_models.data.sorting import sort_votes
+from crowd_models.data.periods import usual_time_column
+from crowd_models.data.sorting import sort_dated_votes
 from crowd_models.data.votes import (
     RawVotes,
     gold_codes,
@@ -26,6 +27,7 @@ from crowd_models.data.votes import (
     orphans,
     wide_votes,
     with_named_index,
+    with_periods,
 )
 
 _NOTHING_KNOWN = Covariates(np.arange(0))
@@ -79,6 +81,7 @@ class Annotations:
     codes: Codes
     account: Account = field(default_factory=Account)
     covariates: Covariates = _NOTHING_KNOWN
+    periods: Column | None = None  # of each vote, with the names in time order
 
     def __post_init__(self) -> None:
         arrays = [np.ascontiguousarray(array, np.int32).view() for array in self.codes]
@@ -92,6 +95,8 @@ class Annotations:
         }
         if not self.covariates.tables and len(self.covariates.row) != len(self.items):
             settled["covariates"] = Covariates(np.arange(len(self.items)))
+        if self.periods is not None and len(self.periods.codes) != self.n_votes:
+            settled["periods"] = None
         if self.account == Account():
             settled["account"] = Account(self.n_votes, self.n_votes)
         for name, value in settled.items():
@@ -105,6 +110,7 @@ class Annotations:
         item: Hashable | None = None,
         worker: Hashable | None = None,
         label: Hashable | None = None,
+        time: Hashable | None = None,
         gold: Truth | str | int | None = None,
         classes: Iterable[Hashable] | None = None,
         repeats: str = "keep",
@@ -117,6 +123,9 @@ class Annotations:
             A pandas, Polars or Arrow table, or a mapping of columns.
         item, worker, label
             Columns, by name or by position from 0. Columns with usual names need not be given.
+        time
+            A column of dates, times or batches, by which a worker's change over time is found. One
+            with a name such as ``batch`` or ``created_at`` is used unasked, if its order is clear.
         gold
             Known classes of some items: a mapping, a Series, a table of item and class, or the
             name of a column.
@@ -143,8 +152,13 @@ class Annotations:
         )
         refuse(orphans(votes))
         votes = replace(votes, item=votes.item.sorted(), worker=votes.worker.sorted())
-        if classes is None and any(isinstance(t, pd.CategoricalDtype) for t in frame.dtypes):
-            at = find_columns(frame.columns, item=item, worker=worker, label=label)
+        named = {"gold": gold if isinstance(gold, str | int) else None, "time": time}
+        named = {role: name for role, name in named.items() if name is not None}
+        at = find_columns(frame.columns, item=item, worker=worker, label=label, **named)
+        spare = ["" if p in at.values() else name for p, name in enumerate(frame.columns)]
+        if (when := at.get("time", usual_time_column(spare))) is not None:
+            votes = with_periods(votes, frame.iloc[:, when], asked=time is not None)
+        if classes is None:
             classes = _ordered_categories(frame.dtypes.iloc[at["label"]], votes.label.values)
         return build_annotations(votes, None if in_column else gold, classes, repeats)
 
@@ -237,12 +251,13 @@ class Annotations:
         400
         """
         offsets, worker, label, gold = self.codes
-        ids, covariates = self.items, self.covariates
+        ids, covariates, periods = self.items, self.covariates, self.periods
         if votes is not None:
             kept = np.asarray(votes)
             if kept.dtype != bool or kept.shape != label.shape:
                 raise InputError(f"votes must be {len(label):,} booleans, one for each vote.")
             offsets, worker, label = np.append(0, kept.cumsum())[offsets], worker[kept], label[kept]
+            periods = periods and periods.only(kept)
         if items is not None:
             try:
                 chosen = np.arange(len(ids))[np.asarray(items)]
@@ -253,8 +268,9 @@ class Annotations:
             rows = np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], sizes)
             ids, worker, label, gold = ids[chosen], worker[rows], label[rows], gold[chosen]
             covariates = replace(covariates, row=covariates.row[chosen])
+            periods = periods and periods.only(rows)
         codes = Codes(offsets, worker, label, gold)
-        return Annotations(ids, self.workers, self.classes, codes, covariates=covariates)
+        return Annotations(ids, self.workers, self.classes, codes, Account(), covariates, periods)
 
     def to_frame(self) -> pd.DataFrame:
         """The votes as a table, sorted by item.
@@ -311,7 +327,9 @@ def build_annotations(
         label, notes = find_classes(votes.label, votes.source)
     else:
         label, notes = given_classes(votes.label, classes, votes.source)
-    arrays, kept = sort_votes(votes.item, votes.worker, label, repeats)
+    arrays, periods, kept = sort_dated_votes(
+        votes.item, votes.worker, label, votes.periods, repeats
+    )
     account = votes.account + kept + Account(notes=tuple(notes))
     if not account.votes_kept:
         raise InputError(f"There are no votes in {votes.source}. {account}")
@@ -323,7 +341,9 @@ def build_annotations(
         )
     items = votes.item.values.rename("item")
     known = gold_codes(votes.gold + ([] if gold is None else [gold]), items, label.values)
-    return Annotations(items, votes.worker.values, label.values, Codes(*arrays, known), account)
+    return Annotations(
+        items, votes.worker.values, label.values, Codes(*arrays, known), account, periods=periods
+    )
 
 
 def _ordered_categories(dtype: Any, used: pd.Index) -> pd.Index | None:

@@ -10,6 +10,7 @@ from crowd_models.data.typed_ids import encode, is_typed
 CONFUSION_DIMS = ("worker", "true_class", "given_class")
 ID_DIMS = ("item", "worker", "true_class")
 TYPED_IDS = "typed_ids"
+PERIOD, PERIOD_NAME = "vote_period", "vote_period_name"
 
 
 def coordinates(data: Annotations) -> dict[str, pd.Index]:

@@ -99,7 +99,7 @@ def with_items(data: Annotations, items: pd.Index) -> Annotations:
         offsets=np.pad(codes.offsets, (0, more), "edge"),
         gold=np.pad(codes.gold, (0, more), constant_values=-1),
     )
-    return Annotations(items, data.workers, data.classes, codes, data.account)
+    return Annotations(items, data.workers, data.classes, codes, data.account, periods=data.periods)
 
 
 def grouping(name: str, groups: Groups, items: pd.Index) -> Column:

@@ -10,7 +10,8 @@ from crowd_models._util.wording import counted, listed
 from crowd_models.data.account import Account
 from crowd_models.data.annotations import Annotations, Codes, VotesLike
 from crowd_models.data.ids import Column, as_text, is_text, match, plain
-from crowd_models.data.sorting import sort_votes
+from crowd_models.data.periods import followed_by
+from crowd_models.data.sorting import sort_dated_votes
 
 
 class Joined(NamedTuple):
@@ -38,11 +39,11 @@ def extend(known: pd.Index, ids: pd.Index) -> tuple[np.ndarray, pd.Index]:
     return positions, plain(known.astype(object).append(added)).rename(known.name)
 
 
-def join(earlier: Annotations, new_data: VotesLike) -> Joined:
+def join(earlier: Annotations, new_data: VotesLike, *, dated: bool = False) -> Joined:
     """Add a batch, as `Annotations` or a long table. Its classes must be among the earlier ones.
 
     A vote that is there m times in one and n times in the other is kept max(m, n) times, so a batch
-    can hold the new votes alone or all the votes so far.
+    can hold the new votes alone or all the votes so far. If ``dated``, the result has periods.
     """
     classes = earlier.classes
     if not isinstance(new_data, Annotations):
@@ -64,13 +65,18 @@ def join(earlier: Annotations, new_data: VotesLike) -> Joined:
     shared = in_batch[old[0]]
     shape = len(items), len(workers), len(classes)
     held = np.sort(np.ravel_multi_index([codes[shared] for codes in old], shape))
-    given = np.sort(np.ravel_multi_index(new, shape))
-    fresh = given[np.arange(len(given)) - given.searchsorted(given) >= _copies(given, held)]
+    given = np.ravel_multi_index(new, shape)
+    given = given[order := given.argsort(kind="stable")]
+    is_fresh = np.arange(len(given)) - given.searchsorted(given) >= _copies(given, held)
+    fresh, periods = given[is_fresh], earlier.periods if dated else None
+    if dated and len(fresh):
+        later = new_data.periods and new_data.periods.only(order[is_fresh])
+        periods = followed_by(periods, earlier.n_votes, later, len(fresh))
     _warn_of_second_votes(fresh // len(classes), held // len(classes), items, workers)
 
     parts = zip(old, np.unravel_index(fresh, shape), (items, workers, classes), strict=True)
     item_of, worker_of, label_of = (Column(np.append(a, b), ids) for a, b, ids in parts)
-    arrays, kept = sort_votes(item_of, worker_of, label_of, "keep")
+    arrays, periods, kept = sort_dated_votes(item_of, worker_of, label_of, periods, "keep")
     again = {"votes that the fit already had, each counted once": len(given) - len(fresh)}
     read = earlier.account + new_data.account + Account(left_out=again)
     account = Account(read.rows_read, kept.votes_kept, read.left_out, kept.repeats, read.notes)
@@ -83,7 +89,7 @@ def join(earlier: Annotations, new_data: VotesLike) -> Joined:
             f"The new gold differs from the fit's for items {listed(items[conflicting])}."
         )
     gold[at] = truth
-    data = Annotations(items, workers, classes, Codes(*arrays, gold), account)
+    data = Annotations(items, workers, classes, Codes(*arrays, gold), account, periods=periods)
     return Joined(data, new_data.items, item, len(held) + len(fresh) - len(given))
 
 

@@ -16,6 +16,22 @@ MAX_VOTES = 2**31 - 1
 REPEATS = ("keep", "first", "last", "error")
 
 
+def sort_dated_votes(
+    item: Column, worker: Column, label: Column, periods: Column | None, repeats: str
+) -> tuple[tuple[np.ndarray, np.ndarray, np.ndarray], Column | None, Account]:
+    """`sort_votes`, with each vote's period, which rides below its label if there are bits left."""
+    shift = 0 if periods is None else len(periods.values).bit_length()
+    both = pd.RangeIndex(len(label.values) << shift)
+    bits = sum(len(values).bit_length() for values in (item.values, worker.values, both))
+    if periods is None or bits > 63 or len(both) > MAX_VOTES:
+        arrays, account = sort_votes(item, worker, label, repeats)
+        return arrays, None, account
+    codes = label.codes.astype(np.int32) << shift | periods.codes  # no label stays negative
+    (offsets, workers, codes), account = sort_votes(item, worker, Column(codes, both), repeats)
+    periods = Column(codes & (1 << shift) - 1, periods.values)
+    return (offsets, workers, codes >> shift), periods, account
+
+
 def sort_votes(
     item: Column, worker: Column, label: Column, repeats: str
 ) -> tuple[tuple[np.ndarray, np.ndarray, np.ndarray], Account]:

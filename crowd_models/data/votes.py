@@ -1,7 +1,7 @@
 """Votes as they were given, one entry per row or cell, and the checks that make them fit to use."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from crowd_models.data.account import Account
 from crowd_models.data.classes import label_column
 from crowd_models.data.frames import as_truth, find_columns
 from crowd_models.data.ids import Column, distinct_ids, match
+from crowd_models.data.periods import periods_of
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class RawVotes:
     source: str
     account: Account
     gold: list[pd.Series] = field(default_factory=list)
+    periods: Column | None = None
 
 
 def with_named_index(frame: pd.DataFrame) -> pd.DataFrame:
@@ -80,6 +82,17 @@ def wide_votes(table: pd.DataFrame, rows: pd.Index) -> RawVotes:
 def _as_seen(column: Column) -> Column:
     order = pd.unique(column.codes[column.codes >= 0])
     return column.recoded(np.argsort(order), column.values[order])
+
+
+def with_periods(votes: RawVotes, cells: pd.Series, asked: bool) -> RawVotes:
+    """The votes, each in the period that its cell gives. The order is told if it was asked for."""
+    periods = periods_of(cells, votes.label.codes >= 0, asked)
+    if periods is None or not asked:
+        return replace(votes, periods=periods)
+    names = periods.values
+    order = listed(names) if len(names) <= 8 else f"{names[0]!r} to {names[-1]!r}"
+    note = Account(notes=(f"The periods in {cells.name!r} are, in order: {order}.",))
+    return replace(votes, periods=periods, account=votes.account + note)
 
 
 def orphans(votes: RawVotes) -> list[str]:

@@ -14,8 +14,9 @@ from crowd_models._util.errors import InputError
 from crowd_models._util.wording import counted
 from crowd_models.data.account import Account
 from crowd_models.data.annotations import Annotations, Codes
-from crowd_models.data.coordinates import ID_DIMS, TYPED_IDS
+from crowd_models.data.coordinates import ID_DIMS, PERIOD, PERIOD_NAME, TYPED_IDS
 from crowd_models.data.covariates import Covariates
+from crowd_models.data.ids import Column
 from crowd_models.data.kind import need_classes
 from crowd_models.data.typed_ids import decode
 from crowd_models.fit.info import FitInfo, info_of
@@ -150,7 +151,14 @@ def as_fit(idata: xr.DataTree, *, needs_votes: bool = True) -> Fit:
     if draws.get("prevalence", np.zeros(0)).ndim == 3:
         draws |= {OWN: draws["prevalence"], "prevalence": draws["prevalence"].mean(axis=1)}
     covariates = Covariates.taken_from(constants, len(items))
-    data = Annotations(items, workers, classes, codes, account, covariates)
+    periods = None
+    if (period := constants.pop(PERIOD, None)) is not None:
+        periods = Column(period, pd.Index(np.asarray(coords.get(PERIOD_NAME, [])), dtype="str"))
+        _require(
+            int(period.view(np.uint32).max(initial=0)) < len(periods.values),
+            "some of its votes' periods have no name",
+        )
+    data = Annotations(items, workers, classes, codes, account, covariates, periods)
     fit = Fit(idata, info_of(idata), data, draws, constants)
     _require(
         _matches(fit), "its votes and draws do not match; only chains and draws can be selected"

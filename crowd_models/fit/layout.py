@@ -13,6 +13,8 @@ import xarray as xr
 from crowd_models.data.annotations import Annotations
 from crowd_models.data.coordinates import (
     CONFUSION_DIMS,
+    PERIOD,
+    PERIOD_NAME,
     TYPED_IDS,
     stored_coordinates,
     typed_id_bytes,
@@ -113,6 +115,11 @@ def lay_out(
     if (typed := typed_id_bytes(data)) is not None:
         arrays[TYPED_IDS] = f"{TYPED_IDS}_dim_0", typed
     ids = {dim: _storable(index) for dim, index in stored_coordinates(data).items()}
+    if data.periods is not None:
+        arrays[PERIOD], ids[PERIOD_NAME] = (
+            ("vote", data.periods.codes),
+            _storable(data.periods.values),
+        )
     known = {
         **coords,
         **data.covariates.coordinates(),

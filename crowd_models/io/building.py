@@ -16,12 +16,12 @@ from crowd_models.data.comparisons import Comparisons, build_comparisons
 from crowd_models.data.ids import Column, as_text, factorize
 from crowd_models.data.ratings import Ratings, build_ratings
 from crowd_models.data.tags import Tags, build_tags
-from crowd_models.data.votes import RawVotes
+from crowd_models.data.votes import RawVotes, with_periods
 from crowd_models.io.cells import NO_TAGS, numbered, tidy_ids, written
 from crowd_models.io.fields import sides_of
 from crowd_models.io.hints import hints
 from crowd_models.io.options import Options
-from crowd_models.io.parts import Part, joined, stacked
+from crowd_models.io.parts import Part, joined, stacked, times
 from crowd_models.io.pooling import check_pooling
 
 
@@ -33,7 +33,9 @@ def _votes(parts: list[Part], options: Options, account: Account) -> RawVotes:
 
 
 def _classes(parts: list[Part], gold: Any, options: Options, account: Account) -> Annotations:
-    votes = _votes(parts, options, account)
+    time, votes = times(parts), _votes(parts, options, account)
+    if time is not None:
+        votes = with_periods(votes, time, asked=options.time is not None)
     if options.tag is not None and "True" not in votes.label.values:
         absent = f"No answer in {votes.source} holds the tag {options.tag!r}."
         if options.declared is None:  # with classes, as in a later batch, every vote can be a no

@@ -37,6 +37,10 @@ def read_by_worker(table: Table, options: Options) -> Part:
             f"With a row per worker, {option('item')} lists the columns of votes and "
             f"{option('gold')} is a file. {option('workers')} and {option('count')} do not apply."
         )
+    if options.time is not None:
+        raise InputError(f"With a row per worker, {option('time')} cannot order a worker's votes.")
+    if role := next(iter(options.about), None):
+        raise InputError(f"With a row per worker, no column describes items. Give --{role} a file.")
     table, titles, others = without_extra_headers(table)
     reasons = not_work(table)
     frame, names = table.frame[reasons.isna()], _numbered(table.frame.columns)

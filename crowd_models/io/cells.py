@@ -87,7 +87,7 @@ def tidy_answers(label: Column, options: Options) -> tuple[Column, Account]:
     names = unguarded(texts) if is_text(label.values) else label.values
     gap = marked | (stripped == "")
     if options.answers == "ratings" and is_text(names):
-        names = _with_decimal_points(names)
+        names = with_decimal_points(names)
     if options.answers == "tags":  # an empty answer ticks nothing, and a mark is no answer
         names = as_text(names).where(stripped != "", NO_TAGS).append(pd.Index([NO_TAGS]))
         label = Column(np.where(label.codes < 0, len(texts), label.codes), names)
@@ -104,7 +104,7 @@ def tidy_answers(label: Column, options: Options) -> tuple[Column, Account]:
     return label.renamed(label.values), account
 
 
-def _with_decimal_points(texts: pd.Index) -> pd.Index:
+def with_decimal_points(texts: pd.Index) -> pd.Index:
     """``4,5`` is 4.5, unless the commas may separate thousands."""
     has_comma = texts.str.fullmatch(r"\s*-?[0-9]+,[0-9]+\s*")
     may_be_thousands = texts[has_comma].str.fullmatch(r"\s*-?[1-9][0-9]{0,2},[0-9]{3}\s*").all()

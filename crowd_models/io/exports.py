@@ -15,6 +15,7 @@ from crowd_models.data.account import Account
 from crowd_models.data.frames import bare, named
 from crowd_models.data.votes import RawVotes, long_votes
 from crowd_models.io.cells import written
+from crowd_models.io.columns import about_items, cells_of
 from crowd_models.io.fields import chosen_fields, short, sides_of, together
 from crowd_models.io.identity import check_ids
 from crowd_models.io.options import EVERY, FILE_NAME, Options
@@ -83,7 +84,7 @@ def read_exports(exports: list[Export], options: Options) -> list[Part]:
         notes += _check_items(exports, question)
     parts = []
     for export, answers in zip(exports, _without_copies(exports), strict=True):
-        votes = _votes(export.table, answers, question)
+        votes, items = _votes(export.table, answers, question)
         said = [f"Read the answers to {question!r} in an export of {export.platform}."]
         said = said * bool(question) + [
             a.note for a in answers if a.note and a.question == question
@@ -92,8 +93,26 @@ def read_exports(exports: list[Export], options: Options) -> list[Part]:
         if options.answers == "comparisons":
             sides_of(export.table, options.item)  # so that a fault is told with the file's name
         table = export.table if options.answers == "comparisons" else export.table.only([])
-        parts.append(Part(table, votes))
+        asked = [a for a in answers if _is_vote(a, question)]
+        time = _times(export, asked, votes.rows, options)
+        about = about_items(export.table, items, options)
+        parts.append(Part(table, votes, time=time, about=about))
     return parts
+
+
+def _times(
+    export: Export, answers: list[Answer], rows: pd.Index, options: Options
+) -> pd.Series | None:
+    """When each of these answers was submitted, unless the user chose another column."""
+    usual = getattr(PLATFORMS[export.platform], "TIME", None)
+    if options.time not in (None, usual):
+        return cells_of(export.table, options.time, "time", rows)
+    if any(a.time is not None for a in answers):
+        return pd.Series([a.time for a in answers], dtype="str", name=usual)
+    found = named(list(export.table.frame.columns), usual) if usual else []
+    if len(found) == 1:
+        return export.table.frame.iloc[:, found[0]].loc[rows]
+    return None if options.time is None else cells_of(export.table, usual, "time", rows)
 
 
 def _by_wording(exports: list[Export]) -> list[Export]:
@@ -193,7 +212,12 @@ def _without_copies(exports: list[Export]) -> list[list[Answer]]:
     return [[marked(a) for a in export.answers] for export in exports]
 
 
-def _votes(table: Table, answers: list[Answer], question: str | None) -> RawVotes:
+def _is_vote(a: Answer, question: str | None) -> bool:
+    return a.question is not None and a.question == question and not a.left_out
+
+
+def _votes(table: Table, answers: list[Answer], question: str | None) -> tuple[RawVotes, pd.Series]:
+    """The votes, and the item in the row of every answer."""
     left_out: Counter[str] = Counter()
     kept = []
     for a in answers:
@@ -201,14 +225,14 @@ def _votes(table: Table, answers: list[Answer], question: str | None) -> RawVote
         reason = a.left_out if is_asked else "answers to other questions"
         if reason and (is_asked or a.label is not None):
             left_out[reason] += 1
-        if reason or a.question is None:
-            kept.append((a.row, a.item, None, None, a.gold if is_asked else None, False))
-        else:
+        if _is_vote(a, question):
             kept.append((a.row, a.item, a.worker, a.label, a.gold, True))
+        else:
+            kept.append((a.row, a.item, None, None, a.gold if is_asked else None, False))
     roles = ["item", "worker", "label", "gold"]
     frame = pd.DataFrame(kept, columns=["row", *roles, "asked"], dtype=object)
     cells = pd.DataFrame({role: written(frame[role]) for role in roles})
-    votes = long_votes(cells.set_axis(list(frame["row"])), *roles)
+    votes = long_votes(cells := cells.set_axis(list(frame["row"])), *roles)
     labels = votes.label.values.astype("str")
     if len(structures := labels[labels.str.match(r'\[?\{\s*"')]):
         raise InputError(
@@ -224,4 +248,4 @@ def _votes(table: Table, answers: list[Answer], question: str | None) -> RawVote
         source=f"the answers to {question!r}" if question else "the export",
         account=Account(len(set(table.row_numbers(table.frame.index))), left_out=dict(left_out)),
         gold=votes.gold,
-    )
+    ), cells["item"]

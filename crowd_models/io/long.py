@@ -9,8 +9,10 @@ from crowd_models._util.errors import InputError
 from crowd_models._util.wording import listed, option
 from crowd_models.data.account import Account
 from crowd_models.data.frames import bare, candidates, find_columns, is_truth, named
+from crowd_models.data.periods import usual_time_column
 from crowd_models.data.votes import long_votes
 from crowd_models.io.cells import written
+from crowd_models.io.columns import about_items, cells_of, positions_asked
 from crowd_models.io.counts import expansion
 from crowd_models.io.fields import sides_of, with_one_item_column
 from crowd_models.io.names import OCCASION, is_time, says
@@ -36,7 +38,7 @@ def read_long(table: Table, options: Options) -> Part:
         left_out = (reasons := not_work(table)).value_counts().to_dict()
         account = table.account + Account(sum(left_out.values()), left_out=left_out)
         table = replace(table, frame=table.frame[reasons.isna()], account=account)
-    is_pairs = options.answers == "comparisons"
+    is_pairs, whole = options.answers == "comparisons", table
     if is_pairs:
         item = sides_of(table, options.item)[0].name
     else:
@@ -73,7 +75,14 @@ def read_long(table: Table, options: Options) -> Part:
     votes = replace(votes, source=f"column {names['label']!r}", account=account)
     spare = sorted(set(range(frame.shape[1])) - {*at.values(), *table.in_item})
     table = table if is_pairs else replace(table, frame=frame).only(spare)
-    return Part(table, votes, str(names["item"]), by_file)
+    time = None
+    if options.time is not None:
+        time = cells_of(whole, options.time, "time", cells.index)
+    elif (usual := usual_time_column(frame.columns[spare])) is not None:
+        time = frame.iloc[:, spare[usual]]
+        time = time.loc[cells.index] if "count" in at else time
+    about = about_items(whole, cells["item"], options)
+    return Part(table, votes, str(names["item"]), by_file, time, about)
 
 
 def _with_boxes_joined(frame: pd.DataFrame, options: Options) -> pd.DataFrame:
@@ -109,6 +118,7 @@ def _with_answers(
     except InputError:  # it is raised again, with what else is lacking
         return frame, None
     rest = [p for p, name in enumerate(columns) if p not in at.values() and not is_truth(name)]
+    rest = sorted(set(rest) - positions_asked(columns, options))
     boxes = [p for p in rest if is_ticks(frame.iloc[:, p])]
     if options.answers == "tags" and len(boxes) > 1:
         answers = ticked(frame.iloc[:, boxes])

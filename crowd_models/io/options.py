@@ -26,6 +26,11 @@ class Options:
     worker: str | int | None = None
     label: str | int | None = None
     gold: str | int | None = None
+    time: str | int | None = None
+    about: Mapping[str, str] = field(default_factory=dict)
+    """The columns that describe the items, by the flag that names each, such as ``group``."""
+    if_present: Collection[str] = ()
+    """Those of these flags, and ``time``, that are ignored if no file has the column."""
     where: Mapping[str, Any] = field(default_factory=dict)
     declared: Any = None
     """The classes, the scale or the tags, if the user listed them."""

@@ -1,6 +1,6 @@
 """One file's votes, and putting several files' together."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -22,6 +22,10 @@ class Part:
     """The name of the column of items, for messages."""
     by_file: bool = False
     """Whether the file's name is the worker."""
+    time: pd.Series | None = None
+    """For each of the votes, the cell that may say when it was given."""
+    about: dict[str, pd.Series] = field(default_factory=dict)
+    """What the columns in `Options.about` hold, by item."""
 
 
 def joined(parts: list[Part], account: Account) -> RawVotes:
@@ -39,6 +43,14 @@ def joined(parts: list[Part], account: Account) -> RawVotes:
         sum((part.votes.account for part in parts), account),
         [known for part in parts for known in part.votes.gold],
     )
+
+
+def times(parts: list[Part]) -> pd.Series | None:
+    """The cell of each vote in `joined`, if every file has such a column."""
+    found = [part.time for part in parts if part.time is not None]
+    if len(found) < len(parts):
+        return None
+    return found[0] if len(found) == 1 else pd.concat(found).rename(found[0].name)
 
 
 def _rows(parts: list[Part]) -> pd.Index:

@@ -14,6 +14,8 @@ from crowd_models._util.wording import listed, refuse
 from crowd_models.data.frames import is_truth
 from crowd_models.io.files import SUFFIXES, is_about_the_data
 
+_OUTPUTS = ("labels", "scores", "workers", "groups", "contrasts")
+
 
 class Files(NamedTuple):
     paths: list[Path]
@@ -21,20 +23,20 @@ class Files(NamedTuple):
     """What each folder or pattern gave. There are none if the user named every file."""
 
 
-def find_files(given: File | Iterable[File], gold: object = None) -> Files:
-    """The files to read. One that holds the ``gold`` is not taken from a folder or a pattern."""
+def find_files(given: File | Iterable[File], *others: object) -> Files:
+    """The files to read. The ``others``, such as gold, are not taken from a folder or a pattern."""
     names = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
     if hasattr(given, "columns") or not all(isinstance(name, str | PathLike) for name in names):
         raise InputError("read takes paths. For a table in memory, use Annotations.from_long.")
-    apart = Path(gold).expanduser().resolve() if isinstance(gold, str | PathLike) else None
+    apart = {Path(x).expanduser().resolve() for x in others if isinstance(x, str | PathLike)}
     paths, notes = [], []
     for path in (Path(name).expanduser() for name in names):
         if (found := _matches(path)) is None:
             paths.append(path)
             continue
-        tables = [file for file in found if _holds_votes(file) and file.resolve() != apart]
-        others = [file.name for file in found if file not in tables]
-        skipped = f" Did not read {listed(others)}." if others else ""
+        tables = [file for file in found if _holds_votes(file) and file.resolve() not in apart]
+        unread = [file.name for file in found if file not in tables]
+        skipped = f" Did not read {listed(unread)}." if unread else ""
         if not tables:
             raise InputError(f"{path}: There are no files of votes.{skipped}")
         paths += tables
@@ -65,7 +67,7 @@ def _inside(folder: Path) -> list[Path]:
 
 def _holds_votes(file: Path) -> bool:
     name = file.name.partition(".")[0]
-    is_output = file.stem in ("labels", "workers") and file.with_name("fit.nc").exists()
+    is_output = file.stem in _OUTPUTS and file.with_name("fit.nc").exists()
     is_other = is_output or is_truth(name) or is_about_the_data(file)
     is_lock = name.startswith("~$")  # Excel's, beside an open workbook
     return file.is_file() and file.suffix.lower() in SUFFIXES and not (is_other or is_lock)

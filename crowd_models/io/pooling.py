@@ -50,6 +50,8 @@ def check_pooling(parts: list[Part], votes: RawVotes, options: Options) -> Itera
         is_subject = is_subject and _varies(keys[["worker"]], codes)  # and not the judge's model
         if repeated.any() and _explains(keys.assign(value=codes), repeated, is_subject):
             is_occasion = says(name, OCCASION) or main_word(name) in _VOTES or is_time(cells[name])
+            if options.time is not None and name == getattr(parts[0].time, "name", None):
+                is_occasion, is_subject = True, False
             if options.repeats is None and (is_subject or not is_occasion):
                 raise _several(name, cells[name], parts[0].item, options, "things under each item")
             yield f"Column {name!r} tells the repeats apart. They count as votes on one item."

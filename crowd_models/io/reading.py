@@ -7,6 +7,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, overload
 
+import pandas as pd
+
 from crowd_models._util.errors import InputError
 from crowd_models._util.types import File, Truth
 from crowd_models._util.wording import listed, option, refuse
@@ -19,6 +21,7 @@ from crowd_models.data.ratings import Ratings
 from crowd_models.data.tags import Tags
 from crowd_models.io.building import BUILDERS
 from crowd_models.io.collecting import noting, parts_of, tables_of
+from crowd_models.io.columns import one_each, without_absent
 from crowd_models.io.options import Options, usual_missing
 from crowd_models.io.paths import find_files
 from crowd_models.io.platforms import PLATFORMS
@@ -29,6 +32,7 @@ FORMATS = ("long", "wide", "by_worker", *PLATFORMS)
 _FOR_ONE_KIND = {
     "classes": "classes",
     "tag": "classes",
+    "time": "classes",
     "scale": "ratings",
     "tags": "tags",
     "separator": "tags",
@@ -57,6 +61,7 @@ def read(  # type: ignore[misc]  # the overloads only tell the result's type
     item: str | int | Sequence[str | int] | None = None,
     worker: str | int | None = None,
     label: str | int | None = None,
+    time: str | int | None = None,
     where: Mapping[str, Any] | None = None,
     header: bool = True,
     gold: Truth | File | int | None = None,
@@ -96,6 +101,9 @@ def read(  # type: ignore[misc]  # the overloads only tell the result's type
         A column. ``"filename"`` names workers after their files.
     label
         The column of answers, or the question in an export.
+    time
+        A column of dates, times or batches, as in `Annotations.from_long`. By default, an export's
+        time of submission is used.
     where
         Read only the rows with these values in these columns: ``{"criterion": "fluency"}``. A list
         allows several values.
@@ -136,38 +144,43 @@ def read(  # type: ignore[misc]  # the overloads only tell the result's type
     >>> print(cm.read("votes.csv").account)
     Read 500 rows and kept 500 votes.
     """
-    files = find_files(path_or_paths, gold)
-    _check_kind(answers, classes=classes, tag=tag, scale=scale, tags=tags, separator=separator)
-    if not isinstance(where, Mapping | None):
-        raise InputError(
-            f"where must map columns to values, as in {{'model': 'a'}}, not {where!r}."
-        )
-    declared: Any = next((each for each in (classes, scale, tags) if each is not None), None)
-    if isinstance(declared, Iterable) and not isinstance(declared, str):
-        declared = list(declared)
-    names = declared if isinstance(declared, list) else []
-    if missing is None:
-        missing = usual_missing(names)
-    options = Options(
-        format=_format(format),
+    return read_with_columns(
+        path_or_paths,
+        format=format,
         answers=answers,
         item=item,
         worker=worker,
         label=label,
-        where=where or {},
-        declared=declared,
+        time=time,
+        where=where,
+        header=header,
+        gold=gold,
+        classes=classes,
         repeats=repeats,
-        workers=[workers] if isinstance(workers, str) else workers,
+        workers=workers,
         count=count,
         tag=tag,
-        separator="|" if separator is None else separator,
-        missing=[missing] if isinstance(missing, str) else missing,
-        header=header,
+        scale=scale,
+        tags=tags,
+        separator=separator,
+        missing=missing,
         sheet=sheet,
         encoding=encoding,
-    )
+    )[0]
+
+
+def read_with_columns(
+    path_or_paths: Files, *, gold: Any = None, apart: Iterable[File] = (), **given: Any
+) -> tuple[Any, dict[str, pd.Series]]:
+    """`read`, and each item's value in the columns that ``about`` names.
+
+    The files ``apart`` are not taken from a folder or a pattern.
+    """
+    files, options = find_files(path_or_paths, gold, *apart), _options(given)
+    names = options.declared if isinstance(options.declared, list) else []
     problems: list[str] = []
     tables, account = tables_of(files.paths, options, problems)
+    options = without_absent(options, tables)
     if isinstance(gold, str | int) and _is_column(gold, tables):
         options, gold = replace(options, gold=gold), None
     first, *more = files.paths
@@ -179,20 +192,39 @@ def read(  # type: ignore[misc]  # the overloads only tell the result's type
         with noting(None, problems):
             gold = read_known(gold, options, voted)
     refuse(problems)
+    found = {role: [part.about[role] for part in parts] for role in options.about}
     with noting(source, problems):
-        data = BUILDERS[answers](parts, gold, options, Account(notes=files.notes) + account)
+        data = BUILDERS[options.answers](parts, gold, options, Account(notes=files.notes) + account)
+        about = {role: one_each(role, each, data.items) for role, each in found.items()}
     refuse(problems)
-    return data
+    return data, about
 
 
-def _check_kind(answers: str, **given: Any) -> None:
+def _options(given: dict[str, Any]) -> Options:
+    """The arguments of `read`, checked. None stands for the default."""
+    given = {name: value for name, value in given.items() if value is not None}
+    _check_kind(given.get("answers", "classes"), given)
+    if not isinstance(where := given.get("where", {}), Mapping):
+        raise InputError(
+            f"where must map columns to values, as in {{'model': 'a'}}, not {where!r}."
+        )
+    declared = next((given.pop(n) for n in ("classes", "scale", "tags") if n in given), None)
+    if isinstance(declared, Iterable) and not isinstance(declared, str):
+        declared = list(declared)
+    given.setdefault("missing", usual_missing(declared if isinstance(declared, list) else []))
+    given |= {n: [given[n]] for n in ("workers", "missing") if isinstance(given.get(n), str)}
+    given["format"] = _format(given.get("format"))
+    return Options(**given, declared=declared)
+
+
+def _check_kind(answers: str, given: Mapping[str, Any]) -> None:
     if not isinstance(answers, str) or answers not in BUILDERS:
         choices = listed(list(BUILDERS))
         raise InputError(f"{option('answers')} must be one of {choices}, not {answers!r}.")
     refuse(
         f"{option(name)} is for {kind}, and {option('answers')} is {answers}."
         for name, kind in _FOR_ONE_KIND.items()
-        if given[name] is not None and kind != answers
+        if name in given and kind != answers
     )
 
 

@@ -13,6 +13,7 @@ from crowd_models.data.ids import Column, as_text, spelling
 from crowd_models.data.numbers import as_numbers
 from crowd_models.data.votes import wide_votes
 from crowd_models.io.cells import written
+from crowd_models.io.columns import about_items, cells_of, positions_asked
 from crowd_models.io.counts import expansion, refuse_counts
 from crowd_models.io.fields import with_one_item_column
 from crowd_models.io.layouts import either_way, names_workers
@@ -27,6 +28,7 @@ UNNAMED = ("", "unnamed0", "index")
 
 
 def read_wide(table: Table, options: Options) -> Part:
+    whole, described = table, positions_asked(list(table.frame.columns), options)
     table, options = with_one_item_column(table, options)
     frame, guessed = table.frame, options.format is None
     if is_qualtrics(table):
@@ -35,7 +37,7 @@ def read_wide(table: Table, options: Options) -> Part:
         raise InputError(f"In a wide table, choose the columns of votes with {option('workers')}.")
     asked = {role: getattr(options, role) for role in ("item", "gold", "count")}
     at = find_columns(frame.columns, **{r: c for r, c in asked.items() if c is not None})
-    used = {*at.values(), *table.in_item}
+    used = {*at.values(), *table.in_item, *described}
     free = [position for position in range(frame.shape[1]) if position not in used]
     chosen = [] if options.workers is None else _chosen(frame.columns, options)
     sample = sample_of(frame, options)
@@ -64,12 +66,15 @@ def read_wide(table: Table, options: Options) -> Part:
         cells = cells.apply(written)
     votes = wide_votes(cells.set_axis(pd.Index(ids)), frame.index)
     gold = [frame.iloc[:, at["gold"]].set_axis(pd.Index(ids))] if "gold" in at else []
-    spare = sorted(set(range(frame.shape[1])) - {*at.values(), *table.in_item, *chosen})
+    spare = sorted(set(range(frame.shape[1])) - {*at.values(), *used, *chosen})
     notes = _notes(frame.columns, at, chosen, spare)
     if options.answers == "tags" and cells.isna().any(axis=None):
         notes += ("Took an empty cell for no answer. For an answer with no tags, write [].",)
     votes = replace(votes, gold=gold, account=Account(len(table.frame), notes=notes))
-    return Part(table.only(spare), votes, str(frame.columns[at.get("item", 0)]))
+    time = None if options.time is None else cells_of(whole, options.time, "time", votes.rows)
+    about = about_items(whole, pd.Series(pd.Index(ids), frame.index), options)
+    name = str(frame.columns[at.get("item", 0)])
+    return Part(table.only(spare), votes, name, time=time, about=about)
 
 
 def _notes(

@@ -14,7 +14,8 @@ from crowd_models.data.annotations import Annotations, VotesLike
 from crowd_models.data.item_tables import Groups, ItemTables, extended
 from crowd_models.data.joining import join
 from crowd_models.data.votes import gold_codes
-from crowd_models.fit.fit import as_fit
+from crowd_models.fit.fit import Fit, as_fit
+from crowd_models.fit.notes import item_notes, with_item_notes
 from crowd_models.inference.em import fit_em
 from crowd_models.inference.runner import sample
 from crowd_models.models import model_named
@@ -47,7 +48,7 @@ def update(
     new_data
         `Annotations` or a table with one row per vote: the new votes, or all the votes so far. A
         vote that the fit already has counts once. Items, workers and gold can be new; classes
-        cannot.
+        cannot. Votes without a time of their own count as the next batch.
     gold
         Known classes of earlier or new items: a mapping, a Series, or a table of item and class.
         They replace any earlier gold on the same items, with a warning.
@@ -80,7 +81,7 @@ def update(
     frames = ItemTables(groups, item_prior, features).frames()
     if new_data is None and gold is None and not frames:
         raise InputError("update needs new votes, gold, or both.")
-    data = fit.data if new_data is None else join(fit.data, new_data).data
+    data = fit.data if new_data is None else join(fit.data, new_data, dated=True).data
     data = data if gold is None else _with_gold(data, gold)
     known = fit.data.covariates
     if "predicted" in known and "classifier_weights" not in known.constants and classifier is None:
@@ -89,10 +90,16 @@ def update(
         )
     data = extended(data, known.without("predicted", "taught"), frames)
     if info.aggregate is not None:
-        return aggregate(data, classifier=classifier, **info.aggregate | run)
-    model = model_named(info.model).factory(data, **info.settings)
+        result = aggregate(data, classifier=classifier, **info.aggregate | run)
+    else:
+        result = _fitted_alike(fit, model_named(info.model).factory(data, **info.settings), run)
+    return with_item_notes(result, **item_notes(idata))
+
+
+def _fitted_alike(fit: Fit, model: Any, run: dict[str, Any]) -> xr.DataTree:
+    info = fit.info
     if fit.is_point:
-        result = fit_em(model, prior=bool(info.options["prior"]), progressbar=progressbar)
+        result = fit_em(model, prior=bool(info.options["prior"]), progressbar=run["progressbar"])
     else:
         draws = fit.n_draws // fit.n_chains * info.options.get("thin", 1)
         plan: dict[str, Any] = {

@@ -5,7 +5,8 @@ everything that might be a vote, with the reason when it is not. It can also hav
 
 - ``allows(table)``, if it reads more tables when it is named than it recognises;
 - ``reshaped(table, options)``, which comes first, and can split or join rows and columns;
-- ``LOCAL_IDS = True``, if each project numbers its items from 1.
+- ``LOCAL_IDS = True``, if each project numbers its items from 1;
+- ``TIME``, the column that says when an answer was submitted.
 """
 
 from types import ModuleType

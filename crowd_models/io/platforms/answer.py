@@ -28,6 +28,8 @@ class Answer(NamedTuple):
     """Whether this question is read only if it is asked for, or if there is no other."""
     note: str | None = None
     """What the account should say if this question is read."""
+    time: Any = None
+    """When it was submitted, if that is not in a column."""
 
 
 class Record(dict[Any, Any]):

@@ -9,6 +9,7 @@ from crowd_models.io.platforms.answer import Answer, has, records
 from crowd_models.io.platforms.flat import flat_columns
 from crowd_models.io.table import Table
 
+TIME = "_created_at"
 _NONE = pd.Series()
 
 

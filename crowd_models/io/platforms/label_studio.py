@@ -14,6 +14,7 @@ from crowd_models.io.platforms.flat import flat_columns
 from crowd_models.io.table import HEAD, Table
 
 LOCAL_IDS = True
+TIME = "created_at"
 BOOKKEEPING = (
     *("id", "annotator", "annotation_id", "created_at", "updated_at", "lead_time"),
     *("agreement", "history", "reviews"),
@@ -58,6 +59,7 @@ def _from_tasks(table: Table, options: Options) -> Iterator[Answer]:
                 worker=(who.get("id") or who.get("email")) if isinstance(who, dict) else who,
                 key=None if key is None else (key, annotation.get("created_at")),
                 left_out="cancelled" if annotation.get("was_cancelled") else _verdict(annotation),
+                time=annotation.get(TIME, ""),  # and never that of the task
             )
             is_gold = annotation.get("ground_truth") and not answer.left_out
             given: dict[str, Answer] = {}

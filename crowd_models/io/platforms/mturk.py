@@ -16,6 +16,7 @@ from crowd_models.io.platforms.numbered import ITEM, PLACE, unstacked
 from crowd_models.io.table import Table
 from crowd_models.io.ticks import is_ticked, ticked
 
+TIME = "SubmitTime"
 ANSWER = "Answer."
 
 

@@ -10,6 +10,7 @@ from crowd_models.io.options import FILE_NAME, Options
 from crowd_models.io.platforms.answer import Answer, has, records
 from crowd_models.io.table import Table
 
+TIME = "_timestamp"
 _TIME = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}_[0-9-]{8}")  # names a session that has no name
 _EDITORS = re.compile(".*_manual|relations|text_input")
 

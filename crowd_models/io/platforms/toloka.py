@@ -7,6 +7,7 @@ from crowd_models.io.platforms.answer import Answer, has, prefixed, records
 from crowd_models.io.platforms.numbered import ITEM, PLACE, unstacked
 from crowd_models.io.table import Table
 
+TIME = "ASSIGNMENT:submitted"
 _UNCOUNTED = ("rejected", "skipped", "expired", "active")
 _NO_STATUS = "The file has no ASSIGNMENT:status, so any rejected work is counted."
 

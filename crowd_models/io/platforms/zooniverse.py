@@ -8,6 +8,7 @@ from crowd_models.io.options import Options
 from crowd_models.io.platforms.answer import Answer, Record, has, nested, records
 from crowd_models.io.table import Table
 
+TIME = "created_at"
 _UNKNOWN = "unknown answer label"  # written when an answer is no longer among the workflow's
 
 
