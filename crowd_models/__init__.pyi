@@ -3,8 +3,10 @@ from . import plots as plots
 from ._util.errors import ConvergenceWarning as ConvergenceWarning
 from ._util.errors import InputError as InputError
 from .active.batch import next_votes as next_votes
+from .active.planning import plan as plan
 from .active.stopping import progress as progress
 from .calibration.calibration import calibrate as calibrate
+from .checks.agreement import agreement as agreement
 from .checks.diagnosis import diagnose as diagnose
 from .data.annotations import Annotations as Annotations
 from .data.comparisons import Comparisons as Comparisons

@@ -11,7 +11,7 @@ from crowd_models._util.arguments import integer
 from crowd_models._util.arrays import entropy
 from crowd_models._util.errors import InputError, warn
 from crowd_models._util.types import TableLike
-from crowd_models._util.wording import rows
+from crowd_models._util.wording import listed, option, rows
 from crowd_models.active.stopping import beyond_reach, is_done
 from crowd_models.active.value import out_of_reach, ranked_workers, responsiveness
 from crowd_models.calibration.predictor import predictor_of
@@ -37,6 +37,7 @@ STRATEGIES = ("information", "entropy")
 # trial of up to ten each, in at most a tenth of the batch. Longer trials cost more than they find.
 _TRIAL_SHARE = 0.1
 _TRIAL_VOTES = 10
+_FEWEST_TO_SHARE = 5
 
 
 class Candidates(NamedTuple):
@@ -80,7 +81,8 @@ def next_votes(
         A table of the ``item``, ``worker`` pairs that can be had; by default, all. It can name
         items and workers that the fit has not seen.
     max_per_worker
-        The most votes for one worker in this batch. Without it, the best workers get nearly all.
+        The most votes for one worker in this batch. Without it, the best workers get nearly all,
+        and a warning says so if one gets more than half.
     threshold
         Leave out items whose label has at least this probability. Also leave out, with a warning,
         those that more votes cannot bring that far. `progress` counts both.
@@ -147,7 +149,19 @@ def next_votes(
         chosen = pd.DataFrame({"item": offer.items[item], "worker": offer.workers[worker]})
     else:
         chosen = offer.pairs.loc[item * n_workers + worker].reset_index(drop=True)
+    if max_per_worker is None and strategy == "information":
+        _warn_of_one_worker(chosen["worker"], offer)
     return chosen.assign(score=batch.score[:size])
+
+
+def _warn_of_one_worker(asked: pd.Series, offer: Candidates) -> None:
+    on_offer = len(offer.workers) if offer.pairs is None else offer.pairs["worker"].nunique()
+    counts = asked.value_counts()
+    if on_offer > 1 and len(asked) >= _FEWEST_TO_SHARE and counts.iloc[0] > len(asked) / 2:
+        warn(
+            f"Worker {listed(counts.index[:1])} gets {counts.iloc[0]:,} of these {len(asked):,} "
+            f"votes. To spread the work, set {option('max_per_worker')}."
+        )
 
 
 def _with_trials(

@@ -1,11 +1,8 @@
 """Workers to look at, and why.
 
-Each vote is checked against gold, or against the class that the item's other votes point to. The
-final labels would not do: a worker whom the model happens to trust less loses every dispute, and
-then looks bad. A worker is named only when their disagreement is large, and too large for luck.
+A worker is named only when their disagreement is large, and too large for luck.
 """
 
-import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -13,25 +10,22 @@ import numpy as np
 from scipy.special import bdtr, bdtrc
 
 from crowd_models._util.names import short
-from crowd_models.calibration.one_coin import OneCoin, needs_one_coin
-from crowd_models.calibration.posterior import mean_confusion
-from crowd_models.data.tallies import answers_by_worker, by_item, tally, worker_rows
+from crowd_models.checks.change import changes
+from crowd_models.checks.vote_checks import Checks, check_votes
+from crowd_models.data.ids import Column
+from crowd_models.data.tallies import answers_by_worker
 from crowd_models.fit.fit import Fit
-from crowd_models.models.emissions import as_table
 
-_CLEAR = 0.7  # how sure the other votes must be, to check a vote against
 _FALSE_ALARMS = 0.02  # for each kind of test, shared among all the workers
 _NEARLY_ALWAYS = 0.9
 _NEAR_CHANCE = 0.2  # of the way from luck to perfection: Cohen's kappa
 _WELL_BELOW = 0.6  # of the others' kappa
 _MIX_UP = 0.25  # more often than the others
-_MOST_DRAWS = 50
 _NAME_WIDTH = 60
-_BLOCK = 2**20  # votes × classes at a time
 
 
 class Reason(NamedTuple):
-    kind: str
+    flag: str
     evidence: str
 
 
@@ -39,31 +33,9 @@ type Test = tuple[np.ndarray, Callable[[int], Reason]]
 """Which workers fail it, and what to say of one who does."""
 
 
-class Checks(NamedTuple):
-    """The votes that could be checked: each one's worker, likely true class, and answer."""
-
-    worker: np.ndarray
-    true: np.ndarray
-    given: np.ndarray
-    shape: tuple[int, int]
-
-    def by_worker(self, classes: np.ndarray, among: np.ndarray | None = None) -> np.ndarray:
-        """By worker, and by ``true`` or ``given``."""
-        cells = self.worker.astype(np.int64) * self.shape[1] + classes
-        counts = np.bincount(
-            cells if among is None else cells[among], minlength=math.prod(self.shape)
-        )
-        return counts.reshape(self.shape)
-
-    def crowd(self) -> np.ndarray:
-        """Everybody's, by true class and answer."""
-        n = self.shape[1]
-        return np.bincount(self.true * n + self.given, minlength=n * n).reshape(n, n)
-
-
 def suspects(fit: Fit) -> dict[int, Reason]:
     """A reason by worker's position, for those who have one, with the most votes first."""
-    checks, answers = _checks(fit), answers_by_worker(fit.data)
+    checks, answers = check_votes(fit), answers_by_worker(fit.data)
     sizes = checks.by_worker(checks.true)
     testable = sizes.any(axis=1) & _others(sizes).any(axis=1)
     level = _FALSE_ALARMS / max(int(testable.sum()), 1)
@@ -71,44 +43,28 @@ def suspects(fit: Fit) -> dict[int, Reason]:
     with np.errstate(invalid="ignore", divide="ignore"):  # NaN, for no checks, fails no test
         liar, guesser, careless = _low_agreement(checks, sizes, level)
         one_answer = _one_answer(checks, sizes, answers, level, names)
-        tests = one_answer, liar, guesser, _mix_up(checks, sizes, level, names), careless
+        tests = [one_answer, liar, guesser, _mix_up(checks, sizes, level, names), careless]
+    if fit.data.periods is not None:  # first, since the other tests blur before and after
+        tests.insert(0, _changed(checks, fit.data.periods))
     failed = np.array([who for who, _ in tests]) & testable
     order = np.argsort(-answers.sum(axis=1), kind="stable")
     return {int(j): tests[failed[:, j].argmax()][1](j) for j in order[failed.any(axis=0)[order]]}
 
 
-def _checks(fit: Fit) -> Checks:
-    data, n_classes = fit.data, len(fit.data.classes)
-    (_, worker, label, gold), item = data.codes, data.codes.item
-    if fit.info.model == "honest_worker" and needs_one_coin(len(data.workers), n_classes):
-        log_odds = OneCoin(fit.means["prevalence"], fit.means["capacity"]).log_odds[worker]
-        logits = tally(data, log_odds)
+def _changed(checks: Checks, periods: Column) -> Test:
+    right = checks.true == checks.given
+    found = changes(checks.worker, periods.codes[checks.checked], right, checks.shape[0])
 
-        def own(votes: slice) -> np.ndarray:
-            return log_odds[votes, None] * (label[votes, None] == np.arange(n_classes))
-    else:
-        evidence = np.log(as_table(mean_confusion(fit, fit.thinned(_MOST_DRAWS))[None])[0] + 1e-12)
-        logits = by_item(data.codes, rows := worker_rows(data), evidence)
+    def reason(j: int) -> Reason:
+        period, (before, after), (n_before, n_after) = found[j]
+        return Reason(
+            "got_worse" if after / n_after < before / n_before else "got_better",
+            f"Agreed in {before:,} of {n_before:,} checks ({before / n_before:.0%}) before "
+            f"“{short(periods.values[period], _NAME_WIDTH)}”, and in {after:,} of {n_after:,} "
+            f"({after / n_after:.0%}) from then on.",
+        )
 
-        def own(votes: slice) -> np.ndarray:
-            return evidence[rows[votes]]
-
-    logits += np.log(fit.means["prevalence"] + 1e-12)
-    logits -= logits.max(axis=1, keepdims=True)
-    # Without a second vote, only the commonest class would be left to check against.
-    alone = data.codes.sizes == 1
-
-    def against(votes: slice) -> np.ndarray:
-        items = item[votes]
-        odds = np.exp(logits[items] - own(votes))
-        best = odds.argmax(axis=1)
-        clear = odds[np.arange(len(best)), best] >= _CLEAR * (odds @ np.ones(n_classes))
-        return np.where(gold[items] >= 0, gold[items], np.where(clear & ~alone[items], best, -1))
-
-    step = max(_BLOCK // n_classes, 1)
-    true = np.concatenate([against(slice(v, v + step)) for v in range(0, data.n_votes, step)])
-    checked = true >= 0
-    return Checks(worker[checked], true[checked], label[checked], (len(data.workers), n_classes))
+    return np.isin(np.arange(checks.shape[0]), list(found)), reason
 
 
 def _one_answer(
@@ -123,7 +79,7 @@ def _one_answer(
     expected = (sizes * elsewhere * usual).sum(axis=1) / chances
     always = np.minimum(most / votes, misplaced / chances) >= _NEARLY_ALWAYS
     return always & (bdtrc(misplaced - 1, chances, expected) < level), lambda j: Reason(
-        "Always one answer" if most[j] == votes[j] else "Nearly always one answer",
+        "one_answer",
         f"Gave {names[favourite[j]]} in {most[j]:,} of {votes[j]:,} votes, {misplaced[j]:,} times "
         "on an item that seems to be of another class.",
     )
@@ -142,16 +98,16 @@ def _low_agreement(checks: Checks, sizes: np.ndarray, level: float) -> tuple[Tes
     contrary = (agreed / n < luck * (1 - _NEAR_CHANCE)) & (bdtr(agreed, n, luck) < level)
     below = (kappa < _WELL_BELOW * usual_kappa) & (bdtr(agreed, n, expected) < level)
 
-    def saying(kind: str, comparison: str, rate: np.ndarray) -> Callable[[int], Reason]:
+    def saying(flag: str, comparison: str, rate: np.ndarray) -> Callable[[int], Reason]:
         record = "Agreed in {:,} of {:,} checks ({:.0%}); " + comparison
-        return lambda j: Reason(kind, record.format(agreed[j], n[j], agreed[j] / n[j], rate[j]))
+        return lambda j: Reason(flag, record.format(agreed[j], n[j], agreed[j] / n[j], rate[j]))
 
     guessing = "guessing would give {:.0%}."
     backwards = f"{guessing} They may have the instructions backwards."
     return (
-        (contrary, saying("Steadily wrong", backwards, luck)),
-        (below & (kappa < _NEAR_CHANCE), saying("Near chance", guessing, luck)),
-        (below, saying("Often wrong", "the others would reach {:.0%}.", expected)),
+        (contrary, saying("steadily_wrong", backwards, luck)),
+        (below & (kappa < _NEAR_CHANCE), saying("near_chance", guessing, luck)),
+        (below, saying("often_wrong", "the others would reach {:.0%}.", expected)),
     )
 
 
@@ -182,7 +138,7 @@ def _mix_up(checks: Checks, sizes: np.ndarray, level: float, names: list[str]) -
     other_rate = _rate(errors.sum(axis=1) - errors[everyone, true], sizes.sum(axis=1) - size)
     unlucky = bdtrc(count - 1, size, expected) < level / (n_classes * (n_classes - 1))
     return unlucky & (count / size > 2 * other_rate), lambda j: Reason(
-        "Mixes up two classes",
+        "mixes_up_classes",
         f"Gave {names[given[j]]} in {count[j]:,} of {size[j]:,} votes ({count[j] / size[j]:.0%}) "
         f"on items that seem to be {names[true[j]]}; the others do in {expected[j]:.0%}.",
     )

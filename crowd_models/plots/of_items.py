@@ -1,5 +1,6 @@
 """Figures of classes and labels."""
 
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,14 @@ from scipy.special import betaincinv
 
 from crowd_models._util.arguments import integer
 from crowd_models._util.errors import InputError
-from crowd_models._util.names import told_apart
+from crowd_models._util.names import short, told_apart
 from crowd_models._util.types import Truth
+from crowd_models._util.wording import counted
+from crowd_models.data.item_tables import Groups, grouping
 from crowd_models.evaluation import scores
 from crowd_models.kinds.classes.findings import ClassFindings
 from crowd_models.plots.canvas import (
+    AS_TYPED,
     FLAG,
     GREY,
     MAIN,
@@ -27,18 +31,30 @@ from crowd_models.plots.canvas import (
     name_rows,
     panel,
 )
+from crowd_models.summaries.contrast import class_position
+from crowd_models.summaries.group_shares import group_shares
 from crowd_models.summaries.labels import SURE, label_probabilities, least_sure
+from crowd_models.summaries.prevalence import class_by_group
 
 
-def prevalence(idata: xr.DataTree, *, ax: Axes | None = None) -> Axes:
+def prevalence(
+    idata: xr.DataTree,
+    by: Groups | None = None,
+    *,
+    label: Hashable | None = None,
+    ax: Axes | None = None,
+) -> Axes:
     """Each class's share of the items, with its 90% interval, beside its share of the votes.
 
-    Of more than 40 classes, the 40 largest are shown.
+    Of more than 40 classes or groups, the 40 with the largest shares are shown.
 
     Parameters
     ----------
     idata
         A fit.
+    by, label
+        Each item's group, as a Series by item id, and a class. The rows are then the groups, with
+        their shares of that class. Of two classes, it is by default the second.
     ax
         Axes to draw on; by default, new ones.
 
@@ -51,7 +67,13 @@ def prevalence(idata: xr.DataTree, *, ax: Axes | None = None) -> Axes:
     >>> cm.plots.prevalence(fit).figure.savefig("prevalence.png")
     """
     found = ClassFindings(idata)
-    table = found.largest_classes(MOST_ROWS)
+    if by is None:
+        table, noun, n_rows = found.largest_classes(MOST_ROWS), "class", len(found.data.classes)
+    else:
+        groups, classes = grouping("by", by, found.data.items), found.data.classes
+        k = 1 if label is None and len(classes) == 2 else class_position(label, classes)
+        table = class_by_group(found.fit, groups, group_shares(found.fit, groups), k)
+        table, noun, n_rows = table[:MOST_ROWS], "group", len(table)
     ax, rows = panel(ax, len(table)), np.arange(len(table))
     ax.hlines(rows, table["low"], table["high"], color=MAIN)
     handles = [
@@ -61,9 +83,11 @@ def prevalence(idata: xr.DataTree, *, ax: Axes | None = None) -> Axes:
     ranged = (table["low"] < table["high"]).any()
     legend_above(ax, handles, ["Items, with 90% interval" if ranged else "Items", "Votes"])
     name_rows(ax, table.index)
-    n_classes = len(found.data.classes)
-    ax.set_ylabel("Class" if len(table) == n_classes else f"Largest of {n_classes:,} classes")
-    ax.set(xlabel="Share", xlim=(0, min(1.08 * table.max(axis=None), 1)))
+    ax.set_ylabel(noun.title() if len(table) == n_rows else f"Largest of {counted(n_rows, noun)}")
+    ax.set_xlabel(
+        "Share" if by is None else f"Share of “{short(classes[k], NAME_WIDTH)}”", **AS_TYPED
+    )
+    ax.set_xlim(0, min(1.08 * table.max(axis=None), 1))
     return ax
 
 

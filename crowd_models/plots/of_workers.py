@@ -18,7 +18,6 @@ from crowd_models._util.errors import InputError
 from crowd_models._util.names import told_apart
 from crowd_models._util.wording import counted, listed
 from crowd_models.calibration.posterior import mean_confusion
-from crowd_models.checks.suspects import suspects
 from crowd_models.data.ids import match
 from crowd_models.fit.fit import as_fit
 from crowd_models.kinds.classes.findings import ClassFindings
@@ -60,8 +59,7 @@ def workers(idata: xr.DataTree, *, ax: Axes | None = None) -> Axes:
     >>> cm.plots.workers(fit).figure.savefig("workers.png")
     """
     found = ClassFindings(idata)
-    table = found.workers.assign(flagged=False)
-    table.iloc[list(suspects(found.fit)), -1] = True
+    table = found.workers.assign(flagged=found.workers["flag"] != "")
     table = table[table["votes"] > 0].sort_values(["votes", "accuracy"], ascending=False)
     ax = _rows(ax, table) if len(table) <= MOST_ROWS else _cloud(ax, table)
     if table["flagged"].any():

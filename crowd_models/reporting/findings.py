@@ -1,16 +1,23 @@
 """What the report and the command line ask of a fit, whatever its kind of answer."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, ClassVar
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
-from crowd_models._util.errors import Problem
+from crowd_models._util.errors import InputError, Problem
+from crowd_models.checks.agreement import Agreement, agreement
 from crowd_models.checks.diagnosis import UNSETTLED, Diagnosis, diagnose
+from crowd_models.data.ids import Column
+from crowd_models.data.item_tables import grouping
 from crowd_models.data.kind import kind_of
+from crowd_models.fit.notes import item_notes
+from crowd_models.summaries.differences import MOST_GROUPS, GroupMeans, clearly_above, differences
 from crowd_models.summaries.workers import workers
 
 MOST_LINES = 20
@@ -52,6 +59,29 @@ class Findings(ABC):
     @cached_property
     def workers(self) -> pd.DataFrame:
         return workers(self.idata)
+
+    @cached_property
+    def agreement(self) -> Agreement | None:
+        """None if it cannot be computed, as when no two workers met."""
+        with suppress(InputError):
+            return found if np.isfinite((found := agreement(self.data)).alpha_low) else None
+        return None
+
+    @cached_property
+    def notes(self) -> dict[str, pd.Series]:
+        """The items' ``text``, and the ``pairs`` that they fall in, if the fit has those."""
+        return item_notes(self.idata)
+
+    def text_of(self, item: Hashable) -> str:
+        return self.notes.get("text", {}).get(item, "")
+
+    def ranked_below(self, means: GroupMeans, groups: Column) -> dict[Any, list[Any]] | None:
+        """The groups that each group clearly beats; None if there are too many to compare."""
+        if not 2 <= len(groups.values) <= MOST_GROUPS:
+            return None
+        pairs, items = self.notes.get("pairs", ()), self.data.items
+        prompts = grouping("pairs", pairs, items) if len(pairs) == len(items) else None
+        return clearly_above(differences(means, groups, prompts, 0.9))
 
     @cached_property
     def diagnosis(self) -> Diagnosis:

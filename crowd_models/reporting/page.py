@@ -10,13 +10,16 @@ from crowd_models._util.names import short
 from crowd_models._util.types import File
 from crowd_models._util.wording import counted
 from crowd_models._util.writing import writing_file
+from crowd_models.data.item_tables import Groups, aligned, indexed
 from crowd_models.data.kind import kind_of
 from crowd_models.reporting.findings import Findings
 
-_NAME_WIDTH = 160
+_NAME_WIDTH, _TEXT_WIDTH = 160, 300
 
 
-def report(idata: xr.DataTree, path: File) -> None:
+def report(
+    idata: xr.DataTree, path: File, *, text: Groups | None = None, pairs: Groups | None = None
+) -> None:
     """Write one HTML page on a fit: the verdict, the items to review, and the workers to look at.
 
     The page needs no network and runs no script.
@@ -27,12 +30,21 @@ def report(idata: xr.DataTree, path: File) -> None:
         A fit of any kind of answer.
     path
         The file to write. An earlier file stays whole until the new one is.
+    text
+        The items' text, as a Series by item id. It is shown beside the items that the page lists.
+    pairs
+        As in `contrast`, for a fit with groups.
 
     Examples
     --------
     >>> cm.report(fit, "report.html")
     """
-    write_page(kind_of(idata).findings(idata), path)
+    found = kind_of(idata).findings(idata)
+    for name, values in {"text": text, "pairs": pairs}.items():
+        if values is not None:
+            column = aligned(name, indexed(name, values, one_column=True), found.data.items)
+            found.notes[name] = column.iloc[:, 0].set_axis(found.data.items).dropna()
+    write_page(found, path)
 
 
 def write_page(found: Findings, path: File) -> None:
@@ -45,11 +57,13 @@ def write_page(found: Findings, path: File) -> None:
     )
     environment.filters |= {
         "counted": counted,
+        "flag": lambda code: code.replace("_", " ").capitalize(),
         "number": "{:,.0f}".format,
         "percent": _percent,
         "position": lambda share: f"{100 * share:.2f}%",
         "short": lambda name: short(name, _NAME_WIDTH),
     }
+    environment.globals["text_of"] = lambda item: short(found.text_of(item), _TEXT_WIDTH)
     page = environment.get_template(f"kinds/{kind_of(found.idata).name}/page.html").render(
         found=found,
         data=found.data,

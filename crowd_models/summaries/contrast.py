@@ -68,14 +68,19 @@ def contrast(
         compared_groups(by, items),
         None if pairs is None else grouping("pairs", pairs, items),
     )
-    if label is None or (k := match([label], classes)[0]) < 0:
-        raise InputError(f"label must be one of the classes {listed(classes, 20)}, not {label!r}.")
+    k = class_position(label, classes)
     shares = group_shares(fit, groups)
     if not shares.on_gold:
         if not fit.info.calibrated:
             fit.need_draws("contrast, without gold or calibration,")
         warn(UNCHECKED)
     return differences(of_class(shares, k), groups, prompts, ci_prob)
+
+
+def class_position(label: Hashable | None, classes: pd.Index) -> int:
+    if label is None or (k := match([label], classes)[0]) < 0:
+        raise InputError(f"label must be one of the classes {listed(classes, 20)}, not {label!r}.")
+    return int(k)
 
 
 def of_class(shares: GroupShares, k: int) -> GroupMeans:

@@ -1,6 +1,7 @@
 """Differences between groups' means, for the population that the items come from."""
 
-from typing import NamedTuple
+from collections import defaultdict
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ from crowd_models.data.ids import Column
 from crowd_models.data.item_tables import Groups, grouping
 from crowd_models.summaries.intervals import tails
 
-_MOST_GROUPS = 200
+MOST_GROUPS = 200
 
 
 class GroupMeans(NamedTuple):
@@ -31,8 +32,8 @@ class GroupMeans(NamedTuple):
 
 def compared_groups(by: Groups, items: pd.Index) -> Column:
     groups = grouping("by", by, items)
-    if not 2 <= len(groups.values) <= _MOST_GROUPS:
-        raise InputError(f"contrast needs 2 to {_MOST_GROUPS} groups, not {len(groups.values):,}.")
+    if not 2 <= len(groups.values) <= MOST_GROUPS:
+        raise InputError(f"contrast needs 2 to {MOST_GROUPS} groups, not {len(groups.values):,}.")
     return groups
 
 
@@ -57,6 +58,15 @@ def differences(
     names = groups.values[first], groups.values[second]
     index = pd.MultiIndex.from_arrays(names, names=["group", "other"])
     return pd.DataFrame(rows, index, ["difference", "low", "high", "probability"])
+
+
+def clearly_above(table: pd.DataFrame) -> dict[Any, list[Any]]:
+    """From a table of `differences`: for each group, those that its interval puts below it."""
+    below = defaultdict(list)
+    for (first, second), low, high in table[["low", "high"]].itertuples():
+        if low > 0 or high < 0:
+            below[first if low > 0 else second].append(second if low > 0 else first)
+    return below
 
 
 def _sampling_covariance(

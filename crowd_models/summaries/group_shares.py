@@ -24,7 +24,7 @@ from crowd_models.summaries.intervals import WORTH_WITHOUT_GOLD
 
 _MOST_DRAWS, _FEWEST_DRAWS = 2000, 400
 _MOST_CELLS = 30_000  # items × classes, past which some items stand for the rest
-_MOST_GROUPS = 2000
+MOST_SHARES = 2000
 _WORK = 10_000_000
 _BLOCK = 50
 _WARM_UP, _SWEEPS = 50, 2
@@ -69,9 +69,9 @@ def drawn_classes(probabilities: np.ndarray, uniform: np.ndarray) -> np.ndarray:
 
 def group_shares(fit: Fit, groups: Column) -> GroupShares:
     """The draws are the same on every call."""
-    if len(groups.values) > _MOST_GROUPS:
+    if len(groups.values) > MOST_SHARES:
         raise InputError(
-            f"by has {len(groups.values):,} groups, over the limit of {_MOST_GROUPS:,}."
+            f"by has {len(groups.values):,} groups, over the limit of {MOST_SHARES:,}."
         )
     rng, data, predictor = np.random.default_rng(0), fit.data, predictor_of(fit)
     probabilities = predictor.probabilities(data)

@@ -88,6 +88,14 @@ def table_by_group(fit: Fit, groups: Column, shares: GroupShares, ci_prob: float
     return pd.DataFrame({name: values.ravel() for name, values in columns.items()}, index)
 
 
+def class_by_group(fit: Fit, groups: Column, shares: GroupShares, k: int) -> pd.DataFrame:
+    """One class's rows of that table, the highest first, with its share of the votes."""
+    table = table_by_group(fit, groups, shares, 0.9)[k :: len(fit.data.classes)].droplevel("class")
+    group = groups.codes[fit.data.codes.item]
+    voted = pd.Series(fit.data.codes.label == k).groupby(group).mean().reindex(range(len(table)))
+    return table.assign(voted=voted.to_numpy()).sort_values("share", ascending=False, kind="stable")
+
+
 def _table(share: np.ndarray, bounds: np.ndarray, data: Annotations) -> pd.DataFrame:
     return pd.DataFrame({"share": share, "low": bounds[0], "high": bounds[1]}, data.classes)
 

@@ -1,14 +1,20 @@
 """How good each worker is."""
 
+from collections.abc import Hashable
+
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from crowd_models._util.arrays import information
+from crowd_models._util.errors import InputError
+from crowd_models._util.wording import listed
 from crowd_models.calibration.forecast import Forecast
 from crowd_models.calibration.posterior import confusion_draws, mean_confusion
-from crowd_models.calibration.predictor import predictor_of
+from crowd_models.calibration.predictor import Predictor, predictor_of
+from crowd_models.checks.suspects import suspects
 from crowd_models.data.coordinates import CONFUSION_DIMS, coordinates
+from crowd_models.data.ids import match
 from crowd_models.data.kind import for_each_kind
 from crowd_models.fit.fit import Fit, as_fit
 from crowd_models.summaries.intervals import doubtful_interval, hull, posterior_interval
@@ -43,7 +49,9 @@ def confusion(idata: xr.DataTree) -> xr.DataArray:
 
 
 @for_each_kind
-def workers(idata: xr.DataTree, *, ci_prob: float = 0.9) -> pd.DataFrame:
+def workers(
+    idata: xr.DataTree, *, ci_prob: float = 0.9, positive: Hashable | None = None
+) -> pd.DataFrame:
     """How accurate each worker is, and how much a vote of theirs tells.
 
     Parameters
@@ -52,6 +60,8 @@ def workers(idata: xr.DataTree, *, ci_prob: float = 0.9) -> pd.DataFrame:
         A fit. If it is calibrated, votes are judged by its forecast and its gold.
     ci_prob
         The probability that the interval should hold.
+    positive
+        Of two classes, the one that sensitivity is for. By default the second, such as 1 or "yes".
 
     Returns
     -------
@@ -65,6 +75,10 @@ def workers(idata: xr.DataTree, *, ci_prob: float = 0.9) -> pd.DataFrame:
           and 0 for someone who gives one answer whatever the item.
         - The model's own columns, such as ``capacity``.
         - ``gold_votes``, their votes on gold items, and ``gold_accuracy``, the share that is right.
+        - With two classes, ``sensitivity`` and ``specificity``, each with ``_low`` and ``_high``:
+          the chance of a right vote on a positive item, and on a negative one.
+        - ``flag``, a short code such as "near_chance" or "got_worse", and its ``reason`` in words.
+          Both are empty if nothing stands out, and for a fit of a Dask frame.
 
         For ratings, the columns with intervals are ``offset``, ``slope`` and ``noise``; for
         comparisons, ``reliability``, ``position_bias`` and ``tie_rate``; and for tags,
@@ -82,7 +96,9 @@ def workers(idata: xr.DataTree, *, ci_prob: float = 0.9) -> pd.DataFrame:
     draws = _accuracy_draws(fit)
     accuracy, bounds = draws.mean(axis=0), posterior_interval(fit, draws, ci_prob)
     if isinstance(predictor, Forecast):
-        accuracy, bounds = _by_forecast(fit, predictor, accuracy, bounds, ci_prob)
+        totals = totals_of(fit)
+        record = totals.weighted_right, totals.weight, totals.right.sum() / totals.answers.sum()
+        accuracy, bounds = _by_forecast(fit, predictor, record, accuracy, bounds, ci_prob)
         bits = predictor.information()[:-1]
     else:  # fits of format 1 too, which keep the table that they had
         bits = information(fit.means["prevalence"], mean_confusion(fit))
@@ -101,7 +117,49 @@ def workers(idata: xr.DataTree, *, ci_prob: float = 0.9) -> pd.DataFrame:
         "gold_votes": gold_votes,
         "gold_accuracy": hits / np.where(gold_votes, gold_votes, np.nan),
     }
-    return pd.DataFrame(columns, data.workers)
+    if len(data.classes) == 2 or positive is not None:
+        columns |= _by_class(fit, predictor, positive, ci_prob)
+    flags = np.full((len(votes), 2), "", object)
+    for j, reason in (suspects(fit) if fit.info.has_votes else {}).items():
+        flags[j] = reason
+    table = pd.DataFrame(columns, data.workers)
+    return table.assign(flag=pd.array(flags[:, 0], "str"), reason=pd.array(flags[:, 1], "str"))
+
+
+def _by_class(
+    fit: Fit, predictor: Predictor, positive: Hashable | None, ci_prob: float
+) -> dict[str, np.ndarray]:
+    """Sensitivity and specificity, found as the accuracy is."""
+    data = fit.data
+    k = 1 if positive is None else match([positive], data.classes)[0]
+    if k < 0 or len(data.classes) != 2:
+        raise InputError(
+            f"positive must be one of two classes, but is {positive!r}, and the classes are "
+            f"{listed(data.classes)}."
+        )
+    chunks = fit.chunks(confusion_draws(fit))
+    draws = np.concatenate(
+        [np.einsum("djkk->kdj", fit.emission.confusion(each)) for each in chunks], axis=1
+    )
+    if isinstance(predictor, Forecast) and fit.info.has_votes:
+        classes = predictor.probabilities(data)[data.codes.item].T * predictor.voters(data)[1]
+        sizes, hits = (
+            np.array([np.bincount(data.codes.worker, each, len(data.workers)) for each in weights])
+            for weights in (classes, classes * (data.codes.label == [[0], [1]]))
+        )
+    else:
+        sizes = np.outer(predictor.prevalence, answers_of(fit).sum(axis=1))
+        hits = sizes * draws.mean(axis=1)
+    columns: dict[str, np.ndarray] = {}
+    for name, true in ("sensitivity", k), ("specificity", 1 - k):
+        rate, bounds = draws[true].mean(axis=0), posterior_interval(fit, draws[true], ci_prob)
+        if isinstance(predictor, Forecast):
+            crowd = (hits[true].sum() + 0.5) / (sizes[true].sum() + 1)
+            rate, bounds = _by_forecast(
+                fit, predictor, (hits[true], sizes[true], crowd), rate, bounds, ci_prob
+            )
+        columns |= {name: rate, f"{name}_low": bounds[0], f"{name}_high": bounds[1]}
+    return columns
 
 
 def _accuracy_draws(fit: Fit) -> np.ndarray:
@@ -113,12 +171,17 @@ def _accuracy_draws(fit: Fit) -> np.ndarray:
 
 
 def _by_forecast(
-    fit: Fit, forecast: Forecast, modelled: np.ndarray, bounds: np.ndarray, ci_prob: float
+    fit: Fit,
+    forecast: Forecast,
+    record: tuple[np.ndarray, np.ndarray, float],
+    modelled: np.ndarray,
+    bounds: np.ndarray,
+    ci_prob: float,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The mean probability of each worker's answers, and its interval."""
-    totals = totals_of(fit)
-    crowd, n = totals.right.sum() / totals.answers.sum(), totals.weight
-    accuracy = (totals.weighted_right + _PRIOR_VOTES * crowd) / (n + _PRIOR_VOTES)
+    """A rate and its interval, from each worker's expected right votes, their votes, and the
+    crowd's rate."""
+    right, n, crowd = record
+    accuracy = (right + _PRIOR_VOTES * crowd) / (n + _PRIOR_VOTES)
     n_gold = int(np.count_nonzero(fit.data.codes.gold >= 0))
     own = doubtful_interval(accuracy, n + _PRIOR_VOTES, forecast.doubt, n_gold, ci_prob)
     # Where workers look independent, the posterior is a fair second opinion.

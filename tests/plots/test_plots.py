@@ -12,6 +12,7 @@ from matplotlib.text import Text
 
 import crowd_models as cm
 from crowd_models._util.names import short
+from tests.crowds import independent, quick
 from tests.reference import compiles
 
 pytestmark = compiles("community")
@@ -174,3 +175,14 @@ def test_long_names_that_differ_only_in_the_middle_are_told_apart():
     assert len(set(row_names(cm.plots.workers(idata)))) == 5
     titles = [ax.get_title() for ax in cm.plots.confusion(idata, workers=names[:2]).axes[:2]]
     assert "_8@" in titles[0] and "_9@" in titles[1]
+
+
+def test_prevalence_by_group_draws_the_table_with_the_highest_first():
+    rng = np.random.default_rng(0)
+    system = pd.Series(np.repeat(["$a_1$", "b"], 100))
+    truth = (rng.random(200) < np.repeat([0.2, 0.8], 100)).astype(int)
+    idata = quick(independent(rng, truth, [0.9] * 3))
+    ax = cm.plots.prevalence(idata, system)
+    assert [tick.get_text() for tick in ax.get_yticklabels()] == ["b", "$a_1$"]
+    expected = cm.prevalence(idata, system)["share"].xs(1, level="class")[::-1]
+    np.testing.assert_allclose(ax.lines[0].get_xdata(), expected)

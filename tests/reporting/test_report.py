@@ -21,7 +21,8 @@ from crowd_models.models import MODEL_NAMES, model_named
 from crowd_models.reporting.page import _percent
 from tests.crowds import quick
 
-SECTIONS = ["verdict", "read", "classes", "labels", "review", "workers", "diagnostics"]
+SECTIONS = ["verdict", "read", "classes", "labels", "review", "workers"]
+SECTIONS += ["mistakes", "plan", "agreement", "diagnostics"]
 MARKUP = ["<script>alert(1)</script>", '"><img src=x>', "</title></svg><b id=odd>", "{{ 7 * 7 }}"]
 
 
@@ -131,17 +132,17 @@ def test_gold_gaps_and_idle_workers_are_accounted_for(written):
 def test_each_kind_of_bad_worker_gets_its_own_reason():
     good = 0.85 * np.eye(3) + 0.05
     bad = {
-        "Always one answer": np.tile([0, 1, 0], (3, 1)),
-        "Steadily wrong": np.roll(good, 1, axis=1),
-        "Near chance": np.full((3, 3), 1 / 3),
-        "Mixes up two classes": np.array([good[0], [0.05, 0.35, 0.6], good[2]]),
-        "Often wrong": 0.36 * np.eye(3) + 0.64 / 3,
+        "one_answer": np.tile([0, 1, 0], (3, 1)),
+        "steadily_wrong": np.roll(good, 1, axis=1),
+        "near_chance": np.full((3, 3), 1 / 3),
+        "mixes_up_classes": np.array([good[0], [0.05, 0.35, 0.6], good[2]]),
+        "often_wrong": 0.36 * np.eye(3) + 0.64 / 3,
     }
     matrices = [*bad.values(), *[good] * 25]
     shape = {"n_items": 2000, "n_workers": 30, "n_classes": 3, "votes_per_item": 7}
     data = cm.simulate("biased_worker", **shape, confusion=matrices, random_seed=0).data
     found = suspects(as_fit(em(data)))
-    assert {j: reason.kind for j, reason in found.items()} == dict(enumerate(bad))
+    assert {j: reason.flag for j, reason in found.items()} == dict(enumerate(bad))
     assert re.search("Gave “2” .* seem to be “1”", found[3].evidence)
 
 
@@ -238,3 +239,37 @@ def test_in_a_browser_names_stay_text_and_nothing_overflows(width, awkward, tmp_
     assert seen["sections"] == SECTIONS
     assert seen["foreign"] == seen["overflow"] == 0
     assert all(name in seen["text"] and name in seen["dots"] for name in MARKUP)
+
+
+def test_groups_agreement_the_curve_and_mistakes_are_those_of_the_tables(written):
+    rng = np.random.default_rng(0)
+    system = pd.Series(np.repeat(["good", "fair", "twin"], 300))
+    truth = pd.Series(rng.random(900) < np.repeat([0.9, 0.5, 0.5], 300), dtype=int)
+    votes = np.where(rng.random((900, 5)) < np.where(truth, 0.95, 0.3)[:, None], 1, 0)
+    idata = quick(votes, gold=truth.sample(150, random_state=0), groups=system)
+    page = written(idata)
+    for name, (share, low, high) in cm.prevalence(idata, system).xs(1, level="class").iterrows():
+        assert f"{name} {share:.0%} {low:.0%} to {high:.0%}" in page["groups"]
+    assert re.findall(r"(\w+) is above", page["groups"]) == ["good"]
+    assert f"{cm.agreement(idata).alpha:.2f}" in page["agreement"]
+    assert f"3: {cm.plan(idata).loc[3, 'accuracy']:.0%}" in page["plan"]
+    assert int(re.search(r"Votes 0 1 (\d+)%", page["mistakes"])[1]) == pytest.approx(30, abs=5)
+    assert "independent" not in page["verdict"] and "r_hat" not in page["verdict"]
+    assert "err alike" in written(quick(votes, groups=system))["groups"]
+
+
+def test_bars_run_from_nothing_to_all(data, tmp_path):
+    cm.report(idata := quick(data), tmp_path / "report.html")
+    section = (tmp_path / "report.html").read_text("utf-8").split('id="classes"')[1]
+    widths = re.findall(r'<div style="width:([\d.]+)%', section)[:2]
+    np.testing.assert_allclose(
+        np.array(widths, float) / 100, cm.prevalence(idata)["share"], atol=1e-4
+    )
+
+
+def test_an_items_text_is_shown_as_text(data, tmp_path):
+    text = pd.Series([f"{MARKUP[0]} {i}" for i in data.items], data.items)
+    cm.report(idata := quick(data), tmp_path / "report.html", text=text)
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert html.escape(text[cm.labels(idata)["probability"].idxmin()]) in page
+    assert "<script>" not in page

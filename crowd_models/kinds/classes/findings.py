@@ -1,6 +1,5 @@
 """What a fit of classes shows, in the terms of the report and the command line."""
 
-from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -10,11 +9,12 @@ import xarray as xr
 
 from crowd_models.calibration.forecast import Forecast
 from crowd_models.calibration.predictor import predictor_of
-from crowd_models.checks.diagnosis import dependence_of
+from crowd_models.data.ids import Column
 from crowd_models.fit.fit import as_fit
 from crowd_models.io.writing import with_probabilities
 from crowd_models.kinds.classes.page import sections
 from crowd_models.reporting.findings import Findings, share_lines
+from crowd_models.summaries.group_shares import MOST_SHARES, GroupShares, group_shares
 from crowd_models.summaries.labels import SURE, label_probabilities, label_table
 from crowd_models.summaries.prevalence import prevalence
 
@@ -40,6 +40,14 @@ class ClassFindings(Findings):
     def shares(self) -> pd.DataFrame:
         return prevalence(self.idata)
 
+    @cached_property
+    def groups(self) -> tuple[Column, GroupShares] | None:
+        known = self.data.covariates
+        if "groups" not in known or len(known.group_names) > MOST_SHARES:
+            return None
+        groups = Column(known["groups"], known.group_names)
+        return groups, group_shares(self.fit, groups)
+
     def largest_classes(self, n: int) -> pd.DataFrame:
         """At most ``n`` rows of `shares`, with each class's share of the votes as ``voted``."""
         votes = np.bincount(self.data.codes.label, minlength=len(self.data.classes))
@@ -57,10 +65,10 @@ class ClassFindings(Findings):
             return True
         return self.unmixed and not isinstance(predictor_of(self.fit), Forecast)
 
-    @cached_property
-    def crowd_notes(self) -> Sequence[str]:
-        """What the votes and the gold show, and cannot show, about shared mistakes."""
-        return dependence_of(self.fit).notes
+    @property
+    def gold_note(self) -> str:
+        """What the gold shows, or how much of it would."""
+        return self.diagnosis.notes[-1]
 
     def results(self) -> pd.DataFrame:
         return with_probabilities(self.labels, self.probabilities)

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from crowd_models.kinds.ratings.groups import groups_of, scores_by_group
+from crowd_models.kinds.ratings.groups import group_means, groups_of, scores_by_group
 from crowd_models.kinds.ratings.summaries import scores
 from crowd_models.kinds.shared.findings import (
     MOST_ROWS,
@@ -51,6 +51,7 @@ class RatingFindings(AnswerFindings):
         ends, table = self.data.bounds, self.scores
         ordered = table[table["votes"] > 0].sort_values("score", ascending=False, kind="stable")
         few = len(ordered) <= MOST_ROWS
+        known = groups_of(self.fit)
         counts, edges = np.histogram(table["score"], _BINS, ends)
         groups = table[:0] if self.groups is None else self.groups.nlargest(MOST_ROWS, "score")
         return super().sections() | {
@@ -59,9 +60,8 @@ class RatingFindings(AnswerFindings):
             "mean": table["score"].mean(),
             "margin": (table["high"] - table["low"])[np.isnan(self.data.known)].mean() / 2,
             "bins": list(zip(edges[:-1], edges[1:], counts, strict=True))[::-1],
-            "groups": charted(groups, (groups["low"].min(), groups["high"].max()))
-            if len(groups)
-            else [],
+            "groups": charted(groups, ends),
+            "below": known and self.ranked_below(group_means(self.fit, known), known),
             "highest": charted(ordered if few else ordered[:_ENDS], ends),
             "lowest": [] if few else charted(ordered[-_ENDS:], ends),
             "disputed": self._disputed(),

@@ -1,0 +1,206 @@
+"""How far workers agree, by the usual coefficients. No model is involved."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
+from scipy.special import gammaincinv
+
+from crowd_models._util.errors import InputError, warn
+from crowd_models._util.wording import counted
+from crowd_models.checks.units import Units, units_of
+from crowd_models.summaries.intervals import tails
+
+LEVELS = ("nominal", "ordinal", "interval")
+_MOST_WORKERS = 2000
+# Krippendorff's advice.
+_RELIABLE, _TENTATIVE = 0.8, 0.667
+
+
+@dataclass(frozen=True, eq=False)
+class Agreement:
+    """What `agreement` found. It prints as plain sentences.
+
+    Attributes
+    ----------
+    alpha, alpha_low, alpha_high
+        Krippendorff's alpha at the ``level`` of measurement, and its interval.
+    fleiss
+        Fleiss' kappa. It counts only exact matches, as do all the figures below.
+    observed
+        The chance that two workers give one item the same answer.
+    by_class
+        For each answer: its ``share`` of the votes; ``agreement``, the chance that a second worker
+        gives it too; and ``alpha``, for this answer against all others. For tags, by tag.
+    cohen
+        Cohen's kappa, workers by workers, on the items that both answered; NaN if there are none,
+        or both only ever gave one answer there. It is computed on first use.
+    n_items
+        The number of items with two or more workers. Only these count.
+    """
+
+    alpha: float
+    alpha_low: float
+    alpha_high: float
+    level: str
+    fleiss: float
+    observed: float
+    by_class: pd.DataFrame
+    n_items: int
+    ci_prob: float
+    _units: Units = field(repr=False)
+
+    @cached_property
+    def cohen(self) -> pd.DataFrame:
+        return _cohen(self._units)
+
+    @property
+    def verdict(self) -> str:
+        """What alpha means, in one sentence."""
+        if np.isnan(self.alpha):
+            return "Every answer is the same, so agreement cannot be told from chance."
+        if self.alpha >= _RELIABLE:
+            return f"At {_RELIABLE} or more, one worker's answer is usually called reliable."
+        if self.alpha >= _TENTATIVE:
+            return f"Below {_RELIABLE}, one worker's answer supports only tentative conclusions."
+        return f"Below {_TENTATIVE}, one worker's answer alone is not reliable."
+
+    def __repr__(self) -> str:
+        return (
+            f"Krippendorff's alpha ({self.level}) is {self.alpha:.3f}, with a {self.ci_prob:.0%} "
+            f"interval of {self.alpha_low:.3f} to {self.alpha_high:.3f}. {self.verdict}\n"
+            f"Two workers give the same answer {self.observed:.0%} of the time, on the "
+            f"{counted(self.n_items, self._units.noun)} with two or more. Fleiss' kappa is "
+            f"{self.fleiss:.3f}."
+        )
+
+
+def agreement(data: Any, *, level: str | None = None, ci_prob: float = 0.9) -> Agreement:
+    """Krippendorff's alpha, Fleiss' and Cohen's kappas, and agreement by class.
+
+    Items can have any number of votes. If a worker answered an item more than once, the first
+    answer counts. Agreement is not accuracy: workers who share a mistake agree.
+
+    Parameters
+    ----------
+    data
+        Votes of any kind, a table with one row per vote, or a fit. For tags, each item and tag is a
+        question of yes or no. For comparisons, each pair of items is a question.
+    level
+        "nominal", "ordinal" or "interval". By default, nominal for all but ratings, which are
+        ordinal up to 11 different values and interval past that. For classes, "ordinal" follows the
+        order of ``data.classes``, and "interval" needs them to be numbers.
+    ci_prob
+        The probability that alpha's interval should hold. It is from a jackknife over the items.
+
+    Returns
+    -------
+    Agreement
+
+    Examples
+    --------
+    >>> found = cm.agreement(votes)
+    >>> found.alpha_low < found.alpha < found.alpha_high, found.cohen.shape
+    (True, (5, 5))
+    """
+    units = units_of(data)
+    level = level or units.level
+    if level not in LEVELS:
+        raise InputError(f"level must be one of {', '.join(LEVELS)}, not {level!r}.")
+    if level == "interval" and units.values.dtype.kind not in "if":
+        raise InputError('level="interval" needs answers that are numbers.')
+    counts = units.counts()
+    if not counts.shape[0]:
+        raise InputError(f"No {units.noun} has answers from two workers, so none can agree.")
+    sizes, matches = counts.sum(axis=1), counts.power(2).sum(axis=1)
+    observed = float(np.mean((matches - sizes) / (sizes * (sizes - 1))))
+    shares = (1 / sizes) @ counts / len(sizes)
+    with np.errstate(invalid="ignore", divide="ignore"):  # NaN if all answers are the same
+        fleiss = float((observed - shares @ shares) / (1 - shares @ shares))
+        alpha, low, high = _alpha(counts, _positions(counts, units.values, level), ci_prob)
+        by_class = _by_class(counts, units)
+    return Agreement(
+        alpha, low, high, level, fleiss, observed, by_class, len(sizes), ci_prob, units
+    )
+
+
+def _positions(counts: csr_array, values: pd.Index, level: str) -> np.ndarray | None:
+    """The ordinal metric is the interval one on mid-ranks."""
+    if level == "nominal":
+        return None
+    totals = counts.sum(axis=0)
+    at = values.to_numpy(float) if level == "interval" else totals.cumsum() - totals / 2
+    return at - np.average(at, weights=totals)
+
+
+def _alpha(counts: csr_array, at: np.ndarray | None, ci_prob: float) -> tuple[float, float, float]:
+    """1 - (n - 1) Σ_units (distance within the unit) / (size - 1) / (distance among all n values),
+    where a distance is summed over pairs. Leaving a unit out changes only a few sums."""
+    sizes, totals = counts.sum(axis=1), counts.sum(axis=0)
+    n, others = totals.sum(), totals.sum() - sizes
+    if at is None:
+        squares = counts.power(2).sum(axis=1)
+        within, among = sizes**2 - squares, n**2 - totals @ totals
+        among_others = others**2 - (totals @ totals - 2 * counts @ totals + squares)
+        slip = 2.0
+    else:
+        first, second, total = counts @ at, counts @ at**2, totals @ at**2
+        within, among = (sizes * second - first**2).clip(0), n * total
+        among_others = others * (total - second) - first**2
+        slip = np.ptp(at[totals > 0]) ** 2 / max(int(np.count_nonzero(totals)) - 1, 1) ** 2
+    within = within / (sizes - 1)
+    ratio = (n - 1) * within.sum() / among
+    left_out = ((others - 1) * (within.sum() - within) / among_others)[among_others > 1e-9 * among]
+    variance = (len(left_out) - 1) * left_out.var() if len(left_out) > 1 else np.nan
+    # Disagreements are counts, so the interval is a gamma's. Half of one more is added, as if it
+    # had just been missed; without that, workers who never differed would be certain not to.
+    slip *= (n - 1) / among
+    mean, variance = ratio + slip / 2, variance + slip**2 / 2
+    high, low = 1 - gammaincinv(mean**2 / variance, tails(ci_prob)) * variance / mean
+    return float(1 - ratio), float(np.maximum(low, -1)), float(np.maximum(high, 1 - ratio))
+
+
+def _by_class(counts: csr_array, units: Units) -> pd.DataFrame:
+    sizes, names = counts.sum(axis=1), units.values
+    if units.tags is not None:  # the ticks of each tag become a column of their own
+        tag, names = units.shared() % len(units.tags), units.tags
+        counts = csr_array((counts @ [0, 1], (np.arange(len(tag)), tag)), (len(tag), len(names)))
+        n = np.bincount(tag, sizes, len(names))
+    else:
+        n = sizes.sum()
+    totals = counts.sum(axis=0)
+    same = (1 / (sizes - 1)) @ (counts.power(2) - counts)
+    columns = {
+        "share": totals / n,
+        "agreement": same / totals,
+        "alpha": 1 - (n - 1) * (totals - same) / (totals * (n - totals)),
+    }
+    return pd.DataFrame(columns, names)
+
+
+def _cohen(units: Units) -> pd.DataFrame:
+    busiest = np.argsort(-np.bincount(units.worker, minlength=len(units.workers)), kind="stable")
+    if len(busiest) > _MOST_WORKERS:
+        warn(
+            f"Cohen's kappa is given for the {_MOST_WORKERS:,} busiest of {len(busiest):,} workers."
+        )
+    chosen, shape = np.sort(busiest[:_MOST_WORKERS]), (len(units.workers), units.unit.max() + 1)
+
+    def answered(which: np.ndarray | slice) -> csr_array:
+        cells = units.worker[which], units.unit[which]
+        return csr_array((np.ones(len(cells[0])), cells), shape)[chosen]
+
+    every = answered(slice(None)).T.tocsr()
+    shared, agreed, by_chance = (every.T @ every).toarray(), csr_array((len(chosen),) * 2), 0
+    order = np.argsort(units.value, kind="stable")
+    for votes in np.split(order, np.flatnonzero(np.diff(units.value[order])) + 1):
+        given = answered(votes)
+        margins = given @ every
+        agreed, by_chance = agreed + given @ given.T, by_chance + margins * margins.T
+    chance = csr_array(by_chance).toarray()
+    with np.errstate(invalid="ignore"):
+        kappa = (shared * agreed.toarray() - chance) / (shared**2 - chance)
+    return pd.DataFrame(kappa, units.workers[chosen], units.workers[chosen].rename("other"))

@@ -1,0 +1,112 @@
+"""Against published worked examples, and the packages krippendorff and scikit-learn."""
+
+import krippendorff
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import assume, given
+from hypothesis import strategies as st
+from sklearn.metrics import cohen_kappa_score
+
+import crowd_models as cm
+from tests.crowds import independent, quick, thinned
+
+_ = np.nan
+# Krippendorff, "Computing Krippendorff's alpha-reliability" (2011): four observers, twelve units.
+OBSERVERS = np.array(
+    [
+        [1, 2, 3, 3, 2, 1, 4, 1, 2, _, _, _],
+        [1, 2, 3, 3, 2, 2, 4, 1, 2, 5, _, 3],
+        [_, 3, 3, 3, 2, 3, 4, 2, 2, 5, 1, _],
+        [1, 2, 3, 3, 2, 4, 4, 1, 2, 5, 1, _],
+    ]
+).T
+# Fleiss, "Measuring nominal scale agreement among many raters" (1971), table 1.
+DIAGNOSES = """00060 03003 01401 00006 03030 20400 00402 20310 20040 00006 10050 11040 03300 10050
+02031 00501 30012 51000 02040 10203 00006 01050 02013 20040 10041 05010 40002 02040 10500 00006"""
+
+
+def wide(votes):
+    return cm.Annotations.from_wide(votes)
+
+
+@pytest.mark.parametrize(
+    ("level", "alpha"), [("nominal", 0.743), ("ordinal", 0.815), ("interval", 0.849)]
+)
+def test_krippendorffs_worked_example(level, alpha):
+    found = cm.agreement(wide(OBSERVERS), level=level)
+    assert found.alpha == pytest.approx(alpha, abs=5e-4) and found.n_items == 11
+
+
+def test_fleisss_worked_example():
+    votes = [np.repeat(np.arange(5), list(map(int, row))) for row in DIAGNOSES.split()]
+    found = cm.agreement(wide(np.array(votes)))
+    assert found.fleiss == pytest.approx(0.430, abs=5e-4)
+    # Alpha is kappa with a correction for the 180 ratings.
+    kappas = 1 - (1 - found.by_class["alpha"]) * 180 / 179
+    np.testing.assert_allclose(kappas, [0.245, 0.245, 0.520, 0.471, 0.566], atol=4e-3)
+
+
+@given(
+    st.integers(0, 10_000), st.integers(2, 6), st.sampled_from(["nominal", "ordinal", "interval"])
+)
+def test_independent_packages_agree_on_tables_with_gaps(seed, n_classes, level):
+    rng = np.random.default_rng(seed)
+    votes = independent(rng, rng.integers(n_classes, size=30), [0.7] * 4, n_classes) ** 2.0
+    votes[rng.random(votes.shape) < 0.3] = np.nan
+    both = ~np.isnan(votes[:, :2]).any(axis=1)
+    assume(len(np.unique(votes[both, :2])) > 1)
+    found = cm.agreement(wide(votes), level=level)
+    assert found.alpha == pytest.approx(krippendorff.alpha(votes.T, level_of_measurement=level))
+    assert found.cohen.loc[0, 1] == pytest.approx(cohen_kappa_score(*votes[both, :2].T))
+    assert found.alpha_low <= found.alpha <= found.alpha_high
+
+
+@pytest.mark.parametrize("level", ["nominal", "interval"])
+@pytest.mark.parametrize(("right", "shares"), [(0.7, [0.4, 0.3, 0.3]), (0.97, [0.8, 0.15, 0.05])])
+def test_the_interval_covers(right, shares, level):
+    rng = np.random.default_rng(0)
+
+    def found(n):
+        votes = independent(rng, rng.choice(3, n, p=shares), [right] * 5, 3)
+        return cm.agreement(wide(thinned(rng, votes, 3)), level=level)
+
+    true = found(100_000).alpha
+    covered = [each.alpha_low <= true <= each.alpha_high for each in map(found, [100] * 200)]
+    assert 0.83 <= np.mean(covered) <= 0.97
+
+
+def test_perfect_agreement_is_not_certain_and_one_answer_is_undefined():
+    found = cm.agreement(wide([[0, 0], [1, 1]] * 10))
+    assert found.alpha == found.alpha_high == 1 and 0.7 < found.alpha_low < 0.9
+    same = cm.agreement(cm.Annotations.from_wide([[0, 0]] * 5, classes=[0, 1]))
+    assert np.isnan(same.alpha) and "Every answer is the same" in str(same)
+    with pytest.raises(cm.InputError, match="No item has answers from two workers"):
+        cm.agreement(wide([[0, None], [None, 1]]))
+    with pytest.raises(cm.InputError, match="answers that are numbers"):
+        cm.agreement(wide([["a", "b"]]), level="interval")
+
+
+def test_repeats_a_table_and_a_fit_give_the_same():
+    votes = wide(OBSERVERS).to_frame()
+    alphas = [cm.agreement(each).alpha for each in (pd.concat([votes, votes]), quick(votes))]
+    assert alphas == [cm.agreement(votes).alpha] * 2
+
+
+def test_each_kind_of_answer_has_its_own_units():
+    long = wide(OBSERVERS).to_frame()
+    assert cm.agreement(cm.Ratings.from_long(long)).alpha == pytest.approx(0.815, abs=5e-4)
+    jittered = long.assign(label=long["label"] + np.arange(len(long)) * 1e-6)
+    assert cm.agreement(cm.Ratings.from_long(jittered)).alpha == pytest.approx(0.849, abs=5e-4)
+
+    ticked = long.assign(label=long["label"].map({1: "a", 2: "a|b", 3: "b", 4: "", 5: ""}))
+    by_tag = cm.agreement(cm.Tags.from_long(ticked)).by_class["alpha"]
+    assert by_tag["a"] == pytest.approx(cm.agreement(long.assign(label=long["label"] <= 2)).alpha)
+
+    pairs = pd.DataFrame({"worker": 0, "left": range(40), "right": range(1, 41), "winner": "left"})
+    swapped = pairs.assign(worker=1, left=pairs["right"], right=pairs["left"])
+    same, opposite = (
+        cm.agreement(cm.Comparisons.from_long(pd.concat([pairs, swapped.assign(winner=side)])))
+        for side in ("right", "left")
+    )
+    assert same.alpha == 1 and opposite.alpha < -0.9

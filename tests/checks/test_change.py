@@ -1,0 +1,76 @@
+"""Workers whose quality changed, and the columns of `workers` that carry such flags."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import crowd_models as cm
+from crowd_models.checks.change import changes
+from tests.crowds import independent, quick, thinned
+from tests.reference import gibbs
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+
+def batch(rng, accuracy, first_item, n=300):
+    votes = thinned(rng, independent(rng, rng.integers(3, size=n), accuracy, 3), 5)
+    table = cm.Annotations.from_wide(votes).to_frame()
+    return table.assign(item=table["item"] + first_item)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_update_flags_a_worker_who_fell_with_the_figures(seed, tmp_path):
+    rng = np.random.default_rng(seed)
+    later = cm.update(quick(batch(rng, [0.81] * 12, 0)), batch(rng, [0.4] + [0.81] * 11, 1000))
+    cm.save(later, tmp_path / "fit.nc")
+    table = cm.workers(cm.load(tmp_path / "fit.nc"))
+    assert table["flag"].tolist() == ["got_worse"] + [""] * 11
+    assert table["reason"].ne("").tolist() == table["flag"].ne("").tolist()
+    figures = [int(percent) for percent in re.findall(r"(\d+)%", table["reason"][0])]
+    assert figures == pytest.approx([81, 40], abs=13)
+
+
+def test_a_date_column_shows_when_and_a_harder_batch_blames_nobody():
+    rng, days = np.random.default_rng(0), pd.date_range("2025-01-01", periods=20)
+    each = [
+        batch(rng, [0.9 if d >= 12 else 0.5] + [0.9 - 0.15 * (d >= 8)] * 7, 100 * d, 100).assign(
+            day=day
+        )
+        for d, day in enumerate(days)
+    ]
+    table = cm.workers(quick(cm.Annotations.from_long(pd.concat(each), time="day")))
+    assert table["flag"].tolist() == ["got_better"] + [""] * 7
+    assert "2025-01-13" in table["reason"][0]
+
+
+@pytest.mark.parametrize(
+    ("n_workers", "n_periods", "n"),
+    [(5, 2, 300), (50, 2, 5000), (300, 30, 20_000), (10, 5000, 5000)],
+)
+def test_unchanged_crowds_are_flagged_in_under_one_run_in_ten(n_workers, n_periods, n):
+    rng, runs = np.random.default_rng(0), []
+    for _ in range(200):
+        worker = rng.choice(n_workers, n, p=rng.dirichlet(np.ones(n_workers)))
+        right = rng.random(n) < rng.uniform(0.5, 0.99, n_workers)[worker]
+        runs.append(bool(changes(worker, rng.integers(n_periods, size=n), right, n_workers)))
+    assert np.mean(runs) <= 0.1
+
+
+@pytest.mark.xdist_group("biased_worker")
+def test_sensitivity_and_specificity_cover_the_truth():
+    rng = np.random.default_rng(0)
+    rates, ill = rng.uniform(0.65, 0.95, (2, 30)), rng.random(600) < 0.3
+    votes = np.where(
+        rng.random((600, 30)) < np.where(ill[:, None], rates[0], 1 - rates[1]), "yes", "no"
+    )
+    data = cm.Annotations.from_wide(votes)
+    for fit in quick(data), gibbs(cm.biased_worker(data), draws=200):
+        table = cm.workers(fit)
+        for name, true in zip(("sensitivity", "specificity"), rates, strict=True):
+            assert np.abs(table[name] - true).mean() < 0.035
+            assert np.mean((table[f"{name}_low"] <= true) & (true <= table[f"{name}_high"])) >= 0.75
+        assert cm.workers(fit, positive="no")["sensitivity"].equals(table["specificity"])
+    with pytest.raises(cm.InputError, match="positive must be one of two classes"):
+        cm.workers(fit, positive="maybe")
