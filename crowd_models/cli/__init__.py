@@ -35,7 +35,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
-            _command(args.module, args.command, is_whole_process=argv is None)(args)
+            _command(args.module, args.function, is_whole_process=argv is None)(args)
             sys.stdout.flush()
     except KeyboardInterrupt:
         return _interrupted(reported)

@@ -42,6 +42,11 @@ def check_writable(folder: Path, names: Sequence[str], inputs: Iterable[Any] = (
         ) from None
 
 
+def check_out(out: Path | None, *inputs: Any) -> None:
+    if out is not None:
+        check_writable(out.parent, [out.name], inputs)
+
+
 def put_table(table: pd.DataFrame, out: Path | None) -> None:
     """Write CSV to a file, or else to standard output."""
     if out is None:

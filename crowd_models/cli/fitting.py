@@ -7,24 +7,38 @@ from inspect import signature
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 import xarray as xr
 
 import crowd_models as cm
 from crowd_models._util.errors import InputError, ProblemWarning
-from crowd_models._util.wording import listed
-from crowd_models._util.writing import writing
+from crowd_models._util.wording import listed, named
 from crowd_models.calibration.calibration import POOLED
 from crowd_models.checks.diagnosis import Diagnosis
 from crowd_models.cli.files import FIT, LABELS_FOLDER, SUMMARY, check_writable, fit_path
+from crowd_models.cli.groups import GROUP_FILES, ByGroup, by_group, writing_fits
+from crowd_models.cli.items import FLAGS, item_files, take_notes
 from crowd_models.cli.questions import fit_questions, has_questions
-from crowd_models.cli.reading import RECORD, input_files, read_batch, read_votes, record_of
+from crowd_models.cli.reading import (
+    RECORD,
+    continued_record,
+    input_files,
+    read_batch,
+    read_new_items,
+    read_votes,
+    record_of,
+)
 from crowd_models.data.annotations import Annotations
+from crowd_models.data.ids import match
+from crowd_models.data.item_tables import grouping
 from crowd_models.data.kind import CLASSES, Kind, kind_of, kind_with_model
 from crowd_models.fit.fit import as_fit
+from crowd_models.fit.notes import item_notes, with_item_notes
 from crowd_models.io.options import Options, usual_missing
 from crowd_models.io.truth import read_truth
 from crowd_models.io.writing import write_csv
 from crowd_models.kernels.compilation import announce_compilation
+from crowd_models.kinds.ratings.groups import checked_groups, with_groups
 from crowd_models.models import MODEL_NAMES, model_named
 from crowd_models.models.emissions import ByWorker
 from crowd_models.reporting.findings import Findings, share_lines
@@ -33,6 +47,11 @@ from crowd_models.reporting.page import write_page
 _RESULTS = ("labels.csv", "scores.csv")
 _PRIORS = ("prevalence", "prevalence_prior", "prior")
 _SAMPLING = ("draws", "tune", "chains")
+_UNUSED_BY = {
+    "ratings": ["item_prior", "features"],
+    "tags": ["group", "pairs", "item_prior", "features"],
+    "comparisons": list(FLAGS),
+}
 
 
 def fit(args: Namespace) -> None:
@@ -43,40 +62,52 @@ def fit(args: Namespace) -> None:
     kind = Kind(args.answers or CLASSES.name)
     outputs = (kind.findings.results_file, "workers.csv", FIT, "report.html")
     _refuse_to_mix(args.out, [x for x in _RESULTS if x not in outputs], "on another kind of answer")
-    inputs = [*input_files(args), args.gold]
+    inputs = [*input_files(args), args.gold, *item_files(args)]
     with announce_compilation():
         if args.questions or has_questions(args.earlier):
             _refuse_to_mix(args.out, ["labels.csv", FIT], "of one question")
             check_writable(args.out, [SUMMARY], inputs)
             return fit_questions(args, _fit, _write_question)
-        check_writable(args.out, outputs, inputs)
+        check_writable(args.out, [*outputs, *GROUP_FILES * _has_groups(args)], inputs)
         found = kind.findings(_fit(args))
-        with writing(args.out) as drafts:
-            _write(found, drafts)
-        _print_findings(found)
-    print(f"\nWrote {', '.join(outputs[:-1])} and {outputs[-1]} in {args.out}.")
+        with writing_fits(args.out) as drafts:
+            groups = _write(found, drafts)
+        _print_findings(found, groups)
+    *names, last = *outputs[:2], *groups.tables, *outputs[2:]
+    print(f"\nWrote {', '.join(names)} and {last} in {args.out}.")
+
+
+def _has_groups(args: Namespace) -> bool:
+    """Whether the fit may have groups, as far as the flags tell."""
+    return args.group is not None or args.earlier is not None
 
 
 def _fit(args: Namespace) -> xr.DataTree:
     if args.earlier:
         return _continued(args)
-    _print_votes(data := read_votes(args))
-    idata = _fitted(data, args)
+    data, known = read_votes(args)
+    _print_votes(data)
+    if "pairs" in (notes := take_notes(known)):
+        grouping("--pairs", notes["pairs"], data.items)  # to find a fault before the fit
+    idata = with_item_notes(_fitted(data, known, args), **notes)
     idata.attrs[RECORD] = record_of(args, data)
     return idata
 
 
-def _write(found: Findings, folder: Path) -> None:
+def _write(found: Findings, folder: Path) -> ByGroup:
     write_csv(found.results(), folder / found.results_file)
     write_csv(found.workers, folder / "workers.csv")
     cm.save(found.idata, folder / FIT)
     write_page(found, folder / "report.html")
+    for name, table in (groups := by_group(found)).tables.items():
+        write_csv(table, folder / name)
+    return groups
 
 
 def _write_question(idata: xr.DataTree, folder: Path) -> dict[str, Any]:
     """Write and print one question's results, and return its row of the summary."""
-    _write(found := kind_of(idata).findings(idata), folder)
-    _print_findings(found)
+    found = kind_of(idata).findings(idata)
+    _print_findings(found, _write(found, folder))
     return found.counts() | {
         "problems": len(found.diagnosis.problems),
         "notes": " ".join(found.diagnosis.problems),
@@ -94,7 +125,8 @@ def _fit_on_cluster(args: Namespace) -> None:
         "continue": args.earlier,
     }
     names = ["model", "calibrate", *_SAMPLING, "gold", "workers", "count", "tag", "sheet"]
-    names += ["where", "questions", "answers", "scale", "tags", "separator", *changed]
+    names += ["where", "questions", "answers", "scale", "tags", "separator", "time", *FLAGS]
+    names += changed
     _refuse(Namespace(**vars(args) | changed), names, "with --cluster, which fits by EM")
     _refuse_to_mix(args.out, ["labels.csv", "report.html"], "without --cluster")
     if not (find_spec("dask") and find_spec("distributed")):
@@ -118,14 +150,16 @@ def _refuse_to_mix(out: Path, names: list[str], how: str) -> None:
         )
 
 
-def _fitted(data: Annotations, args: Namespace) -> xr.DataTree:
+def _fitted(data: Annotations, known: dict[str, Any], args: Namespace) -> xr.DataTree:
+    if args.model and known and kind_of(data) != CLASSES:  # its factory takes no groups
+        groups = checked_groups("groups", known["groups"], data.items)
+        return with_groups(_fitted(data, {}, args), groups)
     if args.model:
-        idata = _fit_model(
-            args.model, args.method or kind_of(data).methods[0], data, args, **_priors(args)
-        )
+        method = args.method or kind_of(data).methods[0]
+        idata = _fit_model(args.model, method, data, args, **_priors(args) | known)
         return cm.calibrate(idata) if args.calibrate else idata
     with warnings.catch_warnings(action="ignore", category=ProblemWarning):  # printed at the end
-        return cm.aggregate(data, method=args.method, **_sampling(args), **_priors(args))
+        return cm.aggregate(data, method=args.method, **_sampling(args), **_priors(args) | known)
 
 
 def _continued(args: Namespace) -> xr.DataTree:
@@ -137,17 +171,36 @@ def _continued(args: Namespace) -> xr.DataTree:
         gold = read_truth(args.gold, options, classes)
     if args.votes:
         column = args.gold if gold is None else None
-        _print_votes(data := read_batch(args, earlier, classes=classes, gold=column))
+        data, known = read_batch(args, earlier, classes=classes, gold=column)
+        _print_votes(data)
+    else:
+        known = read_new_items(args, earlier)
+    _check_pairs(earlier, data, (notes := take_notes(known)).get("pairs"))
     with warnings.catch_warnings(action="ignore", category=ProblemWarning):
-        idata = cm.update(earlier, data, gold=gold, **_sampling(args))
-    idata.attrs[RECORD] = earlier.attrs.get(RECORD, "{}")
+        idata = cm.update(earlier, data, gold=gold, **known | _sampling(args))
+    idata = with_item_notes(idata, **notes)
+    idata.attrs[RECORD] = continued_record(args, earlier)
     print(f"{'\n' if args.votes else ''}With {args.earlier}:")
     _print_votes(as_fit(idata).data)
     return idata
 
 
+def _check_pairs(earlier: xr.DataTree, batch: Annotations | None, pairs: pd.Series | None) -> None:
+    """Once any item has a prompt, all need one."""
+    data = as_fit(earlier).data
+    given = [each for each in (item_notes(earlier).get("pairs"), pairs) if each is not None]
+    if given and "groups" not in data.covariates:
+        raise InputError("--pairs is for comparing groups, and this fit was made without --group.")
+    for items in [data.items, *([batch.items] if batch else [])] if given else []:
+        for each in given:
+            items = items[match(items, each.index) < 0]
+        if len(items):
+            raise InputError(f"This fit has pairs, so give --pairs for {named('item', items)}.")
+
+
 def _check_options(args: Namespace) -> None:
-    if not args.votes and not (args.earlier and args.gold):
+    is_news = _given(args, ["gold", "group", "item_prior", "features"])
+    if not args.votes and not (args.earlier and is_news):
         raise InputError("fit needs a file of VOTES, or --continue with --gold.")
     if args.earlier:
         fixed = ["model", "method", "calibrate", "classes", "questions", *_SAMPLING, *_PRIORS]
@@ -160,6 +213,9 @@ def _check_options(args: Namespace) -> None:
         args.answers = args.answers or kind.name
     if args.model and args.answers not in (None, kind.name):
         raise InputError(f"{name} is a model of {kind.name}, not of {args.answers}.")
+    _refuse(args, _UNUSED_BY.get(args.answers, []), f"with {args.answers}")
+    if not (args.group or args.earlier or args.cluster):
+        _refuse(args, ["pairs"], "without --group")
     known = list(signature(kind.models[name].factory).parameters)[1:]
     if unknown := [key for key in _priors(args) if key not in known]:
         raise InputError(
@@ -204,8 +260,13 @@ def _print_votes(data: Annotations) -> None:
     print(data.account, repr(data).partition(": ")[2] + ".", sep="\n", flush=True)
 
 
-def _print_findings(found: Findings) -> None:
-    _print_results(found.description, found.lines())
+def _print_findings(found: Findings, groups: ByGroup) -> None:
+    _print_results(found.description, [*found.lines(), *groups.lines])
+    if agreed := found.agreement:
+        print(
+            f"The workers' agreement, as Krippendorff's alpha, is {agreed.alpha:.2f} "
+            f"({agreed.alpha_low:.2f} to {agreed.alpha_high:.2f})."
+        )
     _print_diagnosis(found.diagnosis)
 
 
@@ -233,7 +294,7 @@ def compare(args: Namespace) -> None:
             ]
             if len({model_named(name).name for name in names}) < 2:
                 raise InputError("--models needs two or more different models.")
-            _print_votes(data := read_votes(args))
+            _print_votes(data := read_votes(args).data)
             fits = {name: _fit_model(name, "gibbs", data, args) for name in names}
         table = cm.compare(fits)
     print(f"\n{table.to_string(float_format='{:.2f}'.format, na_rep='')}")

@@ -78,9 +78,11 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    def command(name: str, module: str, summary: str) -> argparse.ArgumentParser:
+    def command(
+        name: str, module: str, summary: str, function: str = ""
+    ) -> argparse.ArgumentParser:
         sub = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
-        sub.set_defaults(module=module)
+        sub.set_defaults(module=module, function=function or name)
         return sub
 
     _fit(
@@ -89,9 +91,12 @@ def build_parser() -> argparse.ArgumentParser:
         )
     )
     _seed(command("demo", "simulating", "beat the majority vote on simulated votes"), default=0)
-    _next(command("next", "using", "choose the votes to buy next"))
+    _next(command("next", "using", "choose the votes to buy next", "next_votes"))
     _predict(command("predict", "using", "label a new batch with a fit's workers"))
     _evaluate(command("evaluate", "using", "score labels against true classes"))
+    _agreement(command("agreement", "figures", "say how far the workers agree"))
+    _plan(command("plan", "figures", "say how many votes per item to buy"))
+    _draw(command("draw", "using", "write plausible sets of true labels, for your own analysis"))
     _compare(command("compare", "fitting", "rank models by leave-one-item-out"))
     _report(command("report", "using", "write a fit's report again"))
     _simulate(command("simulate", "simulating", "write simulated votes and their truth"))
@@ -127,6 +132,9 @@ def _fit(parser: argparse.ArgumentParser) -> None:
         metavar="local|ADDRESS",
         help="fit a folder of Parquet files on Dask, and write the labels as Parquet",
     )
+    add = _items(parser, "COLUMN|FILE").add_argument
+    add("--pairs", metavar="COLUMN|FILE", help="the prompt that items of different groups share")
+    add("--text", metavar="COLUMN|FILE", help="each item's text, for the report")
     add = parser.add_argument_group("priors").add_argument
     add("--prevalence", type=_shares, metavar="A,B|uniform", help="fix the class shares")
     add("--prevalence-prior", type=_numbers, metavar="A[,B]", help="or learn them (default: 1)")
@@ -134,7 +142,8 @@ def _fit(parser: argparse.ArgumentParser) -> None:
         "--prior", type=_prior, action="append", metavar="NAME=A[,B]", help="another of the model's"
     )
     _sampling(parser)
-    _reading(parser)
+    summary = "dates or batches, to find workers who changed (default: recognised)"
+    _reading(parser).add_argument("--time", metavar="COLUMN", help=summary)
 
 
 def _compare(parser: argparse.ArgumentParser) -> None:
@@ -156,13 +165,36 @@ def _next(parser: argparse.ArgumentParser) -> None:
     add("--experts", type=Path, metavar="FILE", help="also write the items for an expert to see")
     _file(parser)
     _encoding(parser)
+    _items(parser, "FILE")
 
 
 def _predict(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("fit", type=Path, metavar="FIT", help=_FIT)
-    parser.add_argument("votes", nargs="+", metavar="VOTES", help="the new batch")
+    parser.add_argument("votes", nargs="*", metavar="VOTES", help="the new batch")
     _file(parser)
+    _items(parser, "COLUMN|FILE")
     _reading(parser, classes=False)
+
+
+def _agreement(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("votes", nargs="+", metavar="VOTES|FIT", help=f"files of votes, or {_FIT}")
+    levels = ["nominal", "ordinal", "interval"]
+    add("--level", choices=levels, help="(default: nominal, except for ratings)")
+    add("--cohen", type=Path, metavar="FILE", help="write Cohen's kappa for each two workers")
+    _reading(parser)
+
+
+def _plan(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("fit", type=Path, metavar="FIT", help=_FIT)
+    parser.add_argument("--out", type=Path, metavar="FILE", help="also write the table as CSV")
+
+
+def _draw(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("fit", type=Path, metavar="FIT", help=_FIT)
+    parser.add_argument("-n", type=_at_least(1), default=20, help="how many sets (default: 20)")
+    _seed(parser)
+    _file(parser)
 
 
 def _evaluate(parser: argparse.ArgumentParser) -> None:
@@ -216,7 +248,16 @@ def _sampling(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--quiet", action="store_true", help="show no progress bar")
 
 
-def _reading(parser: argparse.ArgumentParser, classes: bool = True) -> None:
+def _items(parser: argparse.ArgumentParser, source: str) -> Any:
+    group = parser.add_argument_group("items", "A FILE has a row per item, with its id.")
+    add = group.add_argument
+    add("--group", metavar=source, help="each item's group, such as the system that wrote it")
+    add("--item-prior", type=Path, metavar="FILE", help="a classifier's probability of each class")
+    add("--features", type=Path, metavar="FILE", help="numbers or categories, such as embeddings")
+    return group
+
+
+def _reading(parser: argparse.ArgumentParser, classes: bool = True) -> Any:
     group = parser.add_argument_group("reading", "A column is a name, or a position from 0.")
     add = group.add_argument
     add("--format", help="long, wide, by_worker or a platform (default: recognised)")
@@ -253,3 +294,4 @@ def _reading(parser: argparse.ArgumentParser, classes: bool = True) -> None:
     add("--missing", type=_names, metavar="A,B", help="labels for no vote (default: NA and such)")
     add("--sheet", help="of a workbook")
     _encoding(group)
+    return group

@@ -10,8 +10,8 @@ import pandas as pd
 import xarray as xr
 
 from crowd_models._util.errors import InputError
-from crowd_models._util.writing import writing
 from crowd_models.cli.files import FIT, SUMMARY
+from crowd_models.cli.groups import writing_fits
 from crowd_models.cli.reading import read_votes
 from crowd_models.io.options import EVERY, Options
 from crowd_models.io.questions import QuestionError
@@ -35,7 +35,7 @@ def fit_questions(
     """``write`` puts a fit's files in a folder, and returns its row of the summary."""
     runs = _earlier_runs(args) if args.earlier else _runs(args)
     rows = []
-    with writing(args.out) as drafts:
+    with writing_fits(args.out) as drafts:
         for question, (folder, flags) in runs.items():
             print(f"\n== {question}", flush=True)
             try:

@@ -4,19 +4,21 @@ import json
 import sys
 from argparse import Namespace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 import xarray as xr
 
 from crowd_models._util.errors import InputError
 from crowd_models.cli.files import PARQUET
+from crowd_models.cli.items import item_columns, item_files, known_of_items
 from crowd_models.data.annotations import Annotations
 from crowd_models.data.classes import typed
+from crowd_models.fit.fit import as_fit
 from crowd_models.io.options import FILE_NAME
 from crowd_models.io.paths import find_files
 from crowd_models.io.questions import QuestionError
-from crowd_models.io.reading import read
+from crowd_models.io.reading import read_with_columns
 
 RECORD = "reading"
 """The attribute of a saved fit that holds the flags with which its first votes were read."""
@@ -26,9 +28,17 @@ _REMEMBERED = (
     *("missing", "sheet", "encoding", "where", "answers", "scale", "tags", "separator"),
 )
 _ABOUT_ANSWERS = ("repeats", "tag", "missing", "answers", "scale", "tags", "separator")
+_BESIDE = ("time", "group", "pairs", "text")
+"""The flags that are remembered if they name a column, which a later file need not have."""
 _UNSET = {"header": True, "encoding": "utf-8-sig"}
 _FILE_PER_WORKER = "file_per_worker"
 _OWN_HEADERS = (b"item,worker,score", b"item,worker,label\n", b"item,worker,label\r")
+
+
+class Batch(NamedTuple):
+    data: Annotations
+    known: dict[str, Any]
+    """What is known of the items, under the names of the library's arguments."""
 
 
 def input_files(args: Namespace) -> list[Path]:
@@ -40,27 +50,53 @@ def input_files(args: Namespace) -> list[Path]:
                 "--cluster local, or --cluster and a scheduler's address. To read them into "
                 f"memory, name the files, as in {path / '*.parquet'}."
             )
-    return find_files(args.votes, args.gold).paths if args.votes else []
+    return find_files(args.votes, args.gold, *item_files(args)).paths if args.votes else []
 
 
-def read_votes(args: Namespace, **fixed: Any) -> Annotations:
+def read_votes(args: Namespace, **fixed: Any) -> Batch:
+    data, columns = _read(args, {}, **fixed)
+    return Batch(data, known_of_items(args, columns, data, args.item))
+
+
+def read_new_items(args: Namespace, earlier: xr.DataTree) -> dict[str, Any]:
+    """`Batch.known`, when there are no new votes."""
+    data, item = as_fit(earlier, needs_votes=False).data, _record(earlier).get("item")
+    return known_of_items(args, {}, data, item)
+
+
+def _read(
+    args: Namespace, remembered: dict[str, str], **fixed: Any
+) -> tuple[Annotations, dict[str, pd.Series]]:
     input_files(args)
     classes = getattr(args, "classes", None)
     classes = None if classes is None else typed(pd.Index(classes, dtype="str"))
     options: dict[str, Any] = {"gold": args.gold, "classes": classes}
-    return read(args.votes, **_given(args) | options | fixed)
+    about = remembered | _beside(args)
+    options |= {"time": about.pop("time", None), "about": about, "if_present": list(remembered)}
+    return read_with_columns(args.votes, apart=item_files(args), **_given(args) | options | fixed)
 
 
 def record_of(args: Namespace, data: Annotations) -> str:
     """How these votes were read, for `read_batch`."""
     names = {name for path in input_files(args) for name in (path.stem, path.parent.name)}
     by_file = len(data.workers) <= len(names) and names.issuperset(map(str, data.workers))
-    return json.dumps(_given(args) | ({_FILE_PER_WORKER: True} if by_file else {}))
+    return json.dumps(_given(args) | _beside(args) | ({_FILE_PER_WORKER: True} if by_file else {}))
 
 
-def read_batch(args: Namespace, earlier: xr.DataTree, **fixed: Any) -> Annotations:
+def continued_record(args: Namespace, earlier: xr.DataTree) -> str:
+    return json.dumps(_beside(args) | _record(earlier))
+
+
+def _record(earlier: xr.DataTree) -> dict[str, Any]:
+    return json.loads(earlier.attrs.get(RECORD, "{}"))
+
+
+def read_batch(args: Namespace, earlier: xr.DataTree, **fixed: Any) -> Batch:
     """Later votes, read as the first were. A flag that is given now replaces the earlier one."""
-    record = json.loads(earlier.attrs.get(RECORD, "{}"))
+    record = _record(earlier)
+    beside = {name: record.pop(name) for name in _BESIDE if name in record}
+    # The command has no flag for what it cannot use.
+    beside = {name: column for name, column in beside.items() if getattr(args, name, "") is None}
     by_file, given = record.pop(_FILE_PER_WORKER, False), _given(args)
     first = {name: value for name, value in record.items() if name not in given}
     if all(map(_is_in_our_layout, input_files(args))):
@@ -72,7 +108,7 @@ def read_batch(args: Namespace, earlier: xr.DataTree, **fixed: Any) -> Annotatio
     failure = None
     for flags in (flags for n, flags in enumerate(attempts) if flags not in attempts[:n]):
         try:
-            data = read_votes(args, **flags | fixed)
+            data, columns = _read(args, beside, **flags | fixed)
         except InputError as error:
             if flags == first:
                 how = f"\nThe fit's first votes were read with {_as_flags(first)}, and so these."
@@ -80,11 +116,11 @@ def read_batch(args: Namespace, earlier: xr.DataTree, **fixed: Any) -> Annotatio
                 if isinstance(error, QuestionError):  # without the flag, another might be read
                     break
             continue
-        if flags:
-            print(f"Read as the fit's first votes were: {_as_flags(flags)}.", file=sys.stderr)
-        elif failure:
+        if used := flags | {name: beside[name] for name in columns if name in beside}:
+            print(f"Read as the fit's first votes were: {_as_flags(used)}.", file=sys.stderr)
+        if failure and not flags:
             print(f"Read without {_as_flags(first)}, which do not suit this file.", file=sys.stderr)
-        return data
+        return Batch(data, known_of_items(args, columns, data, args.item or record.get("item")))
     assert failure is not None
     raise failure
 
@@ -94,6 +130,11 @@ def _given(args: Namespace) -> dict[str, Any]:
     if conditions := flags["where"]:  # a column that is given twice allows both values
         flags["where"] = {c: ",".join(v for d, v in conditions if d == c) for c, _ in conditions}
     return {name: value for name, value in flags.items() if value != _UNSET.get(name)}
+
+
+def _beside(args: Namespace) -> dict[str, str]:
+    time = getattr(args, "time", None)
+    return item_columns(args) | ({} if time is None else {"time": time})
 
 
 def _is_in_our_layout(path: Path) -> bool:

@@ -1,15 +1,16 @@
-"""The commands that start from a saved fit: ``next``, ``predict``, ``evaluate`` and ``report``."""
+"""The commands that start from a saved fit, such as ``next`` and ``predict``."""
 
 import sys
 from argparse import Namespace
-from pathlib import Path
-from typing import Any
 
 import crowd_models as cm
+from crowd_models._util.errors import InputError
 from crowd_models._util.wording import counted
 from crowd_models._util.writing import writing
-from crowd_models.cli.files import check_writable, fit_path, put_table
-from crowd_models.cli.reading import input_files, read_batch
+from crowd_models.cli.files import check_out, fit_path, put_table
+from crowd_models.cli.items import item_files
+from crowd_models.cli.reading import input_files, read_batch, read_new_items
+from crowd_models.data.item_tables import ItemTables
 from crowd_models.data.kind import CLASSES, kind_of
 from crowd_models.fit.fit import as_fit
 from crowd_models.io.options import Options, usual_missing
@@ -21,16 +22,11 @@ from crowd_models.summaries.labels import label_table
 from crowd_models.summaries.prediction import predict_batch
 
 
-def _check_out(out: Path | None, *inputs: Any) -> None:
-    if out is not None:
-        check_writable(out.parent, [out.name], inputs)
-
-
 @announce_compilation()
-def next(args: Namespace) -> None:
+def next_votes(args: Namespace) -> None:
     path = fit_path(args.fit)
-    _check_out(args.out, path, args.candidates, args.experts)
-    _check_out(args.experts, path, args.candidates)
+    check_out(args.out, path, args.candidates, args.experts, *item_files(args))
+    check_out(args.experts, path, args.candidates, *item_files(args))
     candidates = None
     if args.candidates is not None:
         candidates = read_pairs(args.candidates, Options(encoding=args.encoding))
@@ -42,6 +38,7 @@ def next(args: Namespace) -> None:
         candidates=candidates,
         max_per_worker=args.max_per_worker,
         threshold=args.threshold,
+        **read_new_items(args, idata),
     )
     progress = cm.progress(
         idata, **({} if args.threshold is None else {"threshold": args.threshold})
@@ -58,15 +55,31 @@ def next(args: Namespace) -> None:
 @announce_compilation()
 def predict(args: Namespace) -> None:
     path = fit_path(args.fit)
-    _check_out(args.out, path, args.gold, *input_files(args))
+    if not (args.votes or item_files(args)):
+        raise InputError(
+            "predict needs a file of VOTES, or one of --features, --item-prior or --group."
+        )
+    check_out(args.out, path, args.gold, *input_files(args), *item_files(args))
     idata = cm.load(path)
     fitted = as_fit(idata, needs_votes=False).data
-    batch = read_batch(args, idata, classes=fitted.classes)
-    print(batch.account, file=sys.stderr)
-    probabilities, data = predict_batch(idata, batch)
-    if again := fitted.n_votes + batch.n_votes - data.account.votes_kept:
+    if args.votes:
+        batch, known = read_batch(args, idata, classes=fitted.classes)
+        print(batch.account, file=sys.stderr)
+    elif args.gold is not None:
+        raise InputError("predict can use --gold only with VOTES.")
+    else:
+        batch, known = None, read_new_items(args, idata)
+    probabilities, data = predict_batch(idata, batch, ItemTables(**known).frames())
+    if batch and (again := fitted.n_votes + batch.n_votes - data.account.votes_kept):
         print(f"The fit already had {again:,} of these votes; each counts once.", file=sys.stderr)
     put_table(with_probabilities(label_table(probabilities, data), probabilities), args.out)
+
+
+@announce_compilation()
+def draw(args: Namespace) -> None:
+    check_out(args.out, path := fit_path(args.fit))
+    drawn = cm.draw_labels(cm.load(path), args.n, random_seed=args.seed)
+    put_table(drawn.add_prefix("draw_"), args.out)
 
 
 @announce_compilation()
@@ -85,7 +98,7 @@ def evaluate(args: Namespace) -> None:
 def report(args: Namespace) -> None:
     path = fit_path(args.fit)
     idata, out = cm.load(path), args.out or path.with_name("report.html")
-    _check_out(out, path)
+    check_out(out, path)
     with writing(out.parent) as drafts:
         cm.report(idata, drafts / out.name)
     print(f"Wrote {out}.")
