@@ -7,6 +7,7 @@ import resource
 import tempfile
 import warnings
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
@@ -63,13 +64,41 @@ def run(path: Path, fit: str) -> dict[str, str]:
     cm.report(job(simulated(200, 10, 2)), page)  # loads the kernels
     seconds, idata = timed(lambda: job(pd.read_parquet(path)))
     writing = f"{timed(lambda: cm.report(idata, page))[0]:.1f}" if fit == DEFAULT else ""
+    return {"Method": idata.attrs["method"], "`report`, s": writing} | cost(seconds)
+
+
+def with_features(n_items: int) -> dict[str, str]:
+    """Three votes per item, in five classes."""
+    warnings.simplefilter("ignore")
+    rng = np.random.default_rng(1)
+    for n in 300, n_items:  # the first loads the kernels
+        truth = rng.integers(5, size=n)
+        features = rng.standard_normal((n, 384), np.float32)
+        features += rng.normal(0, 0.1, (5, 384)).astype(np.float32)[truth]
+        label = (truth[:, None] + (rng.random((n, 3)) > 0.7) * rng.integers(1, 5, (n, 3))) % 5
+        worker = rng.integers(200, size=(n, 1)) * 3 + np.arange(3)
+        votes = {
+            "item": np.repeat(np.arange(n), 3),
+            "worker": worker.ravel(),
+            "label": label.ravel(),
+        }
+        seconds, _ = timed(
+            partial(cm.aggregate, votes, features=pd.DataFrame(features), progressbar=False)
+        )
+    return {"Job": f"`aggregate`, {n_items:,} items with 384 features"} | cost(seconds)
+
+
+def agreement(n_votes: int) -> dict[str, str]:
+    data = cm.Annotations.from_long(simulated(n_votes, 1000, 5))
+    seconds, _ = timed(lambda: cm.agreement(data).cohen)
+    return {"Job": f"`agreement`, with Cohen's kappas, {n_votes:,} votes by 1,000 workers"} | cost(
+        seconds
+    )
+
+
+def cost(seconds: float) -> dict[str, str]:
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
-    return {
-        "Method": idata.attrs["method"],
-        "Fit, s": f"{seconds:.1f}",
-        "`report`, s": writing,
-        "Peak GB": f"{peak:.2f}",
-    }
+    return {"Seconds": f"{seconds:.1f}", "Peak GB": f"{peak:.2f}"}
 
 
 def alone(function: Any, *args: Any) -> Any:
@@ -93,10 +122,12 @@ def main() -> None:
     classes = [(15_000, 300, n) for n in (100, 200, 1000)]
     cases = [*growing, (10**7, 5000, 5), *classes, (500_000, 500, 100)]
     publish("scale", pd.DataFrame([measure(DEFAULT, *sizes) for sizes in cases]))
+    jobs = (with_features, 10**4), (with_features, 10**5), (agreement, 10**7)
+    publish("scale-jobs", pd.DataFrame([alone(*job) for job in jobs]))
     others = [
         {"Fit": fit} | measure(fit, n, 5000, 5) for fit in list(FITS)[1:] for n in (10**6, 10**7)
     ]
-    publish("scale-models", pd.DataFrame(others)[["Fit", "Votes", "Fit, s", "Peak GB"]])
+    publish("scale-models", pd.DataFrame(others)[["Fit", "Votes", "Seconds", "Peak GB"]])
 
 
 if __name__ == "__main__":
