@@ -89,6 +89,8 @@ def _fit(args: Namespace) -> xr.DataTree:
     _print_votes(data)
     if "pairs" in (notes := take_notes(known)):
         grouping("--pairs", notes["pairs"], data.items)  # to find a fault before the fit
+    if "text" in notes and (match(notes["text"].index, data.items) < 0).all():
+        raise InputError(f"--text has nothing for any item, such as {listed(data.items[:1])}.")
     idata = with_item_notes(_fitted(data, known, args), **notes)
     idata.attrs[RECORD] = record_of(args, data)
     return idata

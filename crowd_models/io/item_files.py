@@ -87,6 +87,8 @@ def _by_item(
         raise InputError(f"There is no item in {rows(frame.index[ids.codes < 0])}.")
     unused = {*unnamed, *at} - set(named(names, other))
     frame = frame.iloc[:, [position for position in range(len(names)) if position not in unused]]
+    if not any(frame.iloc[:, position].notna().any() for position in range(frame.shape[1])):
+        raise InputError("The file says nothing of any item: it needs ids, and a filled column.")
     return frame.set_axis(numbered(ids.values)[ids.codes].rename("item"))
 
 

@@ -165,6 +165,8 @@ def test_ratings_have_groups_too(group, capsys):
         ("--group absent.csv", "absent.csv: Cannot read"),
         ("--group items.csv", "items.csv:COLUMN"),
         ("--group few.csv", "lacks item 79"),
+        ("--features bare.csv", "says nothing of any item"),
+        ("--text later.csv:text", "--text has nothing for any item"),
         ("--pairs prompt", "without --group"),
         ("--features few.csv --answers ratings", "--features cannot be used with ratings"),
         ("--group system --answers tags", "--group cannot be used with tags"),
@@ -175,6 +177,7 @@ def test_ratings_have_groups_too(group, capsys):
 def test_faults_are_named(flags, cause, capsys):
     frame = log().assign(gappy=lambda f: f["system"].where(f["item"] != 5))
     write(log=frame, items=answers(), few=answers()[["item", "system"]][:-1])
+    write(bare=answers()[["item"]], later=answers(80))
     assert run(f"fit log.csv {flags} --out out") == 2
     assert cause in capsys.readouterr().err
     assert not Path("out").exists()
