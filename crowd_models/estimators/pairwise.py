@@ -80,7 +80,7 @@ class BradleyTerry(PairwiseEstimator):
         -------
         Self
         """
-        (left, right, winner), items = _coded(_table(data), sort=True)
+        (left, right, winner), items = _coded(_table(data))
         wins, both = np.bincount(winner, minlength=len(items)), np.append(left, right)
         strength, self.loss_history_ = np.full(len(items), 1 / len(items)), []
         for _ in range(self.n_iter):
@@ -89,7 +89,7 @@ class BradleyTerry(PairwiseEstimator):
             strength = new / new.sum()
             if self.loss_history_[-1] < self.tol:
                 break
-        self.scores_ = pd.Series(strength, items)
+        self.scores_ = pd.Series(strength, items, name="agg_score")
         return self
 
 
@@ -145,13 +145,13 @@ class NoisyBradleyTerry(PairwiseEstimator):
         Self
         """
         frame = _table(data, "worker")
-        (left, right, winner), items = _coded(frame, sort=False)
+        (left, right, winner), items = _coded(frame)
         worker, workers = pd.factorize(frame["worker"], sort=True)
         codes = {"worker": worker, "left": left, "right": right, "winner": winner}
         coded = Comparisons.from_long(pd.DataFrame(codes, frame.index))
         found = approximate(MODEL, coded, likelihood(coded))
         best = MODEL.variables(found.values(found.mode), coded, np)
-        self.scores_ = pd.Series(expit(best["score"]), items.rename("label"), name="score")
+        self.scores_ = pd.Series(expit(best["score"]), items.rename("label"), name="agg_score")
         self.skills_ = pd.Series(best["reliability"], workers, name="skill")
         self.biases_ = pd.Series(expit(best["position_bias"]), workers, name="bias")
         return self
@@ -168,9 +168,9 @@ def _table(data: TableLike, *more: str) -> pd.DataFrame:
     return frame
 
 
-def _coded(frame: pd.DataFrame, sort: bool) -> tuple[np.ndarray, pd.Index]:
+def _coded(frame: pd.DataFrame) -> tuple[np.ndarray, pd.Index]:
     """The positions of the left items, the right ones and the winners; and the items."""
-    codes, items = pd.factorize(frame[["left", "right", "label"]].to_numpy().ravel(), sort=sort)
+    codes, items = pd.factorize(frame[["left", "right", "label"]].to_numpy().ravel(), sort=True)
     left, right, winner = codes = codes.reshape(-1, 3).T
     for fault, bad in (
         ("The label is neither of the two items", (winner != left) & (winner != right)),

@@ -46,7 +46,7 @@ def test_kos_matches(theirs, seed, n_iter):
 
 
 def test_every_class_of_crowd_kit_is_here_or_says_that_it_is_not(theirs):
-    others = {"base", "BradleyTerry", "NoisyBradleyTerry", "BinaryRelevance"}
+    others = {"base"}
     for name in set(theirs.__all__) - set(estimators.__all__) - others:
         with pytest.raises(ImportError, match=f"does not have crowd-kit's {name}"):
             exec(f"from crowd_models.estimators import {name}")

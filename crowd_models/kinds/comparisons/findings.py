@@ -1,13 +1,19 @@
 """What a fit of comparisons shows, in the terms of the report and the command line."""
 
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any
 
 import pandas as pd
 
 from crowd_models.data.comparisons import LEFT, TIE
 from crowd_models.kinds.comparisons.summaries import scores
-from crowd_models.kinds.shared.findings import MOST_ROWS, AnswerFindings, charted, score_lines
+from crowd_models.kinds.shared.findings import (
+    MOST_ROWS,
+    AnswerFindings,
+    Habits,
+    charted,
+    score_lines,
+)
 
 _SHOWN = "{:z.2f}".format
 _MOST_SETS = 12
@@ -15,11 +21,14 @@ _MOST_SETS = 12
 
 class ComparisonFindings(AnswerFindings):
     results_file = "scores.csv"
-    habits: ClassVar = {
-        "reliability": ("Reliability", "{:.2f}"),
-        "position_bias": ("Left bias", "{:+z.2f}"),
-        "tie_rate": ("Tie rate", "{:.0%}"),
-    }
+
+    @property
+    def habits(self) -> Habits:
+        return {
+            "reliability": ("Reliability", "{:.2f}".format),
+            "position_bias": ("Left bias", "{:+z.2f}".format),
+            "tie_rate": ("Tie rate", "{:.0%}".format),
+        }
 
     @cached_property
     def scores(self) -> pd.DataFrame:

@@ -107,11 +107,11 @@ def predict(idata: xr.DataTree, new_data: Any = None, **others: Any) -> pd.DataF
 def _chances(
     fit: AnswerFit[Comparisons], left: np.ndarray, right: np.ndarray, worker: np.ndarray
 ) -> np.ndarray:
-    """Of left, tie and right. A worker of -1 is a new one, like any of those in the fit."""
+    """Of left, tie and right. A worker of -1 is a new one, like that of any answer in the fit."""
     rng, total = np.random.default_rng(0), np.zeros((3, len(left)))
     outcomes = np.array(list(_OUTCOMES.values()))[:, None]
     for draw in fit.affordable(500 * len(left)):
-        who = np.where(worker < 0, rng.integers(len(fit.data.workers)), worker)
+        who = np.where(worker < 0, rng.choice(fit.data.worker, len(worker)), worker)
         total += chance(outcomes, draw, left, right, who)
     return (total / total.sum(axis=0)).T
 

@@ -23,7 +23,7 @@ from crowd_models.kinds.shared.tables import mean_by
 # Standard deviations, in units of the ratings' own. Each is as probable as the next, a priori.
 _SHARED = np.geomspace(0.03, 3, 24)
 _LINE = (0.03, 0.3, 1.5)
-_WORKER = (0.01, 0.1, 0.3)
+_WORKER = (0.005, 0.02, 0.1)
 _GROUP = (0.02, 0.05, 0.1, 0.2, 0.4, 0.8)
 _MOST_WORKERS = 12
 _DRAWS = 1000

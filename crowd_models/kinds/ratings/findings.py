@@ -1,7 +1,7 @@
 """What a fit of ratings shows, in the terms of the report and the command line."""
 
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ from crowd_models.kinds.ratings.summaries import scores
 from crowd_models.kinds.shared.findings import (
     MOST_ROWS,
     AnswerFindings,
+    Habits,
     charted,
     formatter,
     score_lines,
@@ -24,11 +25,15 @@ _MOST_RATINGS_SHOWN = 12
 
 class RatingFindings(AnswerFindings):
     results_file = "scores.csv"
-    habits: ClassVar = {
-        "offset": ("Offset", "{:+.2g}"),
-        "slope": ("Slope", "{:z.2f}"),
-        "noise": ("Noise", "{:.3g}"),
-    }
+
+    @property
+    def habits(self) -> Habits:
+        shown = formatter(self.data.bounds)
+        return {
+            "offset": ("Offset", shown),
+            "slope": ("Slope", "{:z.2f}".format),
+            "noise": ("Noise", shown),
+        }
 
     @cached_property
     def scores(self) -> pd.DataFrame:

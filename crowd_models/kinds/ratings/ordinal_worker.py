@@ -73,7 +73,7 @@ def steps_of(data: Ratings) -> np.ndarray:
 def grid_of(data: Ratings) -> np.ndarray:
     """Qualities to sum over. More ratings pin an item down more, and so need finer steps."""
     typical = np.median(np.bincount(data.item)[data.item])
-    return np.linspace(-_REACH, _REACH, int(np.clip(16 * np.sqrt(typical), 33, 161)))
+    return np.linspace(-_REACH, _REACH, int(np.clip(10 * np.sqrt(typical), 29, 161)))
 
 
 def sizes(data: Ratings) -> dict[str, int]:
@@ -114,7 +114,10 @@ def log_density(rating: Any, given: Values) -> Any:
     from crowd_models.likelihood.marginal import ItemLogLikelihood
 
     grid, steps, n_items = given["vote_grid"], given["vote_steps"], given["gold"].shape[0]
-    at_most = pt.sigmoid((given["cut_points"][..., None] - grid) / given["noise"][:, None, None])
+    # A product of two exponentials takes far fewer of them than a logistic for each cell.
+    noise = given["noise"][:, None]
+    odds_above = pt.exp(-given["cut_points"] / noise)[..., None] * pt.exp(grid / noise)[:, None]
+    at_most = 1 / (1 + odds_above)
     edge = pt.zeros_like(at_most[:, :1])
     table = pt.maximum(pt.diff(pt.concatenate([edge, at_most, edge + 1], axis=1), axis=1), _TINY)
     rows = given["vote_worker"] * steps.shape[0] + pt.searchsorted(steps, rating)

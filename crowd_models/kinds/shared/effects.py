@@ -17,7 +17,7 @@ type Values = dict[str, Any]
 
 
 class Effect(NamedTuple):
-    """A number for each worker, item or tag. With no ``doubt``, their mean is ``centre``.
+    """A number for each worker, item or tag. With no ``doubt``, only their differences count.
 
     Effects are pooled along the first of ``dims``.
     """
@@ -55,12 +55,17 @@ def add_effects(effects: Effects, information: Mapping[str, np.ndarray]) -> Valu
     values: Values = {}
     for name, effect in effects.items():
         ratio = information[name] * effect.typical**2
-        centring = pm.Data(f"vote_{name}_centring", ratio / (1 + ratio), dims=effect.dims)
-        mean: Any = effect.centre
-        if effect.doubt:
-            mean = pm.Normal(f"{name}_mean", effect.centre, effect.doubt, dims=effect.dims[1:])
+        centring, label, dims = ratio / (1 + ratio), f"vote_{name}_centring", effect.dims
         spread = pm.LogNormal(f"{name}_spread", np.log(effect.typical), SPREAD_DOUBT)
-        raw = pm.Normal(f"{name}_raw", centring * mean, spread**centring, dims=effect.dims)
+        if effect.doubt:
+            centring = pm.Data(label, centring, dims=dims)
+            mean = pm.Normal(f"{name}_mean", effect.centre, effect.doubt, dims=dims[1:])
+            raw = pm.Normal(f"{name}_raw", centring * mean, spread**centring, dims=dims)
+        elif len(ratio) > 1:  # only their differences count, and a free mean would mix slowly
+            centring, mean = pm.Data(label, np.median(centring)), 0
+            raw = pm.ZeroSumNormal(f"{name}_raw", spread**centring, dims=dims)
+        else:
+            mean, raw = 0, np.zeros(1)
         values[name] = mean + spread ** (1 - centring) * (raw - centring * mean)
         values[f"{name}_mean"], values[f"{name}_spread"] = mean, spread
     return values

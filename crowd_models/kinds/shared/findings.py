@@ -1,7 +1,8 @@
 """What the reports on ratings, comparisons and tags share."""
 
+from abc import abstractmethod
 from collections.abc import Callable, Mapping
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,10 +16,14 @@ _SHOWN = 10
 # With these the results stand, though they may be too sure.
 _NOT_GRAVE = ("correlated", "lone_ticks", "disconnected", "overlap")
 
+type Habits = Mapping[str, tuple[str, Callable[[float], str]]]
+
 
 class AnswerFindings(Findings):
-    habits: ClassVar[Mapping[str, tuple[str, str]]]
-    """The title and format of each column of `workers` that has an interval."""
+    @property
+    @abstractmethod
+    def habits(self) -> Habits:
+        """The title and format of each column of `workers` that has an interval."""
 
     @property
     def grave(self) -> bool:

@@ -15,6 +15,7 @@ from crowd_models.kinds.shared.arrays import LABEL, arrays_of
 from crowd_models.kinds.shared.fit import lay_out
 
 METHODS = ("nuts",)
+_WORK_PER_ANSWER = 12
 
 
 def prepare_run(model: pm.Model) -> Job:
@@ -23,7 +24,7 @@ def prepare_run(model: pm.Model) -> Job:
     for name, (_, values) in arrays_of(data).items():
         if not np.array_equal(model[name].get_value(borrow=True), values):
             raise InputError(f"The model's {name} was changed. Build a new model for new answers.")
-    return Job(dict, 4 * data.n_votes, partial(_assembled, model, data))
+    return Job(dict, _WORK_PER_ANSWER * data.n_votes, partial(_assembled, model, data))
 
 
 def _assembled(model: pm.Model, data: Answers, run: Run, method: str) -> xr.DataTree:

@@ -1,14 +1,14 @@
 """What a fit of tags shows, in the terms of the report and the command line."""
 
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from crowd_models.data.tag_sets import joined_tags
 from crowd_models.io.writing import with_probabilities
-from crowd_models.kinds.shared.findings import MOST_ROWS, AnswerFindings
+from crowd_models.kinds.shared.findings import MOST_ROWS, AnswerFindings, Habits
 from crowd_models.kinds.tags.summaries import decided, label_probabilities, label_table, prevalence
 from crowd_models.kinds.tags.tag_worker import Tally
 from crowd_models.reporting.findings import share_lines
@@ -19,10 +19,13 @@ _TO_REVIEW = 20
 
 class TagFindings(AnswerFindings):
     results_file = "labels.csv"
-    habits: ClassVar = {
-        "miss_rate": ("Misses", "{:.0%}"),
-        "false_alarm_rate": ("False alarms", "{:.1%}"),
-    }
+
+    @property
+    def habits(self) -> Habits:
+        return {
+            "miss_rate": ("Misses", "{:.0%}".format),
+            "false_alarm_rate": ("False alarms", "{:.1%}".format),
+        }
 
     @cached_property
     def probabilities(self) -> pd.DataFrame:

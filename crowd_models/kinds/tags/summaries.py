@@ -119,7 +119,7 @@ def workers(idata: xr.DataTree, *, ci_prob: float = 0.9) -> pd.DataFrame:
         ),
         "misses": (
             sure["miss_rate_low"] > (1 + typical["miss_rate"]) / 2,
-            "Misses {miss_rate:.0%} of the tags that are present.",
+            "Leaves out {miss_rate:.0%} of the tags that are present.",
         ),
     }
     return flagged(table, rules)

@@ -35,7 +35,8 @@ def tag_worker(data: Tags | TableLike, *, false_alarms_by_tag: bool = True) -> p
         logit P(j leaves out t | present) = logit miss_rate[j] + tag_miss[t]
         logit P(j ticks t | absent) = logit false_alarm_rate[j] + tag_false_alarm[t]
 
-    All of these are pooled, across the workers or across the tags. Presence is summed out.
+    All of these are pooled, across the workers or across the tags. The tags' shifts sum to 0.
+    Presence is summed out.
 
     Parameters
     ----------
@@ -76,12 +77,13 @@ def effects(data: Tags, by_tag: bool = True) -> Effects:
 
 
 def variables(effect: Values, data: Tags, xp: Any) -> Values:
+    faintness, lure = effect["faintness"], effect.get("lure", 0 * effect["faintness"])
     return {
         "prevalence": probability(effect["logit_prevalence"], xp),
         "miss_rate": probability(effect["logit_miss"], xp),
         "false_alarm_rate": probability(effect["logit_false_alarm"], xp),
-        "tag_miss": effect["faintness"],
-        "tag_false_alarm": effect["lure"] if "lure" in effect else 0 * effect["faintness"],
+        "tag_miss": faintness - faintness.mean(),
+        "tag_false_alarm": lure - lure.mean(),
     }
 
 
@@ -179,6 +181,7 @@ def likelihood(data: Tags, tally: Tally) -> Likelihood:
             slopes.append(Slopes(of_worker, item, worker, np.concatenate(by_answer)))
             if of_tag in effect:
                 by_cell = weight * (tally.n_ticks - tally.answers @ rate)
+                by_cell -= by_cell.mean(axis=1, keepdims=True)
                 slopes.append(Slopes(of_tag, cell_item, cell_tag, by_cell.ravel()))
         return either.sum(), slopes
 
