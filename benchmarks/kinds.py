@@ -202,6 +202,11 @@ def covered(model: str, design: dict[str, int], seed: int) -> dict[str, float]:
     held = [(workers[f"{x}_low"] <= given[x]) & (given[x] <= workers[f"{x}_high"]) for x in names]
     return {
         "Scores, or tag shares": truth.between(results["low"], results["high"]).mean(),
+        "Ranks": truth.rank(ascending=False)
+        .between(results["rank_low"], results["rank_high"])
+        .mean()
+        if "rank" in results
+        else np.nan,
         "Workers' columns": np.mean(held) if held else np.nan,
     }
 

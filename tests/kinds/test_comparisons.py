@@ -32,7 +32,10 @@ def test_workers_are_recovered_and_the_odd_ones_flagged():
         "tie_rate": [0.1] * 4 + [0.95] + [0.1] * 15,
     }
     table = cm.workers(cm.aggregate(study(n_items=400, **given).data))
-    assert table["flag"].tolist() == ["random", "reversed", "left", "right", "ties"] + [""] * 15
+    assert (
+        table["flag"].tolist()
+        == ["random", "reversed", "favours_left", "favours_right", "mostly_ties"] + [""] * 15
+    )
     assert (table["tie_rate"] - given["tie_rate"]).abs().max() < 0.07
     assert (table["position_bias"] - given["position_bias"]).abs().mean() < 0.2
 
@@ -89,6 +92,10 @@ def test_gold_keeps_its_order_and_widens_the_intervals_of_a_crowd_with_other_tas
     assert (agreeing["high"] - agreeing["low"]).median() < 1.25 * (
         blind["high"] - blind["low"]
     ).median()
+
+
+def test_few_comparisons_per_item_are_reported():
+    assert cm.diagnose(cm.aggregate(study(votes_per_item=4).data)).codes == ["sparse"]
 
 
 def test_pairs_in_order_is_a_count_of_pairs():

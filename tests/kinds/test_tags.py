@@ -47,7 +47,8 @@ def test_workers_who_tick_everything_or_nothing_are_flagged():
     rates = {"miss_rate": [0, 1] + [0.2] * 13, "false_alarm_rate": [1, 0] + [0.03] * 13}
     data, truth, _ = study(**rates)
     assert (
-        cm.workers(fit := cm.aggregate(data))["flag"].tolist() == ["invents", "misses"] + [""] * 13
+        cm.workers(fit := cm.aggregate(data))["flag"].tolist()
+        == ["invents_tags", "misses_tags"] + [""] * 13
     )
     assert cm.evaluate(fit, truth).micro_f1 > majority_f1(data, truth)
 

@@ -11,6 +11,7 @@ from crowd_models.kinds.comparisons.ranking import ranking_of
 from crowd_models.kinds.shared.checks import diagnosis
 from crowd_models.kinds.shared.fit import AnswerFit, read_fit
 
+_FEWEST_PER_ITEM = 10
 _CLEAR_BIAS = 0.2
 _LEAST_AGREEMENT = 0.7
 
@@ -40,6 +41,13 @@ def diagnose(idata: xr.DataTree) -> Diagnosis:
     winners = np.where(data.outcome == LEFT, data.left, data.right)[decided]
     wins = np.bincount(winners, minlength=len(component))
     met = np.bincount(np.append(data.left, data.right), minlength=len(component))
+    if not problems and not fit.info.has_chains and met.mean() < _FEWEST_PER_ITEM:
+        text = (
+            f"An item is in only {met.mean():.1f} comparisons on average. So few cannot tell close "
+            "items from unreliable workers, and the scores' intervals can be too narrow. Rely on "
+            'the ranks, get more comparisons, or use method="nuts".'
+        )
+        problems.append(Problem("sparse", text))
     if len(unbeaten := data.items[(wins == met) & (met > 0)]):
         notes.append(
             f"Every comparison was won by {named('item', unbeaten)}. Only the prior says by how "

@@ -68,8 +68,8 @@ def workers(idata: xr.DataTree, *, ci_prob: float = 0.9) -> pd.DataFrame:
     sure = pd.DataFrame(with_intervals(draws, 0.98))
     side = "Picks the left item in {left_share:.0%} of their answers that are not ties."
     rules = {
-        "left": (sure["position_bias_low"] > 0.5, side),
-        "right": (sure["position_bias_high"] < -0.5, side),
+        "favours_left": (sure["position_bias_low"] > 0.5, side),
+        "favours_right": (sure["position_bias_high"] < -0.5, side),
         "reversed": (
             sure["reliability_high"] < 0.45,
             "Mostly picks the worse item: reliability {reliability:.2f}.",
@@ -78,7 +78,7 @@ def workers(idata: xr.DataTree, *, ci_prob: float = 0.9) -> pd.DataFrame:
             sure["reliability_high"] < 0.7,
             "Their reliability is {reliability:.2f}, where 0.5 is a coin's.",
         ),
-        "ties": (sure["tie_rate_low"] > 0.8, "Ties {tie_rate:.0%} of even matches."),
+        "mostly_ties": (sure["tie_rate_low"] > 0.8, "Ties {tie_rate:.0%} of even matches."),
     }
     return flagged(pd.DataFrame(columns, data.workers), rules)
 

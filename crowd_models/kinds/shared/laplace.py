@@ -39,7 +39,7 @@ class Likelihood(NamedTuple):
     fisher: Callable[[Values], list[Slopes]] | None = None
     """Rows whose outer products add up to the Fisher information; by default, the units' slopes."""
     refresh: Callable[[Values], None] = lambda values: None
-    """Called after each round, with each effect's rough variance as ``NAME_variance``."""
+    """Called before each round, with each effect's rough variance as ``NAME_variance``."""
 
 
 class Approximation:
@@ -66,12 +66,12 @@ class Approximation:
         information = np.square(self._rows()).sum(axis=0)
         for done in range(_MOST_ROUNDS):
             report_progress("Fitting", done / _MOST_ROUNDS)
+            self._refresh(information)
             self._climb(information, _STEPS_PER_ROUND)
             information = np.square(self._rows()).sum(axis=0)
-            change = self._update_spreads(information)
-            self.likelihood.refresh(self.values(self.mode))
-            if change < _SETTLED and done >= _FEWEST_ROUNDS:
+            if self._update_spreads(information) < _SETTLED and done >= _FEWEST_ROUNDS:
                 break
+        self._refresh(information)
         self.converged = self._climb(information, _LAST_STEPS)
         return self
 
@@ -93,8 +93,19 @@ class Approximation:
             report_progress("Drawing", first / n_pairs)
             noise = rng.standard_normal((rows.shape[0], min(block, n_pairs - first)), np.float32)
             for step in _least_squares(rows, noise).T * scale:
-                yield self.values(self.mode + step)
-                yield self.values(self.mode - step)
+                wider = rng.standard_normal(len(self.effects))
+                yield self._drawn(step, wider)
+                yield self._drawn(-step, wider)
+
+    def _drawn(self, step: np.ndarray, wider: np.ndarray) -> Values:
+        """The mode plus ``step``, with each spread ``wider`` standard errors from its estimate."""
+        values, mode = self.values(self.mode + step), self.values(self.mode)
+        for name, z in zip(self.effects, wider, strict=True):
+            from_prior = self.variance[self.parts[name]] / self.spreads[name] ** 2
+            change = z / np.sqrt(2 * np.square(1 - from_prior).sum() + SPREAD_DOUBT**-2)
+            own = step[self.parts[name]] - (values[f"{name}_mean"] - mode[f"{name}_mean"])
+            values[name] += own * np.expm1(from_prior * change)
+        return values
 
     def _prior(self) -> sparse.csr_array:
         """The matrix that turns the vector, less its centre, into standard normal numbers."""
@@ -139,6 +150,11 @@ class Approximation:
         self.mode = start + unit * result.x
         return bool(np.abs(result.jac).max() < 0.1)
 
+    def _refresh(self, information: np.ndarray) -> None:
+        for name, spread in self.spreads.items():
+            self.variance[self.parts[name]] = 1 / (information[self.parts[name]] + spread**-2)
+        self.likelihood.refresh(self.values(self.mode))
+
     def _update_spreads(self, information: np.ndarray) -> float:
         """Returns the largest change of a log spread."""
         values, before = self.values(self.mode), np.log(list(self.spreads.values()))
@@ -147,9 +163,6 @@ class Approximation:
             learned = (ratio / (1 + ratio)).sum() * (1 - bool(effect.doubt) / len(ratio))
             squares = np.square(values[name] - values[f"{name}_mean"]).sum()
             self.spreads[name] = _spread(squares, learned, effect.typical)
-            self.variance[self.parts[name]] = 1 / (
-                information[self.parts[name]] + self.spreads[name] ** -2
-            )
         return float(np.abs(np.log(list(self.spreads.values())) - before).max())
 
 

@@ -8,8 +8,13 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.distribution import Distribution
+from pytensor.graph import Apply, FunctionGraph
+from pytensor.graph.rewriting.basic import node_rewriter
 from pytensor.tensor import TensorVariable
+from pytensor.tensor.math import Sum
 from pytensor.tensor.random.op import RandomVariable
+from pytensor.tensor.rewriting.basic import register_canonicalize
+from pytensor.tensor.shape import Reshape
 
 from crowd_models.data.answers import Answers
 from crowd_models.data.ids import as_text
@@ -17,6 +22,7 @@ from crowd_models.data.kind import COORDINATE
 from crowd_models.kinds.shared.arrays import LABEL, arrays_of, ids_of
 from crowd_models.kinds.shared.effects import Values, add_effects
 from crowd_models.kinds.shared.model import AnswerModel
+from crowd_models.likelihood.marginal import ItemLogLikelihood
 from crowd_models.models.labelling import unbind_printers
 
 type LogDensity = Callable[[TensorVariable, Values], TensorVariable]
@@ -115,3 +121,14 @@ def by_item(values: TensorVariable, given: Values) -> TensorVariable:
     """Sums over each item's answers."""
     shape = (given["gold"].shape[0], *(values.shape[axis] for axis in range(1, values.ndim)))
     return pt.zeros(shape)[given["vote_item"]].inc(values)
+
+
+@register_canonicalize
+@node_rewriter([Sum])
+def _sum_before_reshaping(fgraph: FunctionGraph, node: Apply) -> list[TensorVariable] | None:
+    """Let a total reach `ItemLogLikelihood`, which then gives value and gradient in one pass."""
+    reshaped = node.inputs[0].owner
+    if node.outputs[0].ndim or reshaped is None or not isinstance(reshaped.op, Reshape):
+        return None
+    inner = reshaped.inputs[0]
+    return [inner.sum()] if inner.owner and isinstance(inner.owner.op, ItemLogLikelihood) else None

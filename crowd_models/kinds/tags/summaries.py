@@ -113,11 +113,11 @@ def workers(idata: xr.DataTree, *, ci_prob: float = 0.9) -> pd.DataFrame:
     # Flags do not depend on the interval that was asked for.
     sure, typical = pd.DataFrame(with_intervals(draws, 0.98)), table.median()
     rules = {
-        "invents": (
+        "invents_tags": (
             sure["false_alarm_rate_low"] > max(0.1, 2 * typical["false_alarm_rate"]),
             "Ticks {false_alarm_rate:.0%} of the tags that are absent.",
         ),
-        "misses": (
+        "misses_tags": (
             sure["miss_rate_low"] > (1 + typical["miss_rate"]) / 2,
             "Leaves out {miss_rate:.0%} of the tags that are present.",
         ),
