@@ -21,6 +21,8 @@ from tests.partitioned.studies import agreement, compared, long, on_dask, split,
 
 pytestmark = pytest.mark.xdist_group("dask")
 VOTES = long(wide())
+# The first takes the truth too, the second needs only draws, and the rest are for other kinds.
+OTHER_PLOTS = ("reliability", "convergence", "scores", "tags")
 
 
 @pytest.fixture(scope="module")
@@ -61,7 +63,11 @@ def test_a_saved_fit_has_no_items_and_gives_the_same_tables(both, tmp_path):
         lambda fit: cm.compare({"a": fit, "b": fit}),
         lambda fit: cm.evaluate(fit, {0: 1}),
         lambda fit: cm.diagnose(fit).pairs,
-        *(getattr(cm.plots, name) for name in cm.plots.__all__ if name != "reliability"),
+        *(getattr(cm.plots, name) for name in cm.plots.__all__ if name not in OTHER_PLOTS),
+        cm.plan,
+        cm.agreement,
+        lambda fit: cm.draw_labels(fit, 1),
+        lambda fit: cm.prevalence(fit, by={0: "a"}),
         lambda fit: cm.plots.reliability(fit, {0: 1}),
     ],
 )
