@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -185,13 +186,22 @@ def likelihood(data: Tags, tally: Tally) -> Likelihood:
                 slopes.append(Slopes(of_tag, cell_item, cell_tag, by_cell.ravel()))
         return either.sum(), slopes
 
-    return Likelihood(evaluate)
+    def fisher(effect: Values) -> list[Slopes]:
+        """From answers drawn from the model: those of a worker who never ticks have no slopes."""
+        ticks = draw(variables(effect, data, np), data, np.random.default_rng(0))[0]
+        drawn = replace(data, ticks=ticks)
+        return likelihood(drawn, Tally.of(drawn)).evaluate(effect)[1]
+
+    return Likelihood(evaluate, fisher)
 
 
 def draw(given: Values, data: Tags, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     truth = np.where(data.known < 0, rng.random(data.known.shape) < given["prevalence"], data.known)
-    absent, present = (expit(own[:, None] + tag)[data.worker] for own, tag in log_odds(given))
-    return rng.random(data.ticks.shape) < np.where(truth[data.item], present, absent), truth
+    rates = np.array([expit(own[:, None] + tag) for own, tag in log_odds(given)])
+    ticks = np.empty(data.ticks.shape, bool)
+    for t in range(len(data.tags)):
+        ticks[:, t] = rng.random(data.n_votes) < rates[truth[data.item, t], data.worker, t]
+    return ticks, truth
 
 
 MODEL = AnswerModel(
