@@ -88,7 +88,7 @@ def small(name, n_classes=3):
 )
 def test_the_density_is_that_of_the_docstring(name, n_classes):
     data, rng = small(name, n_classes), np.random.default_rng(0)
-    model = getattr(cm, name)(data)
+    model = getattr(cm, name)(data, **{"false_alarms_by_tag": True} if "tag" in name else {})
     assert not model.discrete_value_vars
     outputs = [
         *model.logp(model["votes"], sum=False),

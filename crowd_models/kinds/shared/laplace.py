@@ -145,7 +145,8 @@ class Approximation:
                 part -= np.bincount(at, value, len(part))
             return standard @ standard / 2 - log_likelihood, unit * gradient
 
-        options = {"maxiter": steps, "gtol": 1e-3, "ftol": 1e-12}
+        # The tolerance is on the worst parameter, and the worst of more is worse by chance alone.
+        options = {"maxiter": steps, "gtol": np.clip(5e-7 * len(start), 1e-3, 0.03), "ftol": 1e-12}
         result = minimize(loss, np.zeros(len(start)), jac=True, method="L-BFGS-B", options=options)
         self.mode = start + unit * result.x
         return bool(np.abs(result.jac).max() < 0.1)

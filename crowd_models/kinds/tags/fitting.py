@@ -28,7 +28,7 @@ _ALIKE_SHARE = 0.8
 _SHARES = dict.fromkeys(("prevalence", "miss_rate", "false_alarm_rate"), (0, 1))
 
 
-def _shares(data: Tags) -> tuple[Approximation, Approximation | None, float]:
+def alike_share(data: Tags) -> tuple[Approximation, Approximation | None, float]:
     """The fits with and without false alarms by tag, and the share of the second."""
     tally = Tally.of(data)
     terms = likelihood(data, tally)
@@ -48,17 +48,13 @@ def _shares(data: Tags) -> tuple[Approximation, Approximation | None, float]:
 
 
 def _fast(data: Tags, rng: np.random.Generator) -> xr.DataTree:
-    by_tag, alike, share = _shares(data)
+    by_tag, alike, share = alike_share(data)
     n_alike = round(share * (n := pairs_wanted(data, by_tag)))
     pairs = {by_tag: n - n_alike} | ({alike: n_alike} if alike else {})
     return drawn(MODEL, data, {found: n for found, n in pairs.items() if n}, rng)
 
 
-def _likelier_model(data: Tags) -> Any:
-    return tag_worker(data, false_alarms_by_tag=_shares(data)[2] < 0.5)
-
-
-aggregate = partial(recommended, _fast, _likelier_model)
+aggregate = partial(recommended, _fast, tag_worker)
 
 
 def simulate(name: str, design: Annotations, rng: np.random.Generator, **given: Any) -> tuple:

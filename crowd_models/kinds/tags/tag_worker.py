@@ -29,7 +29,7 @@ _BY_TAG = {"lure": Effect(("tag",), typical=0.3)}
 _CHUNK_CELLS = 2_000_000
 
 
-def tag_worker(data: Tags | TableLike, *, false_alarms_by_tag: bool = True) -> pm.Model:
+def tag_worker(data: Tags | TableLike, *, false_alarms_by_tag: bool | None = None) -> pm.Model:
     """Each worker has a rate of misses and one of false alarms, and each tag shifts both.
 
         tag t is present on an item with probability prevalence[t]
@@ -45,7 +45,8 @@ def tag_worker(data: Tags | TableLike, *, false_alarms_by_tag: bool = True) -> p
         `Tags`, or a table with one row per answer.
     false_alarms_by_tag
         If False, ``tag_false_alarm`` is 0. A tag that is often ticked by one worker alone is then
-        taken to be often missed, and not often imagined.
+        taken to be often missed, and not often imagined. By default it is False if workers tend to
+        tick one tag and stop, as `aggregate` finds; the full model then has several modes.
 
     Returns
     -------
@@ -58,8 +59,11 @@ def tag_worker(data: Tags | TableLike, *, false_alarms_by_tag: bool = True) -> p
     [prevalence, miss_rate, false_alarm_rate, tag_miss, tag_false_alarm]
     """
     from crowd_models.kinds.shared.observing import build  # it imports PyMC, which is slow
+    from crowd_models.kinds.tags.fitting import alike_share  # which imports this file
 
     data = of_type(Tags, data)
+    if false_alarms_by_tag is None:
+        false_alarms_by_tag = alike_share(data)[2] < 0.5
     by_tag = data.ticks.sum(axis=0)
     by_worker = np.bincount(data.worker, minlength=len(data.workers)) * data.ticks.sum(1).mean()
     information = {
