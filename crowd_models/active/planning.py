@@ -16,7 +16,6 @@ from scipy.optimize import isotonic_regression
 
 from crowd_models._util.arrays import evenly_spaced, mean_shares, tied_for_best
 from crowd_models.calibration.components import Component
-from crowd_models.calibration.gold import FEWEST_RANDOM, gold_sample
 from crowd_models.calibration.one_coin import OneCoin, needs_one_coin
 from crowd_models.calibration.posterior import mean_component
 from crowd_models.calibration.predictor import ROUGH, Predictor, predictor_of
@@ -26,6 +25,7 @@ from crowd_models.fit.fit import Fit, as_fit
 from crowd_models.models.item_priors import TERM_DIMS
 from crowd_models.summaries.group_shares import drawn_classes
 from crowd_models.summaries.intervals import WORTH_WITHOUT_GOLD, doubtful_interval
+from crowd_models.summaries.powered import random_gold
 
 _LEVELS = np.array([*range(1, 11), 12, 15, 20, 25, 30, 40, 50, 70, 100, 150, 210])
 _MOST_SHOWN = 100
@@ -82,11 +82,9 @@ def _replayed(fit: Fit, levels: np.ndarray) -> tuple[np.ndarray, int]:
     """The accuracy at each level, and the number of random gold labels behind it."""
     data, blind = fit.data, predictor_of(fit, blind=True, most_draws=ROUGH)
     accuracy = _replay(fit, blind, np.flatnonzero(data.codes.sizes), levels)[0]
-    gold = np.flatnonzero(data.codes.gold >= 0)
-    if len(gold) >= FEWEST_RANDOM:
-        gold = np.flatnonzero(gold_sample(blind.probabilities(without_gold(data)), data).random)
-    if len(gold) < FEWEST_RANDOM:
+    if not (found := random_gold(fit)):
         return accuracy, 0
+    gold = np.flatnonzero(found[1].random)
     expected, before = _replay(fit, blind, gold, levels)
     after = _replay(fit, predictor_of(fit, most_draws=ROUGH), gold, levels)[1]
     # What the fit learned from the gold helps elsewhere too, but flatters its score there.

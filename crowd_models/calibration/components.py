@@ -4,6 +4,7 @@ Pooled Worker is the better one if workers err independently. If they do not, it
 explain a shared mistake as a habit of the few who were right. The sturdy model has less freedom.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from scipy.special import softmax
 
 from crowd_models._util.arrays import mean_shares, never_certain
 from crowd_models._util.progress import report_progress
+from crowd_models.calibration.lone_votes import most_trust
 from crowd_models.data.annotations import Annotations
 from crowd_models.data.tallies import by_item, count_votes, first_guess, vote_shares, worker_rows
 from crowd_models.inference.em import (
@@ -25,6 +27,7 @@ from crowd_models.inference.em import (
 )
 from crowd_models.kernels.conditionals import FLOOR
 from crowd_models.models.class_prior import ClassPrior
+from crowd_models.models.conditional_prior import ConditionalPrior
 from crowd_models.models.emissions import ByWorker, as_table
 from crowd_models.models.item_priors import NO_TERMS, Terms, item_priors
 from crowd_models.models.worker_model import Specification
@@ -88,6 +91,8 @@ def anchored(class_prior: ClassPrior, heard: Annotations, scale: float = 1) -> C
     evenness = (1 - shares @ shares) / (1 - 1 / len(shares))
     _, single, double, more = np.bincount(np.minimum(sizes, 3), minlength=4) * scale
     items = 5 + (10 * single + 0.1 * double) / (1 + (more / _ENOUGH_TRIPLES) ** 2)
+    if isinstance(class_prior, ConditionalPrior):
+        class_prior = replace(class_prior, most_trust=most_trust(heard))
     return class_prior.anchored(evenness**4 * items * each)
 
 

@@ -11,6 +11,7 @@ from crowd_models._util.wording import counted, listed, named
 from crowd_models.calibration.assessment import AnyAssessment
 from crowd_models.calibration.forecast import Constants
 from crowd_models.calibration.gold import GoldReview
+from crowd_models.calibration.lone_votes import MOST_VOTES_PER_ITEM
 from crowd_models.calibration.screening import Screening
 from crowd_models.data.annotations import Annotations
 from crowd_models.data.tallies import some_items, votes_by_worker, without_gold
@@ -20,6 +21,7 @@ from crowd_models.models.item_priors import TRUSTS
 _SAME_SOURCE = 0.9  # an overlap at which copies are probably one source under several names
 _CONTRARY_SHARE = 0.25  # of the votes
 _DISPUTED_SHARE = 0.1  # of the items
+_OVERRULED_SHARE = 0.3  # of the votes
 _MARGIN = 0.05  # within which the advised gold would show the labels' accuracy
 _GOLD_DISAGREES = (
     "The gold contradicts the labels far more often than their probabilities allow. It is too "
@@ -59,7 +61,7 @@ def describe(
     notes += _covariate_notes(data, found)
     problems = _screening_problems(data, screening, calibrated)
     if not gold.sample.random.any():
-        problems += _camp_problems(data, found)[:1]
+        problems += [*_camp_problems(data, found)[:1], *_overruled_alone(data, found, blind)]
     if gold.is_set_aside:
         problems.append(Problem("gold_disagrees", _GOLD_DISAGREES))
     if len(gold.contradicted):
@@ -114,7 +116,7 @@ def _covariate_notes(data: Annotations, found: AnyAssessment) -> Iterator[str]:
     for trust, table in TRUSTS.items():
         if table in data.covariates:
             yield _USED[table].format(float(terms[trust])) if trust in terms else USELESS[table]
-    if terms.keys() & TRUSTS.keys() and found.votes_per_item < 1.5:
+    if terms.keys() & TRUSTS.keys() and found.votes_per_item <= MOST_VOTES_PER_ITEM:
         yield (
             "With about one vote per item, a poor classifier and good workers look much like the "
             "reverse. Second votes on some items, or gold labels, would tell them apart."
@@ -188,6 +190,21 @@ def _camp_problems(data: Annotations, found: AnyAssessment) -> list[Problem]:
         )
         problems.append(Problem("models_disagree", text))
     return problems
+
+
+def _overruled_alone(
+    data: Annotations, found: AnyAssessment, blind: np.ndarray
+) -> Iterator[Problem]:
+    if not found.sturdy.terms.keys() & TRUSTS.keys() or found.votes_per_item > MOST_VOTES_PER_ITEM:
+        return
+    if (
+        share := np.mean(blind.argmax(axis=1)[data.codes.item] != data.codes.label)
+    ) > _OVERRULED_SHARE:
+        yield Problem(
+            "overruled",
+            f"The labels follow the classifier against {share:.0%} of the votes. With about one "
+            f"vote per item, nothing confirms that it is the workers who are wrong. {_ADD_GOLD}",
+        )
 
 
 def _gold_notes(data: Annotations, blind: np.ndarray, gold: GoldReview) -> Iterator[str]:

@@ -10,8 +10,9 @@ from scipy.sparse import csr_array
 from scipy.special import gammaincinv
 
 from crowd_models._util.errors import InputError, warn
-from crowd_models._util.wording import counted
+from crowd_models._util.wording import counted, listed, option
 from crowd_models.checks.units import Units, units_of
+from crowd_models.data.ids import is_text
 from crowd_models.summaries.intervals import tails
 
 LEVELS = ("nominal", "ordinal", "interval")
@@ -112,6 +113,11 @@ def agreement(data: Any, *, level: str | None = None, ci_prob: float = 0.9) -> A
         raise InputError(f"level must be one of {', '.join(LEVELS)}, not {level!r}.")
     if level == "interval" and units.values.dtype.kind not in "if":
         raise InputError('level="interval" needs answers that are numbers.')
+    if level == "ordinal" and is_text(units.values) and units.values.is_monotonic_increasing:
+        warn(
+            f"The classes are taken in alphabetical order: {listed(units.values)}. If that is not "
+            f"their order, list them from low to high in {option('classes')} when you read them."
+        )
     counts = units.counts()
     if not counts.shape[0]:
         raise InputError(f"No {units.noun} has answers from two workers, so none can agree.")

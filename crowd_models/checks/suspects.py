@@ -52,8 +52,7 @@ def suspects(fit: Fit) -> dict[int, Reason]:
 
 
 def _changed(checks: Checks, periods: Column) -> Test:
-    right = checks.true == checks.given
-    found = changes(checks.worker, periods.codes[checks.checked], right, checks.shape[0])
+    found = changes(checks, periods.codes[checks.checked])
 
     def reason(j: int) -> Reason:
         period, (before, after), (n_before, n_after) = found[j]

@@ -31,6 +31,8 @@ class Checks(NamedTuple):
     shape: tuple[int, int]
     checked: np.ndarray
     """A mask over all the votes."""
+    sure: np.ndarray
+    """The probability that ``true`` is right."""
 
     def by_worker(self, classes: np.ndarray, among: np.ndarray | None = None) -> np.ndarray:
         """By worker, and by ``true`` or ``given``."""
@@ -68,16 +70,15 @@ def check_votes(fit: Fit) -> Checks:
     # Without a second vote or a classifier, there is only the commonest class to check against.
     alone = (data.codes.sizes == 1) & (not terms.keys() & {*TRUSTS, "coefficients"})
 
-    def against(votes: slice) -> np.ndarray:
+    def against(votes: slice) -> tuple[np.ndarray, np.ndarray]:
         items = item[votes]
         odds = np.exp(logits[items] - own(votes))
         best = odds.argmax(axis=1)
-        clear = odds[np.arange(len(best)), best] >= _CLEAR * (odds @ np.ones(n_classes))
-        return np.where(gold[items] >= 0, gold[items], np.where(clear & ~alone[items], best, -1))
+        sure = odds[np.arange(len(best)), best] / (odds @ np.ones(n_classes)) * ~alone[items]
+        return np.where(gold[items] >= 0, gold[items], best), np.where(gold[items] >= 0, 1, sure)
 
     step = max(_BLOCK // n_classes, 1)
-    true = np.concatenate([against(slice(v, v + step)) for v in range(0, data.n_votes, step)])
-    checked = true >= 0
-    return Checks(
-        worker[checked], true[checked], label[checked], (len(data.workers), n_classes), checked
-    )
+    parts = (against(slice(v, v + step)) for v in range(0, data.n_votes, step))
+    true, sure = map(np.concatenate, zip(*parts, strict=True))
+    checked, shape = sure >= _CLEAR, (len(data.workers), n_classes)
+    return Checks(worker[checked], true[checked], label[checked], shape, checked, sure[checked])

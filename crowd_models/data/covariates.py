@@ -20,6 +20,7 @@ _TABLES = {
 }
 _CONSTANTS = {
     "item_prior_mean": ("true_class",),
+    "item_prior_smoothing": (),
     "feature_mean": ("feature",),
     "feature_scale": ("feature",),
     "classifier_weights": ("feature", "true_class"),

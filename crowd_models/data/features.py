@@ -43,7 +43,10 @@ def read_features(
         values = _as_numbers(frame[column], kinds)
         if np.isnan(mean[at[0]]):
             # Categories are not scaled, which would blow up the rare ones.
-            mean[at], scale[at] = values.mean(axis=0), (kinds == [None] and values.std()) or 1
+            mean[at], scale[at] = (
+                values.mean(axis=0),
+                values.std() if kinds == [None] and np.ptp(values) else 1,
+            )
         table[:, at] = (values - mean[at]) / scale[at]
     constants = {**known.constants, "feature_mean": mean, "feature_scale": scale}
     return replace(known, constants=constants, feature_names=names), table

@@ -21,6 +21,7 @@ type Groups = pd.Series | Mapping[Any, Hashable] | TableLike
 """Each item's group: a Series or mapping by item id, or a table of item and group."""
 
 _SMOOTHING = 1e-3  # the share of a classifier's probability that is spread over all classes
+_LEAST_SMOOTHING = 1e-30
 _ROUNDING = 0.02
 
 
@@ -112,18 +113,19 @@ def indexed(name: str, table: Any, *, one_column: bool = False) -> pd.DataFrame:
     one_column = one_column or name == "groups"
     if one_column and isinstance(table, Mapping) and not any(map(_is_column, table.values())):
         table = pd.Series(list(table.values()), pd.Index(list(table), tupleize_cols=False))
-    if isinstance(table, np.ndarray | list | tuple | str):
-        kind = "Series" if one_column else "DataFrame"
+    has_index = isinstance(table, pd.Series | pd.DataFrame)
+    is_table = has_index or isinstance(table, Mapping) or hasattr(table, "columns")
+    frame = (
+        table.to_frame() if isinstance(table, pd.Series) else as_frame(table if is_table else {})
+    )
+    at = _id_column(frame, one_column)
+    if at is None and not has_index:
         raise InputError(
-            f"{name} must be a pandas {kind} indexed by item id, not {type(table).__name__}: "
+            f"{name} must be a pandas {'Series' if one_column else 'DataFrame'} indexed by item "
+            f"id, or a table with a column 'item'. This {type(table).__name__} has no ids, and "
             "items are matched by id, never by position."
         )
-    frame = table.to_frame() if isinstance(table, pd.Series) else as_frame(table)
-    if frame.index.name is None and frame.shape[1] > 1:
-        ids = [
-            at for at in candidates(frame.columns, "item") if _names_items(frame, at, one_column)
-        ]
-        frame = frame.set_index(frame.columns[ids[0]]) if ids else frame
+    frame = frame if at is None else frame.set_index(frame.columns[at])
     if one_column and frame.shape[1] != 1:
         raise InputError(
             f"{name} needs one column beside the item ids, but has {listed(frame.columns)}."
@@ -146,10 +148,14 @@ def _is_column(value: Any) -> bool:
     return isinstance(value, list | np.ndarray | pd.Series)
 
 
-def _names_items(frame: pd.DataFrame, at: int, one_column: bool) -> bool:
-    """A column such as "prompt" could as well be a feature, unless it tells the rows apart."""
-    is_plain = bare(frame.columns[at]).startswith(("item", "task"))
-    return is_plain or one_column or frame.iloc[:, at].is_unique
+def _id_column(frame: pd.DataFrame, one_column: bool) -> int | None:
+    """A column such as "task" or "prompt" could as well be a feature. It names the items only if
+    the index does not seem to, and it tells the rows apart."""
+    for at in candidates(frame.columns, "item") if frame.shape[1] > 1 else ():
+        is_apart = one_column or frame.iloc[:, at].is_unique
+        if bare(frame.columns[at]).startswith("item") or (is_apart and frame.index.name is None):
+            return at
+    return None
 
 
 def _positions(name: str, frame: pd.DataFrame, items: pd.Index) -> np.ndarray:
@@ -208,15 +214,25 @@ def by_class(name: str, frame: pd.DataFrame, classes: pd.Index) -> np.ndarray:
 def _read_item_prior(
     known: Covariates, frame: pd.DataFrame, classes: pd.Index
 ) -> tuple[Covariates, np.ndarray]:
-    values = smoothed(by_class("item_prior", frame, classes))
-    constants = {"item_prior_mean": values.mean(axis=0), **known.constants}
+    values = by_class("item_prior", frame, classes)
+    constants = {"item_prior_smoothing": _smoothing_for(values), **known.constants}
+    values = smoothed(values, float(constants["item_prior_smoothing"]))
+    constants = {"item_prior_mean": values.mean(axis=0), **constants}
     return replace(known, constants=constants), np.log(values / constants["item_prior_mean"])
 
 
-def smoothed(probabilities: np.ndarray) -> np.ndarray:
+def _smoothing_for(probabilities: np.ndarray) -> np.ndarray:
+    """Less for an overconfident classifier, whose sure and very sure items would look alike."""
+    runner_up = np.partition(probabilities, -2, axis=1)[:, -2]
+    runner_up = runner_up[runner_up > 0]
+    low = np.quantile(runner_up, 0.1) * probabilities.shape[1] if len(runner_up) else 1
+    return np.array(np.clip(low, _LEAST_SMOOTHING, _SMOOTHING))
+
+
+def smoothed(probabilities: np.ndarray, spread: float = _SMOOTHING) -> np.ndarray:
     """So that a classifier's exact 0 does not rule a class out."""
     shares = probabilities / probabilities.sum(axis=1, keepdims=True)
-    return (1 - _SMOOTHING) * shares + _SMOOTHING / shares.shape[1]
+    return (1 - spread) * shares + spread / shares.shape[1]
 
 
 _READERS = {"groups": _read_groups, "item_prior": _read_item_prior, "features": read_features}

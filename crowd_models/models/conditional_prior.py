@@ -15,7 +15,8 @@ Laplace factor of what each of them governs.
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -45,6 +46,8 @@ class ConditionalPrior:
     covariates: Covariates
     anchor: np.ndarray | float = 0.0
     """Prior items, by group and class."""
+    most_trust: Mapping[str, float] = field(default_factory=dict)
+    """Caps for EM, by variable."""
     is_fixed = False
 
     @property
@@ -163,7 +166,9 @@ class ConditionalPrior:
     def _start(self, class_sizes: np.ndarray) -> Terms:
         n_classes, known = len(self.concentration), self.covariates
         shares = mean_shares(class_sizes.sum(axis=0) + 1)
-        terms = {"base_rate": shares} | {name: np.array(0.5) for name in self._trusts}
+        terms = {"base_rate": shares} | {
+            name: np.array(1 / max(known[TRUSTS[name]].std(), 2)) for name in self._trusts
+        }
         if "groups" in known:
             terms["group_prevalence"] = np.tile(shares, (len(known.group_names), 1))
             terms["group_pooling"] = np.array(0.0 if self._is_flat else _POOLING * n_classes, float)
@@ -243,5 +248,5 @@ class ConditionalPrior:
             return log_likelihood(rest + math.exp(x) * opinion, classes) + log_prior(x)
 
         log_trust = step(rng, density, math.log(max(float(terms[name]), 1e-8)), 0.5, ())
-        terms[name] = np.array(math.exp(log_trust))
-        return rest + terms[name] * opinion, log_prior(log_trust)
+        terms[name] = np.array(min(math.exp(log_trust), self.most_trust.get(name, np.inf)))
+        return rest + terms[name] * opinion, log_prior(math.log(terms[name]))

@@ -11,7 +11,12 @@ from crowd_models.data.ids import match
 from crowd_models.data.item_tables import Groups, grouping
 from crowd_models.data.kind import for_each_kind
 from crowd_models.fit.fit import as_fit
-from crowd_models.summaries.differences import GroupMeans, compared_groups, differences
+from crowd_models.summaries.differences import (
+    GroupMeans,
+    compared_groups,
+    differences,
+    warn_of_unsampled,
+)
 from crowd_models.summaries.group_shares import GroupShares, group_shares
 
 UNCHECKED = (
@@ -74,6 +79,7 @@ def contrast(
         if not fit.info.calibrated:
             fit.need_draws("contrast, without gold or calibration,")
         warn(UNCHECKED)
+    warn_of_unsampled(groups, shares.unsampled)
     return differences(of_class(shares, k), groups, prompts, ci_prob)
 
 

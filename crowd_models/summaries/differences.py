@@ -6,14 +6,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from scipy.sparse import coo_array
-from scipy.special import stdtrit
+from scipy.special import bdtr, stdtrit
 
-from crowd_models._util.errors import InputError
+from crowd_models._util.errors import InputError, warn
+from crowd_models._util.wording import named
 from crowd_models.data.ids import Column
 from crowd_models.data.item_tables import Groups, grouping
 from crowd_models.summaries.intervals import tails
 
 MOST_GROUPS = 200
+_UNLUCKY = 0.05
+_ENOUGH_GOLD = 10
 
 
 class GroupMeans(NamedTuple):
@@ -58,6 +61,22 @@ def differences(
     names = groups.values[first], groups.values[second]
     index = pd.MultiIndex.from_arrays(names, names=["group", "other"])
     return pd.DataFrame(rows, index, ["difference", "low", "high", "probability"])
+
+
+def unsampled(groups: Column, is_gold: np.ndarray) -> np.ndarray:
+    """The groups with too little gold for it to have been drawn from all of them alike."""
+    counts, shares = groups.only(is_gold).uses(), groups.uses() / len(is_gold)
+    by_luck = bdtr(counts, int(counts.sum()), shares)
+    return (by_luck < _UNLUCKY / len(counts)) & (counts < _ENOUGH_GOLD)
+
+
+def warn_of_unsampled(groups: Column, lacking: np.ndarray) -> None:
+    if lacking.any():
+        warn(
+            f"There is little or no gold in {named('group', groups.values[lacking])}, so a bias of "
+            "the workers there would go unseen, and the intervals are wide. Add gold on items "
+            "drawn at random from every group."
+        )
 
 
 def clearly_above(table: pd.DataFrame) -> dict[Any, list[Any]]:

@@ -9,24 +9,21 @@ from scipy.sparse import csr_array
 from crowd_models._util.arrays import evenly_spaced, mean_shares
 from crowd_models._util.errors import InputError
 from crowd_models.calibration.forecast import Forecast
-from crowd_models.calibration.gold import FEWEST_RANDOM, gold_sample
-from crowd_models.calibration.gold_by_group import regress_gold
 from crowd_models.calibration.one_coin import needs_one_coin
 from crowd_models.calibration.posterior import Posterior, posterior_classes
-from crowd_models.calibration.predictor import ROUGH, predictor_of
+from crowd_models.calibration.predictor import predictor_of
 from crowd_models.data.covariates import Covariates
 from crowd_models.data.ids import Column
-from crowd_models.data.tallies import vote_shares, without_gold
 from crowd_models.fit.fit import Fit
 from crowd_models.models.conditional_prior import ConditionalPrior
 from crowd_models.models.item_priors import OWN
+from crowd_models.summaries.gold_draws import gold_draws
 from crowd_models.summaries.intervals import WORTH_WITHOUT_GOLD
 
 _MOST_DRAWS, _FEWEST_DRAWS = 2000, 400
 _MOST_CELLS = 30_000  # items × classes, past which some items stand for the rest
 MOST_SHARES = 2000
 _WORK = 10_000_000
-_BLOCK = 50
 _WARM_UP, _SWEEPS = 50, 2
 
 
@@ -39,6 +36,8 @@ class GroupShares(NamedTuple):
     """Items by classes."""
     on_gold: bool
     """Whether this rests on gold that was drawn at random."""
+    unsampled: np.ndarray
+    """The groups that such gold was not drawn from."""
 
 
 class _Sample(NamedTuple):
@@ -79,11 +78,9 @@ def group_shares(fit: Fit, groups: Column) -> GroupShares:
     work = max(len(sample.items) * len(data.classes), 1)
     n_draws = int(np.clip(_WORK // work, _FEWEST_DRAWS, _MOST_DRAWS))
 
-    if np.count_nonzero(data.codes.gold >= 0) >= FEWEST_RANDOM:
-        blind = predictor_of(fit, blind=True, most_draws=ROUGH).probabilities(without_gold(data))
-        if (gold := gold_sample(blind, data)).random.any():
-            each = _by_gold(rng, n_draws, fit, groups, sample, blind, gold.random | gold.reviewed)
-            return GroupShares(*_shares(sample.sizes(rng, p) for p in each), probabilities, True)
+    if by_gold := gold_draws(rng, n_draws, fit, groups):
+        sizes = (sample.sizes(rng, p) for p in by_gold.probabilities(sample.items))
+        return GroupShares(*_shares(sizes), probabilities, True, by_gold.unsampled)
 
     own, is_point = probabilities[sample.items], fit.is_point
     forecast = mean_shares(sample.sizes(rng, own)[0])
@@ -101,7 +98,7 @@ def group_shares(fit: Fit, groups: Column) -> GroupShares:
         misjudged = mean_shares(rng.standard_gamma(worth * centre + 0.5, draws.shape)) - centre
         unknown = 1 - sample.gold.sum(axis=1, keepdims=True) / groups.uses()[:, None]
         share, draws = centre, (draws - share + centre + unknown * misjudged).clip(0, 1)
-    return GroupShares(share, draws, probabilities, False)
+    return GroupShares(share, draws, probabilities, False, np.zeros(len(share), bool))
 
 
 def _shares(sizes: Iterator[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
@@ -132,35 +129,6 @@ def _sample(fit: Fit, groups: Column, probabilities: np.ndarray) -> _Sample:
     known = np.zeros(shape)
     np.add.at(known, (group[gold >= 0], gold[gold >= 0]), 1)
     return _Sample(items, members, weight[:, None], known)
-
-
-def _by_gold(
-    rng: np.random.Generator,
-    n_draws: int,
-    fit: Fit,
-    groups: Column,
-    sample: _Sample,
-    blind: np.ndarray,
-    usable: np.ndarray,
-) -> Iterator[np.ndarray]:
-    """Draws of the sample's class probabilities. Two classes need only one regression."""
-    shares, gold, n_classes = vote_shares(fit.data), np.flatnonzero(usable), blind.shape[1]
-    regressions = [
-        regress_gold(
-            rng,
-            n_draws,
-            blind[:, k],
-            shares[:, k],
-            groups.codes,
-            gold,
-            fit.data.codes.gold[gold] == k,
-        )
-        for k in range(1 if n_classes == 2 else n_classes)
-    ]
-    for first in range(0, n_draws, _BLOCK):
-        block = slice(first, first + _BLOCK)
-        each = [one.probabilities(block, sample.items, groups.codes) for one in regressions]
-        yield from mean_shares(np.stack([each[0], 1 - each[0]] if n_classes == 2 else each, -1))
 
 
 def _by_posterior(

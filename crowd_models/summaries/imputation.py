@@ -10,7 +10,11 @@ from crowd_models._util.errors import InputError
 from crowd_models._util.types import Seed
 from crowd_models.calibration.posterior import posterior_classes
 from crowd_models.calibration.predictor import predictor_of
+from crowd_models.data.ids import Column
+from crowd_models.data.item_tables import Groups, grouping
 from crowd_models.fit.fit import Fit, as_fit
+from crowd_models.summaries.differences import warn_of_unsampled
+from crowd_models.summaries.gold_draws import gold_draws
 from crowd_models.summaries.group_shares import drawn_classes
 from crowd_models.summaries.prevalence import prevalence
 
@@ -18,14 +22,18 @@ _MOST_VALUES = 250_000_000
 _MOST_SHARED = 0.9
 
 
-def draw_labels(idata: xr.DataTree, n: int, *, random_seed: Seed = None) -> pd.DataFrame:
+def draw_labels(
+    idata: xr.DataTree, n: int, *, by: Groups | None = None, random_seed: Seed = None
+) -> pd.DataFrame:
     """Plausible sets of true labels, for multiple imputation.
 
     Run your analysis on each column, and pool the results. Each item's draws follow
     `label_probabilities`. Within a draw the items err together, as they would if the workers were
     misjudged: each draw uses one draw of the posterior, or, for a calibrated fit, shares enough
-    luck between items for the class shares to vary as `prevalence` says. That luck is the same in
-    all groups, so compare groups with `contrast`.
+    luck between items for the class shares to vary as `prevalence` says.
+
+    With groups and random gold, the draws come instead from the regression behind `prevalence` by
+    group, which corrects for workers who favour a group. Nothing else here can see such a bias.
 
     Parameters
     ----------
@@ -33,6 +41,8 @@ def draw_labels(idata: xr.DataTree, n: int, *, random_seed: Seed = None) -> pd.D
         A fit. A point estimate that is not calibrated gives independent items.
     n
         The number of draws.
+    by
+        Each item's group, as a Series by item id. By default, the groups that the fit was given.
     random_seed
         An integer or a NumPy generator.
 
@@ -53,7 +63,15 @@ def draw_labels(idata: xr.DataTree, n: int, *, random_seed: Seed = None) -> pd.D
             f"{n:,} draws of {len(data.items):,} items pass the limit of {_MOST_VALUES:,} labels."
         )
     drawn = np.empty((n, len(data.items)), np.int32)
-    if fit.info.calibrated:
+    known, groups = data.covariates, None if by is None else grouping("by", by, data.items)
+    groups = groups or (Column(known["groups"], known.group_names) if "groups" in known else None)
+    if groups and (by_gold := gold_draws(rng, n, fit, groups)):
+        warn_of_unsampled(groups, by_gold.unsampled)
+        for labels, each in zip(
+            drawn, by_gold.probabilities(np.arange(len(data.items))), strict=False
+        ):
+            labels[:] = drawn_classes(each, rng.random(len(labels)))
+    elif fit.info.calibrated:
         probabilities = predictor_of(fit).probabilities(data)
         shared = _shared_luck(fit, probabilities)
         for labels in drawn:

@@ -3,23 +3,20 @@
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy.special import ndtri
 
 from crowd_models._util.arrays import mean_shares
-from crowd_models.calibration.gold import FEWEST_RANDOM, GoldSample, gold_sample
 from crowd_models.calibration.posterior import Posterior
-from crowd_models.calibration.predictor import ROUGH, predictor_of
+from crowd_models.calibration.predictor import predictor_of
 from crowd_models.data.annotations import Annotations
 from crowd_models.data.ids import Column
 from crowd_models.data.item_tables import Groups, grouping
 from crowd_models.data.kind import for_each_kind
-from crowd_models.data.tallies import without_gold
 from crowd_models.fit.fit import Fit, as_fit
+from crowd_models.summaries.differences import warn_of_unsampled
 from crowd_models.summaries.group_shares import GroupShares, group_shares
 from crowd_models.summaries.intervals import doubtful_interval, hull, posterior_interval, tails
+from crowd_models.summaries.powered import prediction_powered, random_gold
 from crowd_models.summaries.totals import totals_of
-
-_UNSEEN = 0.6  # items: each bound allows for a mistake that the gold happened to miss
 
 
 @for_each_kind
@@ -57,16 +54,15 @@ def prevalence(
     fit = as_fit(idata, needs_votes=by is not None)
     if by is not None:
         groups = grouping("by", by, fit.data.items)
-        return table_by_group(fit, groups, group_shares(fit, groups), ci_prob)
+        shares = group_shares(fit, groups)
+        warn_of_unsampled(groups, shares.unsampled)
+        return table_by_group(fit, groups, shares, ci_prob)
     data, predictor = fit.data, predictor_of(fit)
     draws = fit.draws.get("prevalence", predictor.prevalence[None])
     share, bounds = predictor.prevalence, posterior_interval(fit, draws, ci_prob)
 
-    if np.count_nonzero(data.codes.gold >= 0) >= FEWEST_RANDOM:
-        blind = predictor_of(fit, blind=True, most_draws=ROUGH).probabilities(without_gold(data))
-        if (sample := gold_sample(blind, data)).random.any():
-            share, bounds = _prediction_powered(blind, data, sample, ci_prob)
-            return _table(share, bounds, data)
+    if gold := random_gold(fit):
+        return _table(*prediction_powered(gold[0], data, gold[1], ci_prob), data)
     if not isinstance(predictor, Posterior):
         totals, doubt = totals_of(fit), predictor.doubt
         sizes = totals.class_sizes
@@ -98,33 +94,3 @@ def class_by_group(fit: Fit, groups: Column, shares: GroupShares, k: int) -> pd.
 
 def _table(share: np.ndarray, bounds: np.ndarray, data: Annotations) -> pd.DataFrame:
     return pd.DataFrame({"share": share, "low": bounds[0], "high": bounds[1]}, data.classes)
-
-
-def _prediction_powered(
-    blind: np.ndarray, data: Annotations, sample: GoldSample, ci_prob: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """The mean of the probabilities, corrected by their mean error on the random gold.
-
-    This is prediction-powered inference, with a slope that keeps poor probabilities from doing
-    harm. Items that were reviewed for being unsure are a stratum that is known exactly.
-    """
-    gold, n_classes = data.codes.gold, len(data.classes)
-    voted = data.codes.sizes > 0
-    rest, n = voted & ~sample.reviewed, sample.random.sum()
-    truth, guess = np.eye(n_classes)[gold[sample.random]], blind[sample.random]
-    centred = guess - guess.mean(axis=0)
-    slope = np.clip(((centred * truth).sum(axis=0) + 1) / ((centred**2).sum(axis=0) + 1), 0, 2)
-    errors = truth - slope * guess
-    mean_error, weight = errors.mean(axis=0), rest.sum() / voted.sum()
-    known = np.bincount(gold[sample.reviewed], minlength=n_classes) / voted.sum()
-    share = known + weight * (slope * blind[rest].mean(axis=0) + mean_error)
-    inside = mean_shares(np.maximum(share, 0.5 / voted.sum()))
-
-    # One more item could have been wholly wrong, in the direction of each bound.
-    surprise = np.array([-slope * blind[rest].max(axis=0), 1 - slope * blind[rest].min(axis=0)])
-    surprise, unsampled = surprise - mean_error, 1 - n / rest.sum()
-    spread = (n * errors.var(axis=0) + _UNSEEN * surprise**2) / (n - 1)
-    variance = weight**2 * unsampled * spread / n + inside * (1 - inside) / voted.sum()
-    shift = weight * unsampled * _UNSEEN * surprise / (n + _UNSEEN)
-    bounds = share + shift + ndtri(tails(ci_prob))[:, None] * np.sqrt(variance)
-    return inside, hull(bounds.clip(0, 1), inside)

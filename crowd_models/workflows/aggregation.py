@@ -34,7 +34,7 @@ from crowd_models.fit.fit import as_fit
 from crowd_models.fit.info import FitInfo, info_of, with_info
 from crowd_models.fit.layout import known_posterior, lay_out, with_covariates
 from crowd_models.inference.empirical_bayes import sample_given
-from crowd_models.inference.gibbs import no_divergences, sweep_work
+from crowd_models.inference.gibbs import no_divergences
 from crowd_models.kernels.compilation import announce_compilation
 from crowd_models.models.class_prior import ClassPrior, Shares
 from crowd_models.models.classes.pooled_worker import pooled_worker, specify
@@ -79,8 +79,8 @@ def aggregate(
     method
         By default, EM and then a short Gibbs run, in which what the workers' matrices shrink
         towards stays at EM's estimate. There are no draws past two million votes × classes or
-        62,500 workers × classes², with a classifier of more than a few thousand items, or
-        with "em". "gibbs" and "nuts" sample the whole model.
+        62,500 workers × classes², with ``item_prior`` or ``features``, or with "em". "gibbs" and
+        "nuts" sample the whole model.
     draws, tune, chains
         As in `sample`. Giving any of them samples the whole model, by default with Gibbs.
     groups
@@ -216,8 +216,9 @@ def _by_em(
     if found.screening.one_sided.any() or fresh.codes.gold.max() >= 0:  # which `assess` left out
         solution = fit_model(pooled, fresh)
     is_small = len(data.workers) * n_classes**2 <= Budget.default_cells
-    work = sweep_work(data, pooled) if data.covariates.by_item else data.n_votes * n_classes
-    if draws and is_small and work <= Budget.default_sweep:
+    is_small &= data.n_votes * n_classes <= Budget.default_sweep
+    # With a classifier, short chains are slow and mix poorly.
+    if draws and is_small and not data.covariates.by_item:
         posterior, options = sample_given(fresh, pooled, solution, seed, Budget())
         info = FitInfo(POOLED, pooled.settings, "gibbs", options)
         return lay_out(data, info, posterior, no_divergences(posterior))

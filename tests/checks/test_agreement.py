@@ -110,3 +110,8 @@ def test_each_kind_of_answer_has_its_own_units():
         for side in ("right", "left")
     )
     assert same.alpha == 1 and opposite.alpha < -0.9
+
+
+def test_an_order_that_is_only_alphabetical_is_named():
+    with pytest.warns(UserWarning, match="alphabetical order: 'high', 'low', 'medium'"):
+        cm.agreement(wide([["low", "medium"], ["high", "high"], ["low", "low"]]), level="ordinal")

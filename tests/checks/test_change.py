@@ -8,6 +8,7 @@ import pytest
 
 import crowd_models as cm
 from crowd_models.checks.change import changes
+from crowd_models.checks.vote_checks import Checks
 from tests.crowds import independent, quick, thinned
 from tests.reference import gibbs
 
@@ -54,7 +55,9 @@ def test_unchanged_crowds_are_flagged_in_under_one_run_in_ten(n_workers, n_perio
     for _ in range(200):
         worker = rng.choice(n_workers, n, p=rng.dirichlet(np.ones(n_workers)))
         right = rng.random(n) < rng.uniform(0.5, 0.99, n_workers)[worker]
-        runs.append(bool(changes(worker, rng.integers(n_periods, size=n), right, n_workers)))
+        true, everything = rng.integers(2, size=n), np.ones(n, bool)
+        checks = Checks(worker, true, true ^ ~right, (n_workers, 2), everything, np.ones(n))
+        runs.append(bool(changes(checks, rng.integers(n_periods, size=n))))
     assert np.mean(runs) <= 0.1
 
 
@@ -74,3 +77,23 @@ def test_sensitivity_and_specificity_cover_the_truth():
         assert cm.workers(fit, positive="no")["sensitivity"].equals(table["specificity"])
     with pytest.raises(cm.InputError, match="positive must be one of two classes"):
         cm.workers(fit, positive="maybe")
+
+
+@pytest.mark.parametrize("cause", ["classes", "colleagues", "items"])
+def test_a_change_around_a_worker_is_not_theirs(cause):
+    flagged = 0
+    for seed in range(10):
+        rng, later = np.random.default_rng(seed), np.arange(1200)[:, None] >= 600
+        truth = rng.random((1200, 1)) < (np.where(later, 0.8, 0.2) if cause == "classes" else 0.5)
+        worker = rng.random((1200, 8)).argsort(axis=1)[:, :3]
+        worker += 8 * ((cause == "colleagues") & later & (worker > 0))
+        right = {
+            "classes": np.where(worker == 0, np.where(truth, 0.65, 0.97), 0.88),
+            "colleagues": np.where(worker < 8, 0.92, 0.7),
+            "items": 0.5 + (0.1 + 0.053 * worker) / (1 + later),
+        }[cause]
+        label = truth ^ (rng.random(worker.shape) > right)
+        columns = np.broadcast_arrays(np.arange(1200)[:, None], worker, label, later.astype(int))
+        votes = dict(zip(("item", "worker", "label", "batch"), map(np.ravel, columns), strict=True))
+        flagged += cm.workers(quick(votes))["flag"].str.startswith("got").any()
+    assert flagged <= 2

@@ -110,3 +110,33 @@ def test_drawn_labels_follow_the_probabilities_and_err_together(calibrated):
     assert drawn.eq("dog").sum().var() > 2 * (p * (1 - p)).sum()
     assert drawn.loc[0].eq(truth[0]).all()
     assert drawn.equals(cm.draw_labels(fit, 1000, random_seed=1))
+
+
+def test_many_rare_classes_take_nothing_from_a_common_one():
+    rng = np.random.default_rng(0)
+    truth, system = (
+        pd.Series(rng.choice(20, 1800, p=[0.62] + [0.02] * 19)),
+        pd.Series(np.arange(1800) % 3),
+    )
+    fit = quick(independent(rng, truth, [0.9] * 3, 20), gold=truth[:100])
+    shares = cm.prevalence(fit, system)["share"].xs(0, level="class")
+    np.testing.assert_allclose(shares, truth.eq(0).groupby(system).mean(), atol=0.035)
+    assert shares.mean() == pytest.approx(cm.prevalence(fit)["share"][0], abs=0.01)
+
+
+def test_a_system_that_the_gold_left_out_is_named_and_not_trusted():
+    data, system, truth = systems(0, 0, favour=0.6, rates=(0.5, 0.5, 0.5), n=400)
+    gold = truth[400:].sample(60, random_state=0)
+    fit = quick(cm.Annotations.from_long(data.to_frame(), gold=gold))
+    with pytest.warns(UserWarning, match="little or no gold in group 0"):
+        table = cm.contrast(fit, system, label=1)
+    widths = table["high"] - table["low"]
+    assert widths[0, 1] > 1.3 * widths[1, 2]
+
+
+def test_drawn_labels_allow_for_a_favoured_group():
+    data, system, truth = systems(0, 300, favour=0.7, rates=(0.3, 0.6), n=500)
+    fit = quick(data, groups=system)
+    rates = cm.draw_labels(fit, 200, random_seed=0).groupby(system).mean().mean(axis=1)
+    np.testing.assert_allclose(rates, passes(fit, system)["share"], atol=0.01)
+    np.testing.assert_allclose(rates, truth.groupby(system).mean(), atol=0.08)

@@ -4,6 +4,7 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from scipy.special import softmax
 from sklearn.neighbors import KNeighborsClassifier
@@ -124,16 +125,16 @@ def test_update_equals_one_fit_of_everything():
     assert second.posterior["group"].values.tolist() == ["0", "1", "new"]
 
 
-def test_categories_and_the_default_draws():
+def test_categories_and_draws_on_request():
     votes, truth, *_ = study(0, 2, n=300)
     rng = np.random.default_rng(1)
     colour = np.where(rng.random(300) < 0.1 + 0.8 * truth, "red", "blue")
-    features = pd.DataFrame({"item": range(300), "colour": colour, "same": 1, "flag": True})
-    fit = cm.aggregate(cm.Annotations.from_wide(votes), features=features, random_seed=0)
+    features = pd.DataFrame({"item": range(300), "colour": colour, "same": 0.3, "flag": True})
+    fit = cm.aggregate(cm.Annotations.from_wide(votes), features=features, draws=200, random_seed=0)
     assert fit.posterior["classifier_trust"].std() > 0
     assert accuracy(fit, truth) > accuracy(quick(votes), truth) + 0.05
     with pytest.warns(UserWarning, match="has not seen 'green'"):
-        new = cm.predict(fit, features=features[:1].assign(item=999, colour="green"))
+        new = cm.predict(fit, features=features[:1].assign(item=999, colour="green", same=0.31))
     assert 0.3 < new.loc[999, 1] < 0.7
 
 
@@ -149,6 +150,34 @@ def test_gold_and_a_thousand_classes_work_with_a_classifier():
     assert accuracy(quick(data, item_prior=guess), truth) > accuracy(quick(data), truth) + 0.1
 
 
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("power", [1, 8, np.inf])
+def test_a_weak_classifier_does_not_overrule_good_lone_votes(power, seed):
+    rng = np.random.default_rng(seed)
+    truth = rng.integers(5, size=1000)
+    votes, logits = (
+        thinned(rng, independent(rng, truth, [0.92] * 10, 5), 1),
+        rng.normal(1.3 * np.eye(5)[truth]),
+    )
+    stated = (
+        softmax(1.3 * power * logits, axis=1)
+        if power < np.inf
+        else np.eye(5)[logits.argmax(axis=1)]
+    )
+    assert (
+        accuracy(quick(votes, item_prior=pd.DataFrame(stated)), truth)
+        > accuracy(votes, truth) - 0.01
+    )
+
+
+def test_ids_come_from_the_column_item_whatever_the_index_or_other_columns():
+    votes, _, features, _ = study(0, 2, n=200)
+    features = features.assign(task=["x", "y"] * 100)
+    shuffled = features.assign(item=range(200)).sample(frac=1, random_state=0, ignore_index=True)
+    fits = (quick(votes, features=table) for table in (features, shuffled.rename_axis("row")))
+    np.testing.assert_allclose(*map(cm.label_probabilities, fits))
+
+
 ITEMS = ["a", "b", "c"]
 EVEN = pd.DataFrame(0.5, ITEMS, ["cat", "dog"])
 
@@ -162,6 +191,8 @@ EVEN = pd.DataFrame(0.5, ITEMS, ["cat", "dog"])
         ({"groups": pd.Series([1, None, 2], ITEMS)}, "groups is empty for item 'b'"),
         ({"groups": [1, 1, 2]}, "never by position"),
         ({"groups": pd.Series([1, 1, 2])}, "has items 0, 1, 2"),
+        ({"groups": pl.Series([1, 1, 2])}, "never by position"),
+        ({"features": pl.DataFrame({"x": [1, 1, 2]})}, "never by position"),
         ({"groups": EVEN}, "one column"),
         ({"item_prior": EVEN.assign(cat=[0.5, 0.9, 0.5])}, "fails for item 'b'; the first has 0.9"),
         ({"item_prior": EVEN.assign(cat=[-1, 0.5, 0.5], dog=[2, 0.5, 0.5])}, "for item 'a'"),

@@ -62,7 +62,12 @@ def _groups(found: ClassFindings) -> dict[str, Any] | None:
         rows = table.assign(name=table.index)[:_MOST_GROUPS].to_dict("records")
         below = None if table["low"].hasnans else found.ranked_below(of_class(shares, k), groups)
         tables.append((classes[k], rows, below))
-    return {"tables": tables, "n": len(groups.values), "on_gold": shares.on_gold}
+    return {
+        "tables": tables,
+        "n": len(groups.values),
+        "on_gold": shares.on_gold,
+        "unsampled": groups.values[shares.unsampled][:_MOST_GROUPS],
+    }
 
 
 def _plan(found: ClassFindings) -> dict[str, Any]:
