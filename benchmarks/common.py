@@ -56,11 +56,15 @@ def markdown(table: pd.DataFrame) -> str:
     return "\n".join(f"| {' | '.join(map(cell, row))} |" for row in rows)
 
 
-def publish(name: str, content: str | pd.DataFrame) -> None:
-    """Print a result, and put it between ``<!-- name -->`` and ``<!-- /name -->`` in the docs."""
-    text = content if isinstance(content, str) else markdown(content)
+def publish(name: str, table: pd.DataFrame) -> None:
+    """Print a table, and put it between ``<!-- name -->`` and ``<!-- /name -->`` in the docs. If
+    the page has no place for it, it goes to a CSV file."""
+    text = markdown(table)
     print(f"\n{name}\n{text}", flush=True)
     block, page = f"<!-- {name} -->\n{text.strip()}\n<!-- /{name} -->", PAGE.read_text("utf-8")
     marked = re.compile(f"<!-- {re.escape(name)} -->.*?<!-- /{re.escape(name)} -->", re.DOTALL)
-    page = marked.sub(lambda _: block, page) if marked.search(page) else f"{page}\n{block}\n"
-    PAGE.write_text(page, "utf-8")
+    if marked.search(page):
+        PAGE.write_text(marked.sub(lambda _: block, page), "utf-8")
+    else:
+        path = PAGE.with_suffix("") / f"{name}.csv"
+        table.to_csv(path, index=any(table.index.names), float_format="%.3f")

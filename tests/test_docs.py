@@ -9,11 +9,19 @@ import crowd_models as cm
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 DATA_TYPES = (cm.Annotations, cm.Ratings, cm.Comparisons, cm.Tags)
+NUMBER = re.compile(r"-?\d[\d,]*(?:\.\d+)?")
 QUICK = ("README.md", "formats.md", "saved-format.md")
 
 
 def examples(page):
-    return re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
+    """Each example, and its output if the page shows that."""
+    block = r"^```python\n(.*?)^```\n(?:\n```text\n(.*?)^```)?"
+    return re.findall(block, page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
+
+
+def words_and_numbers(text):
+    numbers = [float(each.replace(",", "")) for each in NUMBER.findall(text)]
+    return NUMBER.sub("#", text).split(), numbers
 
 
 def marked(page):
@@ -22,18 +30,27 @@ def marked(page):
 
 @pytest.mark.filterwarnings("error:The chains have not converged")
 @pytest.mark.parametrize("page", [marked(page) for page in PAGES if examples(page)])
-def test_examples_run(page, tmp_path, monkeypatch):
+def test_examples_run(page, tmp_path, monkeypatch, capsys):
     """A page's examples run in order, in one namespace and an empty folder."""
     monkeypatch.chdir(tmp_path)
     namespace = {}
-    for example in examples(page):
+    for example, shown in examples(page):
         exec(compile(example, page.name, "exec"), namespace)
+        printed = words_and_numbers(capsys.readouterr().out)
+        if shown:  # a sampler's digits differ from one processor to another
+            words, numbers = words_and_numbers(shown)
+            assert printed[0] == words
+            assert printed[1] == pytest.approx(numbers, rel=0.25, abs=0.03)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text("utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / name if name else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
 
 
 def test_the_public_names_are_those_of_the_reference():
