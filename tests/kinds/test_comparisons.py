@@ -124,3 +124,18 @@ def test_predictions_of_held_out_comparisons_are_calibrated():
 def test_a_study_that_can_rank_nothing_is_reported(winner, code):
     table = pd.DataFrame({"worker": range(9), "left": "new", "right": "old", "winner": winner})
     assert cm.diagnose(cm.aggregate(cm.Comparisons.from_long(table))).codes == [code]
+
+
+def test_workers_with_two_comparisons_each_do_not_inflate_the_scores():
+    slopes = []
+    for seed in range(3):
+        given = {"reliability": 1, "tie_rate": 0, "position_bias": 0, "votes_per_item": 30}
+        data, truth, _ = study(seed, n_items=20, n_workers=300, **given)
+        slopes.append(np.polyfit(truth, cm.scores(cm.aggregate(data))["score"], 1)[0])
+    assert 0.7 < np.mean(slopes) < 1.5
+
+
+def test_gold_on_the_best_items_is_reported():
+    data, truth, _ = study()
+    fit = cm.aggregate(cm.Comparisons.from_long(data.to_frame(), gold=truth.nlargest(15)))
+    assert cm.diagnose(fit).codes == ["gold_not_random"]

@@ -124,3 +124,20 @@ def test_gold_shows_up_judges_who_favour_a_group():
 def test_ordinal_worker_refuses_a_fine_scale():
     with pytest.raises(cm.InputError, match="gaussian_worker"):
         cm.ordinal_worker(panel(0)[0])
+
+
+def test_gold_on_the_best_items_is_reported_and_lifts_no_others():
+    data, truth, _ = panel(0, noise=(1,) * 3)
+    gold = truth.nlargest(30)
+    fit = cm.aggregate(cm.Ratings.from_long(data.to_frame(), gold=gold))
+    assert cm.diagnose(fit).codes == ["gold_not_random"]
+    moved = cm.scores(fit)["score"] - cm.scores(cm.aggregate(data))["score"]
+    assert moved.drop(gold.index).abs().max() < 1e-6
+
+
+def test_a_group_without_gold_gets_a_warning_and_a_wide_interval():
+    data, truth, group = panel(0, favour=0.5)
+    fit = cm.aggregate(cm.Ratings.from_long(data.to_frame(), gold=truth[group == 0][:40]))
+    with pytest.warns(UserWarning, match="no gold in group 1"):
+        gap = cm.contrast(fit, group).iloc[0]
+    assert gap["low"] < 0 < gap["high"]

@@ -53,10 +53,16 @@ def test_workers_who_tick_everything_or_nothing_are_flagged():
     assert cm.evaluate(fit, truth).micro_f1 > majority_f1(data, truth)
 
 
-def test_workers_who_stop_at_one_tag_are_reported_until_there_is_gold():
-    data, truth, _ = study(n_items=1000, prevalence=0.35, miss_rate=0.1, false_alarm_rate=0.01)
-    rng, frame = np.random.default_rng(0), data.to_frame()
-    frame["label"] = [list(rng.permutation(tags)[:1]) for tags in frame["label"]]
+def test_faint_tags_are_kept_and_reported_until_there_is_gold():
+    """On items that have nothing else, tag 0 is often there but faint."""
+    data, truth, _ = study(n_items=1000, prevalence=0.2, miss_rate=0.2, false_alarm_rate=0.01)
+    rng = np.random.default_rng(0)
+    faint = ~truth.any(axis=1).to_numpy() & (rng.random(1000) < 0.7)
+    truth.loc[faint, 0], noticed = 1, faint[data.item] & (rng.random(data.n_votes) < 0.35)
+    frame = data.to_frame()
+    frame["label"] = [
+        [*tags, *[0] * int(x)] for tags, x in zip(frame["label"], noticed, strict=True)
+    ]
     assert cm.diagnose(cm.aggregate(cm.Tags.from_long(frame))).codes == ["lone_ticks"]
     fit = cm.aggregate(cm.Tags.from_long(frame, gold=truth[:50]))
     assert cm.diagnose(fit).ok
@@ -82,3 +88,30 @@ def test_labels_list_the_likely_tags_and_an_unused_tag_is_unlikely():
     assert given[chances > 0.5].all()
     assert chances[5].max() < 0.1
     assert "Nobody ticked tag 5" in str(cm.diagnose(fit))
+
+
+def test_one_answer_per_item_is_taken_at_its_word():
+    data, truth, _ = study(votes_per_item=1)
+    fit = cm.aggregate(data)
+    assert cm.evaluate(fit, truth).micro_f1 > majority_f1(data, truth) - 0.03
+    assert "overlap" in cm.diagnose(fit).codes
+
+
+def test_tags_that_exclude_one_another_do_not_hide_false_alarms():
+    rng = np.random.default_rng(0)
+    truth = np.eye(6, dtype=bool)[rng.integers(6, size=500)]
+    ticks = rng.random((3, 500, 6)) < np.where(truth, 0.9, [0.01] * 5 + [0.2])
+    worker, item = np.indices((3, 500)).reshape(2, -1)
+    label = [list(np.flatnonzero(row)) for row in ticks.reshape(-1, 6)]
+    fit = cm.aggregate(cm.Tags.from_long({"item": item, "worker": worker, "label": label}))
+    assert cm.diagnose(fit).ok
+    wrong = ((cm.label_probabilities(fit) > 0.5) != truth).mean(axis=None)
+    assert wrong < np.mean((ticks.mean(axis=0) > 0.5) != truth) + 0.003
+
+
+def test_gold_that_has_only_present_tags_is_reported_and_corrects_nothing():
+    data, truth, _ = study(prevalence=0.3)
+    gold = truth.stack().reset_index(name="truth").query("truth == 1")[:150]
+    fit = cm.aggregate(cm.Tags.from_long(data.to_frame(), gold=gold))
+    assert cm.diagnose(fit).codes == ["gold_not_random"]
+    assert cm.label_probabilities(fit).equals(cm.label_probabilities(fit, calibrated=False))

@@ -7,9 +7,10 @@ from crowd_models._util.errors import Problem
 from crowd_models._util.wording import counted, named
 from crowd_models.checks.diagnosis import Diagnosis
 from crowd_models.data.comparisons import LEFT, TIE, Comparisons
-from crowd_models.kinds.comparisons.ranking import ranking_of
+from crowd_models.kinds.comparisons.ranking import gold_looks_random, ranking_of
 from crowd_models.kinds.shared.checks import diagnosis
 from crowd_models.kinds.shared.fit import AnswerFit, read_fit
+from crowd_models.kinds.shared.gold import NOT_RANDOM
 
 _FEWEST_PER_ITEM = 10
 _CLEAR_BIAS = 0.2
@@ -54,6 +55,8 @@ def diagnose(idata: xr.DataTree) -> Diagnosis:
             "much."
         )
     n_gold = int(np.isfinite(data.known).sum())
+    if not gold_looks_random(data):
+        problems, n_gold = [*problems, NOT_RANDOM], 0
     if agreement < _LEAST_AGREEMENT:
         text = (
             "The workers' order is far from the gold's: their correlation is about "
@@ -65,8 +68,9 @@ def diagnose(idata: xr.DataTree) -> Diagnosis:
         f"The order of {counted(n_gold, 'gold item')} was kept, and the other intervals allow for "
         "how far the workers depart from it."
         if n_gold
-        else "There is no gold, so the ranking is what these workers prefer. The intervals leave "
-        "out any taste that they all share, such as LLM judges' for long answers."
+        else "Without gold on items picked at random, the ranking is what these workers prefer. "
+        "The intervals leave out any taste that they all share, such as LLM judges' for long "
+        "answers."
     )
     return diagnosis(fit, problems, notes)
 

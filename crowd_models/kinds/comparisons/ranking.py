@@ -9,6 +9,7 @@ from scipy.sparse.csgraph import connected_components
 
 from crowd_models.data.comparisons import Comparisons
 from crowd_models.kinds.shared.fit import AnswerFit
+from crowd_models.kinds.shared.gold import looks_random
 from crowd_models.kinds.shared.tables import mean_by
 
 _WORK_PER_ITEM = 300
@@ -39,6 +40,11 @@ def ranks(scores: np.ndarray, component: np.ndarray) -> np.ndarray:
     return found
 
 
+def gold_looks_random(data: Comparisons) -> bool:
+    sides, wins = np.append(data.left, data.right), np.append(data.outcome, -data.outcome)
+    return looks_random(mean_by(sides, wins, len(data.items)), np.isfinite(data.known))
+
+
 def ranking_of(fit: AnswerFit[Comparisons]) -> Ranking:
     """Gold items take one another's scores in the gold's order.
 
@@ -64,7 +70,7 @@ def ranking_of(fit: AnswerFit[Comparisons]) -> Ranking:
     moved, expected = np.mean((after - before) ** 2), np.mean((luck - before) ** 2)
     variance = np.mean((before - mean_by(among, before.mean(axis=0), 0)[among]) ** 2)
     loss = max(moved - expected, 0) / (2 * variance) * len(gold) / (len(gold) + _FEWEST_GOLD)
-    agreement = max(1 - loss, -1)
+    agreement = max(1 - loss, -1) if gold_looks_random(data) else 1
     noise = np.random.default_rng(0).standard_normal((len(draws) // 2 + 1, len(component)))
     noise = np.stack([noise, -noise], axis=1).reshape(-1, len(component))[: len(draws)]
     draws = agreement * draws + np.sqrt((1 - agreement**2) * np.mean(draws**2)) * noise

@@ -13,18 +13,23 @@ from itertools import product
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.linalg import cho_solve, solve_triangular
 from scipy.special import softmax
 
+from crowd_models.data.ids import Column
 from crowd_models.data.ratings import Ratings
 from crowd_models.kinds.ratings.consensus import Consensus
+from crowd_models.kinds.shared.gold import looks_random
 from crowd_models.kinds.shared.tables import mean_by
+from crowd_models.summaries.differences import unsampled
 
 # Standard deviations, in units of the ratings' own. Each is as probable as the next, a priori.
 _SHARED = np.geomspace(0.03, 3, 24)
 _LINE = (0.03, 0.3, 1.5)
 _WORKER = (0.005, 0.02, 0.1)
 _GROUP = (0.02, 0.05, 0.1, 0.2, 0.4, 0.8)
+_UNSEEN = 0.6  # the effect of a group that the gold passed over
 _MOST_WORKERS = 12
 _DRAWS = 1000
 
@@ -49,6 +54,14 @@ class Anchor(NamedTuple):
         weights = terms @ (coefficients.T @ coefficients) + 2 * (effects.T @ coefficients)[at]
         doubt = (weights * terms).sum(axis=1) / _DRAWS + effects.var(axis=0)[at]
         return mean, self.own_variance + np.mean(self.shared**2) + doubt
+
+
+def has_random_gold(data: Ratings) -> bool:
+    """Gold on the best items, say, would pull every score up."""
+    is_gold = np.isfinite(data.known)
+    return bool(is_gold.any()) and looks_random(
+        mean_by(data.item, data.value, len(is_gold)), is_gold
+    )
 
 
 def anchor(
@@ -83,6 +96,9 @@ def anchor(
     if group is not None:
         effects = scales[prior, 2:] * rng.standard_normal((_DRAWS, group.max() + 1))
         effects[:, seen] = draws[:, terms.shape[1] :]
+        lacking = unsampled(Column(group, pd.RangeIndex(group.max() + 1)), is_gold)
+        unseen = _UNSEEN * unit * rng.standard_normal((_DRAWS // 2, lacking.sum()))
+        effects[:, lacking] += np.vstack([unseen, -unseen])
     return Anchor(terms, draws[:, : terms.shape[1]], effects, shared, own)
 
 

@@ -7,10 +7,12 @@ from crowd_models._util.errors import Problem
 from crowd_models._util.wording import counted, listed
 from crowd_models.checks.diagnosis import Diagnosis
 from crowd_models.data.ratings import Ratings
+from crowd_models.kinds.ratings.anchoring import has_random_gold
 from crowd_models.kinds.ratings.consensus import model_file
 from crowd_models.kinds.ratings.gaussian_worker import item_scores
 from crowd_models.kinds.shared.checks import ENOUGH_GOLD, diagnosis, overlap_problems
 from crowd_models.kinds.shared.fit import AnswerFit, read_fit
+from crowd_models.kinds.shared.gold import NOT_RANDOM
 
 _BUSIEST = 40
 _MOST_ITEMS = 50_000
@@ -24,6 +26,8 @@ def diagnose(idata: xr.DataTree) -> Diagnosis:
     fit: AnswerFit[Ratings] = read_fit(idata)
     data, problems, notes = fit.data, overlap_problems(fit.data), []
     is_gold, pairs = np.isfinite(data.known), _sharing_errors(fit)
+    if not has_random_gold(data) and is_gold.any():
+        problems, is_gold = [*problems, NOT_RANDOM], np.zeros_like(is_gold)
     if not problems and not _workers_agree(data):
         text = (
             "Workers agree too little to show that the items differ, so the scores say little. "
@@ -51,9 +55,9 @@ def diagnose(idata: xr.DataTree) -> Diagnosis:
         )
     else:
         notes.append(
-            "There is no gold, so a score is what workers like these would say. The intervals "
-            "leave out any error that they all share, which is often the largest, above all among "
-            "LLM judges."
+            "Without gold on items picked at random, a score is what workers like these would say. "
+            "The intervals leave out any error that they all share, which is often the largest, "
+            "above all among LLM judges."
         )
     return diagnosis(fit, problems, notes, bool(pairs))
 

@@ -11,12 +11,18 @@ from crowd_models.data.ids import Column, as_text
 from crowd_models.data.item_tables import Groups, grouping
 from crowd_models.data.ratings import Ratings
 from crowd_models.data.typed_ids import is_typed
-from crowd_models.kinds.ratings.anchoring import anchor
+from crowd_models.kinds.ratings.anchoring import anchor, has_random_gold
 from crowd_models.kinds.ratings.consensus import Consensus, consensus_of
 from crowd_models.kinds.shared.checks import ENOUGH_GOLD
 from crowd_models.kinds.shared.fit import AnswerFit, read_fit
 from crowd_models.kinds.shared.tables import interval, mean_by
-from crowd_models.summaries.differences import GroupMeans, compared_groups, differences
+from crowd_models.summaries.differences import (
+    GroupMeans,
+    compared_groups,
+    differences,
+    unsampled,
+    warn_of_unsampled,
+)
 
 _MOST_GROUPS = 2000
 _DRAWS = 1000
@@ -64,7 +70,7 @@ def contrast(
         raise InputError("Ratings are compared by their mean score, so label cannot be used.")
     groups = compared_groups(by, fit.data.items)
     prompts = None if pairs is None else grouping("pairs", pairs, fit.data.items)
-    if len(fit.data.gold) < ENOUGH_GOLD:
+    if len(fit.data.gold) < ENOUGH_GOLD or not has_random_gold(fit.data):
         warn(
             f"Without {ENOUGH_GOLD} or more gold scores on items drawn at random, this assumes "
             "that the workers err alike in every group. A judge who favours one group would go "
@@ -84,19 +90,17 @@ def group_means(fit: AnswerFit[Ratings], groups: Column) -> GroupMeans:
         return np.bincount(group, values * ~is_gold) / sizes
 
     crowd = np.array([share(each - mean) for each in found.means])
-    if is_gold.any():
-        terms, coefficients, effects, shared, variance = anchored = anchor(data, found, rng, group)
+    draws = np.tile(
+        share(mean) + np.bincount(group, np.nan_to_num(data.known)) / sizes, (_DRAWS, 1)
+    )
+    if has_random_gold(data):
+        warn_of_unsampled(groups, unsampled(groups, is_gold))
+        terms, coefficients, effects, shared, own = anchored = anchor(data, found, rng, group)
         # The regression has its own doubt about the level of all scores.
         crowd -= np.outer(crowd.sum(axis=1), share(1)) / max(share(1).sum(), 1e-12)
-        moves = coefficients @ np.array([share(term) for term in terms.T]) + effects * share(1)
-        draws = share(mean) + moves + np.bincount(group, np.nan_to_num(data.known)) / sizes
-        mean = anchored.scores(mean, group)[0]
-        mean, variance = (
-            np.where(is_gold, data.known, mean),
-            (variance + np.mean(shared**2)) * ~is_gold,
-        )
-    else:
-        draws = np.tile(share(mean), (_DRAWS, 1))
+        draws += coefficients @ np.array([share(term) for term in terms.T]) + effects * share(1)
+        mean, variance = anchored.scores(mean, group)[0], own + np.mean(shared**2)
+    mean, variance = np.where(is_gold, data.known, mean), variance * ~is_gold
     centre, luck = draws.mean(axis=0), np.sqrt(share(variance) / sizes + doubt * share(1) ** 2)
     draws += crowd[np.arange(len(draws)) % len(crowd)] + luck * rng.standard_normal(draws.shape)
     return GroupMeans(centre, draws, mean, variance, float(np.ptp(data.bounds)))

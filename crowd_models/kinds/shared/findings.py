@@ -14,7 +14,7 @@ _MOST_FLAGGED = 200
 _MOST_WORKERS = 500
 _SHOWN = 10
 # With these the results stand, though they may be too sure.
-_NOT_GRAVE = ("correlated", "lone_ticks", "disconnected", "overlap", "sparse")
+_NOT_GRAVE = ("correlated", "lone_ticks", "disconnected", "overlap", "sparse", "gold_not_random")
 
 type Habits = Mapping[str, tuple[str, Callable[[float], str]]]
 

@@ -11,14 +11,23 @@ from scipy.optimize import minimize
 from scipy.special import expit, logit
 
 from crowd_models.data.tags import Tags
+from crowd_models.kinds.shared.gold import looks_random
+from crowd_models.kinds.shared.tables import mean_by
 
 _SOFTENING = 3  # log-odds far beyond this count for little more
 _SLOPE_SD, _SHIFT_SD, _TAG_SD = 0.3, 0.5, 0.4
 
 
+def gold_looks_random(data: Tags) -> bool:
+    if not (is_gold := data.known >= 0).any():
+        return True
+    shares = [mean_by(data.item, ticks, len(data.items)) for ticks in data.ticks.T]
+    return looks_random(np.transpose(shares), is_gold)
+
+
 def anchored(chance: np.ndarray, data: Tags) -> np.ndarray:
     """``chance`` is items by tags, and was computed without each item's own gold."""
-    if not (is_gold := data.known >= 0).any():
+    if not ((is_gold := data.known >= 0).any() and gold_looks_random(data)):
         return chance
     n_tags, log_odds = len(data.tags), logit(chance)
     ticked = np.zeros(chance.shape, bool)

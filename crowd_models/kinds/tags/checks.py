@@ -2,21 +2,19 @@
 
 import numpy as np
 import xarray as xr
-from scipy.special import expit
 
-from crowd_models._util.arrays import evenly_spaced
 from crowd_models._util.errors import Problem
 from crowd_models._util.wording import counted, named
 from crowd_models.checks.diagnosis import Diagnosis
 from crowd_models.data.tags import Tags
 from crowd_models.kinds.shared.checks import ENOUGH_GOLD, diagnosis, overlap_problems
-from crowd_models.kinds.shared.effects import Values
 from crowd_models.kinds.shared.fit import AnswerFit, read_fit
-from crowd_models.kinds.tags.tag_worker import Tally, log_odds
+from crowd_models.kinds.shared.gold import NOT_RANDOM
+from crowd_models.kinds.tags.anchoring import gold_looks_random
+from crowd_models.kinds.tags.tag_worker import Tally
 
-_MOST_CELLS = 2_000_000
 _SURE_Z = 4
-_LEAST_EXCESS = 0.03  # of the answers
+_LEAST_EXCESS = 0.1
 _FEWEST_TRIPLES = 5
 
 
@@ -25,6 +23,8 @@ def diagnose(idata: xr.DataTree) -> Diagnosis:
     data, tally = fit.data, Tally.of(fit.data)
     n_gold = int((data.known >= 0).any(axis=1).sum())
     problems, notes = overlap_problems(data), []
+    if not gold_looks_random(data):
+        problems, n_gold = [*problems, NOT_RANDOM], 0
     triples = np.count_nonzero(np.diff(tally.answers.indptr) >= 3)
     if not problems and triples < _FEWEST_TRIPLES and n_gold < ENOUGH_GOLD:
         text = (
@@ -33,31 +33,40 @@ def diagnose(idata: xr.DataTree) -> Diagnosis:
             f"{ENOUGH_GOLD} or more gold items."
         )
         problems.append(Problem("unidentified", text))
-    if interfere := tags_interfere(data, tally, fit.means):
+    if tells := lone_ticks_tell(tally):
         text = (
-            "Workers tend to tick one tag and stop, so a tag that only one of them ticked may be "
-            "faint and real, or a false alarm."
+            "Ticks by one worker alone do not fall at random, as false alarms would, so many may "
+            "be of tags that are faint but real."
         )
         if n_gold < ENOUGH_GOLD:
-            remedy = f"The answers cannot show which. Add {ENOUGH_GOLD} or more gold items."
+            remedy = f"The answers cannot show how many. Add {ENOUGH_GOLD} or more gold items."
             problems.append(Problem("lone_ticks", f"{text} {remedy}"))
         else:
-            notes.append(f"{text} The gold was used to tell which.")
+            notes.append(f"{text} The gold was used to tell how many.")
     if len(unused := data.tags[~data.ticks.any(axis=0)]):
         notes.append(f"Nobody ticked {named('tag', unused)}.")
     notes.append(
         f"The fit has {counted(n_gold, 'gold item')}."
         if n_gold
-        else "There is no gold, and the answers cannot show a tag that every worker misses."
+        else "Without gold on items picked at random, the answers cannot show a tag that every "
+        "worker misses."
     )
-    return diagnosis(fit, problems, notes, interfere)
+    return diagnosis(fit, problems, notes, tells)
 
 
-def tags_interfere(data: Tags, tally: Tally, given: Values) -> bool:
-    """Whether more answers have exactly one tick than independent choices would give."""
-    some = evenly_spaced(_MOST_CELLS // len(data.tags), data.n_votes)
-    chance, worker = tally.presence(given)[data.item[some]], data.worker[some]
-    absent, present = (expit(own[worker, None] + tag) for own, tag in log_odds(given))
-    blank = np.maximum(1 - absent - chance * (present - absent), 1e-12)
-    excess = (data.ticks[some].sum(axis=1) == 1) - blank.prod(axis=1) * (1 / blank - 1).sum(axis=1)
-    return bool(excess.sum() > max(_SURE_Z * np.linalg.norm(excess), _LEAST_EXCESS * len(excess)))
+def lone_ticks_tell(tally: Tally) -> bool:
+    """Whether ticks by one worker alone are commoner on items that have no other agreed tag.
+
+    False alarms would not be. The excess must be sure over all tags, and large for the tag that is
+    most often ticked alone, since that is where the two models differ.
+    """
+    n_ticks = tally.n_ticks[tally.answers.sum(axis=1) > 1]
+    agreed, lone = n_ticks > 1, n_ticks == 1
+    busy = agreed.any(axis=1, keepdims=True)
+    n_quiet, n_busy = ((~agreed & part).sum(axis=0) for part in (~busy, busy))
+    in_quiet, in_busy = ((lone & part).sum(axis=0) for part in (~busy, busy))
+    n, n_lone = np.maximum(n_quiet + n_busy, 1), in_quiet + in_busy
+    by_luck = np.sqrt((n_quiet * n_busy / n * n_lone / n * (1 - n_lone / n)).sum())
+    excess = (in_quiet - n_quiet * in_busy / np.maximum(n_busy, 1)) / np.maximum(n_lone, 1)
+    is_sure = (in_quiet - n_quiet * n_lone / n).sum() > _SURE_Z * by_luck
+    return bool(is_sure and excess[n_lone.argmax()] > _LEAST_EXCESS)

@@ -1,10 +1,10 @@
 """`aggregate` and `simulate`, for tags.
 
-A lone tick is either a false alarm, or a faint tag that the others missed. Ticks can tell these
-apart only if a worker judges each tag by itself. Many do not: they tick what stands out and stop,
-and a model with false alarms by tag then takes the faint tags for false alarms. So where a worker's
-errors on different tags go together, most draws come from the model without false alarms by tag,
-in which the rare tags show how seldom workers imagine one. Gold moves that share either way.
+A lone tick is either a false alarm, or a faint tag that the others missed. A model with false
+alarms by tag tells these apart only if a present tag is equally plain on every item. Otherwise it
+takes the faint ones for false alarms. So where lone ticks depend on the item, most draws come from
+the model without false alarms by tag, in which the rare tags show how seldom workers imagine one.
+Gold moves that share either way.
 """
 
 from functools import partial
@@ -20,7 +20,8 @@ from crowd_models.data.tags import Tags
 from crowd_models.kinds.shared.aggregation import approximate, drawn, pairs_wanted, recommended
 from crowd_models.kinds.shared.laplace import Approximation
 from crowd_models.kinds.shared.simulation import answered, shared_fields
-from crowd_models.kinds.tags.checks import tags_interfere
+from crowd_models.kinds.tags.anchoring import gold_looks_random
+from crowd_models.kinds.tags.checks import lone_ticks_tell
 from crowd_models.kinds.tags.tag_worker import ALIKE, MODEL, Tally, likelihood, tag_worker
 
 DEFAULT_CLASSES = 5
@@ -37,11 +38,13 @@ def alike_share(data: Tags) -> tuple[Approximation, Approximation | None, float]
         return MODEL.variables(found.values(found.mode), data, np)
 
     def gold_evidence(found: Approximation) -> float:
+        if not gold_looks_random(data):
+            return 0
         chance = np.clip(tally.presence(best(found))[data.known >= 0], 0.01, 0.99)
         return np.log(np.where(data.known[data.known >= 0], chance, 1 - chance)).sum()
 
     by_tag = approximate(MODEL, data, terms)
-    if not tags_interfere(data, tally, best(by_tag)):
+    if not lone_ticks_tell(tally):
         return by_tag, None, 0
     alike = approximate(ALIKE, data, terms)
     return by_tag, alike, expit(logit(_ALIKE_SHARE) + gold_evidence(alike) - gold_evidence(by_tag))

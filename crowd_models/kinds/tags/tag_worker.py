@@ -26,6 +26,8 @@ _EFFECTS = {
     "faintness": Effect(("tag",), typical=0.5),
 }
 _BY_TAG = {"lure": Effect(("tag",), typical=0.3)}
+_FEWEST_CHECKED = 20  # items with two answers, or gold
+_FALSE_SHARE = 0.15  # of the rarest tag's ticks
 _CHUNK_CELLS = 2_000_000
 
 
@@ -45,8 +47,8 @@ def tag_worker(data: Tags | TableLike, *, false_alarms_by_tag: bool | None = Non
         `Tags`, or a table with one row per answer.
     false_alarms_by_tag
         If False, ``tag_false_alarm`` is 0. A tag that is often ticked by one worker alone is then
-        taken to be often missed, and not often imagined. By default it is False if workers tend to
-        tick one tag and stop, as `aggregate` finds; the full model then has several modes.
+        taken to be often missed, and not often imagined. By default it is False if such ticks
+        depend on the item, as `aggregate` finds; the full model can then have several modes.
 
     Returns
     -------
@@ -78,7 +80,14 @@ def tag_worker(data: Tags | TableLike, *, false_alarms_by_tag: bool | None = Non
 
 
 def effects(data: Tags, by_tag: bool = True) -> Effects:
-    return _EFFECTS | (_BY_TAG if by_tag else {})
+    found = _EFFECTS | (_BY_TAG if by_tag else {})
+    checked = np.union1d(data.item[1:][np.diff(data.item) == 0], np.nonzero(data.known >= 0)[0])
+    if len(checked) < _FEWEST_CHECKED and (ticked := data.ticks.mean(axis=0)).any():
+        # Nothing can show a tick to be wrong, so most are taken at their word.
+        rate = ticked[ticked > 0].min() * _FALSE_SHARE
+        found["logit_miss"] = Effect(("worker",), 0.3, -2, 0.1)
+        found["logit_false_alarm"] = Effect(("worker",), 0.3, np.log(rate), 0.1)
+    return found
 
 
 def variables(effect: Values, data: Tags, xp: Any) -> Values:
