@@ -18,6 +18,7 @@ from crowd_models.kinds.shared.effects import Values
 from crowd_models.kinds.shared.laplace import Likelihood, Slopes
 
 _PULLED = ("gap", "logit_reliability")
+_FEW_ANSWERS = 3
 _TINY = 1e-300
 
 
@@ -38,6 +39,9 @@ class _Terms:
         self.pull = dict(self.variance)
         self.flatness = dict.fromkeys(_PULLED, np.ones(data.n_votes))
         self.information = np.zeros(data.n_votes)  # that it adds on its gap
+        # As in power EP (Minka 2004), a comparison is taken out of its worker's reliability only in
+        # part. In simulation, all of it made the scores too small, unless workers had few answers.
+        self.power = (1 + np.minimum(_FEW_ANSWERS / np.bincount(data.worker)[data.worker], 1)) / 2
 
     def evaluate(self, effect: Values) -> tuple[float, list[Slopes]]:
         pull, cost = self._settled(effect)
@@ -61,7 +65,8 @@ class _Terms:
         without = precision[np.array([self.data.left, self.data.right])] - self.information
         self.variance = {
             "gap": (1 / np.maximum(without, prior)).sum(axis=0),
-            "logit_reliability": effect["logit_reliability_variance"][self.data.worker],
+            "logit_reliability": self.power
+            * effect["logit_reliability_variance"][self.data.worker],
         }
         self.flatness = {name: 1 / np.sqrt(1 + np.pi / 8 * x) for name, x in self.variance.items()}
         for _ in range(3):
