@@ -11,7 +11,7 @@ from crowd_models._util.wording import counted, listed, named
 from crowd_models.calibration.assessment import AnyAssessment
 from crowd_models.calibration.forecast import Constants
 from crowd_models.calibration.gold import GoldReview
-from crowd_models.calibration.lone_votes import MOST_VOTES_PER_ITEM
+from crowd_models.calibration.lone_votes import MOST_VOTES_PER_ITEM, has_no_pattern
 from crowd_models.calibration.screening import Screening
 from crowd_models.data.annotations import Annotations
 from crowd_models.data.tallies import some_items, votes_by_worker, without_gold
@@ -29,7 +29,11 @@ _GOLD_DISAGREES = (
     "it was picked for being hard, that is as it should be. If not, the labels are too sure: add "
     "gold until there are 20 or more labels on items drawn at random."
 )
-USELESS = {
+_NO_PATTERN = (
+    "The classifier is equally sure of every item, so with about one vote per item nothing shows "
+    "whether it or the worker is wrong. It is not used. Give probabilities, or second votes."
+)
+_USELESS = {
     "item_prior": "item_prior agrees with the votes no more than chance could explain, so it is "
     "not used. Check that its ids and columns are right.",
     "predicted": "The features do not clearly predict the votes, so they are not used.",
@@ -111,11 +115,19 @@ def _screening_notes(data: Annotations, found: AnyAssessment, calibrated: bool) 
         )
 
 
+def why_unused(data: Annotations, table: str) -> str:
+    return _NO_PATTERN if has_no_pattern(data, data.covariates[table]) else _USELESS[table]
+
+
 def _covariate_notes(data: Annotations, found: AnyAssessment) -> Iterator[str]:
     terms = found.sturdy.terms
     for trust, table in TRUSTS.items():
         if table in data.covariates:
-            yield _USED[table].format(float(terms[trust])) if trust in terms else USELESS[table]
+            yield (
+                _USED[table].format(float(terms[trust]))
+                if trust in terms
+                else why_unused(data, table)
+            )
     if terms.keys() & TRUSTS.keys() and found.votes_per_item <= MOST_VOTES_PER_ITEM:
         yield (
             "With about one vote per item, a poor classifier and good workers look much like the "

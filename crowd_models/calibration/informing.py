@@ -10,12 +10,14 @@ import numpy as np
 from crowd_models._util.budget import Budget
 from crowd_models._util.errors import warn
 from crowd_models.calibration.assessment import assess_any
-from crowd_models.calibration.classifier import cross_predicted, training_labels
-from crowd_models.calibration.dependence import USELESS
+from crowd_models.calibration.classifier import cross_predicted, lessons_from
+from crowd_models.calibration.dependence import why_unused
 from crowd_models.calibration.forecast import Constants, forecast_from
+from crowd_models.calibration.lone_votes import has_no_pattern
 from crowd_models.data.annotations import Annotations
 from crowd_models.data.tallies import without_covariates
 from crowd_models.models.classes.pooled_worker import specify
+from crowd_models.models.item_priors import TRUSTS
 
 if TYPE_CHECKING:
     from sklearn.base import BaseEstimator
@@ -38,17 +40,21 @@ def informed(
     judged = (data.codes.sizes > 0) | (data.codes.gold >= 0)
     probabilities = forecast_from(found, Constants()).probabilities(plain)
     if "features" in known and "predicted" not in known:
-        labels = np.where(judged, training_labels(probabilities), -1)
-        known = cross_predicted(known, labels, len(data.classes), classifier)
+        known = cross_predicted(known, lessons_from(probabilities) * judged[:, None], classifier)
     useless = [
         name
-        for name in USELESS
-        if name in known and not agrees(known[name][judged], probabilities[judged])
+        for name in TRUSTS.values()
+        if name in known
+        and (
+            has_no_pattern(data, known[name])
+            or not agrees(known[name][judged], probabilities[judged])
+        )
     ]
+    data = replace(data, covariates=known)
     for name in useless:
-        warn(USELESS[name])
+        warn(why_unused(data, name))
     modelled = known.without("features", "taught", *useless)
-    return replace(data, covariates=known), replace(data, covariates=modelled)
+    return data, replace(data, covariates=modelled)
 
 
 def agrees(lift: np.ndarray, probabilities: np.ndarray) -> bool:

@@ -22,11 +22,20 @@ _BASE_SD = 0.3  # of the log class shares, around the votes'. Freer ones would f
 _MOST_VOTES = 3000  # more would only magnify small faults in the classifier's shape
 
 
+def are_lone(data: Annotations) -> bool:
+    return bool(data.n_votes <= MOST_VOTES_PER_ITEM * np.count_nonzero(data.codes.sizes))
+
+
+def has_no_pattern(data: Annotations, lift: np.ndarray) -> bool:
+    """Whether the votes are lone, and the classifier equally sure of every item."""
+    return are_lone(data) and len(np.unique(lift, axis=0)) <= len(data.classes)
+
+
 def most_trust(data: Annotations) -> dict[str, float]:
     """By the name of each trust. All workers know the answer equally often here, or else guess."""
     names = [name for name, table in TRUSTS.items() if table in data.covariates]
     voted, n_classes = data.codes.sizes > 0, len(data.classes)
-    if not names or data.n_votes > MOST_VOTES_PER_ITEM * voted.sum():
+    if not names or not are_lone(data):
         return {}
     some = data.select(items=some_items(data, voted, _MOST_VOTES))
     opinions = np.stack([some.covariates[TRUSTS[name]] for name in names])
@@ -51,6 +60,5 @@ def most_trust(data: Annotations) -> dict[str, float]:
         trusts.append(x[: len(names)] / scales)
     weights = softmax(np.log(-np.gradient(_SKILLS)) - losses)
     below = weights.cumsum() - weights / 2
-    is_hard = all(len(np.unique(each, axis=0)) <= n_classes for each in opinions)
-    chosen = [np.interp(0 if is_hard else 0.5, below, each) for each in np.transpose(trusts)]
+    chosen = [np.interp(0.5, below, each) for each in np.transpose(trusts)]
     return dict(zip(names, np.maximum(chosen, 1e-6).tolist(), strict=True))

@@ -100,7 +100,8 @@ def _clear_differences(gaps: pd.DataFrame, shown: Callable[[float], str]) -> lis
     heading = f"Clear differences, {len(clear):,} of {len(gaps):,}, with 90% intervals:"
     more = len(clear) - len(largest)
     rest = [f"  and {counted(more, 'smaller one')}, in {CONTRASTS}"] * bool(more)
-    return [heading, *aligned(names, figures), *rest]
+    luck = ["  Of pairs that are really equal, about one in ten would be listed."] * (len(gaps) > 1)
+    return [heading, *aligned(names, figures), *rest, *luck]
 
 
 @contextmanager

@@ -16,7 +16,7 @@ _TABLES = {
     "item_prior": ("item", "true_class"),
     "features": ("item", "feature"),
     "predicted": ("item", "true_class"),
-    "taught": ("item",),
+    "taught": ("item", "true_class"),
 }
 _CONSTANTS = {
     "item_prior_mean": ("true_class",),
