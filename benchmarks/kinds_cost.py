@@ -68,23 +68,19 @@ def nuts() -> pd.DataFrame:
     """ArviZ's r_hat and ESS, over every parameter."""
     models = [
         ("gaussian_worker", "politifact", table_of("ratings/politifact", "label")),
-        ("gaussian_worker", "movies", table_of("ratings/movies", "label")),
         ("ordinal_worker", "politifact", table_of("ratings/politifact", "label")),
-        ("ordinal_worker", "prompts", table_of("ratings/prompts", "label")),
         ("bradley_terry", "llmfao", comparisons_of("llmfao")),
-        ("bradley_terry", "readability", comparisons_of("readability")),
         ("tag_worker", "sonyc", table_of("tags/sonyc", "label")),
     ]
     rows = {}
     for name, title, frame in models:
         model = getattr(cm, name)(frame)
-        seconds, idata = timed(lambda m=model: cm.sample(m, random_seed=0, progressbar=False))
+        idata = cm.sample(model, random_seed=0, progressbar=False)
         posterior = idata["posterior"].to_dataset()
         rows[f"`{name}`", title] = {
             "r_hat": float(az.rhat(posterior).max().to_array().max()),
             "ESS": f"{float(az.ess(posterior).min().to_array().min()):,.0f}",
             "Divergences": int(idata["sample_stats"]["diverging"].sum()),
-            "Seconds": f"{seconds:.0f}",
         }
         print(name, title, rows[f"`{name}`", title], flush=True)
     return pd.DataFrame(rows).T.rename_axis(["Model", "Set"])

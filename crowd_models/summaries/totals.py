@@ -21,6 +21,8 @@ _DIMS = {
     "right": ("worker",),
     "weight": ("worker",),
     "weighted_right": ("worker",),
+    "weight_by_class": ("worker", "of_two_classes"),
+    "right_by_class": ("worker", "of_two_classes"),
     "class_sizes": ("true_class",),
     "labelled": ("true_class",),
 }
@@ -34,6 +36,9 @@ class Totals(NamedTuple):
     weight: np.ndarray
     """By worker: the number of votes, with repeats counted as far as they are fresh evidence."""
     weighted_right: np.ndarray
+    weight_by_class: np.ndarray
+    right_by_class: np.ndarray
+    """The last two, split by true class if there are two; otherwise they have no columns."""
     class_sizes: np.ndarray
     """The expected number of items of each class, among those that have votes."""
     labelled: np.ndarray
@@ -53,7 +58,13 @@ def add_up(predictor: Predictor, data: Annotations) -> Totals:
     )
     voted = codes.sizes > 0
     labelled = np.bincount(classes.argmax(axis=1)[voted], minlength=len(data.classes))
-    return Totals(answers_by_worker(data), of_right, of_weight, of_both, voted @ classes, labelled)
+    by_class = np.zeros((2, len(data.workers), 2 * (len(data.classes) == 2)))
+    for k in range(by_class.shape[-1]):
+        on_class = weight * classes[codes.item, k]
+        for total, each in zip(by_class, (on_class, on_class * (codes.label == k)), strict=True):
+            total[:, k] = np.bincount(codes.worker, each, len(data.workers))
+    of_workers = answers_by_worker(data), of_right, of_weight, of_both, *by_class
+    return Totals._make([*of_workers, voted @ classes, labelled])
 
 
 def totals_of(fit: Fit) -> Totals:

@@ -18,7 +18,7 @@ from crowd_models.data.ids import match
 from crowd_models.data.kind import for_each_kind
 from crowd_models.fit.fit import Fit, as_fit
 from crowd_models.summaries.intervals import doubtful_interval, hull, posterior_interval
-from crowd_models.summaries.totals import answers_of, totals_of
+from crowd_models.summaries.totals import Totals, answers_of, totals_of
 
 _PRIOR_VOTES = 4  # by which a worker's accuracy is drawn to the crowd's
 
@@ -78,7 +78,7 @@ def workers(
         - With two classes, ``sensitivity`` and ``specificity``, each with ``_low`` and ``_high``:
           the chance of a right vote on a positive item, and on a negative one.
         - ``flag``, a short code such as "near_chance" or "got_worse", and its ``reason`` in words.
-          Both are empty if nothing stands out, and for a fit of a Dask frame.
+          Both are empty if nothing stands out. A fit of a Dask frame lacks these two.
 
         For ratings, the columns with intervals are ``offset``, ``slope`` and ``noise``; for
         comparisons, ``reliability``, ``position_bias`` and ``tie_rate``; and for tags,
@@ -92,11 +92,10 @@ def workers(
     fit = as_fit(idata, needs_votes=False)
     data, predictor = fit.data, predictor_of(fit)
     worker, gold = data.codes.worker, data.codes.gold[data.codes.item]
-    votes = answers_of(fit).sum(axis=1)
-    draws = _accuracy_draws(fit)
+    draws, totals = _accuracy_draws(fit), totals_of(fit)
+    votes = totals.answers.sum(axis=1)
     accuracy, bounds = draws.mean(axis=0), posterior_interval(fit, draws, ci_prob)
     if isinstance(predictor, Forecast):
-        totals = totals_of(fit)
         record = totals.weighted_right, totals.weight, totals.right.sum() / totals.answers.sum()
         accuracy, bounds = _by_forecast(fit, predictor, record, accuracy, bounds, ci_prob)
         bits = predictor.information()[:-1]
@@ -118,16 +117,17 @@ def workers(
         "gold_accuracy": hits / np.where(gold_votes, gold_votes, np.nan),
     }
     if len(data.classes) == 2 or positive is not None:
-        columns |= _by_class(fit, predictor, positive, ci_prob)
-    flags = np.full((len(votes), 2), "", object)
-    for j, reason in (suspects(fit) if fit.info.has_votes else {}).items():
+        columns |= _by_class(fit, predictor, totals, positive, ci_prob)
+    table, flags = pd.DataFrame(columns, data.workers), np.full((len(votes), 2), "", object)
+    if not fit.info.has_votes:  # empty flags would say that nobody stands out
+        return table
+    for j, reason in suspects(fit).items():
         flags[j] = reason
-    table = pd.DataFrame(columns, data.workers)
     return table.assign(flag=pd.array(flags[:, 0], "str"), reason=pd.array(flags[:, 1], "str"))
 
 
 def _by_class(
-    fit: Fit, predictor: Predictor, positive: Hashable | None, ci_prob: float
+    fit: Fit, predictor: Predictor, totals: Totals, positive: Hashable | None, ci_prob: float
 ) -> dict[str, np.ndarray]:
     """Sensitivity and specificity, found as the accuracy is."""
     data = fit.data
@@ -141,23 +141,13 @@ def _by_class(
     draws = np.concatenate(
         [np.einsum("djkk->kdj", fit.emission.confusion(each)) for each in chunks], axis=1
     )
-    if isinstance(predictor, Forecast) and fit.info.has_votes:
-        classes = predictor.probabilities(data)[data.codes.item].T * predictor.voters(data)[1]
-        sizes, hits = (
-            np.array([np.bincount(data.codes.worker, each, len(data.workers)) for each in weights])
-            for weights in (classes, classes * (data.codes.label == [[0], [1]]))
-        )
-    else:
-        sizes = np.outer(predictor.prevalence, answers_of(fit).sum(axis=1))
-        hits = sizes * draws.mean(axis=1)
     columns: dict[str, np.ndarray] = {}
     for name, true in ("sensitivity", k), ("specificity", 1 - k):
         rate, bounds = draws[true].mean(axis=0), posterior_interval(fit, draws[true], ci_prob)
         if isinstance(predictor, Forecast):
-            crowd = (hits[true].sum() + 0.5) / (sizes[true].sum() + 1)
-            rate, bounds = _by_forecast(
-                fit, predictor, (hits[true], sizes[true], crowd), rate, bounds, ci_prob
-            )
+            hits, sizes = totals.right_by_class[:, true], totals.weight_by_class[:, true]
+            record = hits, sizes, (hits.sum() + 0.5) / (sizes.sum() + 1)
+            rate, bounds = _by_forecast(fit, predictor, record, rate, bounds, ci_prob)
         columns |= {name: rate, f"{name}_low": bounds[0], f"{name}_high": bounds[1]}
     return columns
 

@@ -32,7 +32,8 @@ def both():
 
 def assert_same(fitted, expected, ours, theirs):
     assert_frame_equal(ours, theirs, atol=1e-6)
-    assert_frame_equal(cm.workers(fitted), cm.workers(expected), atol=1e-6)
+    without_flags = cm.workers(expected).drop(columns=["flag", "reason"])  # which need the votes
+    assert_frame_equal(cm.workers(fitted), without_flags, atol=1e-6)
     assert_frame_equal(cm.prevalence(fitted), cm.prevalence(expected), atol=1e-6)
     assert json.loads(fitted.attrs["account"]) == json.loads(expected.attrs["account"])
     assert repr(cm.diagnose(fitted)) == repr(cm.diagnose(expected))

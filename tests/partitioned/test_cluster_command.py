@@ -42,7 +42,8 @@ def test_the_files_are_those_of_a_run_in_memory(fit, capsys):
     assert main(["fit", *files, "--worker", "who", "--method", "em", "--out", "memory"]) == 0
     labels = pd.read_parquet("out/labels.parquet").sort_values("item", ignore_index=True)
     assert_frame_equal(labels, pd.read_csv("memory/labels.csv"), check_dtype=False, atol=1e-6)
-    assert_frame_equal(pd.read_csv("out/workers.csv"), pd.read_csv("memory/workers.csv"), atol=1e-6)
+    without_flags = pd.read_csv("memory/workers.csv").drop(columns=["flag", "reason"])
+    assert_frame_equal(pd.read_csv("out/workers.csv"), without_flags, atol=1e-6)
     assert main(["predict", "out", files[0], "--worker", "who", "--out", "new.csv"]) == 0
     assert main(["report", "out"]) == 2
     assert "use predict" in capsys.readouterr().err
