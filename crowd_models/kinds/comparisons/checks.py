@@ -12,7 +12,7 @@ from crowd_models.kinds.shared.checks import diagnosis
 from crowd_models.kinds.shared.fit import AnswerFit, read_fit
 from crowd_models.kinds.shared.gold import NOT_RANDOM
 
-_FEWEST_PER_ITEM = 12
+_FEWEST_PER_ITEM = 20
 _CLEAR_BIAS = 0.2
 _LEAST_AGREEMENT = 0.7
 
