@@ -5,7 +5,6 @@ from ._util.errors import InputError as InputError
 from .active.batch import next_votes as next_votes
 from .active.planning import plan as plan
 from .active.stopping import progress as progress
-from .calibration.calibration import calibrate as calibrate
 from .checks.agreement import agreement as agreement
 from .checks.diagnosis import diagnose as diagnose
 from .data.annotations import Annotations as Annotations
@@ -15,7 +14,6 @@ from .data.tags import Tags as Tags
 from .evaluation.comparison import compare as compare
 from .evaluation.comparison import log_likelihood as log_likelihood
 from .evaluation.scores import evaluate as evaluate
-from .fit.storage import load as load
 from .fit.storage import save as save
 from .inference.em import fit_em as fit_em
 from .inference.runner import sample as sample
@@ -31,6 +29,7 @@ from .models.classes.glad import glad as glad
 from .models.classes.honest_worker import honest_worker as honest_worker
 from .models.classes.mace import mace as mace
 from .models.classes.pooled_worker import pooled_worker as pooled_worker
+from .models.classes.sturdy_worker import sturdy_worker as sturdy_worker
 from .models.simulation import simulate as simulate
 from .reporting.page import report as report
 from .summaries.contrast import contrast as contrast
@@ -44,4 +43,6 @@ from .summaries.scores import scores as scores
 from .summaries.workers import confusion as confusion
 from .summaries.workers import workers as workers
 from .workflows.aggregation import aggregate as aggregate
+from .workflows.calibrating import calibrate as calibrate
+from .workflows.loading import load as load
 from .workflows.updating import update as update

@@ -1,11 +1,19 @@
 """Simulated crowds as plain tables of items by workers, which a test can then spoil."""
 
+import os
 import warnings
 
 import numpy as np
 import pandas as pd
 
 import crowd_models as cm
+
+FIRST_SEED = int(os.environ.get("CROWD_MODELS_SEED", "0"))
+
+
+def seeds(n=4):
+    """Set CROWD_MODELS_SEED to see that a test does not hold by luck."""
+    return [np.random.default_rng(FIRST_SEED + seed) for seed in range(n)]
 
 
 def independent(rng, truth, accuracy, n_classes=2):
@@ -21,7 +29,7 @@ def thinned(rng, votes, per_item):
 
 
 def quick(votes, gold=None, **options):
-    """`aggregate` by EM, which gives the same forecast as sampling, without its warnings."""
+    """`aggregate` by EM, which gives the same probabilities as sampling, without its warnings."""
     if isinstance(votes, np.ndarray):
         classes = range(max(int(np.nanmax(votes)) + 1, 2))
         votes = cm.Annotations.from_wide(votes, gold=gold, classes=classes)

@@ -25,6 +25,10 @@ def tied_for_best(probabilities: np.ndarray) -> np.ndarray:
     return probabilities >= probabilities.max(axis=1, keepdims=True) - _TIE
 
 
+def drawn_classes(probabilities: np.ndarray, uniform: np.ndarray) -> np.ndarray:
+    return (probabilities.cumsum(axis=1)[:, :-1] <= uniform[:, None]).sum(axis=1)
+
+
 def entropy(probabilities: np.ndarray) -> np.ndarray:
     """In bits, along the last axis."""
     return entr(probabilities).sum(axis=-1) / np.log(2)

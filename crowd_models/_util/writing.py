@@ -1,12 +1,14 @@
 """Writing files so that a failure leaves the earlier ones as they were."""
 
+import secrets
 import shutil
 import signal
-import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from filelock import FileLock
 
 from crowd_models._util.errors import InputError
 from crowd_models._util.types import File
@@ -32,6 +34,8 @@ def writing(folder: Path) -> Iterator[Path]:
     If one cannot be replaced, as when a spreadsheet has it open, the new files are kept in a
     subfolder, which the error names.
     """
+    if folder.is_dir():  # the run that made it had its drafts beside it
+        _remove_abandoned(folder.parent)
     with _drafts(nearest_existing(folder), folder) as scratch:
         (drafts := scratch / "new").mkdir()
         yield drafts
@@ -52,13 +56,38 @@ def nearest_existing(folder: Path) -> Path:
 @contextmanager
 def _drafts(parent: Path, target: Path) -> Iterator[Path]:
     """A folder on the target's disk, so that a move is a rename. Errors name the target."""
+    _remove_abandoned(parent)
+    folder = parent / f"{_PREFIX}{secrets.token_hex(6)}"
+    # The system releases a killed run's lock, which tells its folder from one that is in use.
+    lock = FileLock(folder.with_suffix(".lock"))
     try:
-        with tempfile.TemporaryDirectory(dir=parent, prefix=_PREFIX) as folder:
-            yield Path(folder)
+        with suppress(OSError):  # not every file system has locks
+            lock.acquire()
+        folder.mkdir(mode=0o700)
+        yield folder
     except OSError as error:
         if error.errno is None:
             raise
         raise OSError(error.errno, error.strerror, str(target)) from error
+    finally:
+        _remove(folder, lock)
+
+
+def _remove_abandoned(parent: Path) -> None:
+    """Remove the drafts of killed runs. A folder with no lock beside it may be the user's."""
+    for path in list(parent.glob(f"{_PREFIX}{'[0-9a-f]' * 12}.lock")):
+        lock = FileLock(path, blocking=False)
+        with suppress(OSError):  # it is in use, or is someone else's
+            lock.acquire()
+            _remove(path.with_suffix(""), lock)
+
+
+def _remove(folder: Path, lock: FileLock) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    lock.release()
+    with suppress(OSError):
+        if not folder.exists():  # otherwise a later run tries again
+            Path(lock.lock_file).unlink()
 
 
 def _replace_all(drafts: Path, folder: Path, backups: Path) -> str | None:

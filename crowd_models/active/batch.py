@@ -74,7 +74,7 @@ def next_votes(
         The most votes to choose. There are fewer if no more are allowed.
     strategy
         "information" scores a vote by how much it is expected to tell about the item's class, given
-        the votes chosen before it. On a calibrated fit, that is how far it would move the forecast.
+        the votes chosen before it. On a calibrated fit, that is how far it would move the label.
         New workers get a trial in up to a tenth of the batch. "entropy" scores an item by the
         entropy of its label, gives each one vote before any gets two, and lets workers take turns.
     candidates

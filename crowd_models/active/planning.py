@@ -3,7 +3,7 @@
 Each item's real votes are shuffled, and labelled from the first n by the fit's own predictor. A
 label is scored by its probability given all the votes. Past an item's real votes, more are
 simulated from the workers' matrices, given the class that the item seems to be. They can remove the
-model's own doubt, but not the forecast's doubt that the whole crowd is misled. Random gold then
+model's own doubt, but not the calibration's doubt that the whole crowd is misled. Random gold then
 corrects the curve by its mean error there.
 """
 
@@ -14,16 +14,12 @@ import pandas as pd
 import xarray as xr
 from scipy.optimize import isotonic_regression
 
-from crowd_models._util.arrays import evenly_spaced, mean_shares, tied_for_best
-from crowd_models.calibration.components import Component
-from crowd_models.calibration.one_coin import OneCoin, needs_one_coin
-from crowd_models.calibration.posterior import mean_component
+from crowd_models._util.arrays import drawn_classes, evenly_spaced, mean_shares, tied_for_best
 from crowd_models.calibration.predictor import ROUGH, Predictor, predictor_of
 from crowd_models.data.annotations import Annotations, Codes
 from crowd_models.data.tallies import without_gold
 from crowd_models.fit.fit import Fit, as_fit
-from crowd_models.models.item_priors import TERM_DIMS
-from crowd_models.summaries.group_shares import drawn_classes
+from crowd_models.fit.posterior import Point, mean_point
 from crowd_models.summaries.intervals import WORTH_WITHOUT_GOLD, doubtful_interval
 from crowd_models.summaries.powered import random_gold
 
@@ -97,7 +93,8 @@ def _replay(fit: Fit, predictor: Predictor, items: np.ndarray, levels: np.ndarra
     replays = min(_REPLAYS, max(_MOST_CELLS // len(fit.data.classes), 200))
     rng, items = np.random.default_rng(0), items[evenly_spaced(replays, len(items))]
     data = fit.data.select(items=np.tile(items, replays // len(items)))
-    blind, model, one_hot = without_gold(data), _model(fit), np.eye(len(data.classes))
+    blind, one_hot = without_gold(data), np.eye(len(data.classes))
+    model = mean_point(fit, fit.thinned(ROUGH))
     modelled, doubt = model.classes(blind), float(predictor.doubt)
     truth = doubt * predictor.probabilities(blind) + (1 - doubt) * modelled
     seeming = drawn_classes(modelled, rng.random(len(modelled)))
@@ -118,17 +115,10 @@ def _replay(fit: Fit, predictor: Predictor, items: np.ndarray, levels: np.ndarra
     return np.transpose(accuracy)
 
 
-def _model(fit: Fit) -> Component | OneCoin:
-    if "capacity" in fit.means and needs_one_coin(len(fit.data.workers), len(fit.data.classes)):
-        terms = {name: fit.means[name] for name in TERM_DIMS if name in fit.means}
-        return OneCoin(fit.means["prevalence"], fit.means["capacity"], terms)
-    return mean_component(fit, fit.thinned(ROUGH))
-
-
 def _lengthened(
     rng: np.random.Generator,
     data: Annotations,
-    model: Component | OneCoin,
+    model: Point,
     seeming: np.ndarray,
     n: int,
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -138,7 +128,7 @@ def _lengthened(
     label = np.empty_like(worker)
     for k in np.unique(seeming):
         asked, who = np.unique(worker[seeming == k], return_inverse=True)
-        bounds = model.given(k)[asked].cumsum(axis=1)
+        bounds = model.matrices.row(k)[asked].cumsum(axis=1)
         # Worker j's bounds lie between j and j + 1, so one search serves all.
         stacked = (np.arange(len(bounds))[:, None] + bounds / bounds[:, -1:]).ravel()
         label[seeming == k] = stacked.searchsorted(who + rng.random(who.shape)) % bounds.shape[1]

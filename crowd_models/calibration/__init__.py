@@ -1,1 +1,1 @@
-"""From an item's votes to its class probabilities: the posterior, or the calibrated forecast."""
+"""From a fit to probabilities that allow for the mistakes that workers share."""

@@ -1,137 +1,162 @@
-"""All that the votes say before any constant or gold is applied."""
+"""Sturdy Worker's fit by EM, and the correlation of mistakes that sets its priors.
 
-from typing import NamedTuple
+A first fit assumes a typical correlation. Its residuals give this study's, for a second fit.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+import xarray as xr
 
-from crowd_models._util.budget import Budget
-from crowd_models.calibration.components import (
-    Component,
-    anchored,
-    fit_model,
-    model_component,
-    sturdy_component,
-)
+from crowd_models.calibration.calibrated import Calibrated, calibrated_from
 from crowd_models.calibration.correlation import Correlation, residual_correlation
-from crowd_models.calibration.one_coin import OneCoin, fit_one_coin, needs_one_coin
-from crowd_models.calibration.one_sided import chosen_items, lift_of
-from crowd_models.calibration.screening import Habits, Screening, habits_of, screen_votes
 from crowd_models.data.annotations import Annotations
-from crowd_models.data.tallies import without_gold
-from crowd_models.inference.em import Solution
-from crowd_models.models.class_prior import ClassPrior
+from crowd_models.data.tallies import count_votes
+from crowd_models.fit.info import FitInfo
+from crowd_models.fit.layout import known_posterior, lay_out
+from crowd_models.fit.posterior import Point
+from crowd_models.inference.em import EStep, Solution, Statistics, e_step_of, iterate
+from crowd_models.models.classes import sturdy_worker
+from crowd_models.models.conditional_prior import ConditionalPrior
+from crowd_models.models.matrices import Dense, margins_of
 from crowd_models.models.worker_model import Specification
+from crowd_models.weights.weights import Survey, Weights, survey
+
+TOLERANCE = 1e-6  # of the objective, per vote
+_ROUGH_TOLERANCE = 1e-4
+MOST_ITERATIONS = 1000
+
+
+class Study(Protocol):
+    """Votes, wherever they are."""
+
+    @property
+    def sample(self) -> Annotations:
+        """All of the items, or enough of them to find copies and the correlation."""
+
+    def total[T](self, work: Callable[[Annotations], T]) -> T:
+        """The sum of ``work`` over blocks of the items."""
+
+    def e_step(self, specification: Specification) -> EStep: ...
+
+
+class InMemory(NamedTuple):
+    sample: Annotations
+
+    def total[T](self, work: Callable[[Annotations], T]) -> T:
+        return work(self.sample)
+
+    def e_step(self, specification: Specification) -> EStep:
+        return e_step_of(specification, self.sample)
 
 
 class Assessment(NamedTuple):
-    screening: Screening
-    model: Component
-    sturdy: Component
+    survey: Survey
     correlation: Correlation
-    votes_per_item: float
-    """Of those heard, on the average item that has any."""
-    one_sided_evidence: np.ndarray
-    repeat_overlap: np.ndarray
+    votes: np.ndarray
+    """By worker: the weight of their votes that say anything."""
+    specification: Specification
     solution: Solution
-    """Pooled Worker's, on the votes that were heard."""
-
-
-class OneCoinAssessment(NamedTuple):
-    """An `Assessment` with too many classes for matrices. One model stands for both."""
-
-    screening: Screening
-    sturdy: OneCoin
-    correlation: Correlation
-    votes_per_item: float
-    one_sided_evidence: np.ndarray
-    repeat_overlap: np.ndarray
 
     @property
-    def model(self) -> OneCoin:
-        return self.sturdy
+    def point(self) -> Point:
+        return point_of(self.solution)
+
+    def calibrated(self, point: Point) -> Calibrated:
+        correlation, weights = self.correlation.expected, self.survey.weights
+        return calibrated_from(point, weights, self.votes, correlation, self.correlation.votes)
 
 
-type AnyAssessment = Assessment | OneCoinAssessment
-
-
-def assess_any(data: Annotations, pooled: Specification, budget: Budget) -> AnyAssessment:
-    if needs_one_coin(len(data.workers), len(data.classes)):
-        return _assess_one_coin(data, pooled.class_prior, budget)
-    return assess(data, pooled, budget)
-
-
-def assess(data: Annotations, pooled: Specification, budget: Budget) -> Assessment:
-    """Screen the votes, fit both components, and measure the correlation that remains."""
-    habits, blind = habits_of(data), without_gold(data)
-    screening = screen_votes(data, habits.answers, int(np.count_nonzero(data.codes.sizes)))
-    heard, judged = heard_and_judged(blind, screening)
-    pooled = pooled._replace(class_prior=anchored(pooled.class_prior, heard))
-    sturdy = sturdy_component(pooled.class_prior, heard, judged)
-    # Pooled Worker takes the crowd's skill from its start, and a classifier tells more than a vote.
-    solution = fit_model(pooled, heard, sturdy.classes(heard) if data.covariates.by_item else None)
-    model = model_component(pooled, solution.estimate, heard, judged)
-    found = Assessment(
-        screening,
-        model,
-        sturdy,
-        residual_correlation(heard, model, budget),
-        _votes_per_item(heard),
-        np.zeros((0, *model.confusion.shape[1:])),
-        habits.repeat_overlap(model.consistency),
-        solution,
-    )
-    if not screening.one_sided.any():
-        return found
-    return with_one_sided(found, chosen_by(blind, screening, sturdy), habits, pooled.class_prior)
-
-
-def chosen_by(data: Annotations, screening: Screening, fitted: Component | OneCoin) -> np.ndarray:
-    heard = data.select(votes=screening.heard)
-    classes = fitted.classes(heard) * (heard.codes.sizes > 0)[:, None]
-    return chosen_items(data, screening.one_sided, screening.rules, classes)
-
-
-def with_one_sided(
-    found: Assessment, chosen: np.ndarray, habits: Habits, class_prior: ClassPrior
+def assess(
+    study: Study, priors: dict[str, Any], most_trust: Mapping[str, float] = {}
 ) -> Assessment:
-    """Add what their votes say. Rules also supply the class shares."""
-    answer = habits.answers[found.screening.one_sided].argmax(axis=1)
-    lift, shares = lift_of(chosen, answer)
-    found = found._replace(one_sided_evidence=np.eye(len(shares))[answer, :, None] * lift[:, None])
-    if class_prior.is_fixed or not found.screening.rules.any():
-        return found
-    model, sturdy = (each._replace(prevalence=shares) for each in (found.model, found.sturdy))
-    return found._replace(model=model, sturdy=sturdy)
+    """``priors`` are arguments of `sturdy_worker`. The study has no gold."""
+    data = study.sample
+    found = survey(data, study.total)
+    sums = study.total(partial(sturdy_worker.opening, weights=found.weights))
+
+    def specified(**measured: float) -> Specification:
+        return _capped(sturdy_worker.specify(data, found, sums, **measured | priors), most_trust)
+
+    typical = specified()
+    e_step, n_votes = study.e_step(typical), sums.votes.sum()
+    smoothing = sturdy_worker.first_smoothing(sums)
+
+    def from_votes_of(workers: np.ndarray) -> Solution:
+        is_heard = np.isin(np.arange(len(data.workers)), workers)
+        weights = found.weights._replace(voice=found.weights.voice * is_heard)
+        statistics = study.total(partial(_first_statistics, typical, weights, smoothing))
+        parameters = sturdy_worker.start(typical.prior, statistics.counts, None)
+        least_gain = _ROUGH_TOLERANCE * n_votes
+        return iterate(typical, parameters, None, statistics, e_step, MOST_ITERATIONS, least_gain)
+
+    # Two camps give two modes, and the majority need not be nearer to the higher one.
+    starts = found.groups.camps or [np.arange(len(data.workers))]
+    pilot = max(map(from_votes_of, starts), key=lambda solution: solution.objective[-1])
+    correlation = residual_correlation(data, point_of(pilot), found.weights)
+    if "correlation" in priors:
+        correlation = correlation._replace(expected=float(priors["correlation"]))
+    specification = specified(correlation=correlation.expected)
+    solution = _continued(pilot, specification, e_step, n_votes)
+    return Assessment(found, correlation, sums.votes * found.weights.voice, specification, solution)
 
 
-def _assess_one_coin(
-    data: Annotations, class_prior: ClassPrior, budget: Budget
-) -> OneCoinAssessment:
-    """No regression on the gold follows, so this fit sees the gold itself."""
-    habits = habits_of(data)
-    screening = screen_votes(data, habits.answers, int(np.count_nonzero(data.codes.sizes)))
-    heard, judged = heard_and_judged(data, screening)
-    model = fit_one_coin(anchored(class_prior, heard), heard, judged)
-    answer = habits.answers[screening.one_sided].argmax(axis=1)
-    lift, shares = lift_of(chosen_by(data, screening, model), answer)
-    if screening.rules.any() and not class_prior.is_fixed:
-        model = model._replace(prevalence=shares)
-    correlation, overlap = (
-        residual_correlation(heard, model, budget),
-        habits.repeat_overlap(model.consistency),
+def with_gold(
+    blind: Assessment, data: Annotations, priors: dict[str, Any], most_trust: Mapping[str, float]
+) -> Assessment:
+    """The fit of the same votes, now that ``data`` says what class some items are."""
+    if data.codes.gold.max() < 0:
+        return blind
+    sums = sturdy_worker.opening(data, blind.survey.weights)
+    priors = priors | {"correlation": blind.correlation.expected}
+    specification = sturdy_worker.specify(data, blind.survey, sums, **priors)
+    specification = _capped(specification, most_trust)
+    e_step = e_step_of(specification, data)
+    solution = _continued(blind.solution, specification, e_step, sums.votes.sum())
+    return blind._replace(specification=specification, solution=solution)
+
+
+def _capped(specification: Specification, caps: Mapping[str, float]) -> Specification:
+    if not isinstance(specification.class_prior, ConditionalPrior):
+        return specification
+    return specification._replace(class_prior=replace(specification.class_prior, most_trust=caps))
+
+
+def _first_statistics(
+    specification: Specification, weights: Weights, smoothing: np.ndarray, data: Annotations
+) -> Statistics:
+    guess = sturdy_worker.weighted_guess(data, weights, smoothing)
+    sizes, of_votes = specification.class_prior.sizes(guess), weights.in_fit(data)
+    if specification.prior.quirk.shape.size:
+        return Statistics(np.nan, sizes, count_votes(data, guess, of_votes))
+    return Statistics(np.nan, sizes, margins_of(data.codes, len(data.workers), of_votes, guess))
+
+
+def _continued(
+    earlier: Solution, specification: Specification, e_step: EStep, n_votes: float
+) -> Solution:
+    parameters, terms = earlier.estimate.parameters, earlier.estimate.classes.terms
+    least_gain = TOLERANCE * n_votes
+    return iterate(
+        specification, parameters, terms, earlier.statistics, e_step, MOST_ITERATIONS, least_gain
     )
-    return OneCoinAssessment(
-        screening, model, correlation, _votes_per_item(heard), -lift.mean(axis=1), overlap
-    )
 
 
-def _votes_per_item(heard: Annotations) -> float:
-    return max(heard.n_votes / max(int(np.count_nonzero(heard.codes.sizes)), 1), 1)
+def point_estimate(data: Annotations, found: Assessment) -> xr.DataTree:
+    """The fit, with the matrices if the study is small enough for them, or else their factors."""
+    specification, solution = found.specification, found.solution
+    values = solution.estimate.as_draws()
+    left_out = ("quirk",) if values["confusion"].size else ("quirk", "confusion")
+    posterior = known_posterior({k: v for k, v in values.items() if k not in left_out})
+    options = {"converged": int(solution.converged), "prior": 1}
+    info = FitInfo(specification.worker_model.name, specification.settings, "em", options)
+    return lay_out(data, info, posterior, solution.sample_stats())
 
 
-def heard_and_judged(data: Annotations, screening: Screening) -> tuple[Annotations, Annotations]:
-    """The votes that decide the classes, and the votes by which workers are then judged."""
-    if screening.heard.all():
-        return data, data
-    copied = ((screening.weights < 1) & ~screening.one_sided)[data.codes.worker]
-    return data.select(votes=screening.heard), data.select(votes=screening.heard | copied)
+def point_of(solution: Solution) -> Point:
+    table = solution.estimate.table
+    matrices = Dense(table.mT) if isinstance(table, np.ndarray) else table
+    return Point(solution.estimate.classes.terms, matrices)

@@ -5,22 +5,20 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from crowd_models._util.budget import Budget
 from crowd_models._util.errors import Problem
-from crowd_models._util.wording import counted, listed, named
-from crowd_models.calibration.assessment import AnyAssessment
-from crowd_models.calibration.forecast import Constants
-from crowd_models.calibration.gold import GoldReview
-from crowd_models.calibration.lone_votes import MOST_VOTES_PER_ITEM, has_no_pattern
-from crowd_models.calibration.screening import Screening
+from crowd_models._util.wording import counted, listed, named, option
+from crowd_models.calibration.assessment import Assessment
+from crowd_models.calibration.gold import FEWEST_RANDOM, GoldReview
+from crowd_models.calibration.informing import are_lone
 from crowd_models.data.annotations import Annotations
-from crowd_models.data.tallies import some_items, votes_by_worker, without_gold
 from crowd_models.fit.info import Dependence
 from crowd_models.models.item_priors import TRUSTS
+from crowd_models.weights.copies import Copies
+from crowd_models.weights.weights import Survey
 
 _SAME_SOURCE = 0.9  # an overlap at which copies are probably one source under several names
 _CONTRARY_SHARE = 0.25  # of the votes
-_DISPUTED_SHARE = 0.1  # of the items
+_WORTH_TELLING = 0.3  # an overlap
 _OVERRULED_SHARE = 0.3  # of the votes
 _MARGIN = 0.05  # within which the advised gold would show the labels' accuracy
 _GOLD_DISAGREES = (
@@ -29,15 +27,6 @@ _GOLD_DISAGREES = (
     "it was picked for being hard, that is as it should be. If not, the labels are too sure: add "
     "gold until there are 20 or more labels on items drawn at random."
 )
-_NO_PATTERN = (
-    "The classifier is equally sure of every item, so with about one vote per item nothing shows "
-    "whether it or the worker is wrong. It is not used. Give probabilities, or second votes."
-)
-_USELESS = {
-    "item_prior": "item_prior agrees with the votes no more than chance could explain, so it is "
-    "not used. Check that its ids and columns are right.",
-    "predicted": "The features do not clearly predict the votes, so they are not used.",
-}
 _USED = {
     "item_prior": "item_prior is used with a trust of {:.2f}, where 1 takes it at its word.",
     "predicted": "The features are used, through a classifier of the crowd's labels, with a trust "
@@ -47,26 +36,24 @@ _ADD_GOLD = "Add 20 or more gold labels, on items drawn at random, to settle it.
 
 
 def describe(
-    data: Annotations,
-    found: AnyAssessment,
-    blind: np.ndarray,
-    gold: GoldReview,
-    *,
-    calibrated: bool,
+    data: Annotations, found: Assessment, blind: np.ndarray, gold: GoldReview, *, allowed_for: bool
 ) -> Dependence:
-    """``blind`` holds the forecast's probabilities without the gold."""
-    screening = found.screening
-    correlated = found.correlation.is_significant or bool(screening.copies)
-    votes = data.n_votes / np.count_nonzero(data.codes.sizes)
-    worth = found.votes_per_item / (Constants().temperature(found) if correlated else 1)
-    worth = max(worth, 1)
+    """``blind`` holds the calibrated probabilities without the gold. ``allowed_for`` says that the
+    fit weighs the votes."""
+    copies = [each for each in found.survey.groups.copies if each.overlap > _WORTH_TELLING]
+    correlated = found.correlation.is_significant or bool(copies)
+    worth = max(found.votes.sum() / found.survey.answers.n_items, 1)
+    if correlated:
+        worth = max(worth * found.calibrated(found.point).freshness, 1)
 
-    notes = [_correlation_note(found, votes, worth), *_screening_notes(data, found, calibrated)]
+    notes = [_correlation_note(data, correlated, worth)]
+    if allowed_for:
+        notes += _weight_notes(data, found.survey, copies)
     notes += _covariate_notes(data, found)
-    problems = _screening_problems(data, screening, calibrated)
-    if not gold.sample.random.any():
+    problems = list(_weight_problems(data, found.survey, copies, allowed_for))
+    if gold.usable.sum() < FEWEST_RANDOM:
         problems += [*_camp_problems(data, found)[:1], *_overruled_alone(data, found, blind)]
-    if gold.is_set_aside:
+    if gold.disagrees:
         problems.append(Problem("gold_disagrees", _GOLD_DISAGREES))
     if len(gold.contradicted):
         text = (
@@ -78,92 +65,89 @@ def describe(
             problems.append(Problem("contradicted_gold", text))
         else:
             notes.append(text)
-    return Dependence(
-        correlated, float(worth), (*notes, *_gold_notes(data, blind, gold)), tuple(problems)
-    )
+    notes.append(_gold_note(data, blind, gold))
+    return Dependence(correlated, float(worth), tuple(notes), tuple(problems))
 
 
-def _correlation_note(found: AnyAssessment, votes: float, worth: float) -> str:
-    if found.correlation.is_significant or found.screening.copies:
+def _correlation_note(data: Annotations, correlated: bool, worth: float) -> str:
+    votes = data.n_votes / np.count_nonzero(data.codes.sizes)
+    if correlated:
         return (
             "Workers' mistakes are correlated: they tend to go wrong on the same items. An item's "
             f"{votes:.1f} votes are worth about {worth:.1f} independent ones."
         )
-    if found.votes_per_item < 4:
+    if worth < 4:
         return (
-            f"With {votes:.1f} votes per item, only gold labels can show reliably whether workers "
-            "share their mistakes. The votes give no sign of it."
+            f"With {votes:.1f} votes per item, the votes cannot show reliably whether workers "
+            "share their mistakes. Only gold labels can."
         )
     return "Workers agree no more than the true classes explain."
 
 
-def _screening_notes(data: Annotations, found: AnyAssessment, calibrated: bool) -> Iterator[str]:
-    screening = found.screening
-    for workers, overlap in screening.copies:
-        if calibrated and overlap < _SAME_SOURCE:
-            yield f"{_copying(data, workers, overlap)} They count as about one worker."
-    if calibrated and screening.one_sided.any():
+def _weight_notes(data: Annotations, found: Survey, copies: list[Copies]) -> Iterator[str]:
+    for group in copies:
+        if not _is_one_source(group):
+            n = len(group.workers)
+            worth = n / (1 + (n - 1) * group.overlap)
+            yield f"{_copying(data, group)} Together they count as about {worth:.1f} workers."
+    if (is_constant := found.weights.voice < 0.5).any():
         yield (
-            f"{named('Worker', data.workers[screening.one_sided])} only ever gave one answer. Such "
-            "a vote counts only as far as the worker picks out items of that class, as a keyword "
+            f"{named('Worker', data.workers[is_constant])} nearly always gave one answer. Such a "
+            "vote counts only as far as the worker picks out items of that class, as a keyword "
             "rule does."
         )
-    if calibrated and len(repeaters := np.flatnonzero(found.repeat_overlap > 0.5)):
+    if (repeaters := found.weights.repeat_overlap > 0.5).any():
         yield (
             f"{named('Worker', data.workers[repeaters])} repeated the same vote on an item, so the "
             "repeats are not counted as fresh evidence."
         )
 
 
-def why_unused(data: Annotations, table: str) -> str:
-    return _NO_PATTERN if has_no_pattern(data, data.covariates[table]) else _USELESS[table]
-
-
-def _covariate_notes(data: Annotations, found: AnyAssessment) -> Iterator[str]:
-    terms = found.sturdy.terms
+def _covariate_notes(data: Annotations, found: Assessment) -> Iterator[str]:
+    terms = found.point.terms
     for trust, table in TRUSTS.items():
-        if table in data.covariates:
-            yield (
-                _USED[table].format(float(terms[trust]))
-                if trust in terms
-                else why_unused(data, table)
-            )
-    if terms.keys() & TRUSTS.keys() and found.votes_per_item <= MOST_VOTES_PER_ITEM:
+        if trust in terms:
+            yield _USED[table].format(float(terms[trust]))
+    if terms.keys() & TRUSTS.keys() and are_lone(data):
         yield (
             "With about one vote per item, a poor classifier and good workers look much like the "
             "reverse. Second votes on some items, or gold labels, would tell them apart."
         )
 
 
-def _copying(data: Annotations, workers: np.ndarray, overlap: float) -> str:
+def _is_one_source(group: Copies) -> bool:
+    return group.overlap >= _SAME_SOURCE or group.shared == group.disputes
+
+
+def _copying(data: Annotations, group: Copies) -> str:
     return (
-        f"Workers {listed(data.workers[workers], 12)} agree far more than their accuracy explains, "
-        f"as if they copied one another: {overlap:.0%} of their mistakes are shared."
+        f"Workers {listed(data.workers[group.workers], 12)} agree far more than their accuracy "
+        f"explains, as if they copied one another: on {group.shared:,} of the "
+        f"{counted(group.disputes, 'item')} where one of them went against most other workers, "
+        "they gave the same answer."
     )
 
 
-def _screening_problems(data: Annotations, screening: Screening, calibrated: bool) -> list[Problem]:
-    groups = [
-        group for group in screening.copies if group.overlap >= _SAME_SOURCE or not calibrated
-    ]
-    problems, use_forecast = [], "Use calibrate or aggregate, which allow for that."
-    if groups:
+def _weight_problems(
+    data: Annotations, found: Survey, copies: list[Copies], allowed_for: bool
+) -> Iterator[Problem]:
+    remedy = "Use calibrate or aggregate, which allow for that."
+    if groups := [each for each in copies if _is_one_source(each) or not allowed_for]:
         advice = (
             "Such a group counts as about one worker. If it is one source, keep one of its names."
-            if calibrated
-            else f"The fit takes their agreement for accuracy, and follows them. {use_forecast}"
+            if allowed_for
+            else f"The fit takes their agreement for accuracy, and follows them. {remedy}"
         )
-        sentences = (_copying(data, workers, overlap) for workers, overlap in groups)
-        problems.append(Problem("copies", " ".join([*sentences, advice])))
-    if not calibrated and screening.rules.any():
+        yield Problem("copies", " ".join([*(_copying(data, group) for group in groups), advice]))
+    votes = found.answers.counts.sum(axis=1)
+    if not allowed_for and votes @ found.weights.voice < votes.sum() / 2:
         fault = "Most votes are by workers who only ever give one answer, which misleads a model."
-        problems.append(Problem("one_sided", f"{fault} {use_forecast}"))
-    return problems
+        yield Problem("one_sided", f"{fault} {remedy}")
 
 
-def _camp_problems(data: Annotations, found: AnyAssessment) -> list[Problem]:
+def _camp_problems(data: Annotations, found: Assessment) -> list[Problem]:
     """Ways in which the votes support two stories, the most specific first."""
-    screening, problems = found.screening, []
+    groups, problems = found.survey.groups, []
 
     def camps(first: np.ndarray, second: np.ndarray, relation: str, side: str) -> Problem:
         return Problem(
@@ -173,41 +157,27 @@ def _camp_problems(data: Annotations, found: AnyAssessment) -> list[Problem]:
             f"right. {_ADD_GOLD}",
         )
 
-    if screening.camps:
-        first, second = screening.camps
+    if groups.camps:
+        first, second = groups.camps
         problems.append(camps(first, second, "agree with each other, but not with", ""))
-    if len(screening.twins):
+    if groups.unresolved > _WORTH_TELLING:
         text = (
-            f"Workers {listed(data.workers[screening.twins])} hardly ever differ. They may be very "
-            "good, or one source under several names, and the others cannot tell which. The "
-            f"labels follow them. {_ADD_GOLD}"
+            f"Workers {listed(data.workers[groups.twins], 12)} seldom differ. They may be very "
+            "good, or one source under several names, and the others cannot tell which. So "
+            f"aggregate stays near the majority vote. {_ADD_GOLD}"
         )
         problems.append(Problem("twins", text))
 
-    votes, n_classes = votes_by_worker(data), len(data.classes)
-    accuracy = found.sturdy.accuracy
-    contrary = (accuracy + 1 / np.sqrt(votes + 1) < 1 / n_classes) & ~screening.one_sided
-    if votes[contrary].sum() > _CONTRARY_SHARE * data.n_votes:
+    accuracy = found.point.matrices.diagonal.mean(axis=1)
+    contrary = accuracy + 1 / np.sqrt(found.votes + 1) < 1 / len(data.classes)
+    if found.votes[contrary].sum() > _CONTRARY_SHARE * found.votes.sum():
         side = "The labels follow the second camp. "
         problems.append(camps(contrary, ~contrary, "mostly give the opposite answer to", side))
-
-    some = without_gold(data).select(votes=screening.heard)
-    some = some.select(items=some_items(some, some.codes.sizes > 0, Budget.check // n_classes))
-    distance = np.abs(found.model.classes(some) - found.sturdy.classes(some)).sum(axis=1) / 2
-    if (disputed := np.count_nonzero(distance > 0.9)) > max(_DISPUTED_SHARE * len(distance), 4):
-        text = (
-            f"Two reasonable models are each sure of a different label on "
-            f"{disputed / len(distance):.0%} of the items, so the labels depend on what is assumed "
-            f"about the workers. {_ADD_GOLD}"
-        )
-        problems.append(Problem("models_disagree", text))
     return problems
 
 
-def _overruled_alone(
-    data: Annotations, found: AnyAssessment, blind: np.ndarray
-) -> Iterator[Problem]:
-    if not found.sturdy.terms.keys() & TRUSTS.keys() or found.votes_per_item > MOST_VOTES_PER_ITEM:
+def _overruled_alone(data: Annotations, found: Assessment, blind: np.ndarray) -> Iterator[Problem]:
+    if not found.point.terms.keys() & TRUSTS.keys() or not are_lone(data):
         return
     if (
         share := np.mean(blind.argmax(axis=1)[data.codes.item] != data.codes.label)
@@ -219,26 +189,28 @@ def _overruled_alone(
         )
 
 
-def _gold_notes(data: Annotations, blind: np.ndarray, gold: GoldReview) -> Iterator[str]:
-    known, random, _ = gold.sample
+def _gold_note(data: Annotations, blind: np.ndarray, gold: GoldReview) -> str:
+    known, random = gold.sample[:2]
     if random.any():
         right = np.mean(blind[random].argmax(axis=1) == data.codes.gold[random])
-        yield (
+        how = "were drawn at random" if data.chosen[random].all() else "pass for a random sample"
+        return (
             f"Labels made without the gold were right on {right:.0%} of the "
-            f"{counted(int(random.sum()), 'gold item')} that pass for a random sample."
+            f"{counted(int(random.sum()), 'gold item')} that {how}."
         )
-        return
     voted = data.codes.sizes > 0
     accuracy = min(blind[voted].max(axis=1).mean(), 0.9)
     needed = 10 * math.ceil(accuracy * (1 - accuracy) * (1.645 / _MARGIN) ** 2 / 10)
-    lack = "gold labels on 20 or more items drawn at random" if known.any() else "gold labels"
+    lack = "gold labels on items drawn at random" if known.any() else "gold labels"
+    undeclared = (known & (data.chosen == 0) & ~gold.sample.doubtful).any()
+    declare = f" If your gold was drawn so, say so with {option('gold_chosen')}." * bool(undeclared)
     enough = (
         f"About {needed} gold labels, on items drawn at random, would settle it to within "
         f"{100 * _MARGIN:.0f} points."
         if needed < voted.sum()
         else "With so few items, only gold labels on most of them would settle it."
     )
-    yield (
+    return (
         f"Without {lack}, nobody can know how often the whole crowd is wrong: the votes do not "
-        f"show it. {enough}"
+        f"show it. {enough}{declare}"
     )

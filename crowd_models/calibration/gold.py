@@ -6,12 +6,13 @@ import numpy as np
 from scipy.special import bdtrc, chdtrc, kolmogorov
 
 from crowd_models.data.annotations import Annotations
+from crowd_models.data.gold import Chosen
 from crowd_models.data.tallies import vote_shares
 
 FEWEST_RANDOM = 20
-"""With fewer gold labels, there is no telling whether they were drawn at random."""
+"""With fewer undeclared gold labels, there is no telling whether they were drawn at random."""
 _NOT_RANDOM = 0.001  # the level of the tests
-_SUSPICIOUS = 0.2  # the level for gold with equally many of each class, as if balanced by hand
+_BY_HAND = 0.2  # the log-likelihood ratio of equal class shares to those of the votes
 _SURPRISING = 0.01
 _MOST_SLIPS = 3
 _FEWEST_VOTERS = 3
@@ -24,34 +25,53 @@ class GoldSample(NamedTuple):
 
     known: np.ndarray
     random: np.ndarray
-    """Gold that passes for a random sample of the items that are not ``reviewed``."""
-    reviewed: np.ndarray
-    """Gold that is simply the least sure items."""
+    """Gold that was declared random, or passes for a random sample."""
+    doubtful: np.ndarray
+    """Gold that was declared so, or is simply the least sure items."""
+    by_class: np.ndarray
+    """Gold that was declared so, or is too evenly spread over the classes to be random."""
 
 
 def gold_sample(blind: np.ndarray, data: Annotations) -> GoldSample:
-    """Compare the gold items with all items, by ``blind``: their probabilities without the gold."""
+    """Take the user's word. Compare undeclared gold items with the others, by ``blind``: their
+    probabilities without the gold."""
     voted = data.codes.sizes > 0
-    known, nothing = voted & (data.codes.gold >= 0), np.zeros_like(voted)
-    counts = np.bincount(data.codes.gold[known], minlength=len(data.classes))
-    level = _SUSPICIOUS if np.ptp(counts) <= 1 else _NOT_RANDOM
-    if _looks_random(blind[voted], known[voted], level):
-        return GoldSample(known, known, nothing)
-    # The longest run of the least sure items in which most are gold.
-    order = np.flatnonzero(voted)[np.argsort(blind[voted].max(axis=1), kind="stable")]
-    run = nothing.copy()
-    run[order[: np.append(0, np.cumsum(known[order] - 0.5)).argmax()]] = True
-    reviewed = known & run
-    rest = voted & ~reviewed
-    is_random = reviewed.any() and _looks_random(blind[rest], known[rest], level)
-    return GoldSample(known, known & rest if is_random else nothing, reviewed)
+    known = voted & (data.codes.gold >= 0)
+    undeclared, random, doubtful, by_class = (known & (data.chosen == how) for how in Chosen)
+    rest = voted & ~(doubtful | by_class)
+    if not _looks_random(blind[rest], undeclared[rest]):
+        doubtful |= _least_sure(blind, rest & ~random, undeclared)
+        undeclared &= ~doubtful
+        rest &= ~doubtful
+    if _is_balanced(blind[rest], data.codes.gold[undeclared]):
+        by_class |= undeclared
+    elif _looks_random(blind[rest], undeclared[rest]):
+        random |= undeclared
+    return GoldSample(known, random, doubtful, by_class)
 
 
-def _looks_random(blind: np.ndarray, chosen: np.ndarray, class_level: float) -> bool:
+def _least_sure(blind: np.ndarray, among: np.ndarray, is_gold: np.ndarray) -> np.ndarray:
+    """The gold in the longest run of the least sure items in which most are gold."""
+    confidence = blind.max(axis=1).round(9)
+    levels, level = np.unique(confidence[among], return_inverse=True)
+    lead = np.bincount(level, is_gold[among] - 0.5).cumsum()
+    end = np.append(-np.inf, levels)[np.append(0, lead).argmax()]
+    return is_gold & (confidence <= end)
+
+
+def _is_balanced(blind: np.ndarray, classes: np.ndarray) -> bool:
+    """Equally many of each class, where the votes do not lead one to expect it."""
+    counts = np.bincount(classes, minlength=blind.shape[1])
+    if len(classes) < FEWEST_RANDOM or np.ptp(counts) > 1 or counts.min() == 0:
+        return False
+    return bool(-counts @ np.log(blind.mean(axis=0) * len(counts)) > _BY_HAND)
+
+
+def _looks_random(blind: np.ndarray, chosen: np.ndarray) -> bool:
     """Are the chosen items as sure as the others (Kolmogorov), and of the same classes (χ²)?"""
     if (n := np.count_nonzero(chosen)) < FEWEST_RANDOM:
         return False
-    confidence = blind.max(axis=1)
+    confidence = blind.max(axis=1).round(9)
     every, theirs = np.sort(confidence), np.sort(confidence[chosen])
     gaps = (
         np.abs(
@@ -65,12 +85,12 @@ def _looks_random(blind: np.ndarray, chosen: np.ndarray, class_level: float) -> 
     surplus = np.bincount(label[chosen], minlength=len(expected)) - expected
     chi_square = (surplus**2 / (expected + 1)).sum()
     as_sure = kolmogorov(distance * np.sqrt(n)) > _NOT_RANDOM
-    return bool(as_sure and chdtrc(blind.shape[1] - 1, chi_square) > class_level)
+    return bool(as_sure and chdtrc(blind.shape[1] - 1, chi_square) > _NOT_RANDOM)
 
 
 def _contradicted(blind: np.ndarray, data: Annotations) -> tuple[np.ndarray, float]:
     """The gold items on which nearly every worker disagrees, the least credible first; and how many
-    such items the forecast expects among that gold."""
+    such items the calibration expects among that gold."""
     items = np.flatnonzero((data.codes.gold >= 0) & (data.codes.sizes >= _FEWEST_VOTERS))
     some, chance = data.select(items=items), blind[items]
     unsupported = (vote_shares(some) <= _MOST_SUPPORT) & (chance < _MOST_CHANCE)
@@ -88,26 +108,22 @@ class GoldReview(NamedTuple):
     contradicted: np.ndarray
     """The items on which nearly every worker disagrees with the gold."""
     is_suspect: bool
-    """Whether those are more than the forecast can explain."""
-    is_set_aside: bool
-    """Whether the gold is not random, and contradicts the labels far too often to learn from."""
+    """Whether those are more than the calibration can explain."""
+    disagrees: bool
+    """Whether gold that is not `usable` contradicts the labels far more often than expected."""
     usable: np.ndarray
     """The items from which to learn how to weigh the votes."""
 
 
 def review_gold(blind: np.ndarray, data: Annotations) -> GoldReview:
     sample, (named, expected) = gold_sample(blind, data), _contradicted(blind, data)
-    usable = sample.known.copy()
+    credible = sample.known.copy()
     # A few slips in the gold must not pass for proof that the crowd is often wrong.
-    usable[named[: int(np.clip(round(len(named) - expected), 0, _MOST_SLIPS))]] = False
-    missed = np.count_nonzero(blind[usable].argmax(axis=1) != data.codes.gold[usable])
-    by_chance = (1 - blind[usable].max(axis=1)).sum()
-    # Nor must gold that was picked because the crowd got it wrong.
-    voted = data.codes.sizes > 0
-    is_explained = sample.random.any() or (sample.reviewed == sample.known).all()
-    is_picked = not is_explained and not _looks_random(
-        blind[voted], sample.known[voted], _NOT_RANDOM
-    )
-    is_set_aside = is_picked and _is_surprising(int(missed), by_chance, int(usable.sum()))
+    credible[named[: int(np.clip(np.ceil(len(named) - expected), 0, _MOST_SLIPS))]] = False
+    usable = credible & (sample.random | sample.by_class)
+    other = credible & ~usable & ~sample.doubtful
+    missed = np.count_nonzero(blind[other].argmax(axis=1) != data.codes.gold[other])
+    by_chance = (1 - blind[other].max(axis=1)).sum()
+    disagrees = not sample.random.any() and _is_surprising(int(missed), by_chance, int(other.sum()))
     is_suspect = _is_surprising(len(named), expected, int(sample.known.sum()))
-    return GoldReview(sample, named, is_suspect, is_set_aside, usable & (not is_set_aside))
+    return GoldReview(sample, named, is_suspect, disagrees, usable)

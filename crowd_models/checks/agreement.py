@@ -82,8 +82,8 @@ class Agreement:
 def agreement(data: Any, *, level: str | None = None, ci_prob: float = 0.9) -> Agreement:
     """Krippendorff's alpha, Fleiss' and Cohen's kappas, and agreement by class.
 
-    Items can have any number of votes. If a worker answered an item more than once, the first
-    answer counts. Agreement is not accuracy: workers who share a mistake agree.
+    Items can have any number of votes. If a worker answered an item more than once, their
+    answers share one vote. Agreement is not accuracy: workers who share a mistake agree.
 
     Parameters
     ----------
@@ -121,13 +121,22 @@ def agreement(data: Any, *, level: str | None = None, ci_prob: float = 0.9) -> A
     counts = units.counts()
     if not counts.shape[0]:
         raise InputError(f"No {units.noun} has answers from two workers, so none can agree.")
-    sizes, matches = counts.sum(axis=1), counts.power(2).sum(axis=1)
+    # The expected square of a count has its variance too, which only split says give it.
+    of_unit, split = units.repeats()
+    squares = counts.power(2) + of_unit @ (split - split.power(2))
+    sizes, matches = counts.sum(axis=1), squares.sum(axis=1)
     observed = float(np.mean((matches - sizes) / (sizes * (sizes - 1))))
     shares = (1 / sizes) @ counts / len(sizes)
     with np.errstate(invalid="ignore", divide="ignore"):  # NaN if all answers are the same
         fleiss = float((observed - shares @ shares) / (1 - shares @ shares))
-        alpha, low, high = _alpha(counts, _positions(counts, units.values, level), ci_prob)
-        by_class = _by_class(counts, units)
+        at = _positions(counts, units.values, level)
+        if at is None:
+            within = sizes**2 - matches
+        else:
+            own = of_unit @ (split @ at**2 - (split @ at) ** 2)
+            within = sizes * (counts @ at**2) - (counts @ at) ** 2 - own
+        alpha, low, high = _alpha(counts, within.clip(0), at, ci_prob)
+        by_class = _by_class(counts, squares - counts, units)
     return Agreement(
         alpha, low, high, level, fleiss, observed, by_class, len(sizes), ci_prob, units
     )
@@ -142,19 +151,21 @@ def _positions(counts: csr_array, values: pd.Index, level: str) -> np.ndarray | 
     return at - np.average(at, weights=totals)
 
 
-def _alpha(counts: csr_array, at: np.ndarray | None, ci_prob: float) -> tuple[float, float, float]:
+def _alpha(
+    counts: csr_array, within: np.ndarray, at: np.ndarray | None, ci_prob: float
+) -> tuple[float, float, float]:
     """1 - (n - 1) Σ_units (distance within the unit) / (size - 1) / (distance among all n values),
     where a distance is summed over pairs. Leaving a unit out changes only a few sums."""
     sizes, totals = counts.sum(axis=1), counts.sum(axis=0)
     n, others = totals.sum(), totals.sum() - sizes
     if at is None:
         squares = counts.power(2).sum(axis=1)
-        within, among = sizes**2 - squares, n**2 - totals @ totals
+        among = n**2 - totals @ totals
         among_others = others**2 - (totals @ totals - 2 * counts @ totals + squares)
         slip = 2.0
     else:
         first, second, total = counts @ at, counts @ at**2, totals @ at**2
-        within, among = (sizes * second - first**2).clip(0), n * total
+        among = n * total
         among_others = others * (total - second) - first**2
         slip = np.ptp(at[totals > 0]) ** 2 / max(int(np.count_nonzero(totals)) - 1, 1) ** 2
     within = within / (sizes - 1)
@@ -169,16 +180,19 @@ def _alpha(counts: csr_array, at: np.ndarray | None, ci_prob: float) -> tuple[fl
     return float(1 - ratio), float(np.maximum(low, -1)), float(np.maximum(high, 1 - ratio))
 
 
-def _by_class(counts: csr_array, units: Units) -> pd.DataFrame:
+def _by_class(counts: csr_array, pairs: csr_array, units: Units) -> pd.DataFrame:
+    """``pairs`` counts the ordered pairs of workers who both gave the value."""
     sizes, names = counts.sum(axis=1), units.values
     if units.tags is not None:  # the ticks of each tag become a column of their own
         tag, names = units.shared() % len(units.tags), units.tags
-        counts = csr_array((counts @ [0, 1], (np.arange(len(tag)), tag)), (len(tag), len(names)))
+        cells, shape = (np.arange(len(tag)), tag), (len(tag), len(names))
+        counts = csr_array((counts @ [0, 1], cells), shape)
+        pairs = csr_array((pairs @ [0, 1], cells), shape)
         n = np.bincount(tag, sizes, len(names))
     else:
         n = sizes.sum()
     totals = counts.sum(axis=0)
-    same = (1 / (sizes - 1)) @ (counts.power(2) - counts)
+    same = (1 / (sizes - 1)) @ pairs
     columns = {
         "share": totals / n,
         "agreement": same / totals,
@@ -194,10 +208,11 @@ def _cohen(units: Units) -> pd.DataFrame:
             f"Cohen's kappa is given for the {_MOST_WORKERS:,} busiest of {len(busiest):,} workers."
         )
     chosen, shape = np.sort(busiest[:_MOST_WORKERS]), (len(units.workers), units.unit.max() + 1)
+    weights = units.weights()
 
     def answered(which: np.ndarray | slice) -> csr_array:
         cells = units.worker[which], units.unit[which]
-        return csr_array((np.ones(len(cells[0])), cells), shape)[chosen]
+        return csr_array((weights[which], cells), shape)[chosen]
 
     every = answered(slice(None)).T.tocsr()
     shared, agreed, by_chance = (every.T @ every).toarray(), csr_array((len(chosen),) * 2), 0
@@ -209,4 +224,6 @@ def _cohen(units: Units) -> pd.DataFrame:
     chance = csr_array(by_chance).toarray()
     with np.errstate(invalid="ignore"):
         kappa = (shared * agreed.toarray() - chance) / (shared**2 - chance)
+    # Repeats that differ do not set a worker against themselves.
+    np.fill_diagonal(kappa, np.where(np.isnan(kappa.diagonal()), np.nan, 1))
     return pd.DataFrame(kappa, units.workers[chosen], units.workers[chosen].rename("other"))

@@ -11,9 +11,8 @@ import xarray as xr
 
 from crowd_models._util.errors import Problem
 from crowd_models._util.wording import counted, option
-from crowd_models.calibration.calibration import assess_fit
+from crowd_models.calibration.assessment import InMemory, assess
 from crowd_models.calibration.dependence import describe
-from crowd_models.calibration.forecast import Constants, forecast_from
 from crowd_models.calibration.gold import review_gold
 from crowd_models.checks.design import design_problems, priors_differ
 from crowd_models.checks.modes import mode_problems, overruling_problems
@@ -23,8 +22,8 @@ from crowd_models.data.tallies import without_covariates, without_gold
 from crowd_models.fit.fit import Fit, as_fit
 from crowd_models.fit.info import Dependence
 from crowd_models.inference.convergence import Mixing, check_mixing
-from crowd_models.inference.empirical_bayes import reported
 from crowd_models.inference.run import QUICK_CHECK
+from crowd_models.inference.short_run import reported
 
 _MOST_CHECKED = 200
 UNSETTLED = ("r_hat", "ess", "divergences", "em_stopped")
@@ -153,7 +152,7 @@ def of_chains(fit: Any, divergences: int) -> tuple[Mixing, list[Problem], list[s
         name: each.reshape(fit.n_chains, length, *each.shape[1:])
         for name, each in fit.draws.items()
     }
-    if is_quick := fit.info.options.get("empirical_bayes"):
+    if is_quick := getattr(fit, "is_short", False):
         mixing = check_mixing(reported(draws), QUICK_CHECK)
         scope = "the class shares and the workers' accuracies"
     else:
@@ -184,6 +183,7 @@ def dependence_of(fit: Fit) -> Dependence:
     if fit.info.dependence:
         return fit.info.dependence
     data = without_covariates(fit.data)
-    found = assess_fit(fit, data)
-    blind = forecast_from(found, Constants()).probabilities(without_gold(data))
-    return describe(data, found, blind, review_gold(blind, data), calibrated=fit.info.calibrated)
+    found = assess(InMemory(without_gold(data)), {})
+    blind = found.calibrated(found.point).probabilities(without_gold(data))
+    allowed_for = fit.info.model == found.specification.worker_model.name
+    return describe(data, found, blind, review_gold(blind, data), allowed_for=allowed_for)

@@ -1,35 +1,33 @@
 """Whether the chains tell one story, and whether that story is believable."""
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 
 from crowd_models._util.arrays import evenly_spaced
 from crowd_models._util.errors import Problem
 from crowd_models._util.wording import listed
-from crowd_models.calibration.components import unmirrored
 from crowd_models.calibration.gold import FEWEST_RANDOM
-from crowd_models.calibration.one_coin import needs_one_coin
-from crowd_models.calibration.posterior import mean_component
 from crowd_models.calibration.predictor import ROUGH, predictor_of
 from crowd_models.data.annotations import Annotations
 from crowd_models.data.tallies import some_items, tally, votes_by_worker
 from crowd_models.fit.fit import Fit
+from crowd_models.fit.posterior import mean_point
 
 _DRAWS_PER_CHAIN = 25
 _DISPUTED_SHARE = 0.05  # of the items
 _OVERRULED_SHARE = 0.1  # of the unanimous items
 _FEWEST_ITEMS = 5
+_MIRROR_MARGIN = 0.1  # of the votes
 
 
 def mode_problems(fit: Fit) -> list[Problem]:
     """Look for chains with the classes swapped, and for chains that label the items differently."""
     data, length = fit.data, fit.n_draws // fit.n_chains
-    if needs_one_coin(len(data.workers), len(data.classes)) and fit.is_point:
-        return []  # it started at the majority vote, and has no matrices to check
     chains = [c * length + evenly_spaced(_DRAWS_PER_CHAIN, length) for c in range(fit.n_chains)]
-    fitted = [mean_component(fit, draws) for draws in chains]
-    votes, same = votes_by_worker(data), np.arange(len(data.classes))
-    joints = (each.prevalence[:, None] * np.average(each.confusion, 0, votes) for each in fitted)
-    mirrored = [c for c, joint in enumerate(joints) if (unmirrored(joint) != same).any()]
+    fitted = [mean_point(fit, draws) for draws in chains]
+    votes = votes_by_worker(data)
+    joints = (each.matrices.scaled(np.outer(votes, each.prevalence)).by_cell for each in fitted)
+    mirrored = [c for c, joint in enumerate(joints) if _is_mirrored(joint)]
     # If gold puts every chain there, the crowd really is wrong.
     if mirrored and not (len(mirrored) == fit.n_chains and (data.codes.gold >= 0).any()):
         text = (
@@ -45,10 +43,7 @@ def mode_problems(fit: Fit) -> list[Problem]:
     apart = disputed >= max(_DISPUTED_SHARE * len(first), _FEWEST_ITEMS)
     if not apart.any():
         return []
-    one, other = (
-        np.einsum("jkk,k->j", fitted[c].confusion, fitted[c].prevalence)
-        for c in (0, disputed.argmax())
-    )
+    one, other = (fitted[c].accuracy() for c in (0, disputed.argmax()))
     lead = (one - other) * np.sqrt(votes)
     order = np.argsort(-lead, kind="stable")
     camps = order[lead[order] > 0], order[lead[order] < 0][::-1]
@@ -60,6 +55,12 @@ def mode_problems(fit: Fit) -> list[Problem]:
         "on items drawn at random, to show which camp is right."
     )
     return [Problem("modes", text)]
+
+
+def _is_mirrored(joint: np.ndarray) -> bool:
+    """Whether another order of the classes puts clearly more of the votes on the diagonal."""
+    best = joint[linear_sum_assignment(joint, maximize=True)].sum()
+    return bool(best - joint.trace() > _MIRROR_MARGIN * joint.sum())
 
 
 def overruling_problems(fit: Fit) -> list[Problem]:

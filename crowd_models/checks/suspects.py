@@ -15,6 +15,7 @@ from crowd_models.checks.vote_checks import Checks, check_votes
 from crowd_models.data.ids import Column
 from crowd_models.data.tallies import answers_by_worker
 from crowd_models.fit.fit import Fit
+from crowd_models.fit.posterior import mean_point
 
 _FALSE_ALARMS = 0.02  # for each kind of test, shared among all the workers
 _NEARLY_ALWAYS = 0.9
@@ -22,6 +23,7 @@ _NEAR_CHANCE = 0.2  # of the way from luck to perfection: Cohen's kappa
 _WELL_BELOW = 0.6  # of the others' kappa
 _MIX_UP = 0.25  # more often than the others
 _NAME_WIDTH = 60
+_MOST_DRAWS = 50
 
 
 class Reason(NamedTuple):
@@ -35,7 +37,8 @@ type Test = tuple[np.ndarray, Callable[[int], Reason]]
 
 def suspects(fit: Fit) -> dict[int, Reason]:
     """A reason by worker's position, for those who have one, with the most votes first."""
-    checks, answers = check_votes(fit), answers_by_worker(fit.data)
+    checks = check_votes(fit.data, mean_point(fit, fit.thinned(_MOST_DRAWS)), fit.weights)
+    answers = answers_by_worker(fit.data)
     sizes = checks.by_worker(checks.true)
     testable = sizes.any(axis=1) & _others(sizes).any(axis=1)
     level = _FALSE_ALARMS / max(int(testable.sum()), 1)
@@ -74,6 +77,7 @@ def _one_answer(
     elsewhere = np.arange(len(names)) != favourite[:, None]
     own = checks.by_worker(checks.true, checks.given == favourite[checks.worker])
     usual = _rate(checks.crowd().T[favourite] - own, _others(sizes))
+    usual = _excused(checks, sizes, usual)
     misplaced, chances = (own * elsewhere).sum(axis=1), (sizes * elsewhere).sum(axis=1)
     expected = (sizes * elsewhere * usual).sum(axis=1) / chances
     always = np.minimum(most / votes, misplaced / chances) >= _NEARLY_ALWAYS
@@ -135,12 +139,22 @@ def _mix_up(checks: Checks, sizes: np.ndarray, level: float, names: list[str]) -
     everyone, errors = np.arange(n_workers), checks.by_worker(checks.true, wrong)
     size = sizes[everyone, true]
     other_rate = _rate(errors.sum(axis=1) - errors[everyone, true], sizes.sum(axis=1) - size)
-    unlucky = bdtrc(count - 1, size, expected) < level / (n_classes * (n_classes - 1))
+    excused = _excused(checks, sizes, expected[:, None])[everyone, true]
+    unlucky = bdtrc(count - 1, size, excused) < level / (n_classes * (n_classes - 1))
     return unlucky & (count / size > 2 * other_rate), lambda j: Reason(
         "mixes_up_classes",
         f"Gave {names[given[j]]} in {count[j]:,} of {size[j]:,} votes ({count[j] / size[j]:.0%}) "
         f"on items that seem to be {names[true[j]]}; the others do in {expected[j]:.0%}.",
     )
+
+
+def _excused(checks: Checks, sizes: np.ndarray, usual: np.ndarray) -> np.ndarray:
+    """The others' rate of a mistake, by worker and class, raised as far as this worker's checks are
+    less sure than theirs. In a batch where a class is rare, many items only seem to be of it."""
+    cells = np.ravel_multi_index((checks.worker, checks.true), checks.shape)
+    doubts = np.bincount(cells, 1 - checks.sure, sizes.size).reshape(sizes.shape)
+    extra = doubts / np.maximum(sizes, 1) - _others(doubts) / np.maximum(_others(sizes), 1)
+    return usual + (1 - usual) * extra.clip(0)
 
 
 def _agreement(

@@ -9,16 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from crowd_models.calibration.components import log_priors
-from crowd_models.calibration.one_coin import OneCoin, needs_one_coin
-from crowd_models.calibration.posterior import mean_confusion
-from crowd_models.data.tallies import by_item, tally, worker_rows
-from crowd_models.fit.fit import Fit
-from crowd_models.models.emissions import as_table
-from crowd_models.models.item_priors import TERM_DIMS, TRUSTS
+from crowd_models.data.annotations import Annotations
+from crowd_models.data.tallies import by_item
+from crowd_models.fit.posterior import Point, log_priors
+from crowd_models.models.item_priors import TRUSTS
+from crowd_models.weights.weights import Weights
 
 _CLEAR = 0.7  # how sure the other votes must be, to check a vote against
-_MOST_DRAWS = 50
 _BLOCK = 2**20  # votes × classes at a time
 
 
@@ -48,31 +45,20 @@ class Checks(NamedTuple):
         return np.bincount(self.true * n + self.given, minlength=n * n).reshape(n, n)
 
 
-def check_votes(fit: Fit) -> Checks:
-    data, n_classes = fit.data, len(fit.data.classes)
-    (_, worker, label, gold), item = data.codes, data.codes.item
-    if fit.info.model == "honest_worker" and needs_one_coin(len(data.workers), n_classes):
-        log_odds = OneCoin(fit.means["prevalence"], fit.means["capacity"]).log_odds[worker]
-        logits = tally(data, log_odds)
-
-        def own(votes: slice) -> np.ndarray:
-            return log_odds[votes, None] * (label[votes, None] == np.arange(n_classes))
-    else:
-        evidence = np.log(as_table(mean_confusion(fit, fit.thinned(_MOST_DRAWS))[None])[0] + 1e-12)
-        logits = by_item(data.codes, rows := worker_rows(data), evidence)
-
-        def own(votes: slice) -> np.ndarray:
-            return evidence[rows[votes]]
-
-    terms = {name: fit.means[name] for name in TERM_DIMS if name in fit.means}
-    logits += log_priors(fit.means["prevalence"], terms, data)
+def check_votes(data: Annotations, point: Point, weights: Weights | None) -> Checks:
+    (_, worker, label, gold), item, n_classes = data.codes, data.codes.item, len(data.classes)
+    logits = point.evidence(data) + log_priors(point.terms, data)
+    if weights is not None:
+        # In a batch of one class, two stray votes must not pass for an item of another.
+        of_votes = weights.of_votes(data.codes) * weights.voice[worker]
+        logits += by_item(data.codes, worker, weights.exposure, of_votes)
     logits -= logits.max(axis=1, keepdims=True)
     # Without a second vote or a classifier, there is only the commonest class to check against.
-    alone = (data.codes.sizes == 1) & (not terms.keys() & {*TRUSTS, "coefficients"})
+    alone = (data.codes.sizes == 1) & (not point.terms.keys() & {*TRUSTS, "coefficients"})
 
     def against(votes: slice) -> tuple[np.ndarray, np.ndarray]:
         items = item[votes]
-        odds = np.exp(logits[items] - own(votes))
+        odds = np.exp(logits[items] - point.matrices.log_columns(worker[votes], label[votes]))
         best = odds.argmax(axis=1)
         sure = odds[np.arange(len(best)), best] / (odds @ np.ones(n_classes)) * ~alone[items]
         return np.where(gold[items] >= 0, gold[items], best), np.where(gold[items] >= 0, 1, sure)

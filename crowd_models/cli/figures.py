@@ -8,6 +8,7 @@ from crowd_models._util.wording import counted
 from crowd_models.active.planning import WORTHWHILE
 from crowd_models.cli.files import FIT, check_out, fit_path, put_table
 from crowd_models.cli.reading import input_files, read_votes
+from crowd_models.data.gold import need_gold
 from crowd_models.kernels.compilation import announce_compilation
 from crowd_models.reporting.findings import MOST_LINES, aligned
 
@@ -18,6 +19,7 @@ def agreement(args: Namespace) -> None:
     is_fit = path.suffix == ".nc" and len(args.votes) == 1
     check_out(args.cohen, args.gold, *([path] if is_fit else input_files(args)))
     if is_fit:
+        need_gold(args.gold_chosen, has_gold=args.gold is not None)
         found = cm.agreement(cm.load(path), level=args.level)
     else:
         print((data := read_votes(args).data).account, end="\n\n")

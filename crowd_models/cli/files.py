@@ -2,11 +2,13 @@
 
 import sys
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from filelock import FileLock, Timeout
 
 from crowd_models._util.errors import InputError
 from crowd_models._util.wording import listed
@@ -14,6 +16,7 @@ from crowd_models._util.writing import nearest_existing, writing
 from crowd_models.io.writing import write_csv
 
 FIT = "fit.nc"
+LOCK = ".lock"
 SUMMARY = "summary.csv"
 LABELS_FOLDER = "labels.parquet"
 PARQUET = (".parquet", ".parq", ".pq")
@@ -40,6 +43,21 @@ def check_writable(folder: Path, names: Sequence[str], inputs: Iterable[Any] = (
         raise InputError(
             f"Cannot write in {folder}: {error.strerror}. Choose another --out."
         ) from None
+
+
+@contextmanager
+def taking_turns(folder: Path) -> Iterator[None]:
+    """Wait for any other run that continues into ``folder``, so as to read the fit it writes."""
+    lock = FileLock(folder / LOCK)
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        print(f"Waiting for another run that continues the fit in {folder}.", file=sys.stderr)
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()  # the file stays, as another run may be waiting on it
 
 
 def check_out(out: Path | None, *inputs: Any) -> None:

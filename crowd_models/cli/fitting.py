@@ -2,6 +2,7 @@
 
 import warnings
 from argparse import Namespace
+from contextlib import nullcontext
 from importlib.util import find_spec
 from inspect import signature
 from pathlib import Path
@@ -13,15 +14,22 @@ import xarray as xr
 import crowd_models as cm
 from crowd_models._util.errors import InputError, ProblemWarning
 from crowd_models._util.wording import listed, named
-from crowd_models.calibration.calibration import POOLED
 from crowd_models.checks.diagnosis import Diagnosis
-from crowd_models.cli.files import FIT, LABELS_FOLDER, SUMMARY, check_writable, fit_path
+from crowd_models.cli.files import (
+    FIT,
+    LABELS_FOLDER,
+    SUMMARY,
+    check_writable,
+    fit_path,
+    taking_turns,
+)
 from crowd_models.cli.groups import GROUP_FILES, ByGroup, by_group, writing_fits
 from crowd_models.cli.items import FLAGS, item_files, take_notes
 from crowd_models.cli.questions import fit_questions, has_questions
 from crowd_models.cli.reading import (
     RECORD,
     continued_record,
+    first_item_flag,
     input_files,
     read_batch,
     read_new_items,
@@ -63,15 +71,19 @@ def fit(args: Namespace) -> None:
     outputs = (kind.findings.results_file, "workers.csv", FIT, "report.html")
     _refuse_to_mix(args.out, [x for x in _RESULTS if x not in outputs], "on another kind of answer")
     inputs = [*input_files(args), args.gold, *item_files(args)]
+    may_replace_earlier = args.earlier is not None and args.out.is_dir()
+    turn = taking_turns(args.out) if may_replace_earlier else nullcontext()
     with announce_compilation():
         if args.questions or has_questions(args.earlier):
             _refuse_to_mix(args.out, ["labels.csv", FIT], "of one question")
             check_writable(args.out, [SUMMARY], inputs)
-            return fit_questions(args, _fit, _write_question)
+            with turn:
+                return fit_questions(args, _fit, _write_question)
         check_writable(args.out, [*outputs, *GROUP_FILES * _has_groups(args)], inputs)
-        found = kind.findings(_fit(args))
-        with writing_fits(args.out) as drafts:
-            groups = _write(found, drafts)
+        with turn:
+            found = kind.findings(_fit(args))
+            with writing_fits(args.out) as drafts:
+                groups = _write(found, drafts)
         _print_findings(found, groups)
     *names, last = *outputs[:2], *groups.tables, *outputs[2:]
     print(f"\nWrote {', '.join(names)} and {last} in {args.out}.")
@@ -126,7 +138,8 @@ def _fit_on_cluster(args: Namespace) -> None:
         "no_header": not args.header,
         "continue": args.earlier,
     }
-    names = ["model", "calibrate", *_SAMPLING, "gold", "workers", "count", "tag", "sheet"]
+    names = ["model", "calibrate", *_SAMPLING, "gold", "gold_chosen"]
+    names += ["workers", "count", "tag", "sheet"]
     names += ["where", "questions", "answers", "scale", "tags", "separator", "time", *FLAGS]
     names += changed
     _refuse(Namespace(**vars(args) | changed), names, "with --cluster, which fits by EM")
@@ -169,17 +182,24 @@ def _continued(args: Namespace) -> xr.DataTree:
     classes, data, gold = as_fit(earlier).data.classes, None, None
     # A file of gold can name the fit's items as well as the new ones; a column cannot.
     if args.gold is not None and (not args.votes or Path(args.gold).is_file()):
-        options = Options(missing=usual_missing(classes), encoding=args.encoding)
+        item = args.item or first_item_flag(earlier)
+        options = Options(item=item, missing=usual_missing(classes), encoding=args.encoding)
         gold = read_truth(args.gold, options, classes)
-    if args.votes:
-        column = args.gold if gold is None else None
-        data, known = read_batch(args, earlier, classes=classes, gold=column)
-        _print_votes(data)
+    gold_chosen = args.gold_chosen
+    if args.votes and gold is None:  # any gold is among the votes, and is declared with them
+        data, known = read_batch(args, earlier, classes=classes)
+        gold_chosen = None
+    elif args.votes:
+        data, known = read_batch(args, earlier, classes=classes, gold=None, gold_chosen=None)
     else:
         known = read_new_items(args, earlier)
+    if data is not None:
+        _print_votes(data)
     _check_pairs(earlier, data, (notes := take_notes(known)).get("pairs"))
     with warnings.catch_warnings(action="ignore", category=ProblemWarning):
-        idata = cm.update(earlier, data, gold=gold, **known | _sampling(args))
+        idata = cm.update(
+            earlier, data, gold=gold, gold_chosen=gold_chosen, **known | _sampling(args)
+        )
     idata = with_item_notes(idata, **notes)
     idata.attrs[RECORD] = continued_record(args, earlier)
     print(f"{'\n' if args.votes else ''}With {args.earlier}:")
@@ -209,7 +229,7 @@ def _check_options(args: Namespace) -> None:
         _refuse(args, fixed, "with --continue")
     if args.method == "em":
         _refuse(args, list(_SAMPLING), "with --method em")
-    name = args.model or POOLED
+    name = args.model or "sturdy_worker"
     kind = kind_with_model(name)
     if kind != CLASSES:  # such a model says what the answers are
         args.answers = args.answers or kind.name
@@ -285,7 +305,7 @@ def compare(args: Namespace) -> None:
     paths = [path / FIT if (path / FIT).exists() else path for path in map(Path, args.votes)]
     with announce_compilation():
         if all(path.suffix == ".nc" for path in paths):
-            _refuse(args, ["models", "gold", *_SAMPLING], "with saved fits")
+            _refuse(args, ["models", "gold", "gold_chosen", *_SAMPLING], "with saved fits")
             if len(set(paths)) < 2:
                 raise InputError("compare needs two or more different fits, or a file of votes.")
             fits = {name: cm.load(path) for name, path in zip(args.votes, paths, strict=True)}

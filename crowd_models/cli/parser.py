@@ -274,11 +274,16 @@ def _reading(parser: argparse.ArgumentParser, classes: bool = True) -> Any:
         "--where",
         type=_condition,
         action="append",
-        metavar="COLUMN=VALUE",
-        help="read only these rows; it can be repeated",
+        metavar="COLUMN[!]=VALUE",
+        help="read only these rows, or with != all others; it can be repeated",
     )
     add("--no-header", dest="header", action="store_false", help="the first row holds votes")
     add("--gold", metavar="FILE|COLUMN", help="known classes of some items")
+    add(
+        "--gold-chosen",
+        metavar="random|doubtful|by_class",
+        help="how the gold items were chosen; a FILE can have a column `chosen` instead",
+    )
     if classes:
         add("--classes", type=_names, metavar="A,B", help="every class, in order")
     add(

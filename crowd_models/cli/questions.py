@@ -61,7 +61,7 @@ def _runs(args: Namespace) -> dict[str, tuple[str, dict[str, Any]]]:
     """Each question's folder, and the flags that read it."""
     choices: dict[str, dict[str, Any]] = {}
     try:
-        read_votes(args, gold=None, label=args.label or EVERY)
+        read_votes(args, gold=None, gold_chosen=None, label=args.label or EVERY)
         choices = {str(args.label or "answers"): {}}
     except QuestionError as error:
         choices = error.choices

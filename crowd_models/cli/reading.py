@@ -14,6 +14,7 @@ from crowd_models.cli.files import PARQUET
 from crowd_models.cli.items import item_columns, item_files, known_of_items
 from crowd_models.data.annotations import Annotations
 from crowd_models.data.classes import typed
+from crowd_models.data.frames import bare
 from crowd_models.fit.fit import as_fit
 from crowd_models.io.options import FILE_NAME
 from crowd_models.io.paths import find_files
@@ -60,8 +61,13 @@ def read_votes(args: Namespace, **fixed: Any) -> Batch:
 
 def read_new_items(args: Namespace, earlier: xr.DataTree) -> dict[str, Any]:
     """`Batch.known`, when there are no new votes."""
-    data, item = as_fit(earlier, needs_votes=False).data, _record(earlier).get("item")
-    return known_of_items(args, {}, data, item)
+    data = as_fit(earlier, needs_votes=False).data
+    return known_of_items(args, {}, data, first_item_flag(earlier))
+
+
+def first_item_flag(earlier: xr.DataTree) -> str | None:
+    """The ``--item`` with which a fit's first votes were read."""
+    return _record(earlier).get("item")
 
 
 def _read(
@@ -70,7 +76,11 @@ def _read(
     input_files(args)
     classes = getattr(args, "classes", None)
     classes = None if classes is None else typed(pd.Index(classes, dtype="str"))
-    options: dict[str, Any] = {"gold": args.gold, "classes": classes}
+    options: dict[str, Any] = {
+        "gold": args.gold,
+        "gold_chosen": args.gold_chosen,
+        "classes": classes,
+    }
     about = remembered | _beside(args)
     options |= {"time": about.pop("time", None), "about": about, "if_present": list(remembered)}
     return read_with_columns(args.votes, apart=item_files(args), **_given(args) | options | fixed)
@@ -100,7 +110,7 @@ def read_batch(args: Namespace, earlier: xr.DataTree, **fixed: Any) -> Batch:
     by_file, given = record.pop(_FILE_PER_WORKER, False), _given(args)
     first = {name: value for name, value in record.items() if name not in given}
     if all(map(_is_in_our_layout, input_files(args))):
-        first = {name: value for name, value in first.items() if name in _ABOUT_ANSWERS}
+        first = _for_our_layout(first)
     # UTF-8 read as another encoding raises no error, so it is tried before the earlier one.
     attempts = [{name: value for name, value in first.items() if name != "encoding"}, first, {}]
     if by_file and "worker" not in given:
@@ -135,6 +145,17 @@ def _given(args: Namespace) -> dict[str, Any]:
 def _beside(args: Namespace) -> dict[str, str]:
     time = getattr(args, "time", None)
     return item_columns(args) | ({} if time is None else {"time": time})
+
+
+def _for_our_layout(flags: dict[str, Any]) -> dict[str, Any]:
+    """The flags that still apply to such a table. A worker who was left out stays out."""
+    kept = {name: value for name, value in flags.items() if name in _ABOUT_ANSWERS}
+    where = {
+        key: value
+        for key, value in flags.get("where", {}).items()
+        if key.endswith("!") and bare(key) in ("item", "worker", "label")
+    }
+    return kept | ({"where": where} if where else {})
 
 
 def _is_in_our_layout(path: Path) -> bool:

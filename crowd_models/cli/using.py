@@ -9,7 +9,8 @@ from crowd_models._util.wording import counted
 from crowd_models._util.writing import writing
 from crowd_models.cli.files import check_out, fit_path, put_table
 from crowd_models.cli.items import item_files
-from crowd_models.cli.reading import input_files, read_batch, read_new_items
+from crowd_models.cli.reading import first_item_flag, input_files, read_batch, read_new_items
+from crowd_models.data.gold import need_gold
 from crowd_models.data.item_tables import ItemTables
 from crowd_models.data.kind import CLASSES, kind_of
 from crowd_models.fit.fit import as_fit
@@ -68,6 +69,7 @@ def predict(args: Namespace) -> None:
     elif args.gold is not None:
         raise InputError("predict can use --gold only with VOTES.")
     else:
+        need_gold(args.gold_chosen, has_gold=False)
         batch, known = None, read_new_items(args, idata)
     probabilities, data = predict_batch(idata, batch, ItemTables(**known).frames())
     if batch and (again := fitted.n_votes + batch.n_votes - data.account.votes_kept):
@@ -88,9 +90,13 @@ def evaluate(args: Namespace) -> None:
     if path.suffix == ".nc":
         kind = kind_of(result := cm.load(path))
         names = getattr(kind.read_fit(result).data, "classes", ())
+        item = first_item_flag(result)
     else:
         kind, names = CLASSES, (result := read_probabilities(path, Options())).columns
-    options = Options(missing=usual_missing(names), encoding=args.encoding, answers=kind.name)
+        item = None
+    options = Options(
+        item=item, missing=usual_missing(names), encoding=args.encoding, answers=kind.name
+    )
     print(cm.evaluate(result, read_known(args.truth, options, names)))
 
 

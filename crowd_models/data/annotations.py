@@ -16,6 +16,7 @@ from crowd_models.data.account import Account
 from crowd_models.data.classes import find_classes, given_classes
 from crowd_models.data.covariates import Covariates
 from crowd_models.data.frames import as_frame, candidates, find_columns, is_truth
+from crowd_models.data.gold import chosen_words, declared, described, none_declared, only_on_gold
 from crowd_models.data.ids import Column, match
 from crowd_models.data.kind import need_classes
 from crowd_models.data.periods import usual_time_column
@@ -68,6 +69,9 @@ class Annotations:
         The ids, as pandas Indexes. Every result table is in their order.
     account
         What was read and what was left out. Print it.
+    chosen
+        How each item's gold was chosen: 1 at random, 2 as doubtful, 3 by class. It is 0 for an
+        item with no gold, or with gold of which nothing was declared.
 
     Examples
     --------
@@ -82,6 +86,7 @@ class Annotations:
     account: Account = field(default_factory=Account)
     covariates: Covariates = _NOTHING_KNOWN
     periods: Column | None = None  # of each vote, with the names in time order
+    chosen: np.ndarray = field(default_factory=none_declared)
 
     def __post_init__(self) -> None:
         arrays = [np.ascontiguousarray(array, np.int32).view() for array in self.codes]
@@ -92,6 +97,7 @@ class Annotations:
             "workers": pd.Index(self.workers, name="worker"),
             "classes": pd.Index(self.classes, name="class"),
             "codes": Codes(*arrays),
+            "chosen": only_on_gold(self.chosen, Codes(*arrays).gold >= 0),
         }
         if not self.covariates.tables and len(self.covariates.row) != len(self.items):
             settled["covariates"] = Covariates(np.arange(len(self.items)))
@@ -112,6 +118,7 @@ class Annotations:
         label: Hashable | None = None,
         time: Hashable | None = None,
         gold: Truth | str | int | None = None,
+        gold_chosen: str | None = None,
         classes: Iterable[Hashable] | None = None,
         repeats: str = "keep",
     ) -> "Annotations":
@@ -129,6 +136,10 @@ class Annotations:
         gold
             Known classes of some items: a mapping, a Series, a table of item and class, or the
             name of a column.
+        gold_chosen
+            How the gold items were chosen: "random", "doubtful" (by the votes or by a fit) or
+            "by_class". A table of gold can say it row by row instead, in a column ``chosen``.
+            Undeclared gold is used only as far as is safe.
         classes
             Every class, in order. By default, those that were voted for, sorted, with spellings
             that differ only in case or spaces counted as one.
@@ -160,7 +171,7 @@ class Annotations:
             votes = with_periods(votes, frame.iloc[:, when], asked=time is not None)
         if classes is None:
             classes = _ordered_categories(frame.dtypes.iloc[at["label"]], votes.label.values)
-        return build_annotations(votes, None if in_column else gold, classes, repeats)
+        return build_annotations(votes, None if in_column else gold, classes, repeats, gold_chosen)
 
     @classmethod
     def from_wide(
@@ -168,6 +179,7 @@ class Annotations:
         table: TableLike | ArrayLike,
         *,
         gold: Truth | str | None = None,
+        gold_chosen: str | None = None,
         classes: Iterable[Hashable] | None = None,
     ) -> "Annotations":
         """Votes from a table with one row per item and one column per worker, in the table's order.
@@ -179,7 +191,7 @@ class Annotations:
             a column such as ``item``. A column such as ``truth`` is not taken for a worker.
         gold
             Known classes, as in `from_long`, or a list with one entry per row.
-        classes
+        gold_chosen, classes
             As in `from_long`.
 
         Returns
@@ -214,7 +226,7 @@ class Annotations:
         if unused:
             note = Account(notes=(f"Did not use the columns {listed(unused)}.",))
             votes = replace(votes, account=votes.account + note)
-        return build_annotations(votes, gold, classes, "keep")
+        return build_annotations(votes, gold, classes, "keep", gold_chosen)
 
     @property
     def n_votes(self) -> int:
@@ -252,6 +264,7 @@ class Annotations:
         """
         offsets, worker, label, gold = self.codes
         ids, covariates, periods = self.items, self.covariates, self.periods
+        chosen = self.chosen
         if votes is not None:
             kept = np.asarray(votes)
             if kept.dtype != bool or kept.shape != label.shape:
@@ -260,17 +273,20 @@ class Annotations:
             periods = periods and periods.only(kept)
         if items is not None:
             try:
-                chosen = np.arange(len(ids))[np.asarray(items)]
+                at = np.arange(len(ids))[np.asarray(items)]
             except IndexError as error:
                 raise InputError(f"items must be a mask or positions: {error}.") from None
-            starts, sizes = offsets[chosen], np.diff(offsets)[chosen]
+            starts, sizes = offsets[at], np.diff(offsets)[at]
             offsets = np.append(0, sizes.cumsum())
             rows = np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], sizes)
-            ids, worker, label, gold = ids[chosen], worker[rows], label[rows], gold[chosen]
-            covariates = replace(covariates, row=covariates.row[chosen])
+            ids, worker, label, gold = ids[at], worker[rows], label[rows], gold[at]
+            chosen = chosen[at]
+            covariates = replace(covariates, row=covariates.row[at])
             periods = periods and periods.only(rows)
         codes = Codes(offsets, worker, label, gold)
-        return Annotations(ids, self.workers, self.classes, codes, Account(), covariates, periods)
+        return Annotations(
+            ids, self.workers, self.classes, codes, Account(), covariates, periods, chosen
+        )
 
     def to_frame(self) -> pd.DataFrame:
         """The votes as a table, sorted by item.
@@ -320,7 +336,11 @@ def as_annotations(data: VotesLike) -> Annotations:
 
 
 def build_annotations(
-    votes: RawVotes, gold: Any, classes: Iterable[Hashable] | None, repeats: str
+    votes: RawVotes,
+    gold: Any,
+    classes: Iterable[Hashable] | None,
+    repeats: str,
+    gold_chosen: str | None = None,
 ) -> Annotations:
     """Settle the classes, sort the votes, attach the gold, and complete the account."""
     if classes is None:
@@ -341,8 +361,11 @@ def build_annotations(
         )
     items = votes.item.values.rename("item")
     known = gold_codes(votes.gold + ([] if gold is None else [gold]), items, label.values)
+    given = gold_codes(described(votes.gold, gold, gold_chosen), items, label.values)
+    chosen = declared(chosen_words(gold), gold_chosen, items, given >= 0)
+    codes = Codes(*arrays, known)
     return Annotations(
-        items, votes.worker.values, label.values, Codes(*arrays, known), account, periods=periods
+        items, votes.worker.values, label.values, codes, account, periods=periods, chosen=chosen
     )
 
 

@@ -1,6 +1,6 @@
 """What ratings, comparisons and tags have in common."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import ClassVar, Self
 
 import numpy as np
@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from crowd_models._util.errors import InputError
 from crowd_models._util.wording import counted
 from crowd_models.data.account import Account
+from crowd_models.data.gold import none_declared, only_on_gold
 from crowd_models.data.ids import Column
 from crowd_models.data.kind import Kind
 from crowd_models.data.sorting import sort_votes
@@ -25,6 +26,8 @@ class Answers:
     worker: np.ndarray
     known: np.ndarray
     account: Account
+    chosen: np.ndarray = field(default_factory=none_declared)
+    """How each item's gold was chosen, as in `Annotations`."""
 
     kind: ClassVar[Kind]
     noun: ClassVar[str]
@@ -33,12 +36,18 @@ class Answers:
     """The names of the arrays that have an entry for each answer. The last is what was said."""
 
     def __post_init__(self) -> None:
-        for field in fields(self):
-            if isinstance(value := getattr(self, field.name), np.ndarray):
+        for each in fields(self):
+            if isinstance(value := getattr(self, each.name), np.ndarray):
                 (frozen := np.ascontiguousarray(value).view()).flags.writeable = False
-                object.__setattr__(self, field.name, frozen)
+                object.__setattr__(self, each.name, frozen)
         object.__setattr__(self, "items", self.items.rename("item"))
         object.__setattr__(self, "workers", self.workers.rename("worker"))
+        object.__setattr__(self, "chosen", only_on_gold(self.chosen, self.is_gold))
+
+    @property
+    def is_gold(self) -> np.ndarray:
+        """Whether each item has gold."""
+        return np.isfinite(self.known)
 
     @property
     def n_votes(self) -> int:

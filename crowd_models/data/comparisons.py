@@ -14,6 +14,7 @@ from crowd_models._util.wording import counted, listed, option, refuse
 from crowd_models.data.account import Account
 from crowd_models.data.answers import Answers
 from crowd_models.data.frames import as_frame, bare, find_columns
+from crowd_models.data.gold import chosen_words, declared, described
 from crowd_models.data.ids import Column, as_text, distinct_ids, match
 from crowd_models.data.kind import Kind
 from crowd_models.data.numbers import known_numbers
@@ -69,6 +70,7 @@ class Comparisons(Answers):
         right: Hashable | None = None,
         winner: Hashable | None = None,
         gold: Truth | None = None,
+        gold_chosen: str | None = None,
         repeats: str = "keep",
     ) -> "Comparisons":
         """Comparisons from a table with one row per comparison.
@@ -84,6 +86,9 @@ class Comparisons(Answers):
         gold
             Known scores of some items, of which only the order is used: a mapping, a Series, or a
             table of item and score. Higher is better.
+        gold_chosen
+            How the gold items were chosen, as in `Annotations.from_long`. Only gold that is
+            "random", or undeclared gold on 20 or more items that looks so, corrects other items.
         repeats
             When a worker compares two items again, in the same order: "keep" all, the "first", the
             "last", or "error".
@@ -101,7 +106,7 @@ class Comparisons(Answers):
         frame = with_named_index(as_frame(frame))
         at = find_columns(frame.columns, worker=worker, left=left, right=right, winner=winner)
         cells = {role: frame.iloc[:, position] for role, position in at.items()}
-        return build_comparisons(cells, gold, repeats, Account(len(frame)))
+        return build_comparisons(cells, gold, repeats, Account(len(frame)), gold_chosen)
 
     @property
     def gold(self) -> pd.Series:
@@ -132,7 +137,11 @@ class Comparisons(Answers):
 
 
 def build_comparisons(
-    cells: dict[str, pd.Series], gold: Any, repeats: str, account: Account
+    cells: dict[str, pd.Series],
+    gold: Any,
+    repeats: str,
+    account: Account,
+    gold_chosen: str | None = None,
 ) -> Comparisons:
     """From the columns ``worker``, ``left``, ``right`` and ``winner``, whose index names rows."""
     rows, n = cells["left"].index, len(cells["left"])
@@ -165,10 +174,12 @@ def build_comparisons(
     if table.empty:
         raise InputError(f"There are no comparisons. {account}")
     table = table.sort_values(list(table.columns))  # so that the order of the rows does not matter
+    known = known_numbers(described([], gold, gold_chosen), items)
     return Comparisons(
         items=items,
         workers=worker.values,
-        known=known_numbers([] if gold is None else [gold], items),
+        known=known,
+        chosen=declared(chosen_words(gold), gold_chosen, items, np.isfinite(known)),
         account=account,
         **{name: table[name].to_numpy() for name in table.columns},
     )

@@ -32,6 +32,7 @@ USUAL_NAMES = {
         "label class agglabel",
     ),
 }
+_TICKS = ("0", "1", "0.0", "1.0", "false", "true")
 
 
 def as_frame(table: Any) -> pd.DataFrame:
@@ -65,6 +66,7 @@ def as_truth(truth: Any) -> pd.Series:
 
     A plain sequence is taken to be for items 0, 1, 2 and so on. Missing classes are left out.
     """
+    truth, _ = split_chosen(truth)
     if isinstance(truth, Mapping):
         items = pd.Index(list(truth), tupleize_cols=False)
         truth = pd.Series(list(truth.values()), index=items)
@@ -84,6 +86,35 @@ def as_truth(truth: Any) -> pd.Series:
         if len(conflicting := truth.index[truth.index.duplicated()].unique()):
             raise InputError(f"Some items have more than one true class: {listed(conflicting)}.")
     return truth
+
+
+def split_chosen(truth: Any) -> tuple[Any, pd.Series | None]:
+    """Known answers without their column ``chosen``, and that column if they have it.
+
+    A table of any library, or a mapping of columns, comes back as a pandas frame.
+    """
+    is_table = hasattr(truth, "__arrow_c_stream__") and hasattr(truth, "columns")
+    if isinstance(truth, Mapping):
+        is_table = all(pd.api.types.is_list_like(truth.get(name)) for name in ("item", "truth"))
+    if not is_table or isinstance(truth, pd.Series):
+        return truth, None
+    frame = as_frame(truth)
+    is_chosen = np.array([bare(name) == "chosen" for name in frame.columns], bool)
+    if is_chosen.sum() != 1:
+        return frame, None
+    rest = frame.loc[:, ~is_chosen]
+    words = frame.iloc[:, is_chosen.argmax()]
+    return (frame, None) if _holds_answers(words, rest) else (rest, words)
+
+
+def _holds_answers(chosen: pd.Series, rest: pd.DataFrame) -> bool:
+    """Whether a column ``chosen`` is the class beside the ids, or the ticks of a tag."""
+    has_answer = candidates(rest.columns, "truth") or candidates(rest.columns, "tags")
+    has_ids_in_index = rest.index.name is not None and not candidates(rest.columns, "item")
+    if rest.shape[1] == 0 or (rest.shape[1] == 1 and not has_answer and not has_ids_in_index):
+        return True
+    cells = chosen.dropna().astype("str").str.strip().str.lower()
+    return not cells.empty and bool(cells.isin(_TICKS).all())
 
 
 def truth_column(frame: pd.DataFrame) -> pd.Series:

@@ -22,6 +22,7 @@ type Groups = pd.Series | Mapping[Any, Hashable] | TableLike
 
 _SMOOTHING = 1e-3  # the share of a classifier's probability that is spread over all classes
 _LEAST_SMOOTHING = 1e-30
+_LOW_QUANTILE = 0.02
 _ROUNDING = 0.02
 
 
@@ -100,7 +101,10 @@ def with_items(data: Annotations, items: pd.Index) -> Annotations:
         offsets=np.pad(codes.offsets, (0, more), "edge"),
         gold=np.pad(codes.gold, (0, more), constant_values=-1),
     )
-    return Annotations(items, data.workers, data.classes, codes, data.account, periods=data.periods)
+    chosen = np.pad(data.chosen, (0, more))
+    return Annotations(
+        items, data.workers, data.classes, codes, data.account, periods=data.periods, chosen=chosen
+    )
 
 
 def grouping(name: str, groups: Groups, items: pd.Index) -> Column:
@@ -223,9 +227,7 @@ def _read_item_prior(
 
 def _smoothing_for(probabilities: np.ndarray) -> np.ndarray:
     """Less for an overconfident classifier, whose sure and very sure items would look alike."""
-    runner_up = np.partition(probabilities, -2, axis=1)[:, -2]
-    runner_up = runner_up[runner_up > 0]
-    low = np.quantile(runner_up, 0.1) * probabilities.shape[1] if len(runner_up) else 1
+    low = np.quantile(probabilities[probabilities > 0], _LOW_QUANTILE) * probabilities.shape[1]
     return np.array(np.clip(low, _LEAST_SMOOTHING, _SMOOTHING))
 
 

@@ -89,7 +89,10 @@ def join(earlier: Annotations, new_data: VotesLike, *, dated: bool = False) -> J
             f"The new gold differs from the fit's for items {listed(items[conflicting])}."
         )
     gold[at] = truth
-    data = Annotations(items, workers, classes, Codes(*arrays, gold), account, periods=periods)
+    chosen = np.pad(earlier.chosen, (0, len(items) - len(earlier.items)))
+    chosen[at] = new_data.chosen[known]
+    codes = Codes(*arrays, gold)
+    data = Annotations(items, workers, classes, codes, account, periods=periods, chosen=chosen)
     return Joined(data, new_data.items, item, len(held) + len(fresh) - len(given))
 
 

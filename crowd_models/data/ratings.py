@@ -13,6 +13,7 @@ from crowd_models._util.types import TableLike, Truth
 from crowd_models._util.wording import listed, option, refuse
 from crowd_models.data.answers import Answers, in_order, rows_holding
 from crowd_models.data.frames import as_frame, find_columns
+from crowd_models.data.gold import chosen_words, declared, described
 from crowd_models.data.ids import Column, as_text, match
 from crowd_models.data.kind import Kind
 from crowd_models.data.numbers import Scale, as_numbers, known_numbers
@@ -59,6 +60,7 @@ class Ratings(Answers):
         worker: Hashable | None = None,
         label: Hashable | None = None,
         gold: Truth | str | int | None = None,
+        gold_chosen: str | None = None,
         scale: Iterable[Hashable] | None = None,
         repeats: str = "keep",
     ) -> "Ratings":
@@ -73,6 +75,9 @@ class Ratings(Answers):
         gold
             Known scores of some items, which may be means such as 4.33: a mapping, a Series, a
             table of item and score, or the name of a column.
+        gold_chosen
+            How the gold items were chosen, as in `Annotations.from_long`. Only gold that is
+            "random", or undeclared gold on 20 or more items that looks so, corrects other items.
         scale
             The two ends, such as ``(1, 5)``; or every rating allowed, from low to high. Words, such
             as ``["poor", "fair", "good"]``, count as 1, 2, 3. Any other rating is an error.
@@ -100,7 +105,7 @@ class Ratings(Answers):
             at = find_columns(frame.columns, item=item, worker=worker, label=label)["label"]
             if getattr(dtype := frame.dtypes.iloc[at], "ordered", False):
                 scale = dtype.categories
-        return build_ratings(votes, gold if column is None else None, scale, repeats)
+        return build_ratings(votes, gold if column is None else None, scale, repeats, gold_chosen)
 
     @property
     def gold(self) -> pd.Series:
@@ -136,14 +141,19 @@ class Ratings(Answers):
 
 
 def build_ratings(
-    votes: RawVotes, gold: Any, scale: Iterable[Hashable] | None, repeats: str
+    votes: RawVotes,
+    gold: Any,
+    scale: Iterable[Hashable] | None,
+    repeats: str,
+    gold_chosen: str | None,
 ) -> Ratings:
     """Turn the labels into numbers, check them against the scale, and attach the gold."""
-    declared = None if scale is None else Scale.of(scale)
-    label = votes.label.renamed(_numbers(votes, declared)).sorted()
+    steps = None if scale is None else Scale.of(scale)
+    label = votes.label.renamed(_numbers(votes, steps)).sorted()
     item, worker, codes, account = in_order(votes, label, repeats, [])
     items = votes.item.values.rename("item")
-    known = known_numbers(votes.gold + ([] if gold is None else [gold]), items, declared)
+    known = known_numbers(votes.gold + ([] if gold is None else [gold]), items, steps)
+    given = known_numbers(described(votes.gold, gold, gold_chosen), items, steps)
     value = label.values.to_numpy(float)[codes]
     if value.min() == value.max():
         raise InputError(
@@ -157,7 +167,8 @@ def build_ratings(
         worker=worker,
         value=value,
         known=known,
-        scale=declared.ends if declared else None,
+        chosen=declared(chosen_words(gold), gold_chosen, items, np.isfinite(given)),
+        scale=steps.ends if steps else None,
         account=account,
     )
 

@@ -14,7 +14,8 @@ from crowd_models._util.errors import InputError
 from crowd_models._util.wording import counted, listed, option
 from crowd_models.data.answers import rows_holding
 from crowd_models.data.classes import MAX_CLASSES, merge_spellings, typed
-from crowd_models.data.frames import as_frame, candidates, truth_column
+from crowd_models.data.frames import as_frame, candidates, split_chosen, truth_column
+from crowd_models.data.gold import chosen_words
 from crowd_models.data.ids import Column, factorize, is_text, match, plain, spelling
 from crowd_models.data.numbers import as_numbers
 
@@ -95,11 +96,12 @@ def true_tags(truth: Any, tags: pd.Index, separator: str = "|") -> pd.DataFrame:
 
     Where an item's tags are listed, the rest of ``tags`` are absent.
     """
-    if isinstance(truth, Mapping) and set(truth) != {"item", "tag", "truth"}:
+    truth, _ = split_chosen(truth)
+    if isinstance(truth, Mapping):
         truth = pd.Series(list(truth.values()), pd.Index(list(truth), tupleize_cols=False), object)
     if not isinstance(truth, pd.Series):
         table = as_frame(truth)
-        if (match(table.columns, tags) >= 0).all():  # items by tags
+        if _is_by_tag(table, tags):
             table = table.rename_axis(index="item", columns="tag").stack().rename("truth")
             table = table.reset_index()
         columns = [candidates(table.columns, role) for role in ("item", "tags", "truth")]
@@ -117,6 +119,17 @@ def true_tags(truth: Any, tags: pd.Index, separator: str = "|") -> pd.DataFrame:
     present[row[owner], at[ticked.codes]] = 1
     item, tag = np.indices(present.shape).reshape(2, -1)
     return pd.DataFrame({"item": ids[item], "tag": names[tag], "truth": present.ravel()})
+
+
+def chosen_tag_words(gold: Any, tags: pd.Index) -> pd.Series | None:
+    """`chosen_words`, for any form of known tags."""
+    table, words = split_chosen(gold)
+    return words if words is None or _is_by_tag(table, tags) else chosen_words(gold)
+
+
+def _is_by_tag(table: pd.DataFrame, tags: pd.Index) -> bool:
+    """Whether the table is of items by tags."""
+    return bool((match(table.columns, tags) >= 0).all())
 
 
 def known_tags(sources: list[Any], items: pd.Index, tags: pd.Index, separator: str) -> np.ndarray:

@@ -13,9 +13,10 @@ from crowd_models._util.wording import counted, listed, option, refuse
 from crowd_models.data.account import Account
 from crowd_models.data.answers import Answers, in_order
 from crowd_models.data.frames import as_frame, candidates, find_columns
+from crowd_models.data.gold import declared, described
 from crowd_models.data.ids import Column, distinct_ids
 from crowd_models.data.kind import Kind
-from crowd_models.data.tag_sets import find_tags, known_tags, tag_cells
+from crowd_models.data.tag_sets import chosen_tag_words, find_tags, known_tags, tag_cells
 from crowd_models.data.votes import RawVotes, orphans, with_named_index
 
 
@@ -58,6 +59,7 @@ class Tags(Answers):
         worker: Hashable | None = None,
         label: Hashable | None = None,
         gold: Truth | str | int | None = None,
+        gold_chosen: str | None = None,
         tags: Iterable[Hashable] | None = None,
         separator: str = "|",
         repeats: str = "keep",
@@ -76,6 +78,9 @@ class Tags(Answers):
         gold
             What is known of some items: a mapping or Series from an item to all its tags, a table
             of ``item``, ``tag`` and ``truth`` (1 or 0), or the name of a column.
+        gold_chosen
+            How the gold items were chosen, as in `Annotations.from_long`. Only gold that is
+            "random", or undeclared gold on 20 or more items that looks so, corrects other items.
         tags
             Every tag, in order. By default, those that were ticked, sorted.
         separator
@@ -108,12 +113,17 @@ class Tags(Answers):
             Account(len(frame)),
             [cells["gold"].set_axis(pd.Index(cells["item"])).dropna()] if column else [],
         )
-        return build_tags(votes, None if column else gold, tags, separator, repeats)
+        return build_tags(votes, None if column else gold, tags, separator, repeats, gold_chosen)
+
+    @property
+    def is_gold(self) -> np.ndarray:
+        """Whether each item has gold for any tag."""
+        return (self.known >= 0).any(axis=1)
 
     @property
     def gold(self) -> pd.DataFrame:
         """What is known, items by tags: 1 for present, 0 for absent, NaN for unknown."""
-        some = (self.known >= 0).any(axis=1)
+        some = self.is_gold
         table = pd.DataFrame(self.known[some], self.items[some], self.tags)
         return table.where(table >= 0).astype(float)
 
@@ -137,11 +147,16 @@ class Tags(Answers):
 
     def __repr__(self) -> str:
         tags = f"{counted(len(self.tags), 'tag')} ({listed(self.tags, 10)})"
-        return self._described(tags, int((self.known >= 0).any(axis=1).sum()))
+        return self._described(tags, int(self.is_gold.sum()))
 
 
 def build_tags(
-    votes: RawVotes, gold: Any, tags: Iterable[Hashable] | None, separator: str, repeats: str
+    votes: RawVotes,
+    gold: Any,
+    tags: Iterable[Hashable] | None,
+    separator: str,
+    repeats: str,
+    gold_chosen: str | None,
 ) -> Tags:
     """Split the labels into tags, and attach the gold. An entry with no label ticks nothing."""
     names, sets, notes = find_tags(votes.label, tags, separator, votes.rows, votes.source)
@@ -164,6 +179,8 @@ def build_tags(
         account = replace(account, votes_kept=len(item), repeats=0) + Account(notes=(note,))
     items = votes.item.values.rename("item")
     known = known_tags(votes.gold + ([] if gold is None else [gold]), items, names, separator)
+    given = known_tags(described(votes.gold, gold, gold_chosen), items, names, separator)
+    chosen = declared(chosen_tag_words(gold, names), gold_chosen, items, (given >= 0).any(axis=1))
     return Tags(
         items=items,
         workers=votes.worker.values,
@@ -172,5 +189,6 @@ def build_tags(
         worker=worker,
         ticks=ticks,
         known=known,
+        chosen=chosen,
         account=account,
     )

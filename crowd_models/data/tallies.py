@@ -26,10 +26,10 @@ def tally(data: Annotations, weights: np.ndarray | None = None) -> np.ndarray:
     return csr_array((weights, data.codes.label, data.codes.offsets), shape).toarray()
 
 
-def answers_by_worker(data: Annotations) -> np.ndarray:
-    """The number of votes by worker and class."""
+def answers_by_worker(data: Annotations, weights: np.ndarray | None = None) -> np.ndarray:
+    """The number of votes by worker and class, or the sum of their ``weights``."""
     shape = len(data.workers), len(data.classes)
-    return np.bincount(worker_rows(data), minlength=math.prod(shape)).reshape(shape)
+    return np.bincount(worker_rows(data), weights, math.prod(shape)).reshape(shape)
 
 
 def runs(codes: Codes) -> tuple[np.ndarray, np.ndarray]:
@@ -38,6 +38,12 @@ def runs(codes: Codes) -> tuple[np.ndarray, np.ndarray]:
     is_first[codes.offsets[codes.offsets < len(is_first)]] = True
     starts = np.flatnonzero(is_first)
     return starts, np.diff(starts, append=len(is_first))
+
+
+def repeats(codes: Codes) -> np.ndarray:
+    """For each vote, how many its worker gave on its item."""
+    lengths = runs(codes)[1]
+    return lengths if len(lengths) == len(codes.worker) else np.repeat(lengths, lengths)
 
 
 def some_items(data: Annotations, eligible: np.ndarray, most_votes: int) -> np.ndarray:
@@ -64,15 +70,24 @@ def worker_rows(data: Annotations) -> np.ndarray:
     return data.codes.worker * np.int32(len(data.classes)) + data.codes.label
 
 
-def by_row(codes: Codes, rows: np.ndarray, n_rows: int, values: np.ndarray) -> np.ndarray:
-    """For each row, the sum of ``values[item of v]`` over the votes v that have that row."""
-    return csr_array((np.ones(len(rows)), rows, codes.offsets), (len(values), n_rows)).T @ values
+def by_row(
+    codes: Codes,
+    rows: np.ndarray,
+    n_rows: int,
+    values: np.ndarray,
+    weights: np.ndarray | None = None,
+) -> np.ndarray:
+    """For each row, the sum of ``weights[v] * values[item of v]`` over the votes v that have it."""
+    weights = np.ones(len(rows)) if weights is None else weights
+    return csr_array((weights, rows, codes.offsets), (len(values), n_rows)).T @ values
 
 
-def count_votes(data: Annotations, classes: np.ndarray) -> np.ndarray:
+def count_votes(
+    data: Annotations, classes: np.ndarray, weights: np.ndarray | None = None
+) -> np.ndarray:
     """``counts[worker, given, true]``, if item i is of class k with weight ``classes[i, k]``."""
     n_workers, n_classes = len(data.workers), len(data.classes)
-    counts = by_row(data.codes, worker_rows(data), n_workers * n_classes, classes)
+    counts = by_row(data.codes, worker_rows(data), n_workers * n_classes, classes, weights)
     return counts.reshape(n_workers, n_classes, n_classes)
 
 

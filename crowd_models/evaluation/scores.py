@@ -1,5 +1,6 @@
 """Scores against known classes."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -45,8 +46,8 @@ class Scores:
     def __getitem__(self, name: str) -> Any:
         return vars(self)[name]
 
-    def __contains__(self, name: str) -> bool:
-        return name in vars(self)
+    def __iter__(self) -> Iterator[str]:
+        return iter(vars(self))
 
     def __repr__(self) -> str:
         left_out = f"; the result lacks {counted(self.n_unmatched, 'item')} of the truth"

@@ -16,12 +16,15 @@ from crowd_models.data.account import Account
 from crowd_models.data.annotations import Annotations, Codes
 from crowd_models.data.coordinates import ID_DIMS, PERIOD, PERIOD_NAME, TYPED_IDS
 from crowd_models.data.covariates import Covariates
+from crowd_models.data.gold import GOLD_CHOSEN, is_valid
 from crowd_models.data.ids import Column
 from crowd_models.data.kind import need_classes
 from crowd_models.data.typed_ids import decode
 from crowd_models.fit.info import FitInfo, info_of
-from crowd_models.models.emissions import ByWorker, Draws, Emission, refuse_if_too_large
+from crowd_models.models.emissions import ByWorker, Draws, Emission
 from crowd_models.models.item_priors import OWN, TERM_DIMS
+from crowd_models.models.matrices import Factored, refuse_if_too_large
+from crowd_models.weights.weights import Weights, survey
 
 _CHUNK_CELLS = 2_000_000
 _FEWEST_DRAWS = 20
@@ -61,6 +64,22 @@ class Fit:
     def means(self) -> Draws:
         return self.constants | {name: values.mean(axis=0) for name, values in self.draws.items()}
 
+    @cached_property
+    def factored(self) -> Factored | None:
+        """The matrices of a point estimate, if they can do without their cells."""
+        return self.emission.factored(self.means) if self.is_point else None
+
+    @cached_property
+    def weights(self) -> Weights | None:
+        """Of the votes, if the model has them."""
+        model = self.info.worker_model
+        return survey(self.data).weights if model and model.weighs_votes else None
+
+    @property
+    def is_short(self) -> bool:
+        """Whether the draws are `aggregate`'s few. Format 2 had another name for that."""
+        return bool(self.info.options.keys() & {"short", "empirical_bayes"})
+
     @property
     def description(self) -> str:
         """The model, and how it was fitted."""
@@ -68,7 +87,7 @@ class Fit:
         if not self.is_point:
             draws = counted(self.n_draws // self.n_chains, "draw")
             how += f", {counted(self.n_chains, 'chain')} of {draws}"
-        if self.info.options.get("empirical_bayes"):
+        if self.is_short:
             how = f"EM, then {how}"
         calibrated = ", and calibrated" if self.info.calibrated else ""
         return f"The {self.info.model} model, fitted by {how}{calibrated}."
@@ -96,6 +115,8 @@ class Fit:
                 chosen[name] = self.draws[name][positions]
             elif name in self.constants:  # fixed by `pm.do`
                 chosen[name] = np.repeat(self.constants[name][None], len(positions), axis=0)
+            elif name == "confusion" and self.factored:
+                chosen[name] = self.factored.dense()[None]
         return chosen
 
     @property
@@ -158,7 +179,9 @@ def as_fit(idata: xr.DataTree, *, needs_votes: bool = True) -> Fit:
             int(period.view(np.uint32).max(initial=0)) < len(periods.values),
             "some of its votes' periods have no name",
         )
-    data = Annotations(items, workers, classes, codes, account, covariates, periods)
+    chosen = constants.pop(GOLD_CHOSEN, np.zeros(len(gold), np.int8))
+    _require(is_valid(chosen, len(gold)), f"its {GOLD_CHOSEN} does not match its gold")
+    data = Annotations(items, workers, classes, codes, account, covariates, periods, chosen)
     fit = Fit(idata, info_of(idata), data, draws, constants)
     _require(
         _matches(fit), "its votes and draws do not match; only chains and draws can be selected"
@@ -181,11 +204,16 @@ def _matches(fit: Fit) -> bool:
     """Kernels trust their indices, and a result can have been sliced or damaged."""
     data, (offsets, worker, label, gold) = fit.data, fit.data.codes
     n_workers, n_classes = len(data.workers), len(data.classes)
-    first = fit.at(fit.thinned(1))
     try:
-        matches = first["prevalence"].shape == (1, n_classes) and fit.emission.matches(first, data)
+        if fit.factored:
+            matches = fit.factored.rows.shape == (n_workers, n_classes)
+            matches &= fit.means["prevalence"].shape == (n_classes,)
+        else:
+            first = fit.at(fit.thinned(1))
+            matches = first["prevalence"].shape == (1, n_classes)
+            matches = matches and fit.emission.matches(first, data)
     except KeyError as missing:
-        if missing.args[0] not in {"prevalence", *fit.emission.variables} - first.keys():
+        if missing.args[0] in fit.draws.keys() | fit.constants.keys():
             raise
         _require(False, f"its posterior has no {missing}")
     return bool(

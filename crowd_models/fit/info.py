@@ -13,7 +13,7 @@ from crowd_models.fit.migrations import info_of_format_1
 from crowd_models.models import model_named
 from crowd_models.models.worker_model import WorkerModel
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 CUSTOM = "custom"
 _KEY = "fit_info"
 

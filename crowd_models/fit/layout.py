@@ -20,6 +20,7 @@ from crowd_models.data.coordinates import (
     typed_id_bytes,
     vote_arrays,
 )
+from crowd_models.data.gold import GOLD_CHOSEN
 from crowd_models.fit.info import FitInfo
 from crowd_models.models.emissions import Draws
 from crowd_models.models.item_priors import TERM_DIMS
@@ -29,14 +30,11 @@ if TYPE_CHECKING:
     import pymc as pm
 
 _DIMS = TERM_DIMS | {
-    "capacity": ("worker",),
     "confusion": CONFUSION_DIMS,
-    "skill": ("worker",),
-    "conformity": ("worker",),
-    "habit": ("worker", "given_class"),
+    "crowd_error": (),
+    "error": ("worker",),
     "mistakes": CONFUSION_DIMS[1:],
-    "crowd_skill": (),
-    "pooling": (),
+    "habit": ("worker", "given_class"),
 }
 
 
@@ -60,7 +58,7 @@ def posterior_of(model: pm.Model, draws: Draws) -> xr.Dataset:
 
 
 def known_posterior(values: Draws) -> xr.Dataset:
-    """`posterior_of` for Pooled Worker and Honest Worker, without building a model."""
+    """`posterior_of` for Sturdy Worker, without building a model."""
     return xr.Dataset(
         {
             name: (
@@ -114,6 +112,8 @@ def lay_out(
     observed = xr.Dataset({"votes": arrays.pop("vote_label")})
     if (typed := typed_id_bytes(data)) is not None:
         arrays[TYPED_IDS] = f"{TYPED_IDS}_dim_0", typed
+    if data.chosen.any():
+        arrays[GOLD_CHOSEN] = "item", data.chosen
     ids = {dim: _storable(index) for dim, index in stored_coordinates(data).items()}
     if data.periods is not None:
         arrays[PERIOD], ids[PERIOD_NAME] = (

@@ -56,25 +56,8 @@ def _chunks(array: xr.Variable) -> tuple[int, ...]:
     return (1, *array.shape[1:]) if array.nbytes > 2**28 and array.ndim > 1 else array.shape
 
 
-def load(path: File) -> xr.DataTree:
-    """Read a fit that `save` wrote, in this release or an earlier one.
-
-    Parameters
-    ----------
-    path
-        The file. One that is damaged, or from a later release, raises `InputError`.
-
-    Returns
-    -------
-    xarray.DataTree
-        The fit, which every result function accepts.
-
-    Examples
-    --------
-    >>> cm.save(fit, "fit.nc")
-    >>> cm.labels(cm.load("fit.nc")).equals(cm.labels(fit))
-    True
-    """
+def read_saved(path: File) -> xr.DataTree:
+    """A whole fit in any released format, just as it was saved."""
     with Path(path).open("rb") as file:
         try:
             idata = xr.load_datatree(file, engine="h5netcdf")

@@ -7,21 +7,24 @@ add up, so the shards can be anywhere.
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from copy import deepcopy
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import partial, reduce
 from itertools import pairwise
+from operator import add
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import xarray as xr
+from scipy.sparse import csr_array
 
 from crowd_models._util.arguments import integer
 from crowd_models._util.errors import InputError
 from crowd_models._util.progress import report_progress, showing_progress
 from crowd_models._util.threads import in_threads
-from crowd_models.data.annotations import Annotations
-from crowd_models.data.tallies import first_guess
+from crowd_models.data.annotations import Annotations, Codes
+from crowd_models.data.tallies import by_item, first_guess
 from crowd_models.fit.layout import assemble, posterior_of
 from crowd_models.inference.start import starting_state, warn_if_workers_never_meet
 from crowd_models.kernels.marginal import KernelVotes, expected_counts
@@ -29,13 +32,16 @@ from crowd_models.kernels.sweeps import maximiser
 from crowd_models.models.emissions import Design
 from crowd_models.models.item_priors import ClassEstimate, Terms
 from crowd_models.models.labelling import unchanged
+from crowd_models.models.matrices import Factored, Margins, margins_of
 from crowd_models.models.worker_model import Specification
+from crowd_models.weights.weights import Voters, voters_of
 
 if TYPE_CHECKING:
     import pymc as pm
 
 _VOTES_PER_SHARD = 200_000
 _MOST_SHARDS = 8
+_BLOCK_CELLS = 2_000_000  # of items × classes
 
 
 class Estimate(NamedTuple):
@@ -43,7 +49,7 @@ class Estimate(NamedTuple):
 
     classes: ClassEstimate
     parameters: Any
-    table: np.ndarray
+    table: np.ndarray | Factored
     log_prior: float
 
     @property
@@ -62,13 +68,13 @@ class Statistics:
 
     log_likelihood: float
     class_sizes: np.ndarray
-    counts: np.ndarray
+    counts: np.ndarray | Margins
 
     def __add__(self, other: Statistics) -> Statistics:
         return Statistics(
             self.log_likelihood + other.log_likelihood,
             self.class_sizes + other.class_sizes,
-            self.counts + other.counts,
+            add(self.counts, other.counts),
         )
 
 
@@ -80,6 +86,9 @@ class Solution(NamedTuple):
 
     def sample_stats(self) -> xr.Dataset:
         return xr.Dataset({"objective": ("iteration", self.objective)})
+
+
+type EStep = Callable[[Estimate], Statistics]
 
 
 def fit_em(
@@ -143,29 +152,44 @@ def run_em(
     guess: np.ndarray | None = None,
 ) -> Solution:
     """`fit_em` without PyMC, from a ``guess`` at the classes: by default, the vote shares."""
-    emission = specification.worker_model.emission
-    terms, start = starting_state(
-        data, specification, first_guess(data) if guess is None else guess
-    )
-    parameters, statistics = start.parameters, Statistics(np.nan, start.class_sizes, start.counts)
-    specification = specification if prior else specification.flattened()
-    design, parts = (
-        emission.design(data),
-        shards(
-            emission.votes(data, specification.class_prior.row), math.prod(start.counts.shape[:2])
-        ),
+    guess = first_guess(data) if guess is None else guess
+    terms, start = starting_state(data, specification, guess)
+    return iterate(
+        specification if prior else specification.flattened(),
+        start.parameters,
+        terms,
+        Statistics(np.nan, start.class_sizes, start.counts),
+        e_step_of(specification, data),
+        max_iter,
+        tol * max(data.n_votes, 1),
+        design=specification.worker_model.emission.design(data),
+        prior=prior,
     )
 
+
+def iterate(
+    specification: Specification,
+    parameters: Any,
+    terms: Terms | None,
+    statistics: Statistics,
+    expect: EStep,
+    max_iter: int,
+    least_gain: float,
+    *,
+    design: Design | None = None,
+    prior: bool = True,
+) -> Solution:
+    """The one loop of EM. Only ``expect`` sees the votes, so they can be anywhere."""
     objective: list[float] = []
     converged = False
     while len(objective) < max_iter and not converged:
         estimate = m_step(specification, parameters, statistics, design, terms)
         terms, parameters = estimate.classes.terms, estimate.parameters
-        statistics = e_step_in_threads(estimate, parts)
+        statistics = expect(estimate)
         objective.append(statistics.log_likelihood + (estimate.log_prior if prior else 0))
         gain = objective[-1] - objective[-2] if len(objective) > 1 else np.inf
-        converged = abs(gain) < tol * max(data.n_votes, 1)
-        report_progress("Fitting by EM", _share_done(objective, tol * data.n_votes, max_iter))
+        converged = abs(gain) < least_gain
+        report_progress("Fitting by EM", _share_done(objective, least_gain, max_iter))
     return Solution(estimate, statistics, objective, converged)
 
 
@@ -177,18 +201,60 @@ def _share_done(objective: list[float], least_gain: float, max_iter: int) -> flo
     return max(1 - np.log(last) / max(np.log(first), 1), len(objective) / max_iter)
 
 
+def e_step_of(specification: Specification, data: Annotations) -> EStep:
+    """The E-step for votes in memory, with a thread for each shard."""
+    emission, row = specification.worker_model.emission, specification.class_prior.row
+    n_rows = math.prod(emission.shape(data)[:2])
+    if specification.weights is None:
+        return partial(_in_threads, e_step, shards(emission.votes(data, row), n_rows))
+    voters = voters_of(data, specification.weights, row)
+    parts = [voters._replace(votes=part) for part in shards(voters.votes, n_rows)]
+    return partial(_in_threads, weighted_e_step, parts)
+
+
+def _in_threads[T](
+    step: Callable[[Estimate, T], Statistics], parts: list[T], estimate: Estimate
+) -> Statistics:
+    return reduce(add, in_threads(partial(step, estimate), parts))
+
+
 def e_step(estimate: Estimate, shard: KernelVotes) -> Statistics:
-    n_classes = len(estimate.prevalence)
-    sizes, counts = np.zeros(estimate.classes.table.shape), np.zeros(estimate.table.shape)
-    table, flat = estimate.table.reshape(-1, n_classes), counts.reshape(-1, n_classes)
+    table, n_classes = np.asarray(estimate.table), len(estimate.prevalence)
+    sizes, counts = np.zeros(estimate.classes.table.shape), np.zeros(table.shape)
+    table, flat = table.reshape(-1, n_classes), counts.reshape(-1, n_classes)
     return Statistics(
         expected_counts(estimate.classes.table, table, shard, None, sizes, flat), sizes, counts
     )
 
 
-def e_step_in_threads(estimate: Estimate, parts: list[KernelVotes]) -> Statistics:
-    first, *rest = in_threads(partial(e_step, estimate), parts)
-    return sum(rest, first)
+def weighted_e_step(estimate: Estimate, voters: Voters) -> Statistics:
+    if isinstance(estimate.table, Factored):
+        n_blocks = 1 + len(voters.votes[2]) * len(estimate.prevalence) // _BLOCK_CELLS
+        blocks = (voters._replace(votes=part) for part in _split(voters.votes, n_blocks))
+        return reduce(add, map(partial(_margins, estimate.classes.table, estimate.table), blocks))
+    found = e_step(estimate._replace(table=voters.table(estimate.table)), voters.votes)
+    return replace(found, counts=voters.by_worker(np.asarray(found.counts)))
+
+
+def _margins(priors: np.ndarray, matrices: Factored, voters: Voters) -> Statistics:
+    """The E-step with no table of workers × classes²."""
+    (offsets, rows, gold, prior_row), n_classes = voters.votes, priors.shape[1]
+    voter, label = np.divmod(rows[offsets[0] : offsets[-1]], n_classes)
+    codes = Codes(offsets - offsets[0], voters.worker[voter], label, gold)
+    weights = voters.weight[voter]
+    prior_row = prior_row if len(prior_row) else np.zeros(len(gold), int)
+    scores = matrices.log_likelihood(codes, weights) + np.log(priors[prior_row])
+    scores += by_item(codes, codes.worker, voters.exposure, weights)
+    scores[(gold[:, None] >= 0) & (gold[:, None] != np.arange(n_classes))] = -np.inf
+    # Not scipy's logsumexp: it sets off ArviZ's lazy import of JAX, which fails in two threads.
+    best = scores.max(axis=1, keepdims=True)
+    classes = np.exp(scores - best)
+    totals = classes.sum(axis=1, keepdims=True)
+    classes /= totals
+    items = np.arange(len(gold))
+    sizes = csr_array((np.ones(len(gold)), (prior_row, items)), (len(priors), len(gold))) @ classes
+    counts = margins_of(codes, len(voters.exposure), weights, classes)
+    return Statistics(float(np.sum(best + np.log(totals))), sizes, counts)
 
 
 def m_step(
@@ -200,17 +266,23 @@ def m_step(
 ) -> Estimate:
     """Better parameters. Where the best have no closed form, the step starts at ``parameters``
     and the class prior's ``terms``."""
-    parameters, table = deepcopy(parameters), np.empty(statistics.counts.shape)
-    maximise = specification.worker_model.maximise or maximiser(specification.worker_model.update)
-    of_workers = maximise(parameters, specification.prior, statistics.counts, design, table)
+    model, counts, parameters = specification.worker_model, statistics.counts, deepcopy(parameters)
+    table = np.empty(0 if isinstance(counts, Margins) else counts.shape)
+    maximise = model.maximise or maximiser(model.update)
+    of_workers = maximise(parameters, specification.prior, counts, design, table)
     classes = specification.class_prior.m_step(statistics.class_sizes, terms)
-    return Estimate(classes, parameters, table, of_workers + classes.log_prior)
+    factored = model.emission.factored(parameters._asdict()) if not table.size else None
+    return Estimate(classes, parameters, factored or table, of_workers + classes.log_prior)
 
 
 def shards(votes: KernelVotes, n_rows: int) -> list[KernelVotes]:
     """Runs of items. They depend on the data alone, so sums are the same on any number of cores."""
-    offsets, rows, gold, prior_row = votes
     # Each shard has counts of its own, which must be small beside its votes.
-    n = int(np.clip(len(rows) // max(_VOTES_PER_SHARD, 4 * n_rows), 1, _MOST_SHARDS))
+    n = np.clip(len(votes[1]) // max(_VOTES_PER_SHARD, 4 * n_rows), 1, _MOST_SHARDS)
+    return _split(votes, int(n))
+
+
+def _split(votes: KernelVotes, n: int) -> list[KernelVotes]:
+    offsets, rows, gold, prior_row = votes
     bounds = pairwise(len(gold) * part // n for part in range(n + 1))
     return [(offsets[a : b + 1], rows, gold[a:b], prior_row[a:b]) for a, b in bounds]

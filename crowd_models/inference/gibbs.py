@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Collection, Iterable
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -26,6 +26,7 @@ from crowd_models.models.emissions import Draws
 from crowd_models.models.item_priors import Terms
 from crowd_models.models.labelling import unchanged
 from crowd_models.models.worker_model import Specification
+from crowd_models.weights.weights import Voters, voters_of
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -100,14 +101,17 @@ def run_chains(
     sweeps: int,
     most_sweeps: int,
     watched: Callable[[Draws], Iterable[np.ndarray]] = lambda draws: draws.values(),
+    guesses: list[np.ndarray] | None = None,
 ) -> tuple[Draws, Mixing, dict[str, int]]:
     """Draws of the ``wanted`` variables, how well they mixed, and how the chains were run.
 
     While what is ``watched`` mixes poorly, the sweeps per draw double, up to ``most_sweeps``: every
-    other draw so far is kept, and the chains run on to replace the rest.
+    other draw so far is kept, and the chains run on to replace the rest. ``guesses`` are the items'
+    classes at the start of each chain.
     """
     workers, one_hot = specification.worker_model, np.eye(len(data.classes))
-    guesses = list(dispersed_guesses(data, plan.chains, np.random.default_rng(plan.seed)))
+    if guesses is None:
+        guesses = list(dispersed_guesses(data, plan.chains, np.random.default_rng(plan.seed)))
     starts = [starting_state(data, specification, one_hot[each]) for each in guesses]
     class_prior, (terms, state) = specification.class_prior, starts[0]
     stored = {**terms, **{k: v for k, v in state.parameters._asdict().items() if k in wanted}}
@@ -126,7 +130,12 @@ def run_chains(
     chains = [_chain(*each, places) for each in zip(seeds, starts, guesses, strict=True)]
     loop = gibbs_loop(workers.update, workers.overrelax or workers.update)
     votes = workers.emission.votes(data, class_prior.row)
-    constants = specification.prior, workers.emission.design(data), votes
+    design: Any = workers.emission.design(data)
+    if specification.weights is not None:
+        voters = voters_of(data, specification.weights, class_prior.row)
+        votes, design = voters.votes, (voters.worker, voters.weight, np.exp(voters.exposure))
+        chains = [_by_voter(chain, voters) for chain in chains]
+    constants = specification.prior, design, votes
     sweeps_per_call = max(_WORK_PER_CALL // sweep_work(data, specification), 1)
 
     def run_chain(each: int, part: slice, c: int) -> None:
@@ -160,6 +169,15 @@ def run_chains(
         kept, sweeps, calls = n_draws // 2, 2 * sweeps, []
         for row in range(kept):
             flat[:, row] = flat[:, 2 * row + 1]
+
+
+def _by_voter(chain: Chain, voters: Voters) -> Chain:
+    """With its counts and its table by voter, and not by worker."""
+    (offsets, rows, _, _), n_classes = voters.votes, chain.state.class_sizes.shape[1]
+    shape = len(voters.worker), n_classes, n_classes
+    cells = rows.astype(np.int64) * n_classes + np.repeat(chain.labels, np.diff(offsets))
+    counts = np.bincount(cells, minlength=math.prod(shape)).astype(float).reshape(shape)
+    return chain._replace(state=chain.state._replace(counts=counts, table=np.empty(shape)))
 
 
 def _thinning(plan: Plan, n_values: int) -> int:

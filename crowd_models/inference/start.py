@@ -9,8 +9,8 @@ from crowd_models._util.errors import warn
 from crowd_models.data.annotations import Annotations
 from crowd_models.data.tallies import answers_by_worker, by_row, first_guess, runs, votes_by_worker
 from crowd_models.kernels.sweeps import State
-from crowd_models.models.emissions import refuse_if_too_large
 from crowd_models.models.item_priors import Terms
+from crowd_models.models.matrices import refuse_if_too_large
 from crowd_models.models.worker_model import Specification
 
 _OTHER_CAMP = 0.2  # the weight of its votes

@@ -41,7 +41,9 @@ def _classes(parts: list[Part], gold: Any, options: Options, account: Account) -
         if options.declared is None:  # with classes, as in a later batch, every vote can be a no
             raise InputError(absent)
         votes = replace(votes, account=votes.account + Account(notes=(absent,)))
-    data = build_annotations(votes, gold, options.declared, options.repeats or "keep")
+    data = build_annotations(
+        votes, gold, options.declared, options.repeats or "keep", options.gold_chosen
+    )
     if options.declared is not None:
         return data
     data = replace(data, classes=typed(data.classes))
@@ -50,7 +52,9 @@ def _classes(parts: list[Part], gold: Any, options: Options, account: Account) -
 
 def _ratings(parts: list[Part], gold: Any, options: Options, account: Account) -> Ratings:
     votes = _votes(parts, options, account)
-    return build_ratings(votes, gold, options.declared, options.repeats or "keep")
+    return build_ratings(
+        votes, gold, options.declared, options.repeats or "keep", options.gold_chosen
+    )
 
 
 def _tags(parts: list[Part], gold: Any, options: Options, account: Account) -> Tags:
@@ -65,7 +69,14 @@ def _tags(parts: list[Part], gold: Any, options: Options, account: Account) -> T
         rows=votes.rows[given],
         account=votes.account + Account(left_out={"no label": int((~given).sum())}),
     )
-    return build_tags(votes, gold, options.declared, options.separator, options.repeats or "keep")
+    return build_tags(
+        votes,
+        gold,
+        options.declared,
+        options.separator,
+        options.repeats or "keep",
+        options.gold_chosen,
+    )
 
 
 def _comparisons(parts: list[Part], gold: Any, options: Options, account: Account) -> Comparisons:
@@ -87,7 +98,9 @@ def _comparisons(parts: list[Part], gold: Any, options: Options, account: Accoun
     note = Account(notes=("The left item is {!r}, and the right one {!r}.".format(*names),))
     pair = factorize(both.codes[:n] * np.int64(len(both.values) + 1) + both.codes[n:])
     note += Account(notes=tuple(check_pooling(parts, replace(votes, item=pair), options)))
-    return build_comparisons(cells, gold, options.repeats or "keep", votes.account + note)
+    return build_comparisons(
+        cells, gold, options.repeats or "keep", votes.account + note, options.gold_chosen
+    )
 
 
 def _cells(column: Column, rows: pd.Index, name: Any) -> pd.Series:

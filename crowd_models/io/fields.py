@@ -68,6 +68,13 @@ def together(columns: list[pd.Series]) -> pd.Series:
     return first
 
 
+def item_columns(names: Sequence[Any], item: Any) -> list[int]:
+    """The positions of the votes' columns of items in another table, if it has them all by name."""
+    wanted = [name for name in several(item, names) if not str(name).isdecimal()]
+    found = [named(names, name)[:1] for name in wanted if name is not None]
+    return [position for each in found for position in each] if all(found) else []
+
+
 def with_one_item_column(table: Table, options: Options) -> tuple[Table, Options]:
     """If several columns name the item, the first becomes their combination."""
     frame = table.frame

@@ -14,7 +14,7 @@ from crowd_models.data.frames import bare, candidates, named
 from crowd_models.data.ids import factorize, match
 from crowd_models.io.cells import numbered, tidy_ids, with_decimal_points, written
 from crowd_models.io.columns import distinct_pairs, one_each
-from crowd_models.io.fields import several, together
+from crowd_models.io.fields import item_columns, together
 from crowd_models.io.files import SUFFIXES
 from crowd_models.io.options import Options
 from crowd_models.io.truth import read_table
@@ -73,9 +73,8 @@ def _by_item(
     """The table by its ids: the votes' own columns of items, or else one with a usual name."""
     frame = read_table(path, Options(encoding=options.encoding)).frame
     names = list(frame.columns)
-    wanted = [name for name in several(options.item, names) if not str(name).isdecimal()]
-    found = [named(names, name)[:1] for name in wanted if name is not None]
-    at = [position for each in found for position in each] if all(found) else []
+    wanted = item_columns(names, options.item)
+    at = wanted
     unnamed = [0] if bare(names[0]) in UNNAMED else []
     if not at and ids_first and len(names) == 2:  # the second may be called "prompt"
         at = [int(bare(names[1]) in ("item", "task", "id", "itemid", "taskid"))]

@@ -26,6 +26,7 @@ class Options:
     worker: str | int | None = None
     label: str | int | None = None
     gold: str | int | None = None
+    gold_chosen: str | None = None
     time: str | int | None = None
     about: Mapping[str, str] = field(default_factory=dict)
     """The columns that describe the items, by the flag that names each, such as ``group``."""

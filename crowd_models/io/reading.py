@@ -65,6 +65,7 @@ def read(  # type: ignore[misc]  # the overloads only tell the result's type
     where: Mapping[str, Any] | None = None,
     header: bool = True,
     gold: Truth | File | int | None = None,
+    gold_chosen: str | None = None,
     classes: Iterable[Hashable] | None = None,
     repeats: str | None = None,
     workers: Sequence[str | int] | None = None,
@@ -106,11 +107,15 @@ def read(  # type: ignore[misc]  # the overloads only tell the result's type
         time of submission is used.
     where
         Read only the rows with these values in these columns: ``{"criterion": "fluency"}``. A list
-        allows several values.
+        allows several values. With ``!`` after the name, as in ``{"worker!": 13}``, read all
+        other rows.
     header
         False if the first row holds votes, not names.
     gold
         Known answers: a column, a file of item and answer, or a mapping.
+    gold_chosen
+        How the gold items were chosen: "random", "doubtful" or "by_class", as in
+        `Annotations.from_long`. A file of gold can have a column ``chosen`` instead.
     classes
         Every class, in order.
     repeats
@@ -155,6 +160,7 @@ def read(  # type: ignore[misc]  # the overloads only tell the result's type
         where=where,
         header=header,
         gold=gold,
+        gold_chosen=gold_chosen,
         classes=classes,
         repeats=repeats,
         workers=workers,

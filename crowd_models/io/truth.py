@@ -12,10 +12,11 @@ import pandas as pd
 from crowd_models._util.errors import InputError
 from crowd_models._util.wording import listed, refuse, rows
 from crowd_models.data.classes import typed
-from crowd_models.data.frames import as_truth, candidates, truth_column
+from crowd_models.data.frames import as_truth, candidates, split_chosen, truth_column
 from crowd_models.data.ids import factorize, spelling
 from crowd_models.data.numbers import as_numbers
 from crowd_models.io.cells import numbered, tidy_ids, tidy_truth, written
+from crowd_models.io.fields import item_columns, together
 from crowd_models.io.files import load
 from crowd_models.io.options import Options
 from crowd_models.io.table import ROLES, Table
@@ -44,7 +45,7 @@ def read_known(
         return read_truth(path, options, names)
     options = replace(options, sheet=None, header=True)
     try:
-        frame = read_table(path, options).frame
+        frame, words = split_chosen(_with_one_id(read_table(path, options).frame, options))
         item, tag, truth = (candidates(frame.columns, role) for role in ("item", "tags", "truth"))
         if len(item) != 1 or frame.shape[1] < 2:
             raise InputError(f"One column must be 'item'; they are {listed(frame.columns, 20)}.")
@@ -54,38 +55,65 @@ def read_known(
         frame = frame.set_axis(numbered(ids.values)[ids.codes].rename("item"))
         if tag and truth:
             table = frame.iloc[:, [tag[0], truth[0]]].set_axis(["tag", "truth"], axis=1)
-            return table.reset_index()
-        if tag or truth or frame.shape[1] == 2:
-            return tidy_truth(frame.iloc[:, (tag or truth or [1 - item[0]])[0]], options)
+            known = table.reset_index()
+        elif tag or truth or frame.shape[1] == 2:
+            known = tidy_truth(frame.iloc[:, (tag or truth or [1 - item[0]])[0]], options)
+        else:
+            by_tag = frame.drop(columns=frame.columns[item]).rename_axis(columns="tag")
+            known = by_tag.stack().rename("truth").reset_index()
+        return _with_chosen(known, words, frame.index)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    by_tag = frame.drop(columns=frame.columns[item]).rename_axis(columns="tag")
-    return by_tag.stack().rename("truth").reset_index()
+
+
+def _with_one_id(frame: pd.DataFrame, options: Options) -> pd.DataFrame:
+    """Where several columns name an item, as in the votes, they become one column ``item``."""
+    at = item_columns(list(frame.columns), options.item)
+    # The two columns of a comparison are two items.
+    if not 1 < len(at) < frame.shape[1] or options.answers == "comparisons":
+        return frame
+    ids = together([frame.iloc[:, position] for position in at])
+    rest = frame.drop(columns=[*frame.columns[at], "item"], errors="ignore")
+    rest.insert(0, "item", ids)
+    return rest
+
+
+def _with_chosen(
+    known: pd.Series | pd.DataFrame, words: pd.Series | None, items: pd.Index
+) -> pd.Series | pd.DataFrame:
+    """``known`` with a column ``chosen``, if the file has one. ``items`` are those of its rows."""
+    if words is None:
+        return known
+    words = tidy_truth(words.set_axis(items), Options()).rename("chosen")
+    table = known.rename("truth").reset_index() if isinstance(known, pd.Series) else known
+    return table.merge(words.reset_index().drop_duplicates(), on="item", how="left")
 
 
 def read_truth(
     path: str | PathLike[str], options: Options | None = None, classes: Iterable[Any] = ()
-) -> pd.Series:
+) -> pd.Series | pd.DataFrame:
     """Classes by item, from a table of item and class, with or without a header.
 
     A file of a single column has the class of item 0, 1, 2 and so on, one per line. A first row
-    that holds one of ``classes`` is no header.
+    that holds one of ``classes`` is no header. A file with a column ``chosen`` gives a table.
     """
     options = replace(options or Options(), sheet=None)
     try:
         table = read_table(path, replace(options, header=False))
         if _has_header(table.frame, options.header, classes):
             table = read_table(path, replace(options, header=True))
-        frame = table.frame
+        frame, words = split_chosen(_with_one_id(table.frame, options))
         if frame.shape[1] == 1:  # blank lines count
             frame = frame.set_axis(frame.index - table.first_row)
-        truth = as_truth(tidy_truth(truth_column(frame), options))
+        column = truth_column(frame)
+        truth = as_truth(tidy_truth(column, options))
         if truth.empty:
             raise InputError("There are no known classes in the file.")
+        label = factorize(truth)
+        truth = pd.Series(typed(label.values)[label.codes], truth.index, name="truth")
+        return _with_chosen(truth, words, column.index)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    label = factorize(truth)
-    return pd.Series(typed(label.values)[label.codes], truth.index, name="truth")
 
 
 def _has_header(frame: pd.DataFrame, expected: bool, classes: Iterable[Any]) -> bool:

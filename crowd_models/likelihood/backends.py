@@ -37,7 +37,15 @@ def draw_votes_with(op_class: type, kernel: Kernel) -> None:
     def numba_form(op: Any, node: Apply) -> tuple[Kernel, int]:
         @numba_njit
         def draw(
-            rng: Any, prior: Any, confusion: Any, offsets: Any, source: Any, gold: Any, row: Any
+            rng: Any,
+            prior: Any,
+            confusion: Any,
+            offsets: Any,
+            source: Any,
+            gold: Any,
+            row: Any,
+            weight: Any,
+            exposure: Any,
         ) -> Any:
             return kernel(rng, prior, confusion, offsets, source, gold, row)
 

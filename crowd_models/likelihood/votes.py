@@ -20,6 +20,7 @@ from crowd_models.data.coordinates import (
     typed_id_bytes,
     vote_arrays,
 )
+from crowd_models.data.gold import GOLD_CHOSEN
 from crowd_models.data.ids import as_text
 from crowd_models.data.item_tables import aligned, by_class
 from crowd_models.data.kind import need_classes
@@ -30,6 +31,7 @@ from crowd_models.kernels.marginal import ONE_ROW, row_of
 from crowd_models.likelihood.backends import draw_votes_with
 from crowd_models.likelihood.marginal import ItemLogLikelihood
 from crowd_models.likelihood.validity import check_probabilities
+from crowd_models.weights.weights import Weights, voters_of
 
 type Tensor = TensorVariable | ArrayLike
 
@@ -58,12 +60,12 @@ def draw_votes(
 
 class VotesRV(RandomVariable):
     name = "votes"
-    signature = "(r,k),(s,k,k),(o),(v),(i),(p)->(v)"
+    signature = "(r,k),(s,k,k),(o),(v),(i),(p),(w),(w,k)->(v)"
     dtype = "int32"
     _print_name = ("Votes", "\\operatorname{Votes}")
 
     def rng_fn(self, rng: np.random.Generator, *args: Any) -> np.ndarray:
-        *parameters, size = args
+        *parameters, _, _, size = args  # weights say how votes count, not how they arise
         if size:
             raise NotImplementedError("Draw the votes one set at a time.")
         return draw_votes(rng, *parameters)
@@ -89,8 +91,12 @@ class Votes(Discrete):
         source: TensorVariable,
         gold: TensorVariable,
         prior_row: TensorVariable,
+        weight: TensorVariable,
+        exposure: TensorVariable,
     ) -> TensorVariable:
         n_classes = confusion.shape[-1]
+        if weight.type.shape != (0,):
+            confusion = (confusion * pt.exp(exposure)[..., None]) ** weight[:, None, None]
         table = confusion.mT.reshape((-1, n_classes))
         rows = source * n_classes.astype("int32") + value
         return ItemLogLikelihood()(prior, table, offsets, rows, gold, prior_row)
@@ -121,6 +127,8 @@ def add_votes(data: Annotations) -> list[TensorVariable]:
         variables.append(pm.Data(name, values, dims=dim))
     if (typed := typed_id_bytes(data)) is not None:
         pm.Data(TYPED_IDS, typed)
+    if data.chosen.any():  # so that `pm.sample` copies it into its result
+        pm.Data(GOLD_CHOSEN, data.chosen, dims="item")
     # With values for this dimension, PyMC sees that a log-likelihood per item is not along it.
     # `add_coord` would turn the range into a tuple.
     model.coords["vote"] = range(data.n_votes)
@@ -206,11 +214,25 @@ def _write_typed_coordinates(model: pm.Model, data: Annotations) -> None:
                 model.coords[dim] = tuple(as_text(ids))
 
 
-def attach_votes(data: Annotations, class_prior: PriorRows, confusion: Tensor) -> TensorVariable:
+def no_weights(n_classes: int) -> tuple[np.ndarray, np.ndarray]:
+    """The last two parameters of `Votes`, for a model in which every vote counts once."""
+    return np.empty(0), np.empty((0, n_classes))
+
+
+def attach_votes(
+    data: Annotations, class_prior: PriorRows, confusion: Tensor, weights: Weights | None = None
+) -> TensorVariable:
     """`observe_votes` for a factory, which has its coordinates and records what it needs."""
-    offsets, worker, label, gold = add_votes(data)
+    offsets, source, label, gold = add_votes(data)
     prior, row = class_prior
-    return Votes("votes", prior, confusion, offsets, worker, gold, row, observed=label, dims="vote")
+    weight, exposure = no_weights(len(data.classes))
+    voters = weights and voters_of(data, weights, ONE_ROW)
+    if voters and (voters.exposure.any() or (voters.weight < 1).any()):
+        source = pm.Data("vote_voter", voters.votes[1] // len(data.classes), dims="vote")
+        confusion = pt.as_tensor(confusion)[voters.worker]
+        weight, exposure = voters.weight, voters.exposure[voters.worker]
+    parameters = prior, confusion, offsets, source, gold, row, weight, exposure
+    return Votes("votes", *parameters, observed=label, dims="vote")
 
 
 def _recorded(model: pm.Model, name: str, value: Tensor, dims: tuple[str, ...]) -> TensorVariable:

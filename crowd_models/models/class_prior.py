@@ -64,7 +64,7 @@ class SharedPrior(NamedTuple):
         return classes.sum(axis=0, keepdims=True)
 
     def anchored(self, items: np.ndarray) -> SharedPrior:
-        """With more prior items, of which item i gives ``items[i, k]`` to class k."""
+        """With more prior items, by group and class."""
         return self._replace(concentration=self.concentration + items.sum(axis=0))
 
     def flattened(self) -> SharedPrior:

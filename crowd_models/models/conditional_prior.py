@@ -70,13 +70,16 @@ class ConditionalPrior:
         n_classes, arrays = len(self.concentration), self.covariates.arrays()
         data = {name: pm.Data(name, values, dims=dims) for name, (dims, values) in arrays.items()}
         tables = {name: data[stored_name(name)] for name in self.covariates.tables}
-        shares = pm.Dirichlet("base_rate", self.concentration, dims="true_class")[None]
+        overall = self.concentration + (0 if "groups" in tables else np.ravel(self.anchor))
+        shares = pm.Dirichlet("base_rate", overall, dims="true_class")[None]
         if "groups" in tables:
             pooling = pm.Gamma("group_pooling", 2, 1 / (_POOLING * n_classes))
             concentration = pooling * shares[0] + _FLOOR / n_classes
             shares = pm.Dirichlet(
                 "group_prevalence", concentration, dims=TERM_DIMS["group_prevalence"]
             )
+            if np.any(self.anchor):
+                pm.Potential("anchor", (self.anchor * pt.log(shares)).sum())
         if not self.covariates.by_item:
             weights = mean_shares(self._members.sum(axis=1))
             pm.Deterministic("prevalence", weights @ shares, dims="true_class")
@@ -100,10 +103,10 @@ class ConditionalPrior:
         return classes.copy() if self.covariates.by_item else self._members @ classes
 
     def anchored(self, items: np.ndarray) -> ConditionalPrior:
-        return replace(self, anchor=self._members @ items)
+        return replace(self, anchor=self.anchor + items)
 
     def flattened(self) -> ConditionalPrior:
-        return replace(self, concentration=0 * self.concentration)
+        return replace(self, concentration=0 * self.concentration, anchor=0.0)
 
     def m_step(self, class_sizes: np.ndarray, before: Terms | None = None) -> ClassEstimate:
         return self.update(None, class_sizes, before or self._start(class_sizes))

@@ -12,15 +12,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from crowd_models._util.errors import InputError
 from crowd_models.data.annotations import Annotations
 from crowd_models.data.tallies import worker_rows
 from crowd_models.kernels.marginal import ONE_ROW, KernelVotes
+from crowd_models.models.matrices import Factored
 
 if TYPE_CHECKING:
     from pytensor.tensor import TensorVariable
-
-_MOST_CELLS = 250_000_000
 
 type Draws = Mapping[str, np.ndarray]
 """Posterior variables by name, each with a leading axis of draws."""
@@ -36,11 +34,8 @@ class ByWorker:
     confusion: Callable[[Draws], np.ndarray] = itemgetter("confusion")
     """(draw, worker, true_class, given_class)."""
 
-    right: Callable[[Draws], np.ndarray] | None = None
-    """(draw, worker): the chance of a right vote, if that needs no matrices."""
-
-    def accuracy(self, draws: Draws) -> np.ndarray:
-        return self.right(draws) if self.right else _accuracy(self.confusion(draws), draws)
+    factored: Callable[[Draws], Factored | None] = lambda values: None
+    """From one value of each variable: the matrices, if they can do without their cells."""
 
     def matches(self, draws: Draws, data: Annotations) -> bool:
         """Whether one draw has this many workers and classes. It builds one matrix, not all."""
@@ -99,8 +94,8 @@ class ByVote:
     def confusion(self, draws: Draws) -> np.ndarray:
         return np.mean(self.kinds(draws), axis=0)
 
-    def accuracy(self, draws: Draws) -> np.ndarray:
-        return _accuracy(self.confusion(draws), draws)
+    def factored(self, values: Draws) -> None:
+        """These matrices need their cells."""
 
     def matches(self, draws: Draws, data: Annotations) -> bool:
         return self.confusion(draws).shape == (1, *ByWorker().shape(data))
@@ -123,20 +118,6 @@ class ByVote:
 
 
 type Emission = ByWorker | ByVote
-
-
-def _accuracy(confusion: np.ndarray, draws: Draws) -> np.ndarray:
-    return np.einsum("djkk,dk->dj", confusion, draws["prevalence"], dtype=float)
-
-
-def refuse_if_too_large(n_workers: int, n_classes: int) -> None:
-    """Before anything builds a confusion matrix for every worker."""
-    if (cells := n_workers * n_classes**2) > _MOST_CELLS:
-        raise InputError(
-            f"This needs a confusion matrix for each of {n_workers:,} workers in {n_classes:,} "
-            f"classes: {8e-9 * cells:.1f} GB, over the limit of {8e-9 * _MOST_CELLS:g} GB. "
-            'aggregate, its tables and report, and next_votes with strategy="entropy" need none.'
-        )
 
 
 def as_table(confusion: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ from crowd_models.kernels.compilation import Kernel
 from crowd_models.models import model_named
 from crowd_models.models.class_prior import ClassPrior
 from crowd_models.models.emissions import ByWorker, Draws, Emission
+from crowd_models.weights.weights import Weights
 
 
 def zeroed(prior: Any) -> Any:
@@ -47,6 +48,9 @@ class WorkerModel:
     flatten: Callable[[Any], Any] = zeroed
     """The prior under which EM gives maximum likelihood."""
 
+    weighs_votes: bool = False
+    """Whether its `Specification` has weights."""
+
     columns: Callable[[Draws], dict[str, np.ndarray]] = lambda means: {}
     """The model's own columns in `workers`, from the posterior means."""
 
@@ -64,6 +68,7 @@ class Specification(NamedTuple):
     """The factory's arguments for the workers, as JSON values."""
     newcomer: np.ndarray | None = None
     """The prior's mean confusion matrix; None for a model that learns its population."""
+    weights: Weights | None = None
 
     @property
     def settings(self) -> dict[str, Any]:

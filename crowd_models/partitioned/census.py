@@ -18,7 +18,7 @@ from crowd_models.partitioned.frames import Vocabulary, raw_votes
 from crowd_models.partitioned.tree import merged
 
 MOST_CELLS = 5_000_000
-"""Of workers × classes². Every partition returns tables of that size in every iteration."""
+"""Of workers × classes. Every partition returns tables of that size in every iteration."""
 _STAND_IN_VOTES = 1_000_000
 
 
@@ -80,10 +80,10 @@ def _bounded(census: _Census) -> _Census:
 
 
 def _refuse_too_large(n_workers: int, n_classes: int) -> None:
-    if (cells := n_workers * n_classes**2) > MOST_CELLS:
+    if (cells := n_workers * n_classes) > MOST_CELLS:
         raise InputError(
-            f"With {counted(n_workers, 'worker')} and {n_classes:,} classes or more, the confusion "
-            f"matrices have at least {cells:,} cells, and on Dask the limit is {MOST_CELLS:,}. "
+            f"With {counted(n_workers, 'worker')} and {n_classes:,} classes or more, a table of "
+            f"the two has at least {cells:,} cells, and on Dask the limit is {MOST_CELLS:,}. "
             "Merge rare classes, leave out workers with very few votes, or fit a part of the "
             "items in memory and use predict on the rest."
         )

@@ -30,11 +30,6 @@ class Packed(NamedTuple):
 
     offsets: np.ndarray
     rows: np.ndarray
-    gold: np.ndarray | None = None
-
-    def known(self) -> np.ndarray:
-        """Each item's known class, or -1."""
-        return np.full(len(self.offsets) - 1, -1, np.int32) if self.gold is None else self.gold
 
 
 class Shard(NamedTuple):
@@ -73,7 +68,7 @@ def unpack(shard: Shard, first: int = 0, last: int | None = None) -> Annotations
     offsets = shard.votes.offsets[first : None if last is None else last + 1]
     worker, label = np.divmod(shard.votes.rows[offsets[0] : offsets[-1]], shard.n_classes)
     ids = (pd.RangeIndex(n) for n in (len(offsets) - 1, shard.n_workers, shard.n_classes))
-    codes = Codes(offsets - offsets[0], worker, label, shard.votes.known()[first:last])
+    codes = Codes(offsets - offsets[0], worker, label, np.full(len(offsets) - 1, -1))
     return Annotations(next(ids), next(ids), next(ids), codes)
 
 

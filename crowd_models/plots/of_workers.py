@@ -17,7 +17,6 @@ from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 from crowd_models._util.errors import InputError
 from crowd_models._util.names import told_apart
 from crowd_models._util.wording import counted, listed
-from crowd_models.calibration.posterior import mean_confusion
 from crowd_models.data.ids import match
 from crowd_models.fit.fit import as_fit
 from crowd_models.kinds.classes.findings import ClassFindings
@@ -31,6 +30,7 @@ from crowd_models.plots.canvas import (
     name_rows,
     panel,
 )
+from crowd_models.summaries.workers import reported_confusion
 
 _MOST_TICKS = 20
 _SIDEWAYS = 0.04  # of a factor of ten, either way
@@ -142,7 +142,7 @@ def confusion(idata: xr.DataTree, *, workers: Iterable[Hashable] | None = None) 
         chosen = np.argsort(-votes, kind="stable")[: 11 if n_classes <= 5 else 5]
     else:
         chosen = _positions(workers, data.workers)
-    matrices = mean_confusion(fit)
+    matrices = reported_confusion(fit)
     titles = zip(chosen, told_apart(data.workers[chosen], 16), strict=True)
     panels = [(f"Worker {name}", votes[j], matrices[j]) for j, name in titles]
     if workers is None:

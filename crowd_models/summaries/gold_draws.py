@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from crowd_models._util.arrays import evenly_spaced, mean_shares
-from crowd_models.calibration.gold_by_group import GoldRegression, regress_gold
 from crowd_models.data.ids import Column
 from crowd_models.data.tallies import vote_shares
 from crowd_models.fit.fit import Fit
 from crowd_models.summaries.differences import unsampled
+from crowd_models.summaries.gold_by_group import GoldRegression, regress_gold
 from crowd_models.summaries.powered import prediction_powered, random_gold
 
 _BLOCK = 2_000_000  # draws × items × classes
@@ -45,7 +45,7 @@ def gold_draws(
     if not (found := random_gold(fit)):
         return None
     (blind, sample), data, n_classes = found, fit.data, len(fit.data.classes)
-    usable, shares = sample.random | sample.reviewed, vote_shares(data)
+    usable, shares = sample.random | sample.doubtful, vote_shares(data)
     gold, lacking, regressions = np.flatnonzero(usable), unsampled(groups, usable), []
     for k in range(1 if n_classes == 2 else n_classes):
         outcome = data.codes.gold[gold] == k

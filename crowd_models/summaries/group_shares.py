@@ -6,15 +6,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from crowd_models._util.arrays import evenly_spaced, mean_shares
+from crowd_models._util.arrays import drawn_classes, evenly_spaced, mean_shares
 from crowd_models._util.errors import InputError
-from crowd_models.calibration.forecast import Forecast
-from crowd_models.calibration.one_coin import needs_one_coin
-from crowd_models.calibration.posterior import Posterior, posterior_classes
 from crowd_models.calibration.predictor import predictor_of
 from crowd_models.data.covariates import Covariates
 from crowd_models.data.ids import Column
 from crowd_models.fit.fit import Fit
+from crowd_models.fit.posterior import Posterior, posterior_classes
 from crowd_models.models.conditional_prior import ConditionalPrior
 from crowd_models.models.item_priors import OWN
 from crowd_models.summaries.gold_draws import gold_draws
@@ -62,10 +60,6 @@ class _Sample(NamedTuple):
         return expected, np.maximum(expected + np.sqrt(self.weight) * noise, 0)
 
 
-def drawn_classes(probabilities: np.ndarray, uniform: np.ndarray) -> np.ndarray:
-    return (probabilities.cumsum(axis=1)[:, :-1] <= uniform[:, None]).sum(axis=1)
-
-
 def group_shares(fit: Fit, groups: Column) -> GroupShares:
     """The draws are the same on every call."""
     if len(groups.values) > MOST_SHARES:
@@ -82,18 +76,15 @@ def group_shares(fit: Fit, groups: Column) -> GroupShares:
         sizes = (sample.sizes(rng, p) for p in by_gold.probabilities(sample.items))
         return GroupShares(*_shares(sizes), probabilities, True, by_gold.unsampled)
 
-    own, is_point = probabilities[sample.items], fit.is_point
-    forecast = mean_shares(sample.sizes(rng, own)[0])
-    # The posterior would count each copy's votes afresh, and it needs matrices.
-    has_copies = isinstance(predictor, Forecast) and ((predictor.weight % 1) > 0).any()
-    doubt = 1.0 if has_copies else float(predictor.doubt)
-    if doubt == 1 or (is_point and needs_one_coin(len(data.workers), len(data.classes))):
+    own = probabilities[sample.items]
+    if fit.factored:  # the posterior's draws of each group would need matrices
         share, draws = _shares(sample.sizes(rng, own) for _ in range(n_draws))
     else:
         share, draws = _shares(_by_posterior(rng, n_draws, fit, groups, sample))
     if not isinstance(predictor, Posterior):
-        centre = doubt * forecast + (1 - doubt) * share
-        worth = WORTH_WITHOUT_GOLD / (1 if is_point else max(doubt, 1e-6))
+        doubt = predictor.doubt
+        centre = doubt * mean_shares(sample.sizes(rng, own)[0]) + (1 - doubt) * share
+        worth = WORTH_WITHOUT_GOLD / (1 if fit.is_point else max(doubt, 1e-6))
         # Each group is misjudged on its own, and only as far as its items are not gold.
         misjudged = mean_shares(rng.standard_gamma(worth * centre + 0.5, draws.shape)) - centre
         unknown = 1 - sample.gold.sum(axis=1, keepdims=True) / groups.uses()[:, None]

@@ -6,16 +6,16 @@ import xarray as xr
 from scipy.special import ndtr, ndtri
 
 from crowd_models._util.arguments import integer
+from crowd_models._util.arrays import drawn_classes
 from crowd_models._util.errors import InputError
 from crowd_models._util.types import Seed
-from crowd_models.calibration.posterior import posterior_classes
 from crowd_models.calibration.predictor import predictor_of
 from crowd_models.data.ids import Column
 from crowd_models.data.item_tables import Groups, grouping
 from crowd_models.fit.fit import Fit, as_fit
+from crowd_models.fit.posterior import posterior_classes
 from crowd_models.summaries.differences import warn_of_unsampled
 from crowd_models.summaries.gold_draws import gold_draws
-from crowd_models.summaries.group_shares import drawn_classes
 from crowd_models.summaries.prevalence import prevalence
 
 _MOST_VALUES = 250_000_000

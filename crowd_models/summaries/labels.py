@@ -5,11 +5,11 @@ import pandas as pd
 import xarray as xr
 
 from crowd_models._util.arrays import entropy, tied_for_best
-from crowd_models.calibration.posterior import Posterior
 from crowd_models.calibration.predictor import predictor_of
 from crowd_models.data.annotations import Annotations
 from crowd_models.data.kind import for_each_kind
 from crowd_models.fit.fit import as_fit
+from crowd_models.fit.posterior import Posterior
 
 SURE = 0.95
 
@@ -23,8 +23,8 @@ def label_probabilities(idata: xr.DataTree, *, calibrated: bool = True) -> pd.Da
     idata
         A fit.
     calibrated
-        Give the forecast, if the fit has one. Otherwise, give the model's posterior, averaged over
-        the draws; past three billion votes × classes × draws, over evenly spaced draws.
+        Give the calibrated probabilities, if the fit has them. Otherwise, give the model's
+        posterior, averaged over the draws: over evenly spaced ones if the study is large.
 
     Returns
     -------

@@ -5,7 +5,8 @@ import pandas as pd
 import xarray as xr
 
 from crowd_models._util.arrays import mean_shares
-from crowd_models.calibration.posterior import Posterior
+from crowd_models.calibration.calibrated import Calibrated
+from crowd_models.calibration.gold import FEWEST_RANDOM
 from crowd_models.calibration.predictor import predictor_of
 from crowd_models.data.annotations import Annotations
 from crowd_models.data.ids import Column
@@ -17,6 +18,9 @@ from crowd_models.summaries.group_shares import GroupShares, group_shares
 from crowd_models.summaries.intervals import doubtful_interval, hull, posterior_interval, tails
 from crowd_models.summaries.powered import prediction_powered, random_gold
 from crowd_models.summaries.totals import totals_of
+
+_USUAL_ERROR = 0.45  # 1 - skill, in a crowd that is worth `WORTH_WITHOUT_GOLD` items
+_MOST_DOUBT = 1.5
 
 
 @for_each_kind
@@ -61,18 +65,31 @@ def prevalence(
     draws = fit.draws.get("prevalence", predictor.prevalence[None])
     share, bounds = predictor.prevalence, posterior_interval(fit, draws, ci_prob)
 
+    if isinstance(predictor, Calibrated):
+        bounds = hull(_widened(fit, predictor, ci_prob), bounds)
     if gold := random_gold(fit):
-        return _table(*prediction_powered(gold[0], data, gold[1], ci_prob), data)
-    if not isinstance(predictor, Posterior):
-        totals, doubt = totals_of(fit), predictor.doubt
-        sizes = totals.class_sizes
-        share = doubt * mean_shares(sizes) + (1 - doubt) * share
-        # A point estimate has no posterior to say how well the votes pin the shares down.
-        widened = doubtful_interval(share, sizes.sum(), 1 if fit.is_point else doubt, 0, ci_prob)
-        # A rare class's share can be mostly small doubts about other items, which may all be idle.
-        counted = doubtful_interval(mean_shares(totals.labelled), sizes.sum(), 0, 0, ci_prob)
-        bounds = hull(hull(widened, counted), bounds)
+        by_gold, its_bounds = prediction_powered(gold[0], data, gold[1], ci_prob)
+        # A few items, declared random, are too noisy to stand alone.
+        weight = min(gold[1].random.sum() / FEWEST_RANDOM, 1)
+        share = weight * by_gold + (1 - weight) * share
+        bounds = np.where(np.isnan(bounds), its_bounds, weight * its_bounds + (1 - weight) * bounds)
     return _table(share, bounds, data)
+
+
+def _widened(fit: Fit, calibrated: Calibrated, ci_prob: float) -> np.ndarray:
+    """The interval that allows for a lean of the whole crowd, which is as large as its errors."""
+    share, skill, totals = calibrated.prevalence, calibrated.skill, totals_of(fit)
+    n_items = totals.class_sizes.sum()
+    doubt = min(calibrated.doubt * ((1 - skill) / _USUAL_ERROR) ** 2, _MOST_DOUBT)
+    # A point estimate has no posterior to say how well the votes pin the shares down.
+    worth = n_items * max(skill**2, 1e-3) if fit.is_point else n_items
+    bounds = doubtful_interval(share, worth, doubt, 0, ci_prob)
+    # Workers may err evenly, and not in proportion to the shares as the prior has it.
+    voted = mean_shares(totals.answers.sum(axis=0))
+    even = mean_shares(np.maximum(voted - (1 - skill) / len(share), 1e-9))
+    shifted = share + calibrated.doubt * (even - share)
+    bounds = hull(bounds, doubtful_interval(shifted, worth, doubt / 2, 0, ci_prob))
+    return hull(bounds, doubtful_interval(mean_shares(totals.labelled), n_items, 0, 0, ci_prob))
 
 
 def table_by_group(fit: Fit, groups: Column, shares: GroupShares, ci_prob: float) -> pd.DataFrame:

@@ -6,21 +6,25 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from crowd_models._util.arrays import information
+from crowd_models._util.arrays import mean_shares
 from crowd_models._util.errors import InputError
 from crowd_models._util.wording import listed
-from crowd_models.calibration.forecast import Forecast
-from crowd_models.calibration.posterior import confusion_draws, mean_confusion
+from crowd_models.calibration.calibrated import Calibrated
 from crowd_models.calibration.predictor import Predictor, predictor_of
 from crowd_models.checks.suspects import suspects
 from crowd_models.data.coordinates import CONFUSION_DIMS, coordinates
 from crowd_models.data.ids import match
 from crowd_models.data.kind import for_each_kind
 from crowd_models.fit.fit import Fit, as_fit
+from crowd_models.fit.posterior import class_mix, confusion_draws, mean_confusion
+from crowd_models.models.matrices import Dense, information
 from crowd_models.summaries.intervals import doubtful_interval, hull, posterior_interval
-from crowd_models.summaries.totals import Totals, answers_of, totals_of
+from crowd_models.summaries.totals import answers_of, totals_of
+from crowd_models.weights.weights import Weights
 
-_PRIOR_VOTES = 4  # by which a worker's accuracy is drawn to the crowd's
+REVISED = "revised_workers"
+"""A group with each worker's chance of a right vote by class, if calibration corrected it."""
+_PRIOR_VOTES = 4  # what the crowd tells of a worker who has no votes
 
 
 def confusion(idata: xr.DataTree) -> xr.DataArray:
@@ -34,8 +38,8 @@ def confusion(idata: xr.DataTree) -> xr.DataArray:
     Returns
     -------
     xarray.DataArray
-        The model's posterior mean, by ``worker``, ``true_class`` and ``given_class``. Calibration
-        does not change it.
+        The model's posterior mean, by ``worker``, ``true_class`` and ``given_class``. A calibrated
+        fit's is corrected by random gold, and for copies that its model did not allow for.
 
     Examples
     --------
@@ -45,7 +49,17 @@ def confusion(idata: xr.DataTree) -> xr.DataArray:
     fit = as_fit(idata, needs_votes=False)
     ids = coordinates(fit.data)
     coords = {dim: ids[dim].to_numpy() for dim in CONFUSION_DIMS}
-    return xr.DataArray(mean_confusion(fit), coords, CONFUSION_DIMS, name="confusion")
+    return xr.DataArray(reported_confusion(fit), coords, CONFUSION_DIMS, name="confusion")
+
+
+def reported_confusion(fit: Fit) -> np.ndarray:
+    """A correction keeps the proportions of a row's mistakes."""
+    matrices = mean_confusion(fit)
+    if REVISED not in fit.idata.children:
+        return matrices
+    right, is_right = fit.idata[REVISED]["right"].to_numpy(), np.eye(matrices.shape[-1], dtype=bool)
+    mistakes = mean_shares(np.where(is_right, 0, matrices + 1e-100))
+    return np.where(is_right, right[..., None], (1 - right[..., None]) * mistakes)
 
 
 @for_each_kind
@@ -57,7 +71,7 @@ def workers(
     Parameters
     ----------
     idata
-        A fit. If it is calibrated, votes are judged by its forecast and its gold.
+        A fit. The figures are those of `confusion`. Calibration widens their intervals.
     ci_prob
         The probability that the interval should hold.
     positive
@@ -92,20 +106,18 @@ def workers(
     fit = as_fit(idata, needs_votes=False)
     data, predictor = fit.data, predictor_of(fit)
     worker, gold = data.codes.worker, data.codes.gold[data.codes.item]
-    draws, totals = _accuracy_draws(fit), totals_of(fit)
-    votes = totals.answers.sum(axis=1)
-    accuracy, bounds = draws.mean(axis=0), posterior_interval(fit, draws, ci_prob)
-    if isinstance(predictor, Forecast):
-        record = totals.weighted_right, totals.weight, totals.right.sum() / totals.answers.sum()
-        accuracy, bounds = _by_forecast(fit, predictor, record, accuracy, bounds, ci_prob)
-        bits = predictor.information()[:-1]
-    else:  # fits of format 1 too, which keep the table that they had
-        bits = information(fit.means["prevalence"], mean_confusion(fit))
+    votes = answers_of(fit).sum(axis=1)
+    right, shares = _right_draws(fit)
+    if isinstance(predictor, Calibrated):
+        weights: Weights | None = Weights._make(each[:-1] for each in predictor.weights)
+    else:
+        weights = fit.weights
+    mix = class_mix(shares, weights)
+    matrices = fit.factored or Dense(reported_confusion(fit))
+    bits = information(matrices, shares.mean(axis=0))
     columns = {
         "votes": votes,
-        "accuracy": accuracy,
-        "accuracy_low": bounds[0],
-        "accuracy_high": bounds[1],
+        **_rate(fit, predictor, "accuracy", (right * mix).sum(axis=2), votes, ci_prob),
         "information": np.where(gives_one_answer(fit), 0.0, bits),
     }
     if model := fit.info.worker_model:
@@ -117,7 +129,10 @@ def workers(
         "gold_accuracy": hits / np.where(gold_votes, gold_votes, np.nan),
     }
     if len(data.classes) == 2 or positive is not None:
-        columns |= _by_class(fit, predictor, totals, positive, ci_prob)
+        k = _positive_class(positive, data.classes)
+        for name, true in ("sensitivity", k), ("specificity", 1 - k):
+            n = votes * mix[..., true].mean(axis=0)
+            columns |= _rate(fit, predictor, name, right[..., true], n, ci_prob)
     table, flags = pd.DataFrame(columns, data.workers), np.full((len(votes), 2), "", object)
     if not fit.info.has_votes:  # empty flags would say that nobody stands out
         return table
@@ -126,56 +141,42 @@ def workers(
     return table.assign(flag=pd.array(flags[:, 0], "str"), reason=pd.array(flags[:, 1], "str"))
 
 
-def _by_class(
-    fit: Fit, predictor: Predictor, totals: Totals, positive: Hashable | None, ci_prob: float
-) -> dict[str, np.ndarray]:
-    """Sensitivity and specificity, found as the accuracy is."""
-    data = fit.data
-    k = 1 if positive is None else match([positive], data.classes)[0]
-    if k < 0 or len(data.classes) != 2:
+def _positive_class(positive: Hashable | None, classes: pd.Index) -> int:
+    k = 1 if positive is None else match([positive], classes)[0]
+    if k < 0 or len(classes) != 2:
         raise InputError(
             f"positive must be one of two classes, but is {positive!r}, and the classes are "
-            f"{listed(data.classes)}."
+            f"{listed(classes)}."
         )
-    chunks = fit.chunks(confusion_draws(fit))
-    draws = np.concatenate(
-        [np.einsum("djkk->kdj", fit.emission.confusion(each)) for each in chunks], axis=1
-    )
-    columns: dict[str, np.ndarray] = {}
-    for name, true in ("sensitivity", k), ("specificity", 1 - k):
-        rate, bounds = draws[true].mean(axis=0), posterior_interval(fit, draws[true], ci_prob)
-        if isinstance(predictor, Forecast):
-            hits, sizes = totals.right_by_class[:, true], totals.weight_by_class[:, true]
-            record = hits, sizes, (hits.sum() + 0.5) / (sizes.sum() + 1)
-            rate, bounds = _by_forecast(fit, predictor, record, rate, bounds, ci_prob)
-        columns |= {name: rate, f"{name}_low": bounds[0], f"{name}_high": bounds[1]}
-    return columns
+    return int(k)
 
 
-def _accuracy_draws(fit: Fit) -> np.ndarray:
-    if fit.is_point:  # which may have too many classes for `chunks`
-        return fit.emission.accuracy(fit.at(fit.thinned(1)))
-    return np.concatenate(
-        [fit.emission.accuracy(each) for each in fit.chunks(confusion_draws(fit))]
-    )
+def _right_draws(fit: Fit) -> tuple[np.ndarray, np.ndarray]:
+    """Draws of the chance of a right vote, by worker and class; and of the class shares."""
+    if fit.factored:
+        right, shares = fit.factored.diagonal[None], fit.means["prevalence"][None]
+    else:
+        parts = [
+            (np.einsum("djkk->djk", fit.emission.confusion(each)).astype(float), each["prevalence"])
+            for each in fit.chunks(confusion_draws(fit))
+        ]
+        right, shares = map(np.concatenate, zip(*parts, strict=True))
+    if REVISED in fit.idata.children:
+        right = right + fit.idata[REVISED]["right"].to_numpy() - right.mean(axis=0)
+        shares = shares + predictor_of(fit).prevalence - shares.mean(axis=0)
+    return right, shares
 
 
-def _by_forecast(
-    fit: Fit,
-    forecast: Forecast,
-    record: tuple[np.ndarray, np.ndarray, float],
-    modelled: np.ndarray,
-    bounds: np.ndarray,
-    ci_prob: float,
-) -> tuple[np.ndarray, np.ndarray]:
-    """A rate and its interval, from each worker's expected right votes, their votes, and the
-    crowd's rate."""
-    right, n, crowd = record
-    accuracy = (right + _PRIOR_VOTES * crowd) / (n + _PRIOR_VOTES)
-    n_gold = int(np.count_nonzero(fit.data.codes.gold >= 0))
-    own = doubtful_interval(accuracy, n + _PRIOR_VOTES, forecast.doubt, n_gold, ci_prob)
-    # Where workers look independent, the posterior is a fair second opinion.
-    return accuracy, forecast.doubt * own + (1 - forecast.doubt) * hull(hull(own, bounds), modelled)
+def _rate(
+    fit: Fit, predictor: Predictor, name: str, draws: np.ndarray, n: np.ndarray, ci_prob: float
+) -> dict[str, np.ndarray]:
+    """The columns of a rate that rests on ``n`` votes of each worker."""
+    rate, bounds = draws.mean(axis=0), posterior_interval(fit, draws, ci_prob).clip(0, 1)
+    if isinstance(predictor, Calibrated):
+        n_gold = int(np.count_nonzero(fit.data.codes.gold >= 0))
+        widened = doubtful_interval(rate, n + _PRIOR_VOTES, predictor.doubt, n_gold, ci_prob)
+        bounds = hull(widened, bounds)
+    return {name: rate, f"{name}_low": bounds[0], f"{name}_high": bounds[1]}
 
 
 def gives_one_answer(fit: Fit) -> np.ndarray:

@@ -2,10 +2,8 @@
 
 import warnings
 from contextlib import nullcontext
-from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import xarray as xr
 
 from crowd_models._util.arguments import integer
@@ -15,31 +13,29 @@ from crowd_models._util.progress import report_progress, showing_progress
 from crowd_models._util.types import Seed, TableLike
 from crowd_models._util.wording import listed
 from crowd_models.calibration.assessment import (
-    AnyAssessment,
     Assessment,
-    OneCoinAssessment,
-    assess_any,
+    InMemory,
+    assess,
+    point_estimate,
+    with_gold,
 )
-from crowd_models.calibration.calibration import POOLED, with_forecast
-from crowd_models.calibration.components import fit_model
-from crowd_models.calibration.forecast import Constants, forecast_from
 from crowd_models.calibration.informing import informed
-from crowd_models.calibration.one_coin import OneCoin
 from crowd_models.checks.diagnosis import UNSETTLED, Diagnosis, diagnose
 from crowd_models.data.annotations import Annotations, VotesLike
 from crowd_models.data.answers import Answers
 from crowd_models.data.item_tables import Groups, ItemTables, described
 from crowd_models.data.kind import for_each_kind
+from crowd_models.data.tallies import without_gold
 from crowd_models.fit.fit import as_fit
-from crowd_models.fit.info import FitInfo, info_of, with_info
-from crowd_models.fit.layout import known_posterior, lay_out, with_covariates
-from crowd_models.inference.empirical_bayes import sample_given
+from crowd_models.fit.info import FitInfo, with_info
+from crowd_models.fit.layout import lay_out, with_covariates
 from crowd_models.inference.gibbs import no_divergences
+from crowd_models.inference.short_run import short_run
 from crowd_models.kernels.compilation import announce_compilation
-from crowd_models.models.class_prior import ClassPrior, Shares
-from crowd_models.models.classes.pooled_worker import pooled_worker, specify
-from crowd_models.models.worker_model import Specification
+from crowd_models.models.class_prior import Shares, read_class_prior
+from crowd_models.models.classes.sturdy_worker import PRIORS, sturdy_worker
 from crowd_models.partitioned import is_dask_frame, refuse_on_dask
+from crowd_models.workflows.calibrating import with_calibration
 
 METHODS = ("gibbs", "nuts", "em")
 _MOST_PROBABILITIES = 250_000_000
@@ -61,11 +57,11 @@ def aggregate(
     progressbar: bool = True,
     **priors: Shares | None,
 ) -> xr.DataTree:
-    """Fit `pooled_worker`, `calibrate` it, and warn of each problem that `diagnose` finds.
+    """Fit `sturdy_worker`, `calibrate` it, and warn of each problem that `diagnose` finds.
 
-    Labels and their probabilities come from the forecast, which is the same for every method and
-    seed. The draws of ``prevalence`` and ``confusion`` serve the intervals, the checks and ArviZ.
-    They are fitted to the votes that are fresh evidence, so a group of copies speaks once per item.
+    Labels and their probabilities come from EM's estimate, so they are the same for every method
+    and seed. The draws of ``prevalence`` and ``confusion`` are from the same model and the same
+    votes, and serve the intervals, the checks and ArviZ.
 
     That is for classes. `Ratings` get `gaussian_worker`, `Comparisons` get `bradley_terry`, and
     `Tags` get `tag_worker`, by Laplace's approximation; or by NUTS, with ``method="nuts"``,
@@ -77,12 +73,11 @@ def aggregate(
         `Annotations`, or a table with one row per vote. A Dask frame is fitted by EM on the current
         cluster. That fit holds no votes, so its items' probabilities come from `predict`.
     method
-        By default, EM and then a short Gibbs run, in which what the workers' matrices shrink
-        towards stays at EM's estimate. There are no draws past two million votes × classes or
-        62,500 workers × classes², with ``item_prior`` or ``features``, or with "em". "gibbs" and
-        "nuts" sample the whole model.
+        By default, EM and then a short Gibbs run from its estimate. There are no draws past two
+        million votes × classes or 62,500 workers × classes², with ``item_prior`` or ``features``,
+        or with "em". "gibbs" and "nuts" make a full run, from dispersed starts.
     draws, tune, chains
-        As in `sample`. Giving any of them samples the whole model, by default with Gibbs.
+        As in `sample`. Giving any of them makes a full run, by default with Gibbs.
     groups
         A Series of group names by item id, such as the system that wrote each answer. Each group
         gets its own class shares, partly pooled.
@@ -99,7 +94,7 @@ def aggregate(
     progressbar
         Show one on standard error if the work takes more than two seconds.
     **priors
-        Those of `pooled_worker`, such as ``prevalence_prior`` or ``prevalence="uniform"``.
+        Those of `sturdy_worker`, such as ``prevalence_prior`` or ``prevalence="uniform"``.
 
     Returns
     -------
@@ -117,6 +112,10 @@ def aggregate(
         raise InputError(f"method must be one of {', '.join(METHODS)}, not {method!r}.")
     if method == "em" and sampling:
         raise InputError(f'{" and ".join(sampling)} cannot be used with method="em".')
+    if unknown := [name for name in priors if name not in PRIORS]:
+        names = ", ".join(PRIORS)
+        raise InputError(f"aggregate has no argument {listed(unknown)}. Its priors are {names}.")
+    priors = {name: value for name, value in priors.items() if value is not None}
     tables = ItemTables(groups, item_prior, features)
     if is_dask_frame(data):
         refuse_on_dask(any(table is not None for table in tables))
@@ -125,28 +124,26 @@ def aggregate(
     if classifier is not None and "features" not in data.covariates:
         raise InputError("classifier needs features. For a classifier's output, use item_prior.")
     _refuse_too_many_probabilities(data)
-    pooled = specify(data, **priors)
-    given = {name: pooled.settings[name] for name, value in priors.items() if value is not None}
+    read_class_prior(data, priors.get("prevalence"), priors.get("prevalence_prior"))  # to check it
 
     with showing_progress(progressbar), announce_compilation() if progressbar else nullcontext():
-        whole, data = informed(data, classifier)
-        pooled = specify(data, **priors)
-        found = assess_any(data, pooled, Budget())
+        known = informed(data, classifier)
+        data = known.modelled
+        blind = assess(InMemory(without_gold(data)), priors, known.most_trust)
+        found = with_gold(blind, data, priors, known.most_trust)
         if sampling or method in ("gibbs", "nuts"):
-            run = {
-                "method": method or "gibbs",
-                "random_seed": random_seed,
-                "progressbar": progressbar,
-            }
-            idata = _sampled(data, _fresh_votes(data, found), priors, sampling | run)
-        elif isinstance(found, OneCoinAssessment):
-            idata = _one_coin(data, found.model, pooled.class_prior, given)
+            run = {"method": method or "gibbs", "random_seed": random_seed}
+            idata = _sampled(data, found, sampling | run | {"progressbar": progressbar})
+        elif method is None and _is_small(data):
+            idata = _with_short_run(data, found, random_seed)
         else:
-            idata = _by_em(data, found, pooled, random_seed, draws=method is None)
+            idata = point_estimate(data, found)
         report_progress("Calibrating and checking")
-        idata = with_info(
-            with_forecast(with_covariates(idata, whole), whole, found),
-            aggregate={"method": method} | sampling | given,
+        given = {name: found.specification.settings[name] for name in priors}
+        arguments = {"method": method} | sampling | given
+        idata = with_info(with_covariates(idata, known.whole), aggregate=arguments)
+        idata = with_calibration(
+            as_fit(idata), blind, blind.point, found.point, is_own=True, notes=known.notes
         )
         idata.attrs["summary"] = f"{as_fit(idata).description} {idata.attrs['calibration']}"
         diagnosis = diagnose(idata)
@@ -196,61 +193,27 @@ def _refuse_too_many_probabilities(data: Annotations) -> None:
         )
 
 
-def _fresh_votes(data: Annotations, found: AnyAssessment) -> Annotations:
-    screening = found.screening
-    fresh = screening.heard | screening.one_sided[data.codes.worker]
-    votes = data if fresh.all() else data.select(votes=fresh)
-    if not screening.rules.any():
-        return votes
-    # No model of answers can learn classes from rules that each have one. It is told the labels.
-    labels = forecast_from(found, Constants()).probabilities(data).argmax(axis=1)
-    gold = np.where(data.codes.sizes, labels, data.codes.gold)
-    return replace(votes, codes=votes.codes._replace(gold=gold))
-
-
-def _by_em(
-    data: Annotations, found: Assessment, pooled: Specification, seed: Seed, draws: bool
-) -> xr.DataTree:
-    """EM's estimate; or, if wanted and the data are not too large, quick draws around it."""
-    fresh, solution, n_classes = _fresh_votes(data, found), found.solution, len(data.classes)
-    if found.screening.one_sided.any() or fresh.codes.gold.max() >= 0:  # which `assess` left out
-        solution = fit_model(pooled, fresh)
-    is_small = len(data.workers) * n_classes**2 <= Budget.default_cells
-    is_small &= data.n_votes * n_classes <= Budget.default_sweep
-    # With a classifier, short chains are slow and mix poorly.
-    if draws and is_small and not data.covariates.by_item:
-        posterior, options = sample_given(fresh, pooled, solution, seed, Budget())
-        info = FitInfo(POOLED, pooled.settings, "gibbs", options)
-        return lay_out(data, info, posterior, no_divergences(posterior))
-    info = FitInfo(
-        POOLED, pooled.settings, "em", {"converged": int(solution.converged), "prior": 1}
-    )
-    return lay_out(
-        data, info, known_posterior(solution.estimate.as_draws()), solution.sample_stats()
+def _is_small(data: Annotations) -> bool:
+    """Whether a short run is quick. With a classifier it is not, and it mixes poorly."""
+    n_classes = len(data.classes)
+    return (
+        len(data.workers) * n_classes**2 <= Budget.default_cells
+        and data.n_votes * n_classes <= Budget.default_sweep
+        and not data.covariates.by_item
     )
 
 
-def _one_coin(
-    data: Annotations, model: OneCoin, class_prior: ClassPrior, given: dict[str, Any]
-) -> xr.DataTree:
-    if unused := [name for name in given if name not in class_prior.settings]:
-        raise InputError(
-            f"With so many classes and workers, each worker gets one accuracy and no matrix, so "
-            f"{listed(unused)} cannot be used."
-        )
-    values = {**model.terms, "prevalence": model.prevalence, "capacity": model.accuracy}
-    posterior = known_posterior({name: value[None, None] for name, value in values.items()})
-    info = FitInfo("honest_worker", class_prior.settings, "em", {"converged": 1, "prior": 1})
-    return lay_out(data, info, posterior, xr.Dataset())
+def _with_short_run(data: Annotations, found: Assessment, seed: Seed) -> xr.DataTree:
+    specification = found.specification
+    classes = found.point.classes(data, specification.weights)
+    posterior, options = short_run(data, specification, classes, seed)
+    info = FitInfo(specification.worker_model.name, specification.settings, "gibbs", options)
+    return lay_out(data, info, posterior, no_divergences(posterior))
 
 
-def _sampled(
-    data: Annotations, fresh: Annotations, priors: dict[str, Any], options: dict[str, Any]
-) -> xr.DataTree:
-    """Draws from the whole model."""
+def _sampled(data: Annotations, found: Assessment, options: dict[str, Any]) -> xr.DataTree:
     from crowd_models.inference.runner import sample  # it imports PyMC, which is slow
 
+    model = sturdy_worker(data, **found.specification.settings)
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # the diagnosis has them
-        idata = sample(pooled_worker(fresh, **priors), var_names=["confusion"], **options)
-    posterior, stats = (idata[name].to_dataset() for name in ("posterior", "sample_stats"))
-    return lay_out(data, info_of(idata), posterior, stats)
+        return sample(model, var_names=["confusion"], **options)

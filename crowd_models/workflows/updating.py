@@ -9,8 +9,8 @@ import xarray as xr
 from crowd_models._util.errors import InputError, warn
 from crowd_models._util.types import Seed, TableLike, Truth
 from crowd_models._util.wording import listed
-from crowd_models.calibration.calibration import calibrate
 from crowd_models.data.annotations import Annotations, VotesLike
+from crowd_models.data.gold import chosen_words, declared, need_gold
 from crowd_models.data.item_tables import Groups, ItemTables, extended
 from crowd_models.data.joining import join
 from crowd_models.data.votes import gold_codes
@@ -20,6 +20,7 @@ from crowd_models.inference.em import fit_em
 from crowd_models.inference.runner import sample
 from crowd_models.models import model_named
 from crowd_models.workflows.aggregation import aggregate
+from crowd_models.workflows.calibrating import calibrate
 
 
 def update(
@@ -27,6 +28,7 @@ def update(
     new_data: VotesLike | None = None,
     *,
     gold: Truth | None = None,
+    gold_chosen: str | None = None,
     groups: Groups | None = None,
     item_prior: TableLike | None = None,
     features: TableLike | None = None,
@@ -52,6 +54,9 @@ def update(
     gold
         Known classes of earlier or new items: a mapping, a Series, or a table of item and class.
         They replace any earlier gold on the same items, with a warning.
+    gold_chosen
+        How the items of ``gold`` were chosen, as in `Annotations.from_long`: "doubtful" for those
+        that a fit was unsure of. Gold on other items keeps its declaration.
     groups, item_prior, features
         Those that the fit was given, for the new items. They replace what was known of earlier
         items that they name.
@@ -66,7 +71,7 @@ def update(
     Examples
     --------
     >>> unsure = cm.progress(fit).for_expert.index[:5]
-    >>> reviewed = cm.update(fit, gold=truth[unsure], random_seed=0)
+    >>> reviewed = cm.update(fit, gold=truth[unsure], gold_chosen="doubtful", random_seed=0)
     >>> cm.labels(reviewed)["probability"][unsure].tolist()
     [1.0, 1.0, 1.0, 1.0, 1.0]
     """
@@ -78,11 +83,12 @@ def update(
             "update can build a model again only if it is built in, unchanged, and was fitted by "
             "aggregate, sample or fit_em. Build yours on all the votes, or use predict."
         )
+    need_gold(gold_chosen, has_gold=gold is not None)
     frames = ItemTables(groups, item_prior, features).frames()
     if new_data is None and gold is None and not frames:
         raise InputError("update needs new votes, gold, or both.")
     data = fit.data if new_data is None else join(fit.data, new_data, dated=True).data
-    data = data if gold is None else _with_gold(data, gold)
+    data = data if gold is None else _with_gold(data, gold, gold_chosen)
     known = fit.data.covariates
     if "predicted" in known and "classifier_weights" not in known.constants and classifier is None:
         raise InputError(
@@ -111,8 +117,10 @@ def _fitted_alike(fit: Fit, model: Any, run: dict[str, Any]) -> xr.DataTree:
     return calibrate(result) if info.calibrated else result
 
 
-def _with_gold(data: Annotations, gold: Truth) -> Annotations:
+def _with_gold(data: Annotations, gold: Truth, gold_chosen: str | None) -> Annotations:
     earlier, given = data.codes.gold, gold_codes([gold], data.items, data.classes)
+    chosen = declared(chosen_words(gold), gold_chosen, data.items, given >= 0)
     if (changed := (earlier >= 0) & (given >= 0) & (given != earlier)).any():
         warn(f"Replaced the earlier gold label of item {listed(data.items[changed])}.")
-    return replace(data, codes=data.codes._replace(gold=np.where(given >= 0, given, earlier)))
+    codes = data.codes._replace(gold=np.where(given >= 0, given, earlier))
+    return replace(data, codes=codes, chosen=np.where(given >= 0, chosen, data.chosen))

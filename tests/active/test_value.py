@@ -1,4 +1,4 @@
-"""Votes are valued, and given up on, by the same forecast that gives the labels."""
+"""Votes are valued, and given up on, by the same calibration that gives the labels."""
 
 import warnings
 
@@ -21,7 +21,7 @@ def correlated():
 
 
 @pytest.mark.filterwarnings("ignore:Also used")
-def test_a_votes_score_is_how_far_it_would_move_the_forecast(correlated):
+def test_a_votes_score_is_how_far_it_would_move_the_probabilities(correlated):
     votes, idata = correlated
     offer = pd.DataFrame({"item": np.flatnonzero(np.isnan(votes[:, 11])), "worker": 11})
     chosen = cm.next_votes(idata, len(offer), candidates=offer).set_index("item").sort_index()

@@ -2,22 +2,17 @@
 
 import numpy as np
 import pandas as pd
+import pymc as pm
 import pytest
 import xarray as xr
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy.optimize import approx_fprime
 
 import crowd_models as cm
 from benchmarks.panels import panel
-from crowd_models._util.budget import Budget
-from crowd_models.calibration import reweighing
-from crowd_models.calibration.assessment import assess
-from crowd_models.calibration.forecast import Constants, forecast_from
-from crowd_models.calibration.reweighing import Scales
 from crowd_models.models import MODEL_NAMES, model_named
-from crowd_models.models.classes.pooled_worker import specify
 from tests.crowds import accuracy, independent, quick
+from tests.reference import made_up_fit
 
 HARD = {"accuracy": [0.9] * 7, "hard": 0.3}
 
@@ -34,7 +29,7 @@ def hard():
 
 
 def mean_scores(judges, n_gold=0):
-    """Over seeds, on the items that are not gold: of the posterior, and of the forecast."""
+    """Over seeds, on the items that are not gold: of the posterior, and calibrated."""
     rows = []
     for seed in range(6):
         data, truth = panel(seed, n_gold=n_gold, **judges)
@@ -98,18 +93,6 @@ def test_gold_finds_the_camp_that_is_right():
     assert (good, lured) == pytest.approx((0.85, 0.5), abs=0.05)
 
 
-@pytest.mark.parametrize("n_classes", [2, 4])
-def test_the_gradient_of_the_regression_on_gold(n_classes):
-    data, _ = panel(0, **HARD, shares=np.full(n_classes, 1 / n_classes), n_items=200, n_gold=40)
-    found, gold = assess(data, specify(data), Budget()), data.select(items=data.codes.gold >= 0)
-    regression = reweighing._Regression.of(
-        forecast_from(found, Constants()), found, gold, True, Scales()
-    )
-    x = np.random.default_rng(0).normal(size=sum(map(len, regression.deviations)))
-    numeric = approx_fprime(x, lambda x: regression.loss(x)[0], 1e-7)
-    np.testing.assert_allclose(regression.loss(x)[1], numeric, atol=1e-3)
-
-
 def batch(rows):
     """One item per list of (worker, label)."""
     votes = [(10_000 + i, worker, label) for i, row in enumerate(rows) for worker, label in row]
@@ -154,12 +137,52 @@ def test_an_item_without_votes_gets_the_class_shares():
     assert cm.label_probabilities(quick(votes)).loc[0, 1] == pytest.approx(0.9, abs=0.03)
 
 
-def test_a_workers_accuracy_is_the_mean_probability_of_their_answers(hard):
-    data, _, _, calibrated = hard
-    votes, table = data.to_frame(), cm.workers(calibrated)
-    votes["right"] = cm.label_probabilities(calibrated).to_numpy()[votes["item"], votes.label]
-    np.testing.assert_allclose(table.accuracy, votes.groupby("worker").right.mean(), atol=0.001)
+@pytest.mark.parametrize("method", [None, "em"])
+def test_workers_confusion_shares_and_draws_tell_one_story(method):
+    idata = quick(panel(0, **HARD)[0], method=method)
+    table, matrices = cm.workers(idata), cm.confusion(idata).to_numpy()
+    drawn = idata.posterior["confusion"].mean(("chain", "draw"))
+    np.testing.assert_allclose(matrices, drawn, atol=1e-5)
+    np.testing.assert_allclose(table.sensitivity, matrices[:, 1, 1], atol=1e-5)
+    np.testing.assert_allclose(table.specificity, matrices[:, 0, 0], atol=1e-5)
     assert table.accuracy.between(table.accuracy_low, table.accuracy_high).all()
+    shares = idata.posterior["prevalence"].mean(("chain", "draw"))
+    np.testing.assert_allclose(cm.prevalence(idata).share, shares, atol=0.005)
+    posterior = cm.label_probabilities(idata, calibrated=False)
+    assert (posterior.idxmax(axis=1) == cm.labels(idata).label).mean() > 0.98
+
+
+def test_workers_and_confusion_agree_after_gold_has_corrected_them():
+    idata = quick(panel(0, accuracy=[0.9] * 7, hard=0.2, lure=1, n_gold=200)[0])
+    table = cm.workers(idata)
+    np.testing.assert_allclose(table.sensitivity, cm.confusion(idata)[:, 1, 1])
+    assert table.accuracy.mean() == pytest.approx(0.8 * 0.9 + 0.2 * 0.1, abs=0.05)
+
+
+def test_a_prior_by_worker_is_kept():
+    """Joseph, Gyorkos and Coupal 1995: two tests, which only their priors identify."""
+    table = np.repeat([[1, 1], [0, 1], [1, 0], [0, 0]], [38, 87, 2, 35], axis=0)
+    prior = [[[71.25, 3.75], [13.31, 4.44]], [[4.1, 1.76], [5.49, 21.96]]]
+    model = cm.biased_worker(cm.Annotations.from_wide(table), confusion_prior=prior)
+    idata = cm.sample(model, method="gibbs", random_seed=0, progressbar=False)
+    calibrated = cm.calibrate(idata)
+    assert cm.prevalence(calibrated).share[1] == pytest.approx(0.76, abs=0.03)
+    np.testing.assert_allclose(cm.workers(calibrated).specificity, cm.workers(idata).specificity)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_prior_by_item_is_kept(seed):
+    rng = np.random.default_rng(seed)
+    rows = rng.beta(0.15, 0.15, 1000).clip(0.01, 0.99)
+    truth = (rng.random(1000) < rows).astype(int)
+    data = cm.Annotations.from_wide(votes := independent(rng, truth, [0.7] * 3))
+    confusion = np.tile([[0.7, 0.3], [0.3, 0.7]], (3, 1, 1))
+    with pm.Model() as model:
+        cm.observe_votes(data, prevalence=np.column_stack([1 - rows, rows]), confusion=confusion)
+    values = {name: model[name].eval()[None, None] for name in ("prevalence", "confusion")}
+    idata = made_up_fit(model, data, **values)
+    assert accuracy(cm.calibrate(idata), truth) > accuracy(idata, truth) - 0.01
+    assert accuracy(idata, truth) > accuracy(votes, truth) + 0.1
 
 
 @pytest.mark.parametrize("name", MODEL_NAMES)
@@ -172,7 +195,7 @@ def test_every_model_can_be_calibrated(name, hard):
 def test_the_fit_and_its_posterior_are_left_alone(hard):
     _, _, idata, calibrated = hard
     assert "calibration" not in idata.attrs
-    assert "forecast" not in idata.children
+    assert "calibrated" not in idata.children
     xr.testing.assert_identical(calibrated["posterior"].dataset, idata["posterior"].dataset)
     pd.testing.assert_frame_equal(
         cm.label_probabilities(calibrated, calibrated=False), cm.label_probabilities(idata)
@@ -200,7 +223,7 @@ def test_renaming_workers_and_classes_changes_nothing(hard):
 
 def test_a_damaged_calibration_is_refused(hard):
     damaged = hard[3].copy()
-    damaged["forecast"] = damaged["forecast"].to_dataset().isel(voter=slice(2))
+    damaged["calibrated"] = damaged["calibrated"].to_dataset().isel(confusion_values_0=slice(2))
     with pytest.raises(ValueError, match="calibration does not match"):
         cm.label_probabilities(damaged)
 

@@ -1,5 +1,7 @@
 """Against published worked examples, and the packages krippendorff and scikit-learn."""
 
+import itertools
+
 import krippendorff
 import numpy as np
 import pandas as pd
@@ -91,6 +93,36 @@ def test_repeats_a_table_and_a_fit_give_the_same():
     votes = wide(OBSERVERS).to_frame()
     alphas = [cm.agreement(each).alpha for each in (pd.concat([votes, votes]), quick(votes))]
     assert alphas == [cm.agreement(votes).alpha] * 2
+
+
+@pytest.mark.parametrize("level", ["nominal", "interval"])
+def test_repeats_that_differ_count_as_the_mean_over_every_choice_of_one(level):
+    votes = wide(np.tile([[0, 0, 1], [1, 1, 1], [2, 2, 1], [0, 0, 0]], (5, 1))).to_frame()
+    others = votes.iloc[[0, 4, 5]].assign(label=[2, 0, 2])
+    found = cm.agreement(pd.concat([votes, others]), level=level)
+
+    choices = []
+    for is_taken in itertools.product([False, True], repeat=len(others)):
+        both = pd.concat([votes, others[list(is_taken)]])
+        chosen = both.drop_duplicates(["item", "worker"], keep="last")
+        choices.append(cm.agreement(chosen, level=level))
+    assert found.observed == pytest.approx(np.mean([each.observed for each in choices]))
+    # These are ratios, whose mean is nearly the ratio of the means.
+    for name in "alpha", "fleiss", "by_class", "cohen":
+        mean = np.mean([getattr(each, name) for each in choices], axis=0)
+        np.testing.assert_allclose(getattr(found, name), mean, atol=0.003)
+
+
+def test_the_names_of_the_classes_do_not_matter_when_judges_are_rerun():
+    rng = np.random.default_rng(0)
+    truth = rng.random((400, 1)) < 0.15
+    answers = truth ^ (rng.random((400, 9)) < 0.1)
+    votes = wide(answers.astype(int)).to_frame()
+    votes["worker"] %= 3
+    found, swapped = cm.agreement(votes), cm.agreement(votes.assign(label=1 - votes["label"]))
+    assert found.alpha == pytest.approx(swapped.alpha)
+    # A judge's reruns are as independent as the other judges here, so nine judges agree as much.
+    assert found.alpha == pytest.approx(cm.agreement(wide(answers.astype(int))).alpha, abs=0.02)
 
 
 def test_each_kind_of_answer_has_its_own_units():

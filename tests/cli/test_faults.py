@@ -9,9 +9,12 @@ import sys
 import time
 from pathlib import Path
 
+import pandas as pd
 import pytest
+from filelock import FileLock
 
 import crowd_models as cm
+from crowd_models._util.writing import writing
 from crowd_models.cli import main
 from tests.reference import FIVE_VOTES
 
@@ -111,3 +114,39 @@ def test_ctrl_c_during_the_first_compile_exits_within_seconds(study, arguments):
             process.kill()
         assert arguments[0] == "-c" or process.stderr.read().count("Interrupted.") == 1
     assert files(study / "out") == before
+
+
+def test_two_runs_that_continue_one_fit_keep_both_batches(study):
+    votes = pd.read_csv("votes.csv")
+    for n in 1, 2:
+        votes.assign(item=votes["item"] + 100 * n).to_csv(f"{n}.csv", index=False)
+    assert main(["fit", "votes.csv", "--out", "out", *EM]) == 0
+    command = [sys.executable, "-m", "crowd_models", "fit", "--continue", "out", "--out", "out"]
+    with FileLock("out/.lock"):  # so that both have started before either can go on
+        runs = [
+            subprocess.Popen([*command, name], stderr=subprocess.PIPE, text=True)
+            for name in ("1.csv", "2.csv")
+        ]
+        waited = [any("Waiting for another run" in line for line in run.stderr) for run in runs]
+    for run in runs:
+        run.communicate(timeout=300)
+    assert all(waited) and [run.returncode for run in runs] == [0, 0]
+    assert len(pd.read_csv("out/labels.csv")) == 15
+
+
+@pytest.mark.parametrize("out", ["out", "new"])
+def test_the_next_run_removes_the_drafts_of_a_killed_one_and_no_others(study, out):
+    program = (
+        "import os, pathlib; from crowd_models._util.writing import writing\n"
+        f"with writing(pathlib.Path({out!r})) as drafts: (drafts / 'half').touch(); os._exit(1)"
+    )
+    subprocess.run([sys.executable, "-c", program], check=False)
+    assert list(study.rglob("half"))
+    (own := study / ".writing-projects").mkdir()
+    assert main(["fit", "votes.csv", "--out", out, *EM]) == 0
+    assert list(study.rglob(".writing-*")) == [own]
+
+    with writing(study / out) as in_use:
+        (in_use / "whole").touch()
+        assert main(["fit", "votes.csv", "--out", out, *EM]) == 0
+    assert (study / out / "whole").exists()

@@ -8,6 +8,7 @@ import pytest
 
 import crowd_models as cm
 from crowd_models.cli import main
+from crowd_models.fit.fit import as_fit
 
 EM = "--model honest_worker --method em"
 
@@ -120,3 +121,38 @@ def test_where_chooses_rows():
     pd.concat([votes().assign(part="a"), votes(30).assign(part="b")]).to_csv("a.csv", index=False)
     assert run(f"fit a.csv --where part=b --out out {EM}") == 0
     assert fitted("out")["item"].tolist() == list(range(30, 60))
+
+
+def test_where_leaves_rows_out_here_and_in_later_batches(capsys):
+    votes().to_csv("a.csv", index=False)
+    assert run(f"fit a.csv --where worker!=1 --where worker!=3 --out out {EM}") == 0
+    assert pd.read_csv("out/workers.csv")["worker"].tolist() == [0, 2]
+    votes(30).query("worker != 1").to_csv("b.csv", index=False)
+    votes(60).query("worker == 0").to_csv("c.csv", index=False)
+    for name in "b.csv", "c.csv":
+        assert run(f"fit {name} --continue out --out out") == 0
+    assert pd.read_csv("out/workers.csv")["worker"].tolist() == [0, 2]
+    assert fitted("out")["item"].max() == 89
+    assert "No row's 'worker' is '1'" in capsys.readouterr().out
+    assert run(f"fit a.csv --where worker>=1 --out out {EM}") == 2
+    assert "not by >=" in capsys.readouterr().err
+
+
+def test_where_takes_a_column_whose_name_ends_in_an_exclamation_mark():
+    votes().assign(**{"keep!": [0, 1] * 60}).to_csv("a.csv", index=False)
+    assert cm.read("a.csv", where={"keep!": 1}).workers.tolist() == [1, 3]
+
+
+def test_gold_names_its_items_by_the_same_columns_as_the_votes(capsys):
+    log = votes().assign(prompt=lambda v: v["item"] // 2, system=lambda v: v["item"] % 2)
+    log.drop(columns="item").to_csv("log.csv", index=False)
+    Path("gold.csv").write_text("system,prompt,truth\n1,0,yes\n0,3,no\n")
+    Path("more.csv").write_text("prompt,system,expert,chosen\n4,1,no,doubtful\n")
+    assert run(f"fit log.csv --item prompt,system --gold gold.csv --out out {EM}") == 0
+    assert run("fit --continue out --gold more.csv --out out") == 0
+    data = as_fit(cm.load("out/fit.nc")).data
+    assert data.gold.to_dict() == {"0 | 1": "yes", "3 | 0": "no", "4 | 1": "no"}
+    assert data.items[data.chosen > 0].tolist() == ["4 | 1"]
+    assert run("evaluate out gold.csv") == 0
+    tags = cm.read("log.csv", item="prompt,system", answers="tags", gold="gold.csv")
+    assert tags.gold.index.tolist() == ["0 | 1", "3 | 0"]

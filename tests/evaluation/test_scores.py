@@ -17,6 +17,12 @@ def test_evaluate_points_out_gold_and_refuses_a_list_for_other_ids():
         cm.evaluate(fit, [0, 1, 1])
 
 
+def test_scores_can_be_listed_as_a_mapping_can():
+    scores = cm.evaluate(pd.DataFrame([[0.9, 0.1]]), [0])
+    assert list(scores) == scores.keys()
+    assert "accuracy" in scores
+
+
 def test_evaluate_by_hand():
     table = pd.DataFrame([[0.9, 0.1], [0.5, 0.5], [1, 0], [0.3, 0.7]], list("abcd"), ["no", "yes"])
     scores = cm.evaluate(table, {"c": "yes", "a": "no", "b": "no", "z": "no"})

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import arviz as az
@@ -7,10 +8,14 @@ import pytest
 import xarray as xr
 
 import crowd_models as cm
-from crowd_models.fit.info import FitInfo
+from crowd_models.fit.info import FitInfo, info_of
 from tests.reference import FIVE_VOTES, gibbs
 
+# These files are never rewritten. A new format adds files; an old one needs a migration.
 RELEASED = Path(__file__).parent / "saved_fits"
+AFRESH = ["v1-aggregate", "v2-aggregate", "v2-known-items", "v2-one-coin"]
+AS_SAVED = sorted(path.stem for path in RELEASED.glob("*.nc") if path.stem not in AFRESH)
+ON_DASK = "dask/v2-dask"
 
 
 @pytest.fixture
@@ -89,9 +94,66 @@ def test_a_failed_save_leaves_the_earlier_file_whole(saved):
     assert list(saved.parent.iterdir()) == [saved]
 
 
-@pytest.mark.parametrize("path", sorted(RELEASED.glob("*.nc")), ids=lambda path: path.name)
-def test_fits_in_every_released_format_give_the_answers_they_gave(path):
-    """These files are never rewritten. A new format adds files; an old one needs a migration."""
-    fit, expected = cm.load(path), pd.read_csv(path.with_suffix(".csv"), index_col="item")
-    np.testing.assert_allclose(cm.label_probabilities(fit), expected, atol=1e-6)
-    assert len(cm.workers(fit)) == fit.constant_data.sizes["worker"]
+def released(*names):
+    return pytest.mark.parametrize("path", [RELEASED / f"{name}.nc" for name in names], ids=names)
+
+
+def probabilities_given(path):
+    return pd.read_csv(path.with_suffix(".csv"), index_col="item").to_numpy()
+
+
+def assert_close_to_those_given(probabilities, path):
+    """Another calibration may move a close call, but not a clear one."""
+    now, then = probabilities.to_numpy(), probabilities_given(path)
+    clear = then.max(axis=1) > 0.7
+    assert clear.mean() > 0.5
+    np.testing.assert_array_equal(now.argmax(axis=1)[clear], then.argmax(axis=1)[clear])
+    assert np.abs(now - then).mean() < 0.07
+
+
+@released(*AS_SAVED, *AFRESH, ON_DASK)
+def test_a_fit_in_any_released_format_keeps_its_votes_draws_and_settings(path):
+    raw, fit = xr.load_datatree(path), cm.load(path)
+    for group in ("observed_data", "constant_data", "posterior", "sample_stats"):
+        xr.testing.assert_identical(fit[group].to_dataset(), raw[group].to_dataset())
+    # The record's calibration is derived. All the rest of it is not.
+    assert replace(info_of(fit), dependence=None) == replace(info_of(raw), dependence=None)
+    assert fit.attrs.get("account") == raw.attrs.get("account")
+    assert len(cm.workers(fit)) == raw.constant_data.sizes["worker"]
+
+
+@released(*AS_SAVED)
+def test_uncalibrated_fits_and_those_of_format_3_give_the_answers_they_gave(path):
+    fit = cm.load(path)
+    assert fit.identical(xr.load_datatree(path))
+    np.testing.assert_allclose(cm.label_probabilities(fit), probabilities_given(path), atol=1e-6)
+
+
+@released(*AFRESH, ON_DASK)
+def test_a_fit_that_is_calibrated_afresh_says_so_once(path, tmp_path):
+    fit = cm.load(path)
+    version = xr.load_datatree(path).attrs["format_version"]
+    for text in (fit.attrs["summary"], fit.attrs["calibration"], str(cm.diagnose(fit))):
+        text = " ".join(text.split())
+        assert f"saved in format {version}" in text
+        assert text.count("calibrated afresh") == 1
+    cm.save(fit, tmp_path / "fit.nc")
+    assert cm.load(tmp_path / "fit.nc").identical(fit)
+
+
+@released(*AFRESH)
+def test_a_fit_that_is_calibrated_afresh_keeps_its_clear_labels(path):
+    assert_close_to_those_given(cm.label_probabilities(cm.load(path)), path)
+
+
+@released(ON_DASK)
+def test_a_dask_fit_of_format_2_predicts_much_as_it_did(path):
+    """It has two groups of three copies, a constant worker, and one whose rows appear twice."""
+    table = pd.read_csv(path.with_name("v2-dask-votes.csv"), index_col="item")
+    votes = cm.Annotations.from_wide(table.rename(columns=int)).to_frame()
+    votes = pd.concat([votes, votes[votes.worker == 2]], ignore_index=True)
+    predicted = cm.predict(cm.load(path), votes)
+    assert_close_to_those_given(predicted, path)
+    # The old fit found few shared mistakes besides the copies', so it must not grow timid.
+    before = probabilities_given(path).max(axis=1).mean()
+    assert predicted.max(axis=1).mean() == pytest.approx(before, abs=0.04)

@@ -139,3 +139,20 @@ def test_gold_on_the_best_items_is_reported():
     data, truth, _ = study()
     fit = cm.aggregate(cm.Comparisons.from_long(data.to_frame(), gold=truth.nlargest(15)))
     assert cm.diagnose(fit).codes == ["gold_not_random"]
+
+
+@pytest.mark.parametrize(
+    ("n_gold", "gold_chosen", "codes"),
+    [(12, None, ["gold_not_random"]), (12, "random", ["gold_disagrees"]), (30, "doubtful", [])],
+)
+def test_gold_judges_the_crowd_only_if_it_counts_as_random(n_gold, gold_chosen, codes):
+    rng = np.random.default_rng(0)
+    left = rng.integers(40, size=1500)
+    right = (left + rng.integers(1, 40, 1500)) % 40
+    taste = rng.normal(size=40)
+    winner = np.where(rng.logistic(taste[left] - taste[right]) > 0, "left", "right")
+    table = {"worker": np.arange(1500) % 5, "left": left, "right": right, "winner": winner}
+    data = cm.Comparisons.from_long(table, gold=-taste[:n_gold], gold_chosen=gold_chosen)
+    fit = cm.aggregate(data, random_seed=0)
+    assert cm.diagnose(fit).codes == codes
+    assert (np.argsort(cm.scores(fit)["score"][:n_gold]) == np.argsort(-taste[:n_gold])).all()

@@ -141,3 +141,30 @@ def test_a_group_without_gold_gets_a_warning_and_a_wide_interval():
     with pytest.warns(UserWarning, match="no gold in group 1"):
         gap = cm.contrast(fit, group).iloc[0]
     assert gap["low"] < 0 < gap["high"]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_three_gold_items_do_not_pass_for_a_random_sample(seed):
+    data, truth, _ = panel(seed, noise=(1, 1, 1))
+    gold = truth.nlargest(3)
+    fit = cm.aggregate(cm.Ratings.from_long(data.to_frame(), gold=gold), random_seed=0)
+    moved = cm.scores(fit)["score"] - cm.scores(cm.aggregate(data, random_seed=0))["score"]
+    assert moved.drop(gold.index).abs().max() < 1e-6
+    assert cm.diagnose(fit).codes == ["gold_not_random"]
+
+
+def test_only_gold_that_is_declared_random_moves_the_other_scores():
+    data, truth, _ = panel(0)
+
+    def others(gold, gold_chosen=None):
+        known = cm.Ratings.from_long(data.to_frame(), gold=gold, gold_chosen=gold_chosen)
+        fit = cm.aggregate(known, random_seed=0)
+        assert "gold_not_random" not in cm.diagnose(fit).codes
+        return cm.scores(fit)["score"][100:].to_numpy()
+
+    lower = truth[:100] - 1
+    blind, few = others(None), others(lower[:10], "random")
+    assert (blind - few).mean() > 0.5
+    assert others(lower, "doubtful") == pytest.approx(blind)
+    mixed = lower.to_frame("truth").assign(chosen=["random"] * 10 + ["by_class"] * 90)
+    assert others(mixed) == pytest.approx(few)

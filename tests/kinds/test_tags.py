@@ -115,3 +115,19 @@ def test_gold_that_has_only_present_tags_is_reported_and_corrects_nothing():
     fit = cm.aggregate(cm.Tags.from_long(data.to_frame(), gold=gold))
     assert cm.diagnose(fit).codes == ["gold_not_random"]
     assert cm.label_probabilities(fit).equals(cm.label_probabilities(fit, calibrated=False))
+
+
+@pytest.mark.parametrize(
+    ("n_gold", "gold_chosen", "corrects"),
+    [(19, None, False), (20, None, True), (5, "random", True), (50, "doubtful", False)],
+)
+def test_gold_corrects_other_items_only_if_it_counts_as_random(n_gold, gold_chosen, corrects):
+    rng = np.random.default_rng(0)
+    truth = pd.DataFrame(rng.random((200, 2)) < 0.4, columns=["a", "b"])
+    item = np.repeat(range(200), 3)
+    ticks = truth.to_numpy()[item] ^ (rng.random((600, 2)) < 0.1)
+    table = {"item": item, "worker": [0, 1, 2] * 200, "label": [[*truth.columns[t]] for t in ticks]}
+    data = cm.Tags.from_long(table, gold=truth[:n_gold], gold_chosen=gold_chosen)
+    fit = cm.aggregate(data, random_seed=0)
+    plain = cm.label_probabilities(fit, calibrated=False)
+    assert cm.label_probabilities(fit).equals(plain) != corrects

@@ -15,7 +15,7 @@ from pandas.testing import assert_frame_equal
 
 import crowd_models as cm
 from crowd_models.cli.cluster import local_cluster
-from crowd_models.partitioned import census, em, shards
+from crowd_models.partitioned import census, shards, study
 from tests.crowds import quick
 from tests.partitioned.studies import agreement, compared, long, on_dask, split, wide
 
@@ -23,6 +23,10 @@ pytestmark = pytest.mark.xdist_group("dask")
 VOTES = long(wide())
 # The first takes the truth too, the second needs only draws, and the rest are for other kinds.
 OTHER_PLOTS = ("reliability", "convergence", "scores", "tags")
+
+
+def doubled(votes):
+    return pd.concat([votes, votes.assign(worker=-1 - votes.worker)], ignore_index=True)
 
 
 @pytest.fixture(scope="module")
@@ -112,7 +116,9 @@ def test_priors_and_a_worker_with_one_answer():
     table[:, 0] = np.where(np.isnan(table[:, 0]), np.nan, 1)
     fitted, expected, ours, theirs = compared(long(table), **priors)
     assert_same(fitted, expected, ours, theirs)
-    assert fitted.attrs["settings"] == expected.attrs["settings"]
+    settings = json.loads(expected.attrs["settings"])
+    settings["correlation"] = pytest.approx(settings["correlation"])
+    assert json.loads(fitted.attrs["settings"]) == settings
     np.testing.assert_allclose(cm.confusion(fitted), cm.confusion(expected), atol=1e-6)
 
 
@@ -128,10 +134,9 @@ def test_copies_are_warned_of_and_repeats_count_once():
     votes = long(np.column_stack([table, *[table[:, 0]] * 3]))
     votes = pd.concat([votes, votes[votes.worker == 5]], ignore_index=True)
     fitted, expected, ours, theirs = compared(votes)
-    assert agreement(ours, theirs) >= 0.995
     assert fitted.attrs["account"] == expected.attrs["account"]
-    assert fitted["forecast"]["repeat_overlap"][5] == 1
-    np.testing.assert_allclose(fitted["forecast"]["weight"], expected["forecast"]["weight"])
+    assert fitted["calibrated"]["weight_repeat_overlap"][5] == 1
+    np.testing.assert_allclose(ours, theirs, atol=1e-6)
     with pytest.warns(UserWarning, match="as if they copied"):
         cm.aggregate(split(votes), progressbar=False)
 
@@ -162,7 +167,11 @@ def test_only_a_sample_of_the_items_leaves_the_cluster(monkeypatch):
         (VOTES.assign(label=np.nan), {}, "no votes in column 'label'. Read 5,000 rows"),
         (VOTES[:0], {}, "no votes"),
         (VOTES.assign(label=VOTES.index), {}, "free text or ids"),
-        (VOTES.assign(label=VOTES.index % 900), {}, f"the limit is {census.MOST_CELLS:,}"),
+        (
+            VOTES.assign(worker=VOTES.index, label=VOTES.index % 900).pipe(doubled),
+            {},
+            f"the limit is {census.MOST_CELLS:,}",
+        ),
     ],
 )
 def test_bad_input_is_refused(votes, options, message):
@@ -198,20 +207,16 @@ assert "pymc" not in sys.modules
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("name", "n_shards"),
-    # ZC_all has many repeats. Each shard picks anew which is heard, and that moves a few labels.
-    [("rte", 3), ("web", 3), ("product", 3), ("ZC_in", 3), ("llmjudge", 3), ("ZC_all", 1)],
-)
-def test_real_sets_get_the_labels_of_memory(name, n_shards, data_folder, monkeypatch):
+@pytest.mark.parametrize("name", ["rte", "web", "product", "ZC_in", "llmjudge", "ZC_all"])
+def test_real_sets_get_the_labels_of_memory(name, data_folder, monkeypatch):
     votes = pd.read_csv(data_folder / "benchmark" / name / "label.csv")
-    monkeypatch.setattr(shards, "VOTES_PER_SHARD", len(votes) / n_shards)
-    assert agreement(*compared(votes)[2:]) >= 0.995
+    monkeypatch.setattr(shards, "VOTES_PER_SHARD", len(votes) / 3)
+    assert_frame_equal(*compared(votes)[2:], atol=1e-6)
 
 
 @pytest.mark.slow
 def test_killing_a_worker_process_midway_changes_nothing(monkeypatch):
-    votes, e_steps, killed = long(wide(3000)), em.e_steps, []
+    votes, e_steps, killed = long(wide(3000)), study.e_step, []
     with local_cluster(n_workers=2, threads_per_worker=1) as cluster, Client(cluster) as client:
 
         def after_a_kill(estimates, heard):
@@ -221,7 +226,7 @@ def test_killing_a_worker_process_midway_changes_nothing(monkeypatch):
             killed.append(len(killed) == 2)
             return e_steps(estimates, heard)
 
-        monkeypatch.setattr(em, "e_steps", after_a_kill)
+        monkeypatch.setattr(study, "e_step", after_a_kill)
         fitted = on_dask(split(votes))
     assert any(killed)
     assert_frame_equal(cm.predict(fitted, votes), cm.label_probabilities(quick(votes)), atol=1e-6)

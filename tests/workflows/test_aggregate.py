@@ -74,7 +74,7 @@ def test_the_advice_in_a_warning_can_be_followed(study):
         cm.aggregate(study[0], draws=1000, random_seed=0)
 
 
-def test_priors_reach_the_forecast_and_last_through_an_update(study):
+def test_priors_reach_the_labels_and_last_through_an_update(study):
     data, truth = study
     plain, sceptical = quick(data), quick(data, prevalence={0: 0.95, 1: 0.05}, habit_prior=2)
     assert (
@@ -99,7 +99,7 @@ def test_a_note_in_attrs_does_not_change_what_update_fits(study):
     idata = cm.fit_em(cm.biased_worker(study[0]))
     idata.attrs |= {"summary": "my notes", "calibration": "to do"}
     again = cm.update(idata, gold=study[1][:3])
-    assert again.attrs["model"] == "biased_worker" and "forecast" not in again.children
+    assert again.attrs["model"] == "biased_worker" and "calibrated" not in again.children
 
 
 @pytest.mark.parametrize(

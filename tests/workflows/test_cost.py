@@ -12,12 +12,8 @@ import pytest
 
 import crowd_models as cm
 from crowd_models._util import progress
-from crowd_models._util.arrays import information
-from crowd_models.calibration.components import Component
-from crowd_models.calibration.one_coin import OneCoin
 from crowd_models.checks.suspects import suspects
 from crowd_models.fit.fit import as_fit
-from crowd_models.models.emissions import one_coin
 from tests.crowds import accuracy, independent, quick, thinned
 
 
@@ -69,23 +65,12 @@ def test_a_thousand_classes_need_no_matrix_per_worker(many_classes, tmp_path):
         tracemalloc.stop()
     assert peak < 300e6  # one matrix per worker is 2.4 GB
     assert accuracy(idata, truth) > max(accuracy(cm.majority_vote(data), truth), 0.97)
-    assert status.expected_accuracy < accuracy(idata, truth)
+    assert status.expected_accuracy == pytest.approx(accuracy(idata, truth), abs=0.01)
     assert list(suspects(as_fit(idata))) == [0]
     assert cm.workers(idata).information.idxmin() == 0
     renamed = data.to_frame().assign(item=lambda votes: votes["item"] + 1000)
     np.testing.assert_allclose(cm.predict(idata, renamed)[30:], cm.label_probabilities(idata)[30:])
     assert len(cm.next_votes(idata, 5, strategy="entropy")) == 5
-
-
-def test_the_one_coin_form_has_the_methods_of_its_matrices():
-    rng = np.random.default_rng(0)
-    data = cm.Annotations.from_wide(rng.integers(4, size=(30, 5)))
-    light = OneCoin(rng.dirichlet(np.ones(4)), rng.uniform(0.1, 0.9, 5))
-    dense = Component(light.prevalence, one_coin(light.accuracy, 4))
-    np.testing.assert_allclose(light.classes(data), dense.classes(data))
-    np.testing.assert_allclose(light.given(2), dense.given(2))
-    np.testing.assert_allclose(light.consistency, dense.consistency)
-    np.testing.assert_allclose(light.information(), information(*dense[:2]))
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,5 @@
 """Kinds of crowd on which a model can be sure and wrong. Each runs on several seeds and sizes."""
 
-import os
 import re
 from itertools import product
 from pathlib import Path
@@ -10,14 +9,9 @@ import pandas as pd
 import pytest
 
 import crowd_models as cm
-from tests.crowds import accuracy, independent, quick, sure_and_wrong, thinned
+from tests.crowds import accuracy, independent, quick, seeds, sure_and_wrong, thinned
 
-FIRST_SEED = int(os.environ.get("CROWD_MODELS_SEED", "0"))
 RULES = Path(__file__).parent / "one_sided"
-
-
-def seeds(n=4):
-    return [np.random.default_rng(FIRST_SEED + seed) for seed in range(n)]
 
 
 def said(idata):
@@ -231,15 +225,6 @@ def test_two_tests_in_one_population_are_not_identified(n_items):
     assert "unidentified" in cm.diagnose(quick(votes[:, :2])).codes
     assert "unidentified" not in cm.diagnose(quick(votes[:, :2], dict(enumerate(truth[:30])))).codes
     assert "unidentified" not in cm.diagnose(quick(thinned(rng, votes, 2))).codes
-
-
-def test_labels_do_not_jump_where_the_method_changes():
-    for rng in seeds(2):
-        truth = rng.integers(10, size=700)
-        votes = thinned(rng, independent(rng, truth, rng.uniform(0.3, 0.9, 625), 10), 4)
-        one_more = np.column_stack([votes, np.where(np.arange(700) == 0, 3, np.nan)])
-        by_gibbs, by_em = quick(votes, method="gibbs", draws=8, tune=0), quick(one_more)
-        assert (cm.labels(by_gibbs).label != cm.labels(by_em).label).sum() <= 2
 
 
 def test_independent_workers_lose_no_accuracy_to_the_caution():

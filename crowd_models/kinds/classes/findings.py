@@ -7,8 +7,6 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from crowd_models.calibration.forecast import Forecast
-from crowd_models.calibration.predictor import predictor_of
 from crowd_models.data.ids import Column
 from crowd_models.fit.fit import as_fit
 from crowd_models.io.writing import with_probabilities
@@ -63,7 +61,7 @@ class ClassFindings(Findings):
         allowed_for = _ALLOWED_FOR if self.calibrated else ()
         if any(problem.code not in allowed_for for problem in self.other_problems):
             return True
-        return self.unmixed and not isinstance(predictor_of(self.fit), Forecast)
+        return self.unmixed and not self.calibrated
 
     @property
     def gold_note(self) -> str:

@@ -4,6 +4,7 @@ from .findings import FINDINGS as FINDINGS
 from .fitting import DEFAULT_CLASSES as DEFAULT_CLASSES
 from .fitting import aggregate as aggregate
 from .fitting import simulate as simulate
+from .ranking import gold_sample as gold_sample
 from .summaries import evaluate as evaluate
 from .summaries import predict as predict
 from .summaries import scores as scores

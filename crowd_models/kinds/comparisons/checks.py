@@ -7,10 +7,9 @@ from crowd_models._util.errors import Problem
 from crowd_models._util.wording import counted, named
 from crowd_models.checks.diagnosis import Diagnosis
 from crowd_models.data.comparisons import LEFT, TIE, Comparisons
-from crowd_models.kinds.comparisons.ranking import gold_looks_random, ranking_of
+from crowd_models.kinds.comparisons.ranking import gold_sample, ranking_of
 from crowd_models.kinds.shared.checks import diagnosis
 from crowd_models.kinds.shared.fit import AnswerFit, read_fit
-from crowd_models.kinds.shared.gold import NOT_RANDOM
 
 _FEWEST_PER_ITEM = 20
 _CLEAR_BIAS = 0.2
@@ -54,9 +53,9 @@ def diagnose(idata: xr.DataTree) -> Diagnosis:
             f"Every comparison was won by {named('item', unbeaten)}. Only the prior says by how "
             "much."
         )
-    n_gold = int(np.isfinite(data.known).sum())
-    if not gold_looks_random(data):
-        problems, n_gold = [*problems, NOT_RANDOM], 0
+    gold = gold_sample(data)
+    n_gold = int(gold.mask.sum())
+    problems += gold.problems
     if agreement < _LEAST_AGREEMENT:
         text = (
             "The workers' order is far from the gold's: their correlation is about "

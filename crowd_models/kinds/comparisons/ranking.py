@@ -9,7 +9,7 @@ from scipy.sparse.csgraph import connected_components
 
 from crowd_models.data.comparisons import Comparisons
 from crowd_models.kinds.shared.fit import AnswerFit
-from crowd_models.kinds.shared.gold import looks_random
+from crowd_models.kinds.shared.gold import RandomGold, random_gold
 from crowd_models.kinds.shared.tables import mean_by
 
 _WORK_PER_ITEM = 300
@@ -40,9 +40,9 @@ def ranks(scores: np.ndarray, component: np.ndarray) -> np.ndarray:
     return found
 
 
-def gold_looks_random(data: Comparisons) -> bool:
+def gold_sample(data: Comparisons) -> RandomGold:
     sides, wins = np.append(data.left, data.right), np.append(data.outcome, -data.outcome)
-    return looks_random(mean_by(sides, wins, len(data.items)), np.isfinite(data.known))
+    return random_gold(mean_by(sides, wins, len(data.items)), data.is_gold, data.chosen)
 
 
 def ranking_of(fit: AnswerFit[Comparisons]) -> Ranking:
@@ -55,24 +55,43 @@ def ranking_of(fit: AnswerFit[Comparisons]) -> Ranking:
     draws = np.array([each["score"] for each in fit.affordable(_WORK_PER_ITEM * len(component))])
     for draw in draws:
         draw -= mean_by(component, draw, 0)[component]
-    gold = np.flatnonzero(np.isfinite(data.known))
-    gold = gold[pd.Index(component[gold]).duplicated(keep=False)]
+    gold = _comparable(data.is_gold, component)
     if not len(gold):
         return Ranking(draws, component, 1.0)
 
-    before, after, among = draws[:, gold], np.empty((len(draws), len(gold))), component[gold]
+    after = _in_gold_order(draws[:, gold], data.known[gold], component[gold])
+    sample = _comparable(gold_sample(data).mask, component)
+    agreement = 1.0
+    if len(sample):
+        agreement = _agreement(draws[:, sample], data.known[sample], component[sample])
+    noise = np.random.default_rng(0).standard_normal((len(draws) // 2 + 1, len(component)))
+    noise = np.stack([noise, -noise], axis=1).reshape(-1, len(component))[: len(draws)]
+    draws = agreement * draws + np.sqrt((1 - agreement**2) * np.mean(draws**2)) * noise
+    draws[:, gold] = after
+    return Ranking(draws, component, agreement)
+
+
+def _comparable(is_gold: np.ndarray, component: np.ndarray) -> np.ndarray:
+    """The positions of the gold items that have another in their component."""
+    gold = np.flatnonzero(is_gold)
+    return gold[pd.Index(component[gold]).duplicated(keep=False)]
+
+
+def _in_gold_order(before: np.ndarray, known: np.ndarray, among: np.ndarray) -> np.ndarray:
+    after = np.empty(before.shape)
     for old, new in zip(before, after, strict=True):
-        new[np.lexsort((old, data.known[gold], among))] = old[np.lexsort((old, among))]
+        new[np.lexsort((old, known, among))] = old[np.lexsort((old, among))]
+    return after
+
+
+def _agreement(before: np.ndarray, known: np.ndarray, among: np.ndarray) -> float:
+    """The correlation of the crowd's standard with the gold's, from draws of gold items' scores."""
+    after = _in_gold_order(before, known, among)
     # Had the crowd the gold's standard, the gold's order would fit one draw as another draw's does.
     luck = np.empty_like(before)
     for old, other, new in zip(before, np.roll(before, 2, axis=0), luck, strict=True):
         new[np.lexsort((other, among))] = old[np.lexsort((old, among))]
     moved, expected = np.mean((after - before) ** 2), np.mean((luck - before) ** 2)
     variance = np.mean((before - mean_by(among, before.mean(axis=0), 0)[among]) ** 2)
-    loss = max(moved - expected, 0) / (2 * variance) * len(gold) / (len(gold) + _FEWEST_GOLD)
-    agreement = max(1 - loss, -1) if gold_looks_random(data) else 1
-    noise = np.random.default_rng(0).standard_normal((len(draws) // 2 + 1, len(component)))
-    noise = np.stack([noise, -noise], axis=1).reshape(-1, len(component))[: len(draws)]
-    draws = agreement * draws + np.sqrt((1 - agreement**2) * np.mean(draws**2)) * noise
-    draws[:, gold] = after
-    return Ranking(draws, component, agreement)
+    loss = max(moved - expected, 0) / (2 * variance) * len(known) / (len(known) + _FEWEST_GOLD)
+    return max(1 - loss, -1)

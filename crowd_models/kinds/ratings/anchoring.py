@@ -20,7 +20,7 @@ from scipy.special import softmax
 from crowd_models.data.ids import Column
 from crowd_models.data.ratings import Ratings
 from crowd_models.kinds.ratings.consensus import Consensus
-from crowd_models.kinds.shared.gold import looks_random
+from crowd_models.kinds.shared.gold import RandomGold, random_gold
 from crowd_models.kinds.shared.tables import mean_by
 from crowd_models.summaries.differences import unsampled
 
@@ -56,18 +56,22 @@ class Anchor(NamedTuple):
         return mean, self.own_variance + np.mean(self.shared**2) + doubt
 
 
-def has_random_gold(data: Ratings) -> bool:
+def gold_sample(data: Ratings) -> RandomGold:
     """Gold on the best items, say, would pull every score up."""
-    is_gold = np.isfinite(data.known)
-    return bool(is_gold.any()) and looks_random(
-        mean_by(data.item, data.value, len(is_gold)), is_gold
-    )
+    means = mean_by(data.item, data.value, len(data.items))
+    return random_gold(means, data.is_gold, data.chosen)
 
 
 def anchor(
-    data: Ratings, found: Consensus, rng: np.random.Generator, group: np.ndarray | None = None
+    data: Ratings,
+    is_gold: np.ndarray,
+    found: Consensus,
+    rng: np.random.Generator,
+    group: np.ndarray | None = None,
 ) -> Anchor:
-    unit, mean, is_gold = data.value.std(), found.mean, np.isfinite(data.known)
+    """``is_gold`` marks the gold that was picked at random."""
+    unit = data.value.std()
+    mean = found.mean
     spread = mean.std() or unit
     standard = (mean - mean.mean()) / spread
     # The draws' doubt about the level and the stretch of all scores becomes the line's prior.

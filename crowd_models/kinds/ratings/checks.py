@@ -7,12 +7,12 @@ from crowd_models._util.errors import Problem
 from crowd_models._util.wording import counted, listed
 from crowd_models.checks.diagnosis import Diagnosis
 from crowd_models.data.ratings import Ratings
-from crowd_models.kinds.ratings.anchoring import has_random_gold
+from crowd_models.kinds.ratings.anchoring import gold_sample
 from crowd_models.kinds.ratings.consensus import model_file
 from crowd_models.kinds.ratings.gaussian_worker import item_scores
-from crowd_models.kinds.shared.checks import ENOUGH_GOLD, diagnosis, overlap_problems
+from crowd_models.kinds.shared.checks import diagnosis, overlap_problems
 from crowd_models.kinds.shared.fit import AnswerFit, read_fit
-from crowd_models.kinds.shared.gold import NOT_RANDOM
+from crowd_models.kinds.shared.gold import ENOUGH_GOLD
 
 _BUSIEST = 40
 _MOST_ITEMS = 50_000
@@ -25,15 +25,15 @@ _SAME = 0.95  # of two workers' ratings
 def diagnose(idata: xr.DataTree) -> Diagnosis:
     fit: AnswerFit[Ratings] = read_fit(idata)
     data, problems, notes = fit.data, overlap_problems(fit.data), []
-    is_gold, pairs = np.isfinite(data.known), _sharing_errors(fit)
-    if not has_random_gold(data) and is_gold.any():
-        problems, is_gold = [*problems, NOT_RANDOM], np.zeros_like(is_gold)
+    is_gold, gold_problems = gold_sample(data)
+    pairs = _sharing_errors(fit)
     if not problems and not _workers_agree(data):
         text = (
             "Workers agree too little to show that the items differ, so the scores say little. "
             "Get more ratings, or check the instructions."
         )
         problems.append(Problem("no_signal", text))
+    problems += gold_problems
     if pairs:
         text = f"Some workers make the same errors, such as {listed(pairs[0])}."
         if is_gold.sum() < ENOUGH_GOLD:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from crowd_models.kinds.ratings.anchoring import gold_sample
 from crowd_models.kinds.ratings.groups import group_means, groups_of, scores_by_group
 from crowd_models.kinds.ratings.summaries import scores
 from crowd_models.kinds.shared.findings import (
@@ -42,6 +43,11 @@ class RatingFindings(AnswerFindings):
     @cached_property
     def groups(self) -> pd.DataFrame | None:
         return scores_by_group(self.fit, known, 0.9) if (known := groups_of(self.fit)) else None
+
+    @property
+    def is_anchored(self) -> bool:
+        """Whether the scores are on the gold's standard."""
+        return bool(gold_sample(self.data).mask.any())
 
     def results(self) -> pd.DataFrame:
         return self.scores

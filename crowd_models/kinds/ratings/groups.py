@@ -11,10 +11,10 @@ from crowd_models.data.ids import Column, as_text
 from crowd_models.data.item_tables import Groups, grouping
 from crowd_models.data.ratings import Ratings
 from crowd_models.data.typed_ids import is_typed
-from crowd_models.kinds.ratings.anchoring import anchor, has_random_gold
+from crowd_models.kinds.ratings.anchoring import anchor, gold_sample
 from crowd_models.kinds.ratings.consensus import Consensus, consensus_of
-from crowd_models.kinds.shared.checks import ENOUGH_GOLD
 from crowd_models.kinds.shared.fit import AnswerFit, read_fit
+from crowd_models.kinds.shared.gold import ENOUGH_GOLD
 from crowd_models.kinds.shared.tables import interval, mean_by
 from crowd_models.summaries.differences import (
     GroupMeans,
@@ -70,7 +70,7 @@ def contrast(
         raise InputError("Ratings are compared by their mean score, so label cannot be used.")
     groups = compared_groups(by, fit.data.items)
     prompts = None if pairs is None else grouping("pairs", pairs, fit.data.items)
-    if len(fit.data.gold) < ENOUGH_GOLD or not has_random_gold(fit.data):
+    if gold_sample(fit.data).mask.sum() < ENOUGH_GOLD:
         warn(
             f"Without {ENOUGH_GOLD} or more gold scores on items drawn at random, this assumes "
             "that the workers err alike in every group. A judge who favours one group would go "
@@ -93,9 +93,11 @@ def group_means(fit: AnswerFit[Ratings], groups: Column) -> GroupMeans:
     draws = np.tile(
         share(mean) + np.bincount(group, np.nan_to_num(data.known)) / sizes, (_DRAWS, 1)
     )
-    if has_random_gold(data):
-        warn_of_unsampled(groups, unsampled(groups, is_gold))
-        terms, coefficients, effects, shared, own = anchored = anchor(data, found, rng, group)
+    is_random = gold_sample(data).mask
+    if is_random.any():
+        warn_of_unsampled(groups, unsampled(groups, is_random))
+        anchored = anchor(data, is_random, found, rng, group)
+        terms, coefficients, effects, shared, own = anchored
         # The regression has its own doubt about the level of all scores.
         crowd -= np.outer(crowd.sum(axis=1), share(1)) / max(share(1).sum(), 1e-12)
         draws += coefficients @ np.array([share(term) for term in terms.T]) + effects * share(1)

@@ -11,7 +11,7 @@ from crowd_models._util.types import Truth
 from crowd_models.data.frames import as_truth
 from crowd_models.data.numbers import true_numbers
 from crowd_models.data.ratings import Ratings
-from crowd_models.kinds.ratings.anchoring import anchor, has_random_gold
+from crowd_models.kinds.ratings.anchoring import anchor, gold_sample
 from crowd_models.kinds.ratings.consensus import cautious_weights, consensus_of, model_file
 from crowd_models.kinds.ratings.groups import (
     checked_groups,
@@ -41,8 +41,10 @@ def scores(idata: xr.DataTree, *, by: Any = None, ci_prob: float = 0.9) -> pd.Da
         found, of_groups = within_groups(found, group := groups.codes)
         doubt = of_groups[group]
     mean, variance = found.mean, found.own_variance + found.means.var(axis=0) + doubt
-    if has_random_gold(data):
-        mean, variance = anchor(data, found, np.random.default_rng(0), group).scores(mean, group)
+    is_random = gold_sample(data).mask
+    if is_random.any():
+        anchored = anchor(data, is_random, found, np.random.default_rng(0), group)
+        mean, variance = anchored.scores(mean, group)
     is_gold = np.isfinite(data.known)
     mean, variance = np.where(is_gold, data.known, mean), np.where(is_gold, 0, variance)
     low, high = mean + reach[:, None] * np.sqrt(variance)

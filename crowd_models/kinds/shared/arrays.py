@@ -9,6 +9,7 @@ import pandas as pd
 from crowd_models.data.account import Account
 from crowd_models.data.answers import Answers
 from crowd_models.data.coordinates import TYPED_IDS
+from crowd_models.data.gold import GOLD_CHOSEN
 from crowd_models.data.typed_ids import decode, encode, is_typed
 
 LABEL = "vote_label"
@@ -34,6 +35,8 @@ def arrays_of(data: Answers) -> Arrays:
     label = label.view(np.int8) if label.dtype == bool else label
     arrays[LABEL] = ("vote", "tag")[: label.ndim], label
     arrays["gold"] = ("item", "tag")[: gold.ndim], gold
+    if data.is_gold.any():  # even if undeclared: its absence marks an earlier release's fit
+        arrays[GOLD_CHOSEN] = ("item",), data.chosen
     if hasattr(data, "scale"):
         arrays["vote_scale"] = ("end",), np.array(data.scale or _NO_SCALE)
     if typed := {dim: ids for dim, ids in ids_of(data).items() if is_typed(ids)}:
@@ -57,6 +60,8 @@ def answers_from(
     label, gold = arrays[LABEL], arrays["gold"]
     fields[said] = label.astype(bool) if label.ndim > 1 else label
     fields["known"] = np.where(np.isinf(gold), np.nan, gold) if gold.ndim == 1 else gold
+    if GOLD_CHOSEN in arrays:
+        fields["chosen"] = arrays[GOLD_CHOSEN]
     if (scale := tuple(arrays.get("vote_scale", np.array(_NO_SCALE)).tolist())) != _NO_SCALE:
         fields["scale"] = scale
     return kind(account=account, **fields)

@@ -14,7 +14,6 @@ from crowd_models.data.tags import Tags
 from crowd_models.inference.convergence import Mixing
 from crowd_models.kinds.shared.fit import AnswerFit
 
-ENOUGH_GOLD = 20
 _LEAST_SHARED = 0.1  # of the items
 _SHARED_PER_WORKER = 5
 _LEAST_LINKED = 0.9  # of the answers

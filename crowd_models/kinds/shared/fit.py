@@ -16,6 +16,7 @@ from crowd_models._util.wording import counted
 from crowd_models.data.account import Account
 from crowd_models.data.answers import Answers
 from crowd_models.data.comparisons import Comparisons
+from crowd_models.data.gold import GOLD_CHOSEN, Chosen, is_valid
 from crowd_models.data.ids import as_text
 from crowd_models.data.kind import COORDINATE, kind_of
 from crowd_models.data.ratings import Ratings
@@ -24,6 +25,7 @@ from crowd_models.data.typed_ids import is_typed
 from crowd_models.fit.info import FitInfo, info_of
 from crowd_models.kinds.shared.arrays import LABEL, answers_from, arrays_of, ids_of, sizes_of
 from crowd_models.kinds.shared.effects import Values
+from crowd_models.kinds.shared.gold import ENOUGH_GOLD, TOO_FEW
 from crowd_models.kinds.shared.model import AnswerModel
 
 LAPLACE = "laplace"
@@ -149,7 +151,16 @@ def read_fit(idata: xr.DataTree) -> AnswerFit:
         _require(matches, _MISMATCH)
         fit.draws[name] = values
     _require(_codes_match(data), _MISMATCH)
-    return fit
+    _require(is_valid(arrays.get(GOLD_CHOSEN, data.chosen), len(data.items)), _MISMATCH)
+    return fit if GOLD_CHOSEN in arrays else replace(fit, data=_as_first_saved(data))
+
+
+def _as_first_saved(data: Answers) -> Answers:
+    """A fit from before declarations took a few gold items for random, and keeps its results."""
+    is_few = 0 < data.is_gold.sum() < ENOUGH_GOLD
+    if is_few and data.kind.does("gold_sample")(data).problems == [TOO_FEW]:
+        return replace(data, chosen=np.full(len(data.items), Chosen.RANDOM))
+    return data
 
 
 _MISMATCH = "its answers and draws do not match; only chains and draws can be selected"

@@ -1,3 +1,4 @@
+from .anchoring import gold_sample as gold_sample
 from .checks import diagnose as diagnose
 from .findings import FINDINGS as FINDINGS
 from .fitting import DEFAULT_CLASSES as DEFAULT_CLASSES

@@ -11,23 +11,26 @@ from scipy.optimize import minimize
 from scipy.special import expit, logit
 
 from crowd_models.data.tags import Tags
-from crowd_models.kinds.shared.gold import looks_random
+from crowd_models.kinds.shared.gold import RandomGold, random_gold
 from crowd_models.kinds.shared.tables import mean_by
 
 _SOFTENING = 3  # log-odds far beyond this count for little more
 _SLOPE_SD, _SHIFT_SD, _TAG_SD = 0.3, 0.5, 0.4
 
 
-def gold_looks_random(data: Tags) -> bool:
-    if not (is_gold := data.known >= 0).any():
-        return True
+def gold_sample(data: Tags) -> RandomGold:
+    """Its mask is items by tags."""
+    is_gold = data.known >= 0
+    if not is_gold.any():
+        return RandomGold(is_gold, [])
     shares = [mean_by(data.item, ticks, len(data.items)) for ticks in data.ticks.T]
-    return looks_random(np.transpose(shares), is_gold)
+    return random_gold(np.transpose(shares), is_gold, data.chosen)
 
 
 def anchored(chance: np.ndarray, data: Tags) -> np.ndarray:
     """``chance`` is items by tags, and was computed without each item's own gold."""
-    if not ((is_gold := data.known >= 0).any() and gold_looks_random(data)):
+    is_gold = gold_sample(data).mask
+    if not is_gold.any():
         return chance
     n_tags, log_odds = len(data.tags), logit(chance)
     ticked = np.zeros(chance.shape, bool)

@@ -7,10 +7,10 @@ from crowd_models._util.errors import Problem
 from crowd_models._util.wording import counted, named
 from crowd_models.checks.diagnosis import Diagnosis
 from crowd_models.data.tags import Tags
-from crowd_models.kinds.shared.checks import ENOUGH_GOLD, diagnosis, overlap_problems
+from crowd_models.kinds.shared.checks import diagnosis, overlap_problems
 from crowd_models.kinds.shared.fit import AnswerFit, read_fit
-from crowd_models.kinds.shared.gold import NOT_RANDOM
-from crowd_models.kinds.tags.anchoring import gold_looks_random
+from crowd_models.kinds.shared.gold import ENOUGH_GOLD
+from crowd_models.kinds.tags.anchoring import gold_sample
 from crowd_models.kinds.tags.tag_worker import Tally
 
 _SURE_Z = 4
@@ -21,10 +21,9 @@ _FEWEST_TRIPLES = 5
 def diagnose(idata: xr.DataTree) -> Diagnosis:
     fit: AnswerFit[Tags] = read_fit(idata)
     data, tally = fit.data, Tally.of(fit.data)
-    n_gold = int((data.known >= 0).any(axis=1).sum())
+    gold = gold_sample(data)
+    n_gold = int(gold.mask.any(axis=1).sum())
     problems, notes = overlap_problems(data), []
-    if not gold_looks_random(data):
-        problems, n_gold = [*problems, NOT_RANDOM], 0
     triples = np.count_nonzero(np.diff(tally.answers.indptr) >= 3)
     if not problems and triples < _FEWEST_TRIPLES and n_gold < ENOUGH_GOLD:
         text = (
@@ -33,6 +32,7 @@ def diagnose(idata: xr.DataTree) -> Diagnosis:
             f"{ENOUGH_GOLD} or more gold items."
         )
         problems.append(Problem("unidentified", text))
+    problems += gold.problems
     if tells := lone_ticks_tell(tally):
         text = (
             "Ticks by one worker alone do not fall at random, as false alarms would, so many may "
@@ -46,7 +46,7 @@ def diagnose(idata: xr.DataTree) -> Diagnosis:
     if len(unused := data.tags[~data.ticks.any(axis=0)]):
         notes.append(f"Nobody ticked {named('tag', unused)}.")
     notes.append(
-        f"The fit has {counted(n_gold, 'gold item')}."
+        f"The fit has {counted(n_gold, 'gold item')}, taken to be picked at random."
         if n_gold
         else "Without gold on items picked at random, the answers cannot show a tag that every "
         "worker misses."

@@ -20,7 +20,7 @@ from crowd_models.data.tags import Tags
 from crowd_models.kinds.shared.aggregation import approximate, drawn, pairs_wanted, recommended
 from crowd_models.kinds.shared.laplace import Approximation
 from crowd_models.kinds.shared.simulation import answered, shared_fields
-from crowd_models.kinds.tags.anchoring import gold_looks_random
+from crowd_models.kinds.tags.anchoring import gold_sample
 from crowd_models.kinds.tags.checks import lone_ticks_tell
 from crowd_models.kinds.tags.tag_worker import ALIKE, MODEL, Tally, likelihood, tag_worker
 
@@ -33,15 +33,16 @@ def alike_share(data: Tags) -> tuple[Approximation, Approximation | None, float]
     """The fits with and without false alarms by tag, and the share of the second."""
     tally = Tally.of(data)
     terms = likelihood(data, tally)
+    is_random = gold_sample(data).mask
 
     def best(found: Approximation) -> dict[str, Any]:
         return MODEL.variables(found.values(found.mode), data, np)
 
     def gold_evidence(found: Approximation) -> float:
-        if not gold_looks_random(data):
+        if not is_random.any():
             return 0
-        chance = np.clip(tally.presence(best(found))[data.known >= 0], 0.01, 0.99)
-        return np.log(np.where(data.known[data.known >= 0], chance, 1 - chance)).sum()
+        chance = np.clip(tally.presence(best(found))[is_random], 0.01, 0.99)
+        return np.log(np.where(data.known[is_random], chance, 1 - chance)).sum()
 
     by_tag = approximate(MODEL, data, terms)
     if not lone_ticks_tell(tally):

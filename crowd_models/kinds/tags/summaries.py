@@ -21,7 +21,7 @@ from crowd_models.kinds.shared.tables import (
     positions_in,
     with_intervals,
 )
-from crowd_models.kinds.tags.anchoring import anchored
+from crowd_models.kinds.tags.anchoring import anchored, gold_sample
 from crowd_models.kinds.tags.tag_worker import Tally, log_odds
 from crowd_models.summaries.intervals import tails
 
@@ -82,10 +82,14 @@ def prevalence(idata: xr.DataTree, by: Any = None, *, ci_prob: float = 0.9) -> p
         raise fit.data.kind.refusal("A share by group")
     data, share = fit.data, fit.means["prevalence"]
     reach = interval(fit.draws["prevalence"], ci_prob) - share
-    if fit.info.calibrated and (n_gold := (data.known >= 0).sum(axis=0)).any():
+    is_random = gold_sample(data).mask
+    # Other gold corrects nothing, but its errors still show how far off the share may be.
+    is_gold = is_random if is_random.any() else data.known >= 0
+    n_gold = is_gold.sum(axis=0)
+    if fit.info.calibrated and n_gold.any():
         # The gold's correction is known only as well as a mean of that many errors.
         chance = anchored(blind := blind_presence(fit), data)
-        errors = np.where(data.known < 0, 0, data.known - chance)
+        errors = np.where(is_gold, data.known - chance, 0)
         share = share + (chance - blind).mean(axis=0)
         luck = (errors**2).sum(axis=0) / np.maximum(n_gold, 1) ** 2 * (1 - n_gold / len(chance))
         reach = np.sign(reach) * np.hypot(reach, ndtri(tails(ci_prob))[:, None] * np.sqrt(luck))

@@ -15,8 +15,8 @@ from crowd_models.data.item_tables import Groups, described
 from crowd_models.kernels.compilation import Kernel, inlined
 from crowd_models.kernels.conditionals import Rng, dirichlet, reflect_dirichlet
 from crowd_models.models.class_prior import Shares, read_class_prior
-from crowd_models.models.emissions import refuse_if_too_large
 from crowd_models.models.labelling import specified
+from crowd_models.models.matrices import refuse_if_too_large
 from crowd_models.models.priors import worker_prior
 from crowd_models.models.worker_model import Specification, WorkerModel
 

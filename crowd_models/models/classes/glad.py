@@ -14,7 +14,7 @@ from crowd_models.data.annotations import Annotations, VotesLike
 from crowd_models.data.item_tables import Groups, described
 from crowd_models.kernels.compilation import jitable
 from crowd_models.kernels.conditionals import FLOOR, Rng, log_sigmoid, sigmoid, step
-from crowd_models.likelihood.votes import Votes, add_votes, model_coordinates
+from crowd_models.likelihood.votes import Votes, add_votes, model_coordinates, no_weights
 from crowd_models.models.class_prior import Shares, read_class_prior
 from crowd_models.models.emissions import ByVote, Design, Draws, Grouping, one_coin
 from crowd_models.models.labelling import specified
@@ -98,7 +98,7 @@ def glad(
         each_vote = pt.arange(worker.shape[0], dtype="int32")
         confusion = one_coin(right, n_classes)
         shares, row = class_prior.variables()
-        parameters = shares, confusion, offsets, each_vote, gold, row
+        parameters = shares, confusion, offsets, each_vote, gold, row, *no_weights(n_classes)
         Votes("votes", *parameters, observed=label, dims="vote")
 
     settings = {"ability_prior": able.setting, "easiness_spread": spread}

@@ -13,8 +13,9 @@ from crowd_models.data.item_tables import Groups, described
 from crowd_models.kernels.compilation import inlined
 from crowd_models.kernels.conditionals import Rng, beta, fill_one_coin, hits_and_misses
 from crowd_models.models.class_prior import Shares, read_class_prior
-from crowd_models.models.emissions import ByWorker, Draws, one_coin, refuse_if_too_large
+from crowd_models.models.emissions import ByWorker, Draws, one_coin
 from crowd_models.models.labelling import specified
+from crowd_models.models.matrices import Factored, refuse_if_too_large
 from crowd_models.models.priors import worker_prior
 from crowd_models.models.worker_model import Specification, WorkerModel
 
@@ -126,11 +127,18 @@ def confusion(draws: Draws) -> np.ndarray:
     return one_coin(draws["capacity"], draws["prevalence"].shape[-1])
 
 
+def factored(values: Draws) -> Factored:
+    capacity, n_classes = values["capacity"], len(values["prevalence"])
+    right = np.outer(capacity, np.ones(n_classes))
+    error = (1 - capacity) / capacity / (n_classes - 1)
+    return Factored(right, np.ones((n_classes, n_classes)), np.ones(right.shape), error)
+
+
 WORKER_MODEL = WorkerModel(
     name="honest_worker",
     factory=honest_worker,
     start=start,
     update=update,
-    emission=ByWorker(("capacity",), confusion, lambda draws: draws["capacity"]),
+    emission=ByWorker(("capacity",), confusion, factored),
     columns=lambda means: {"capacity": means["capacity"]},
 )

@@ -1,19 +1,82 @@
-"""The model's own class probabilities, averaged over the draws."""
+"""The model's own class probabilities: at one estimate, or averaged over the draws."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
+from scipy.special import softmax
 
-from crowd_models._util.arrays import never_certain
+from crowd_models._util.arrays import mean_shares, never_certain
 from crowd_models._util.threads import in_threads
-from crowd_models.calibration.components import Component
 from crowd_models.data.annotations import Annotations, Codes
+from crowd_models.data.tallies import by_item
 from crowd_models.fit.fit import Fit
+from crowd_models.kernels.conditionals import FLOOR
 from crowd_models.kernels.marginal import add_posterior
 from crowd_models.models.emissions import ByVote, as_table
-from crowd_models.models.item_priors import TERM_DIMS, draws_of_rows
+from crowd_models.models.item_priors import TERM_DIMS, Terms, draws_of_rows, item_priors
+from crowd_models.models.matrices import Dense, Matrices
+from crowd_models.weights.weights import Weights
 
 _THREADS = 4
+_WEIGHTED_DRAWS = 100
+
+
+class Point(NamedTuple):
+    """One value of the class prior's variables and of the confusion matrices."""
+
+    terms: Terms
+    matrices: Matrices
+
+    @property
+    def prevalence(self) -> np.ndarray:
+        return self.terms["prevalence"]
+
+    def evidence(
+        self, data: Annotations, weights: Weights | None = None, n_items: float = np.inf
+    ) -> np.ndarray:
+        """log p(votes | class), items by classes. Items past ``n_items`` were not handed out as the
+        fit's were, so only a constant worker's exposure applies to them."""
+        codes = data.codes
+        if weights is None:
+            return self.matrices.log_likelihood(codes, np.ones(data.n_votes))
+        of_votes, voice = weights.of_votes(codes), weights.voice[codes.worker]
+        total = self.matrices.log_likelihood(codes, of_votes * voice)
+        if weights.exposure.any():
+            is_new = (data.covariates.row >= n_items)[codes.item]
+            total += by_item(codes, codes.worker, weights.exposure, of_votes * (1 - is_new * voice))
+        return total
+
+    def classes(
+        self, data: Annotations, weights: Weights | None = None, n_items: float = np.inf
+    ) -> np.ndarray:
+        """P(true class | votes), items by classes."""
+        scores = self.evidence(data, weights, n_items) + log_priors(self.terms, data)
+        return never_certain(softmax(scores, axis=1), data.codes.gold)
+
+    def accuracy(self, weights: Weights | None = None) -> np.ndarray:
+        """By worker."""
+        return (self.matrices.diagonal * class_mix(self.prevalence, weights)).sum(axis=-1)
+
+
+def class_mix(prevalence: np.ndarray, weights: Weights | None) -> np.ndarray:
+    """The class shares on which each worker is judged: everybody's, or a rule's own items'."""
+    if weights is None:
+        return prevalence[..., None, :]
+    own = np.exp(weights.exposure * (1 - weights.voice[:, None]))
+    return mean_shares(prevalence[..., None, :] * own)
+
+
+def log_priors(terms: Terms, data: Annotations) -> np.ndarray:
+    """Items by classes, or one row for all."""
+    return np.log(item_priors(terms, data.covariates) + FLOOR)
+
+
+def as_fitted(data: Annotations, n_workers: int) -> Annotations:
+    """With that many workers, of whom the last stands for all the rest."""
+    codes = data.codes._replace(worker=np.minimum(data.codes.worker, n_workers - 1))
+    return replace(data, workers=pd.RangeIndex(n_workers), codes=codes)
 
 
 @dataclass(frozen=True)
@@ -31,6 +94,8 @@ class Posterior:
     def probabilities(self, data: Annotations) -> np.ndarray:
         fitted, n_classes = self.fit.data, len(data.classes)
         per_vote = isinstance(self.fit.emission, ByVote)
+        if self.fit.factored or _are_weighted(self.fit):
+            return _by_points(self.fit, data, self.fit.thinned(self.most_draws or _WEIGHTED_DRAWS))
         is_familiar = len(data.workers) == len(fitted.workers)
         if is_familiar and not (per_vote and not data.items.equals(fitted.items)):
             positions = self._positions((data.n_votes + len(data.workers) * n_classes) * n_classes)
@@ -85,6 +150,8 @@ class Posterior:
 
 def posterior_classes(fit: Fit, data: Annotations, positions: np.ndarray) -> np.ndarray:
     """P(true class | votes), items by classes, for votes by the fit's own workers."""
+    if fit.factored or _are_weighted(fit):
+        return _by_points(fit, data, positions)
     votes = fit.emission.votes(data)[:3]
 
     def add_up(part: np.ndarray) -> np.ndarray:
@@ -99,6 +166,21 @@ def posterior_classes(fit: Fit, data: Annotations, positions: np.ndarray) -> np.
     return never_certain(sum(rest, first) / len(positions), data.codes.gold)
 
 
+def _are_weighted(fit: Fit) -> bool:
+    return fit.weights is not None and not fit.weights.are_plain
+
+
+def _by_points(fit: Fit, data: Annotations, positions: np.ndarray) -> np.ndarray:
+    """Without the kernels, which take neither weights nor factored matrices."""
+    weights = fit.weights and fit.weights.with_newcomer()
+    data = as_fitted(data, len(fit.data.workers) + 1)
+    total = np.zeros((len(data.items), len(data.classes)))
+    for position in positions[:, None]:
+        terms, matrices = mean_point(fit, position)
+        total += Point(terms, matrices.with_newcomer()).classes(data, weights, len(fit.data.items))
+    return total / len(positions)
+
+
 def mean_confusion(fit: Fit, positions: np.ndarray | None = None) -> np.ndarray:
     """By worker, true class and given class."""
     positions = confusion_draws(fit) if positions is None else positions
@@ -108,10 +190,14 @@ def mean_confusion(fit: Fit, positions: np.ndarray | None = None) -> np.ndarray:
     return sum(sums, np.zeros(())) / len(positions)
 
 
-def mean_component(fit: Fit, positions: np.ndarray) -> Component:
-    draws = fit.at(positions)
-    terms = {name: draws[name].mean(axis=0, dtype=float) for name in TERM_DIMS if name in draws}
-    return Component(terms["prevalence"], mean_confusion(fit, positions), terms)
+def mean_point(fit: Fit, positions: np.ndarray | None = None) -> Point:
+    """Over those draws, or over all that the budget allows."""
+    if fit.factored or positions is None:
+        terms = {name: fit.means[name].astype(float) for name in TERM_DIMS if name in fit.means}
+    else:
+        draws = fit.at(positions)
+        terms = {name: draws[name].mean(axis=0, dtype=float) for name in TERM_DIMS if name in draws}
+    return Point(terms, fit.factored or Dense(mean_confusion(fit, positions)))
 
 
 def confusion_draws(fit: Fit) -> np.ndarray:

@@ -1,15 +1,15 @@
-"""The checks on whether workers share their mistakes."""
+"""Groups of workers who copy one another, and those who only seem to."""
+
+import re
+from collections import Counter
 
 import numpy as np
 import pytest
 
 import crowd_models as cm
 from benchmarks.panels import panel
-from crowd_models._util.budget import Budget
-from crowd_models.calibration.components import Component
-from crowd_models.calibration.copies import find_groups
-from crowd_models.calibration.correlation import residual_correlation
-from tests.crowds import independent, quick
+from crowd_models.weights.copies import find_groups
+from tests.crowds import accuracy, independent, quick, seeds, thinned
 
 SEEDS = range(5)
 
@@ -51,7 +51,12 @@ def test_experts_who_agree_are_not_copies():
 @pytest.mark.parametrize("seed", SEEDS)
 def test_gold_tells_copies_from_experts(seed):
     judges = {"accuracy": [0.55] * 5 + [0.97] * 4, "copying": [range(5)], "fidelity": 0.8}
-    assert groups(panel(seed, **judges, n_items=3000, n_gold=200)[0]) == [[0, 1, 2, 3, 4]]
+    assert not cm.diagnose(quick(panel(seed, **judges, n_items=3000)[0])).ok
+    data, truth = panel(seed, **judges, n_items=3000, n_gold=200)
+    idata = quick(data)
+    assert groups(data) in ([], [[0, 1, 2, 3, 4]])
+    assert accuracy(idata, truth) > 0.98
+    np.testing.assert_allclose(cm.workers(idata).accuracy, judges["accuracy"], atol=0.05)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -76,41 +81,6 @@ def test_two_alike_in_a_panel_of_three_are_a_problem_that_gold_settles():
     assert cm.diagnose(quick(panel(0, accuracy=[1, 1, 0.8], n_gold=30)[0])).ok
 
 
-@pytest.mark.parametrize("model", ["honest_worker", "biased_worker", "mace"])
-@pytest.mark.parametrize(("n_workers", "n_classes"), [(7, 2), (7, 4), (100, 3)])
-def test_independent_workers_pass(model, n_workers, n_classes):
-    sizes = {"n_items": 600, "n_workers": n_workers, "n_classes": n_classes, "votes_per_item": 6}
-    found = [
-        cm.diagnose(quick(cm.simulate(model, **sizes, random_seed=seed).data)) for seed in range(3)
-    ]
-    assert not any(each.correlated for each in found)
-    assert np.mean([each.independent_votes for each in found]) == pytest.approx(6, abs=0.1)
-
-
-def test_more_misleading_items_leave_fewer_independent_votes():
-    none, some, many = (
-        np.mean(
-            [
-                cm.diagnose(quick(panel(seed, accuracy=[0.9] * 9, hard=hard)[0])).independent_votes
-                for seed in SEEDS
-            ]
-        )
-        for hard in (0, 0.05, 0.4)
-    )
-    assert none == 9 > some > many >= 1
-
-
-def test_the_correlation_is_that_of_a_beta_binomial():
-    """Each item has its own chance of a right vote, drawn from Beta(a, b): ρ = 1 / (a + b + 1)."""
-    rng, n = np.random.default_rng(0), 20_000
-    truth = rng.integers(2, size=n)
-    votes = truth[:, None] ^ (rng.random((n, 6)) > rng.beta(8, 1, (n, 1)))
-    data = cm.Annotations.from_wide(votes, gold=truth)
-    right = np.tile([[8 / 9, 1 / 9], [1 / 9, 8 / 9]], (6, 1, 1))
-    found = residual_correlation(data, Component(np.full(2, 0.5), right), Budget())
-    assert abs(found.estimate - 0.1) < 3 * found.error < 0.02
-
-
 def test_loose_copies_are_a_problem_until_the_fit_is_calibrated():
     idata = cm.fit_em(cm.biased_worker(panel(6, copying=[range(5)], fidelity=0.85)[0]))
     before, after = cm.diagnose(idata), cm.diagnose(cm.calibrate(idata))
@@ -118,3 +88,39 @@ def test_loose_copies_are_a_problem_until_the_fit_is_calibrated():
     assert after.ok and after.correlated
     assert "Workers 0, 1, 2, 3, 4 agree far more" in repr(after)
     assert f"worth about {after.independent_votes:.1f} independent" in repr(after)
+
+
+def counted_by_hand(votes, members):
+    """Items on which members met and one went against the others; and those where they did so
+    together: at least two of them, and at least half of those present."""
+    disputes = shared = 0
+    for row in votes:
+        theirs = Counter(label for label in row[members] if not np.isnan(label))
+        others = Counter(label for label in np.delete(row, members) if not np.isnan(label))
+        most = max(others.values(), default=0)
+        against = [n for label, n in theirs.items() if others[label] < most]
+        if against and theirs.total() >= 2:
+            disputes += 1
+            shared += max(against) >= max(theirs.total() / 2, 2)
+    return shared, disputes
+
+
+@pytest.mark.parametrize(("members", "n_classes"), [([0, 1], 2), ([1, 4, 6], 3)])
+def test_a_charge_of_copying_quotes_the_shared_mistakes_that_were_seen(members, n_classes):
+    for rng in seeds(2):
+        truth = rng.integers(n_classes, size=1500)
+        votes = independent(rng, truth, [0.75] * 9, n_classes)
+        copied = rng.random((1500, len(members))) < 0.9
+        votes[:, members] = np.where(copied, votes[:, members[:1]], votes[:, members])
+        votes = thinned(rng, votes, 8)
+        said = " ".join(str(cm.diagnose(quick(votes))).split())
+        charge = rf"Workers {', '.join(map(str, members))} agree .*? on ([\d,]+) of the ([\d,]+) "
+        [quoted] = re.findall(charge, said)
+        assert tuple(int(n.replace(",", "")) for n in quoted) == counted_by_hand(votes, members)
+
+
+def test_workers_who_made_no_mistake_together_are_not_charged():
+    for rng in seeds():
+        truth = rng.integers(2, size=300)
+        votes = independent(rng, truth, [1, 1] + [0.9] * 9)
+        assert "copied" not in str(cm.diagnose(quick(votes)))

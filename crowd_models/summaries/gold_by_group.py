@@ -1,10 +1,9 @@
 """The true class of an item given its votes and its group, learned from random gold.
 
 A judge can favour one system, so a correction for all groups alike would miss. For each class, a
-logistic regression predicts the gold from the forecast, from the vote share, and from their means
-in the item's group. It has a partly pooled effect for each group.
-The prior is centred on the forecast; the posterior is Laplace's, mixed over the spread of
-the groups' effects.
+logistic regression predicts the gold from the calibrated probability, from the vote share, and from
+their means in the item's group. It has a partly pooled effect for each group. The prior is centred
+on that probability; the posterior is Laplace's, mixed over the spread of the groups' effects.
 """
 
 from typing import NamedTuple
