@@ -26,7 +26,7 @@ import crowd_models as cm
 from benchmarks.common import markdown, publish, timed
 from crowd_models import cli
 from crowd_models.cli.cluster import local_cluster
-from crowd_models.partitioned import em
+from crowd_models.partitioned import study
 from crowd_models.partitioned.shards import VOTES_PER_SHARD
 
 WORKERS, CLASSES, VOTES_PER_ITEM, VOTES_PER_FILE = 5000, 5, 5, 2_000_000
@@ -60,15 +60,15 @@ def loopback_bytes() -> int:
 
 def run(votes: Path, out: Path) -> dict[str, float]:
     """From the folder of votes to that of labels. Traffic is all that crosses the loopback."""
-    iterations, e_steps = [], em.e_steps
+    iterations, e_step = [], study.e_step
 
-    def measured(estimates: list[Any], heard: list[Any]) -> Any:
+    def measured(estimate: Any, voters: list[Any]) -> Any:
         before = loopback_bytes()
-        seconds, result = timed(lambda: e_steps(estimates, heard))
-        iterations.append((len(estimates), seconds, loopback_bytes() - before))
+        seconds, result = timed(lambda: e_step(estimate, voters))
+        iterations.append((seconds, loopback_bytes() - before))
         return result
 
-    em.e_steps = measured
+    study.e_step = measured
     with local_cluster(n_workers=PROCESSES, threads_per_worker=1) as cluster:
         command = ["fit", str(votes), "--cluster", cluster.scheduler_address, "--out", str(out)]
         before, start = loopback_bytes(), time.perf_counter()
@@ -77,15 +77,15 @@ def run(votes: Path, out: Path) -> dict[str, float]:
         seconds, traffic = time.perf_counter() - start, loopback_bytes() - before
         with Client(cluster) as client:
             worker_peak = max(client.run(peak).values())
-    both = np.median([each[1:] for each in iterations if each[0] == 2], axis=0)
-    _, in_em, of_em = np.sum(iterations, axis=0)
+    typical = np.median(iterations, axis=0)
+    in_em, of_em = np.sum(iterations, axis=0)
     return {
         "seconds": seconds,
         "worker_peak": worker_peak,
         "client_peak": peak(),
         "iterations": len(iterations),
-        "iteration_seconds": both[0],
-        "iteration_bytes": both[1],
+        "iteration_seconds": typical[0],
+        "iteration_bytes": typical[1],
         "other_seconds": seconds - in_em,
         "other_bytes": traffic - of_em,
     }
@@ -128,7 +128,7 @@ def estimate_table(n_votes: int, run: dict[str, float]) -> pd.DataFrame:
         math.ceil(HUGE / VOTES_PER_SHARD),
         MACHINES * PROCESSES,
     )
-    tables = 2 * WORKERS * CLASSES**2 * 8
+    tables = WORKERS * CLASSES**2 * 8
     # Two processes keep half of the statistics to themselves. Hundreds keep next to none.
     traffic = max(more * run["iteration_bytes"], (shards * 8 / 7 + processes) * tables)
     network = MACHINES * BYTES_PER_SECOND

@@ -18,7 +18,7 @@ FIRST_SETS = ("CF", "MS", "SP", "ZC_all", "ZC_in", "product", "face", "bird", "r
 
 
 def studies() -> pd.Series:
-    """The study that each of the 27 sets comes from. Sets of one study share items or workers."""
+    """The study that each set comes from. Sets of one study share items or workers."""
     return pd.read_csv(DATA / "studies.csv", index_col="dataset")["study"]
 
 

@@ -41,7 +41,7 @@ def main() -> None:
         ).T
     print(table.round(2).to_string())
     summary = {"Geometric mean": np.exp(np.log(table).mean()), "Most": table.max()}
-    publish("default", pd.DataFrame(summary).T.map("{:.2f}".format).rename_axis("Over the 27 sets"))
+    publish("default", pd.DataFrame(summary).T.map("{:.2f}".format).rename_axis("Over the 48 sets"))
 
 
 if __name__ == "__main__":
