@@ -8,7 +8,7 @@ import pandas as pd
 
 import crowd_models as cm
 from benchmarks.common import FIRST_SETS, load_set, publish
-from crowd_models.models import MODEL_NAMES, model_named
+from crowd_models.kinds.classes.models import MODEL_NAMES, model_named
 
 MEASURES = {"accuracy": "Accuracy", "log_loss": "Log loss", "brier": "Brier"}
 # Enough draws for label probabilities, though not for every parameter's r_hat.

@@ -13,10 +13,8 @@ import crowd_models as cm
 from benchmarks.common import DATA, load_set, publish, studies
 from benchmarks.panels import independent_study
 from crowd_models._util.arrays import evenly_spaced
-from crowd_models.calibration.calibrated import Calibrated, Constants
-from crowd_models.calibration.predictor import predictor_of
-from crowd_models.fit.fit import as_fit
-from crowd_models.fit.posterior import as_fitted
+from crowd_models.kinds.classes.calibration.calibrated import Calibrated, Constants, predictor_of
+from crowd_models.kinds.classes.posterior import as_fit, as_fitted
 
 MEASURES = {"accuracy": "Accuracy", "log_loss": "Log loss", "brier": "Brier"}
 START = Constants(tempering=10, exponent=1, smoothing=1, hedging=0.5)

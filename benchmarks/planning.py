@@ -8,7 +8,7 @@ import xarray as xr
 
 import crowd_models as cm
 from benchmarks.common import load_set, publish, studies
-from crowd_models.data.tallies import without_gold
+from crowd_models.kinds.classes.tallies import without_gold
 
 N_GOLD = 100
 THINNINGS = 2

@@ -15,8 +15,7 @@ from scipy import stats
 
 import crowd_models as cm
 from benchmarks.common import publish
-from crowd_models.data.coordinates import vote_arrays
-from crowd_models.models import MODEL_NAMES, model_named
+from crowd_models.kinds.classes.models import MODEL_NAMES, model_named
 
 STUDIES = 100
 SIZES = {"n_items": 30, "n_workers": 4, "n_classes": 3}
@@ -40,7 +39,7 @@ def calibration(name: str) -> list[dict[str, object]]:
         data, drawn = study(name, seed)
         model = model_named(name).factory(data, prevalence_prior=PREVALENCE_PRIOR)
         compiled = compiled or nutpie.compile_pymc_model(model)
-        arrays = {key: vote_arrays(data)[key][1] for key in ("vote_label", "gold")}
+        arrays = {key: data.arrays()[key][1] for key in ("vote_label", "gold")}
         options = {"draws": (RANKS - 1) * THIN, "chains": 1}
         fits = {
             "Gibbs": cm.sample(

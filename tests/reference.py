@@ -9,9 +9,9 @@ import pytest
 import xarray as xr
 
 import crowd_models as cm
-from crowd_models.data.annotations import Codes
-from crowd_models.fit.layout import assemble, posterior_of
-from crowd_models.models import MODEL_NAMES, model_named
+from crowd_models.inference.labelling import assemble, posterior_of
+from crowd_models.kinds.classes.data import Codes
+from crowd_models.kinds.classes.models import MODEL_NAMES, model_named
 
 FACTORIES = {name: model_named(name).factory for name in MODEL_NAMES}
 FACTORIES["community_confusion"] = partial(cm.community, confusion=True)

@@ -1,8 +1,12 @@
-"""Checks on numeric arguments."""
+"""What the public functions accept, and checks on it."""
 
-from typing import Any
+from collections.abc import Hashable, Mapping, Sequence
+from os import PathLike
+from typing import Any, Protocol
 
 import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
 
 from crowd_models._util.errors import InputError
 
@@ -33,3 +37,38 @@ def integer(name: str, value: Any, least: int) -> int:
     if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
         raise InputError(f"{name} must be a whole number, at least {least}, not {value!r}.")
     return int(value)
+
+
+class ArrowTable(Protocol):
+    """A table of Polars, PyArrow or another library that speaks Arrow."""
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> object: ...
+
+
+type TableLike = pd.DataFrame | ArrowTable | Mapping[str, ArrayLike]
+
+
+type Truth = Mapping[Any, Hashable] | pd.Series | TableLike | Sequence[Hashable] | np.ndarray
+"""Known classes: by item, or a table of item and class, or a sequence for items 0, 1, 2..."""
+
+
+type ById = ArrayLike | Mapping[Any, ArrayLike] | pd.Series | pd.DataFrame
+"""Numbers for all workers or classes, in order, or a mapping from their ids."""
+
+
+type Seed = int | np.random.Generator | None
+
+
+type File = str | PathLike[str]
+
+
+type Settings = dict[str, Any]
+"""A factory's or a sampler's own arguments, by name."""
+
+
+def shaped_like(name: str, value: ArrayLike, shape: tuple[int, ...]) -> np.ndarray:
+    """``value`` as numbers of this shape. It can leave out leading axes."""
+    array = numbers(name, value)
+    if array.shape != shape[len(shape) - array.ndim :]:
+        raise InputError(f"{name} has shape {array.shape}, but needs shape {shape}.")
+    return np.full(shape, array)

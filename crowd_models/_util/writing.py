@@ -10,8 +10,8 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from crowd_models._util.arguments import File
 from crowd_models._util.errors import InputError
-from crowd_models._util.types import File
 
 _PREFIX = ".writing-"
 

@@ -18,22 +18,23 @@ import xarray as xr
 from distributed import Client, KilledWorker, LocalCluster
 
 import crowd_models as cm
-from crowd_models._util.errors import InputError
-from crowd_models._util.progress import report_progress, showing_progress
-from crowd_models._util.wording import counted, listed
+from crowd_models._util.errors import InputError, counted, listed
+from crowd_models._util.work import report_progress, showing_progress
 from crowd_models._util.writing import writing
 from crowd_models.cli.files import FIT, LABELS_FOLDER, PARQUET, check_writable
-from crowd_models.data.annotations import Annotations
-from crowd_models.data.classes import label_column, typed
 from crowd_models.data.ids import as_text
-from crowd_models.fit.fit import as_fit
+from crowd_models.data.labels import label_column, typed
 from crowd_models.io.options import usual_missing
 from crowd_models.io.writing import with_probabilities, write_csv
-from crowd_models.partitioned.aggregation import aggregate_frame
-from crowd_models.partitioned.frames import vote_columns
-from crowd_models.partitioned.prediction import predict_frame
-from crowd_models.partitioned.shards import VOTES_PER_SHARD
-from crowd_models.summaries.labels import label_table
+from crowd_models.kinds.classes.data import Annotations
+from crowd_models.kinds.classes.partitioned.fitting import (
+    VOTES_PER_SHARD,
+    aggregate_frame,
+    predict_frame,
+)
+from crowd_models.kinds.classes.partitioned.frames import vote_columns
+from crowd_models.kinds.classes.posterior import as_fit
+from crowd_models.kinds.classes.results.labels import label_table
 
 _MOST_LABEL_CELLS = 20_000_000  # of votes × classes behind one file of labels
 

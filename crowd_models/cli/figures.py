@@ -4,13 +4,13 @@ from argparse import Namespace
 from pathlib import Path
 
 import crowd_models as cm
-from crowd_models._util.wording import counted
-from crowd_models.active.planning import WORTHWHILE
+from crowd_models._util.errors import counted
 from crowd_models.cli.files import FIT, check_out, fit_path, put_table
 from crowd_models.cli.reading import input_files, read_votes
 from crowd_models.data.gold import need_gold
 from crowd_models.kernels.compilation import announce_compilation
-from crowd_models.reporting.findings import MOST_LINES, aligned
+from crowd_models.kinds.classes.results.planning import WORTHWHILE
+from crowd_models.reporting.tables import MOST_LINES, aligned
 
 
 def agreement(args: Namespace) -> None:

@@ -10,8 +10,7 @@ from typing import Any
 import pandas as pd
 from filelock import FileLock, Timeout
 
-from crowd_models._util.errors import InputError
-from crowd_models._util.wording import listed
+from crowd_models._util.errors import InputError, listed
 from crowd_models._util.writing import nearest_existing, writing
 from crowd_models.io.writing import write_csv
 

@@ -12,9 +12,7 @@ import pandas as pd
 import xarray as xr
 
 import crowd_models as cm
-from crowd_models._util.errors import InputError, ProblemWarning
-from crowd_models._util.wording import listed, named
-from crowd_models.checks.diagnosis import Diagnosis
+from crowd_models._util.errors import InputError, ProblemWarning, listed, named
 from crowd_models.cli.files import (
     FIT,
     LABELS_FOLDER,
@@ -23,7 +21,7 @@ from crowd_models.cli.files import (
     fit_path,
     taking_turns,
 )
-from crowd_models.cli.groups import GROUP_FILES, ByGroup, by_group, writing_fits
+from crowd_models.cli.groups import GROUP_FILES, writing_fits
 from crowd_models.cli.items import FLAGS, item_files, take_notes
 from crowd_models.cli.questions import fit_questions, has_questions
 from crowd_models.cli.reading import (
@@ -36,21 +34,29 @@ from crowd_models.cli.reading import (
     read_votes,
     record_of,
 )
-from crowd_models.data.annotations import Annotations
+from crowd_models.core.diagnosis import Diagnosis
+from crowd_models.core.fit import Fit
+from crowd_models.core.kind import (
+    DEFAULT_KIND,
+    ByGroup,
+    HasGroups,
+    kind_named,
+    kind_of,
+    kind_with_model,
+)
+from crowd_models.core.layout import item_notes, read_fit, with_item_notes
 from crowd_models.data.ids import match
-from crowd_models.data.item_tables import grouping
-from crowd_models.data.kind import CLASSES, Kind, kind_of, kind_with_model
-from crowd_models.fit.fit import as_fit
-from crowd_models.fit.notes import item_notes, with_item_notes
+from crowd_models.data.item_tables import ItemTables, grouping
 from crowd_models.io.options import Options, usual_missing
 from crowd_models.io.truth import read_truth
 from crowd_models.io.writing import write_csv
 from crowd_models.kernels.compilation import announce_compilation
-from crowd_models.kinds.ratings.groups import checked_groups, with_groups
-from crowd_models.models import MODEL_NAMES, model_named
-from crowd_models.models.emissions import ByWorker
-from crowd_models.reporting.findings import Findings, share_lines
-from crowd_models.reporting.page import write_page
+from crowd_models.kinds.classes.data import Annotations
+from crowd_models.kinds.classes.emissions import ByWorker
+from crowd_models.kinds.classes.models import MODEL_NAMES, model_named
+from crowd_models.kinds.classes.posterior import as_fit
+from crowd_models.reporting.page import agreement_of, write_page
+from crowd_models.reporting.tables import CI_PROB, share_lines
 
 _RESULTS = ("labels.csv", "scores.csv")
 _PRIORS = ("prevalence", "prevalence_prior", "prior")
@@ -67,8 +73,8 @@ def fit(args: Namespace) -> None:
     if args.cluster is not None:
         return _fit_on_cluster(args)
     _refuse_to_mix(args.out, [LABELS_FOLDER], "with --cluster")
-    kind = Kind(args.answers or CLASSES.name)
-    outputs = (kind.findings.results_file, "workers.csv", FIT, "report.html")
+    kind = kind_named(args.answers or DEFAULT_KIND)
+    outputs = (kind.results_file, "workers.csv", FIT, "report.html")
     _refuse_to_mix(args.out, [x for x in _RESULTS if x not in outputs], "on another kind of answer")
     inputs = [*input_files(args), args.gold, *item_files(args)]
     may_replace_earlier = args.earlier is not None and args.out.is_dir()
@@ -81,7 +87,7 @@ def fit(args: Namespace) -> None:
                 return fit_questions(args, _fit, _write_question)
         check_writable(args.out, [*outputs, *GROUP_FILES * _has_groups(args)], inputs)
         with turn:
-            found = kind.findings(_fit(args))
+            found = read_fit(_fit(args))
             with writing_fits(args.out) as drafts:
                 groups = _write(found, drafts)
         _print_findings(found, groups)
@@ -108,24 +114,32 @@ def _fit(args: Namespace) -> xr.DataTree:
     return idata
 
 
-def _write(found: Findings, folder: Path) -> ByGroup:
-    write_csv(found.results(), folder / found.results_file)
-    write_csv(found.workers, folder / "workers.csv")
+def _write(found: Fit, folder: Path) -> ByGroup:
+    kind = kind_of(found.data)
+    write_csv(kind.results(found), folder / kind.results_file)
+    write_csv(kind.workers(found, CI_PROB), folder / "workers.csv")
     cm.save(found.idata, folder / FIT)
     write_page(found, folder / "report.html")
-    for name, table in (groups := by_group(found)).tables.items():
+    groups = kind.by_group(found) if isinstance(kind, HasGroups) else ByGroup({}, [])
+    for name, table in groups.tables.items():
         write_csv(table, folder / name)
     return groups
 
 
 def _write_question(idata: xr.DataTree, folder: Path) -> dict[str, Any]:
     """Write and print one question's results, and return its row of the summary."""
-    found = kind_of(idata).findings(idata)
+    found = read_fit(idata)
     _print_findings(found, _write(found, folder))
-    return found.counts() | {
-        "problems": len(found.diagnosis.problems),
-        "notes": " ".join(found.diagnosis.problems),
-    }
+    data = found.data
+    sizes = {"votes": data.n_votes, "items": len(data.items), "workers": len(data.workers)}
+    return (
+        sizes
+        | kind_of(data).counts(found)
+        | {
+            "problems": len(kind_of(found.data).diagnose(found).problems),
+            "notes": " ".join(kind_of(found.data).diagnose(found).problems),
+        }
+    )
 
 
 def _fit_on_cluster(args: Namespace) -> None:
@@ -166,12 +180,11 @@ def _refuse_to_mix(out: Path, names: list[str], how: str) -> None:
 
 
 def _fitted(data: Annotations, known: dict[str, Any], args: Namespace) -> xr.DataTree:
-    if args.model and known and kind_of(data) != CLASSES:  # its factory takes no groups
-        groups = checked_groups("groups", known["groups"], data.items)
-        return with_groups(_fitted(data, {}, args), groups)
     if args.model:
-        method = args.method or kind_of(data).methods[0]
-        idata = _fit_model(args.model, method, data, args, **_priors(args) | known)
+        method = args.method or next(iter(kind_of(data).samplers))
+        idata = _fit_model(
+            args.model, method, data.described(ItemTables(**known)), args, **_priors(args)
+        )
         return cm.calibrate(idata) if args.calibrate else idata
     with warnings.catch_warnings(action="ignore", category=ProblemWarning):  # printed at the end
         return cm.aggregate(data, method=args.method, **_sampling(args), **_priors(args) | known)
@@ -210,7 +223,9 @@ def _continued(args: Namespace) -> xr.DataTree:
 def _check_pairs(earlier: xr.DataTree, batch: Annotations | None, pairs: pd.Series | None) -> None:
     """Once any item has a prompt, all need one."""
     data = as_fit(earlier).data
-    given = [each for each in (item_notes(earlier).get("pairs"), pairs) if each is not None]
+    given = [
+        each for each in (item_notes(read_fit(earlier)).get("pairs"), pairs) if each is not None
+    ]
     if given and "groups" not in data.covariates:
         raise InputError("--pairs is for comparing groups, and this fit was made without --group.")
     for items in [data.items, *([batch.items] if batch else [])] if given else []:
@@ -231,14 +246,14 @@ def _check_options(args: Namespace) -> None:
         _refuse(args, list(_SAMPLING), "with --method em")
     name = args.model or "sturdy_worker"
     kind = kind_with_model(name)
-    if kind != CLASSES:  # such a model says what the answers are
+    if kind.name != DEFAULT_KIND:  # such a model says what the answers are
         args.answers = args.answers or kind.name
     if args.model and args.answers not in (None, kind.name):
         raise InputError(f"{name} is a model of {kind.name}, not of {args.answers}.")
     _refuse(args, _UNUSED_BY.get(args.answers, []), f"with {args.answers}")
     if not (args.group or args.earlier or args.cluster):
         _refuse(args, ["pairs"], "without --group")
-    known = list(signature(kind.models[name].factory).parameters)[1:]
+    known = list(signature(kind.factory(name)).parameters)[1:]
     if unknown := [key for key in _priors(args) if key not in known]:
         raise InputError(
             f"{name} has no prior {listed(unknown)}. It takes {', '.join(known) or 'none'}."
@@ -270,7 +285,7 @@ def _sampling(args: Namespace) -> dict[str, Any]:
 def _fit_model(
     name: str, method: str, data: Annotations, args: Namespace, **priors: Any
 ) -> xr.DataTree:
-    model = kind_with_model(name).models[name].factory(data, **priors)
+    model = kind_with_model(name).factory(name)(data, **priors)
     return (
         cm.fit_em(model, progressbar=not args.quiet)
         if method == "em"
@@ -279,17 +294,17 @@ def _fit_model(
 
 
 def _print_votes(data: Annotations) -> None:
-    print(data.account, repr(data).partition(": ")[2] + ".", sep="\n", flush=True)
+    print(data.account, f"{data.contents}.", sep="\n", flush=True)
 
 
-def _print_findings(found: Findings, groups: ByGroup) -> None:
-    _print_results(found.description, [*found.lines(), *groups.lines])
-    if agreed := found.agreement:
+def _print_findings(found: Fit, groups: ByGroup) -> None:
+    _print_results(found.description, [*kind_of(found.data).lines(found), *groups.lines])
+    if agreed := agreement_of(found):
         print(
             f"The workers' agreement, as Krippendorff's alpha, is {agreed.alpha:.2f} "
             f"({agreed.alpha_low:.2f} to {agreed.alpha_high:.2f})."
         )
-    _print_diagnosis(found.diagnosis)
+    _print_diagnosis(kind_of(found.data).diagnose(found))
 
 
 def _print_results(description: str, lines: list[str]) -> None:

@@ -5,12 +5,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
-from crowd_models.models import MODEL_NAMES
-
 PROGRAM = "crowd-models"
-_MODELS = ", ".join(
-    [*MODEL_NAMES, "gaussian_worker", "ordinal_worker", "bradley_terry", "tag_worker"]
-)
+_MODELS = "such as biased_worker or ordinal_worker"
 _FIT = "a fit.nc, or the folder that holds it"
 
 
@@ -263,7 +259,7 @@ def _reading(parser: argparse.ArgumentParser, classes: bool = True) -> Any:
     add("--format", help="long, wide, by_worker or a platform (default: recognised)")
     add(
         "--answers",
-        choices=["classes", "ratings", "comparisons", "tags"],
+        metavar="KIND",
         help="what kind of answer the file holds (default: classes)",
     )
     add("--item", metavar="COLUMN[,COLUMN]", help="or a field of an exported task's data")

@@ -10,16 +10,16 @@ import pandas as pd
 import xarray as xr
 
 from crowd_models._util.errors import InputError
+from crowd_models.api.reading import read_with_columns
 from crowd_models.cli.files import PARQUET
 from crowd_models.cli.items import item_columns, item_files, known_of_items
-from crowd_models.data.annotations import Annotations
-from crowd_models.data.classes import typed
 from crowd_models.data.frames import bare
-from crowd_models.fit.fit import as_fit
+from crowd_models.data.labels import typed
 from crowd_models.io.options import FILE_NAME
 from crowd_models.io.paths import find_files
 from crowd_models.io.questions import QuestionError
-from crowd_models.io.reading import read_with_columns
+from crowd_models.kinds.classes.data import Annotations
+from crowd_models.kinds.classes.posterior import as_fit
 
 RECORD = "reading"
 """The attribute of a saved fit that holds the flags with which its first votes were read."""

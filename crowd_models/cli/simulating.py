@@ -8,8 +8,7 @@ import crowd_models as cm
 from crowd_models._util.writing import writing
 from crowd_models.cli.files import check_writable
 from crowd_models.cli.parser import PROGRAM
-from crowd_models.data.tag_sets import joined_tags
-from crowd_models.io.writing import write_csv
+from crowd_models.io.writing import joined_tags, write_csv
 from crowd_models.kernels.compilation import announce_compilation
 
 # Two experts, two good workers, three who are little better than a guess, and one who misleads.
@@ -43,7 +42,7 @@ def demo(args: Namespace) -> None:
         capacity=_CAPACITIES,
         random_seed=args.seed,
     )
-    print(f"Simulated {repr(data).removeprefix('Annotations: ')}.")
+    print(f"Simulated {data.contents}.")
     print("The fit sees only the votes: not the true classes, nor who is good.", flush=True)
     idata = cm.aggregate(data, random_seed=args.seed, progressbar=False)
 

@@ -4,23 +4,22 @@ import sys
 from argparse import Namespace
 
 import crowd_models as cm
-from crowd_models._util.errors import InputError
-from crowd_models._util.wording import counted
+from crowd_models._util.errors import InputError, counted
 from crowd_models._util.writing import writing
 from crowd_models.cli.files import check_out, fit_path, put_table
 from crowd_models.cli.items import item_files
 from crowd_models.cli.reading import first_item_flag, input_files, read_batch, read_new_items
+from crowd_models.core.kind import DEFAULT_KIND, kind_named, kind_of
+from crowd_models.core.layout import read_fit
 from crowd_models.data.gold import need_gold
 from crowd_models.data.item_tables import ItemTables
-from crowd_models.data.kind import CLASSES, kind_of
-from crowd_models.fit.fit import as_fit
 from crowd_models.io.options import Options, usual_missing
 from crowd_models.io.outputs import read_pairs, read_probabilities
 from crowd_models.io.truth import read_known
 from crowd_models.io.writing import with_probabilities
 from crowd_models.kernels.compilation import announce_compilation
-from crowd_models.summaries.labels import label_table
-from crowd_models.summaries.prediction import predict_batch
+from crowd_models.kinds.classes.posterior import as_fit
+from crowd_models.kinds.classes.results.labels import label_table, predict_batch
 
 
 @announce_compilation()
@@ -71,7 +70,9 @@ def predict(args: Namespace) -> None:
     else:
         need_gold(args.gold_chosen, has_gold=False)
         batch, known = None, read_new_items(args, idata)
-    probabilities, data = predict_batch(idata, batch, ItemTables(**known).frames())
+    probabilities, data = predict_batch(
+        as_fit(idata, needs_votes=False), batch, ItemTables(**known).frames()
+    )
     if batch and (again := fitted.n_votes + batch.n_votes - data.account.votes_kept):
         print(f"The fit already had {again:,} of these votes; each counts once.", file=sys.stderr)
     put_table(with_probabilities(label_table(probabilities, data), probabilities), args.out)
@@ -89,13 +90,16 @@ def evaluate(args: Namespace) -> None:
     path = fit_path(args.result)
     if path.suffix == ".nc":
         kind = kind_of(result := cm.load(path))
-        names = getattr(kind.read_fit(result).data, "classes", ())
+        names = getattr(read_fit(result).data, "classes", ())
         item = first_item_flag(result)
     else:
-        kind, names = CLASSES, (result := read_probabilities(path, Options())).columns
+        kind, names = (
+            kind_named(DEFAULT_KIND),
+            (result := read_probabilities(path, Options())).columns,
+        )
         item = None
     options = Options(
-        item=item, missing=usual_missing(names), encoding=args.encoding, answers=kind.name
+        item=item, missing=usual_missing(names), encoding=args.encoding, form=kind.form
     )
     print(cm.evaluate(result, read_known(args.truth, options, names)))
 

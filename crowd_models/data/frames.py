@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from crowd_models._util.errors import InputError
-from crowd_models._util.wording import listed, option, refuse
+from crowd_models._util.errors import InputError, listed, option, refuse
 
 # For each role, the names that surely mean it, then those that mean it if nothing else does.
 USUAL_NAMES = {

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from crowd_models._util.errors import InputError
-from crowd_models._util.wording import listed, named, option
+from crowd_models._util.errors import InputError, listed, named, option
 from crowd_models.data.frames import bare, split_chosen, truth_column
 from crowd_models.data.ids import as_text, factorize, match
 

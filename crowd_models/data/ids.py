@@ -1,24 +1,31 @@
-"""Ids as integer codes into their distinct values, on which all the cleaning is done."""
+"""Ids as integer codes into their distinct values, on which all the cleaning is done.
 
+netCDF and nutpie hold only numbers and text. So a fit's coordinates have such ids as text, and the
+fit keeps this JSON beside them, from which the result tables get the ids back as they were given.
+"""
+
+import json
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping
+from datetime import date, datetime
+from functools import lru_cache
 from typing import Any, NamedTuple
+from uuid import UUID
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from crowd_models._util.errors import InputError
-from crowd_models._util.wording import listed
-from crowd_models.data.typed_ids import of_one_type
+from crowd_models._util.errors import InputError, listed
 
 WHOLE_NUMBER = re.compile(r"\+?(-?(?:0|[1-9][0-9]*))(?:\.0+)?")
 SCIENTIFIC = re.compile(r"-?[0-9](?:\.[0-9]+)?[eE][+-][0-9]{2}")
 _MANY = 100_000
 _ISO_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
+_TYPES = (datetime, date, UUID, tuple)
 
 
 class Column(NamedTuple):
@@ -163,7 +170,7 @@ def natural_order(values: pd.Index) -> np.ndarray:
     if values.dtype.kind != "O" or values.empty:
         return values.argsort()
     # Each run of digits gets its length in front, so that plain byte order is the natural one.
-    # Padding the runs with a regular expression would take 14 times as long.
+    # This edits Arrow's buffers, since a regular expression would dominate `benchmarks.reading`.
     text = pa.chunked_array(pa.array(as_text(values))).combine_chunks().cast(pa.large_binary())
     bounds = np.frombuffer(text.buffers()[1], np.int64)[text.offset :][: len(text) + 1]
     data = np.frombuffer(text.buffers()[2], np.uint8)[bounds[0] : bounds[-1]]
@@ -239,3 +246,82 @@ def by_id(name: str, value: Any, ids: pd.Index) -> dict[int, Any] | None:
     if len(set(positions)) < len(positions):
         raise InputError(f"{name} names a {ids.name} more than once.")
     return dict(zip(positions, (entry for _, entry in value.items()), strict=True))
+
+
+def is_typed(ids: pd.Index) -> bool:
+    """Whether ids that have been through `ids.plain` are neither numbers nor text."""
+    return ids.dtype == object or ids.dtype.kind == "M"
+
+
+def of_one_type(ids: pd.Index) -> pd.Index | None:
+    """The ids as they will be read back, or None unless all have the same one of these types."""
+    if not any(all(isinstance(value, kind) for value in ids) for kind in _TYPES):
+        return None
+    try:
+        # NumPy's scalars inside a tuple become Python's, so that equal ids are written alike.
+        return _index([_restored(_tagged(value)) for value in ids])
+    except _Unsupported:
+        return None
+
+
+def encode(ids: Mapping[str, pd.Index]) -> np.ndarray:
+    """JSON as an array of bytes, which `pm.Data` can hold."""
+    tagged = {name: [_tagged(value) for value in index] for name, index in ids.items()}
+    return np.frombuffer(json.dumps(tagged).encode(), np.uint8)
+
+
+@lru_cache(maxsize=2)  # each summary of a fit reads them again
+def decode(content: bytes) -> dict[str, pd.Index]:
+    return {name: _index(list(map(_restored, ids))) for name, ids in json.loads(content).items()}
+
+
+class _Unsupported(Exception):
+    """A tuple holds something that has no JSON form."""
+
+
+def _index(values: list[Hashable]) -> pd.Index:
+    return pd.Index(values, tupleize_cols=False)
+
+
+def _tagged(value: object) -> Any:
+    match value:
+        case tuple():
+            return [_tagged(part) for part in value]
+        case UUID():
+            return {"uuid": str(value)}
+        case datetime() | np.datetime64() if not pd.isna(value):
+            time = pd.Timestamp(value)
+            zone = getattr(time.tz, "key", None)
+            return {"timestamp": time.isoformat(), "unit": time.unit, "zone": zone}
+        case date() if not pd.isna(value):
+            return {"date": value.isoformat()}
+        case np.number() | np.bool_() | np.str_():
+            return _tagged(value.item())
+        case None | int() | float() | str():
+            return value
+    raise _Unsupported
+
+
+def _restored(value: Any) -> Hashable:
+    match value:
+        case list():
+            return tuple(map(_restored, value))
+        case {"uuid": text}:
+            return UUID(text)
+        case {"timestamp": text, "unit": unit, "zone": zone}:
+            time = pd.Timestamp(text).as_unit(unit)
+            return time.tz_convert(zone) if zone else time
+        case {"date": text}:
+            return date.fromisoformat(text)
+    return value
+
+
+def extend(known: pd.Index, ids: pd.Index) -> tuple[np.ndarray, pd.Index]:
+    """The positions of distinct ``ids`` in ``known`` followed by the new ones, and that index."""
+    positions = match(ids, known)
+    new = positions < 0
+    if not new.any():
+        return positions, known
+    positions[new] = len(known) + np.arange(new.sum())
+    added = as_text(ids[new]) if is_text(known) else ids[new]
+    return positions, plain(known.astype(object).append(added)).rename(known.name)

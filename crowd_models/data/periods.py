@@ -10,8 +10,7 @@ import pandas as pd
 import pyarrow as pa
 from pandas.tseries.api import guess_datetime_format
 
-from crowd_models._util.errors import InputError
-from crowd_models._util.wording import listed, option
+from crowd_models._util.errors import InputError, listed, option
 from crowd_models.data.frames import bare
 from crowd_models.data.ids import Column, as_text, factorize
 

@@ -1,19 +1,25 @@
-"""Votes as they were given, one entry per row or cell, and the checks that make them fit to use."""
+"""Votes as they were given, one entry per row or cell, and the checks that make them fit to use.
+
+Each vote is packed into one integer, item in the high bits, then worker, then label: sorting those
+in place is several times faster and leaner than sorting an index.
+"""
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from crowd_models._util import wording
-from crowd_models._util.wording import listed, option, refuse
-from crowd_models.data.account import Account
-from crowd_models.data.classes import label_column
-from crowd_models.data.frames import as_truth, find_columns
-from crowd_models.data.ids import Column, distinct_ids, match
+from crowd_models._util import errors
+from crowd_models._util.errors import InputError, counted, listed, option
+from crowd_models.data.answers import Account
+from crowd_models.data.frames import find_columns
+from crowd_models.data.ids import Column, distinct_ids
+from crowd_models.data.labels import label_column
 from crowd_models.data.periods import periods_of
+
+MAX_VOTES = 2**31 - 1
+REPEATS = ("keep", "first", "last", "error")
 
 
 @dataclass(frozen=True)
@@ -98,36 +104,82 @@ def with_periods(votes: RawVotes, cells: pd.Series, asked: bool) -> RawVotes:
 def orphans(votes: RawVotes) -> list[str]:
     """A message for each kind of id that some vote lacks."""
     return [
-        f"A vote has no {role} in {wording.rows(votes.rows[lacking].unique())}."
+        f"A vote has no {role} in {errors.rows(votes.rows[lacking].unique())}."
         for role, column in (("item", votes.item), ("worker", votes.worker))
         if column.codes.min(initial=0) < 0
         and (lacking := (column.codes < 0) & (votes.label.codes >= 0)).any()
     ]
 
 
-def gold_codes(sources: list[Any], items: pd.Index, classes: pd.Index) -> np.ndarray:
-    """The known class of each item, or -1."""
-    gold = np.full(len(items), -1, np.int32)
-    problems = []
-    for source in sources:
-        truth = source.dropna() if isinstance(source, pd.Series) else as_truth(source)
-        truth = truth[truth != ""]
-        item, label = match(truth.index, items), match(truth, classes)
-        if (item < 0).any():
-            unknown = truth.index[item < 0].unique()
-            problems.append(f"Gold is given for items that the votes lack: {listed(unknown)}.")
-        if (label < 0).any():
-            problems.append(
-                f"Gold has classes that no vote mentions: {listed(truth[label < 0].unique())}. "
-                f"The classes are {listed(classes, 20)}; if one is missing, list them all in "
-                f"{option('classes')}."
-            )
-        usable = (item >= 0) & (label >= 0)
-        item, label = item[usable], label[usable]
-        gold[item] = np.where(gold[item] < 0, label, gold[item])
-        if len(conflicting := np.unique(item[gold[item] != label])):
-            problems.append(
-                f"Some items have more than one gold class: {listed(items[conflicting])}."
-            )
-    refuse(problems)
-    return gold
+def in_order(
+    votes: RawVotes, label: Column, repeats: str, notes: list[str]
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, Account]:
+    """The item, worker and label of each answer, sorted by item; and the completed account."""
+    (offsets, worker, codes), kept = sort_votes(votes.item, votes.worker, label, repeats)
+    account = votes.account + kept + Account(notes=tuple(notes))
+    if not account.votes_kept:
+        raise InputError(f"There are no answers in {votes.source}. {account}")
+    item = np.repeat(np.arange(len(offsets) - 1, dtype=np.int32), np.diff(offsets))
+    return item, worker, codes, account
+
+
+def rows_holding(values: np.ndarray, column: Column, rows: pd.Index) -> pd.Index:
+    """The rows whose value is among those that the mask ``values`` picks."""
+    return rows[np.append(values, False)[column.codes]].unique()
+
+
+def sort_dated_votes(
+    item: Column, worker: Column, label: Column, periods: Column | None, repeats: str
+) -> tuple[tuple[np.ndarray, np.ndarray, np.ndarray], Column | None, Account]:
+    """`sort_votes`, with each vote's period, which rides below its label if there are bits left."""
+    shift = 0 if periods is None else len(periods.values).bit_length()
+    both = pd.RangeIndex(len(label.values) << shift)
+    bits = sum(len(values).bit_length() for values in (item.values, worker.values, both))
+    if periods is None or bits > 63 or len(both) > MAX_VOTES:
+        arrays, account = sort_votes(item, worker, label, repeats)
+        return arrays, None, account
+    codes = (
+        label.codes.astype(np.int32) << shift | periods.codes
+    )  # a missing label's code remains negative
+    (offsets, workers, codes), account = sort_votes(item, worker, Column(codes, both), repeats)
+    periods = Column(codes & (1 << shift) - 1, periods.values)
+    return (offsets, workers, codes >> shift), periods, account
+
+
+def sort_votes(
+    item: Column, worker: Column, label: Column, repeats: str
+) -> tuple[tuple[np.ndarray, np.ndarray, np.ndarray], Account]:
+    """The offsets of the items, the workers and the labels; and an account of the repeats."""
+    if repeats not in REPEATS:
+        raise InputError(f"repeats must be one of {listed(REPEATS)}, not {repeats!r}.")
+    item_bits, worker_bits, label_bits = (len(c.values).bit_length() for c in (item, worker, label))
+    if len(label.codes) > MAX_VOTES or item_bits + worker_bits + label_bits > 63:
+        raise InputError(f"There are too many votes or ids; the limit is {MAX_VOTES:,} votes.")
+    keys = item.codes.astype(np.int64)
+    for bits, column in (worker_bits, worker), (label_bits, label):  # in place, to spare copies
+        keys <<= bits
+        keys |= column.codes
+    left_out = {}
+    if label.codes.min(initial=0) < 0:
+        keys = keys[label.codes >= 0]
+        left_out["no label"] = len(label.codes) - len(keys)
+    if repeats in ("first", "last"):
+        again = pd.Index(keys >> label_bits).duplicated(keep=repeats)
+        keys = keys[~again]
+        left_out[f"repeated votes, of which the {repeats} was kept"] = int(again.sum())
+    # The stable sort merges runs, so it is much the faster on rows that are already by item.
+    is_by_item = np.count_nonzero(item.codes[1:] < item.codes[:-1]) < 100
+    keys.sort(kind="stable" if is_by_item else None)
+    labels = keys.astype(np.int32) & (1 << label_bits) - 1
+    keys >>= label_bits
+    workers = keys.astype(np.int32) & (1 << worker_bits) - 1
+    offsets = keys.searchsorted(np.arange(len(item.values) + 1) << worker_bits)
+    repeated = keys[1:][keys[1:] == keys[:-1]]
+    if repeats == "error" and len(repeated):
+        i, j = divmod(int(repeated[0]), 1 << worker_bits)
+        raise InputError(
+            f"Found {counted(len(repeated), 'repeated vote')}: worker "
+            f"{listed(worker.values[[j]])} voted more than once on item "
+            f"{listed(item.values[[i]])}. Set {option('repeats')} to keep, first or last."
+        )
+    return (offsets, workers, labels), Account(0, len(keys), left_out, len(repeated))

@@ -6,14 +6,15 @@ labels are used exactly as given, as crowd-kit does, so ``Cat`` and ``cat`` are 
 
 from typing import NoReturn
 
-from crowd_models.estimators.binary_relevance import BinaryRelevance
-from crowd_models.estimators.dawid_skene import DawidSkene, OneCoinDawidSkene
-from crowd_models.estimators.glad import GLAD
-from crowd_models.estimators.kos import KOS
-from crowd_models.estimators.mace import MACE
-from crowd_models.estimators.majority import MajorityVote
+from crowd_models.estimators.latent import GLAD, MACE, DawidSkene, OneCoinDawidSkene
 from crowd_models.estimators.pairwise import BradleyTerry, NoisyBradleyTerry
-from crowd_models.estimators.skills import GoldMajorityVote, Wawa
+from crowd_models.estimators.voting import (
+    KOS,
+    BinaryRelevance,
+    GoldMajorityVote,
+    MajorityVote,
+    Wawa,
+)
 
 __all__ = [
     "GLAD",

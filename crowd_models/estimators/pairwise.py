@@ -7,14 +7,12 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from crowd_models._util.errors import InputError
-from crowd_models._util.types import TableLike
-from crowd_models._util.wording import listed, rows
-from crowd_models.data.comparisons import Comparisons
+from crowd_models._util.arguments import TableLike
+from crowd_models._util.errors import InputError, listed, rows
 from crowd_models.data.frames import as_frame
-from crowd_models.kinds.comparisons.bradley_terry import MODEL
-from crowd_models.kinds.comparisons.likelihood import likelihood
-from crowd_models.kinds.shared.aggregation import approximate
+from crowd_models.inference.pooled import approximate
+from crowd_models.kinds.comparisons.bradley_terry import MODEL, likelihood
+from crowd_models.kinds.comparisons.data import Comparisons
 
 
 class PairwiseEstimator:

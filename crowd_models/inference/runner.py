@@ -1,27 +1,36 @@
-"""`sample`, which runs NUTS or Gibbs and lays out the result."""
+"""`sample`, and NUTS by nutpie."""
 
-from collections.abc import Callable
+from __future__ import annotations
+
+import math
+import warnings
+from collections.abc import Collection
 from contextlib import nullcontext
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pymc as pm
 import xarray as xr
 from joblib import cpu_count
 
-from crowd_models._util.arguments import integer, positive
-from crowd_models._util.errors import ConvergenceWarning, InputError, warn
-from crowd_models._util.types import Seed
-from crowd_models.data.kind import kind_of
-from crowd_models.inference.gibbs import run_gibbs
-from crowd_models.inference.nuts import run_nuts
-from crowd_models.inference.run import Plan, Run
+from crowd_models._util.arguments import Seed, integer, positive
+from crowd_models._util.errors import ConvergenceWarning, InputError, listed, warn
+from crowd_models._util.work import Budget
+from crowd_models.core.diagnosis import QUICK_CHECK, check_mixing
+from crowd_models.core.fit import Draws
+from crowd_models.core.kind import Plan, Run, RunOptions, kind_of, refusal
+from crowd_models.inference.labelling import answers_in, assemble, shape_of
 from crowd_models.kernels.compilation import announce_compilation
 
-SAMPLERS: dict[str, Callable[..., Run]] = {
-    "nuts": run_nuts,
-    "gibbs": lambda model, plan, job, **options: run_gibbs(model, plan, **options),
-}
+if TYPE_CHECKING:
+    import pymc as pm
+
+
+_METHODS = ("nuts", "gibbs")
+_TUNE = 600
+_MOST_SWEEPS = 8
+# nutpie holds warm-up and unconstrained draws as well, and copies them all once.
+_COPIES = 4
 
 
 def sample(
@@ -79,10 +88,11 @@ def sample(
     >>> idata.posterior["capacity"].shape
     (4, 1000, 5)
     """
-    if method not in SAMPLERS:
-        raise InputError(f"method must be one of {', '.join(SAMPLERS)}, not {method!r}.")
-    if method not in (kind := kind_of(model)).methods:
-        raise kind.refusal(f"method={method!r}")
+    if method not in _METHODS:
+        raise InputError(f"method must be one of {', '.join(_METHODS)}, not {method!r}.")
+    kind = kind_of(answers_in(model))
+    if method not in kind.samplers:
+        raise refusal(kind.name, f"method={method!r}")
     plan = Plan(
         draws=integer("draws", draws, 1),
         tune=None if tune is None else integer("tune", tune, 0),
@@ -92,9 +102,124 @@ def sample(
         progressbar=bool(progressbar),
         max_bytes=float(positive("max_bytes", max_bytes, ())),
     )
-    job = kind.prepare_run(model)
     with announce_compilation() if progressbar else nullcontext():
-        run = SAMPLERS[method](model, plan, job, **options)
+        run = kind.samplers[method](model, plan, **options)
     if problems := run.mixing.problems(int(run.sample_stats["diverging"].sum())):
         warn(" ".join(problem.message for problem in problems), ConvergenceWarning)
-    return job.lay_out(run, method)
+    return assemble(model, run.posterior, run.sample_stats, method, run.options)
+
+
+def run_nuts(
+    model: pm.Model,
+    plan: Plan,
+    starts: Draws,
+    step_work: int,
+    *,
+    sweeps: int | None = None,
+    target_accept: float = 0.85,
+    initvals: Draws | None = None,
+    var_names: Collection[str] = (),
+    **nutpie_options: Any,
+) -> Run:
+    """Sample with ``sweeps`` trajectories for each stored draw.
+
+    By default that is 1. If the chains then mix poorly, and time and memory allow, they are run
+    once more with as many as they seem to need. ``starts`` are the values of free variables that
+    the answers suggest, and ``step_work`` counts the multiplications in one gradient.
+    """
+    import nutpie  # slow to import, and Gibbs has no use for it
+
+    if not 0 < target_accept < 1:
+        raise InputError(f"target_accept must lie between 0 and 1, not {target_accept!r}.")
+    if discrete := [value.name for value in model.discrete_value_vars]:
+        raise InputError(f"NUTS cannot sample the discrete {', '.join(discrete)}. Sum them out.")
+    wanted = stored_names(model, var_names)
+    tune = _TUNE if plan.tune is None else max(plan.tune, 1)
+    first = 1 if sweeps is None else integer("sweeps", sweeps, 1)
+    room = _room(model, plan, tune, first)
+    starts = starts | (initvals or {})
+    if starts:
+        compiled = nutpie.compile_pymc_model(model, initial_points=starts)
+    else:
+        # With no start from the votes, nutpie's jitter of ±1 sends some chains to the mirror mode.
+        compiled = with_jitter(nutpie.compile_pymc_model(model, jitter_rvs=set()), 0.1)
+    options: dict[str, Any] = {"tune": tune, "chains": plan.chains, "cores": plan.cores}
+    options |= {"seed": plan.seed, "progress_bar": plan.progressbar, "save_warmup": False}
+    options |= {"target_accept": target_accept, **nutpie_options}
+
+    def run(each: int) -> Run:
+        # A blocking call would answer Ctrl-C with a trace padded with NaN.
+        sampler = nutpie.sample(compiled, draws=plan.draws * each, blocking=False, **options)
+        try:
+            trace = sampler.wait()
+        except BaseException:
+            sampler.cancel()
+            raise
+        posterior, stats = _thinned(trace, wanted, each)
+        mixing = check_mixing([array.to_numpy() for array in posterior.values()], QUICK_CHECK)
+        return Run(posterior, stats, mixing, {"tune": tune, "sweeps": each})
+
+    result = run(first)
+    if sweeps is None and result.mixing.is_poor(plan.chains, plan.draws):
+        work = int(result.sample_stats["n_steps"].sum()) * step_work
+        needed = max(math.ceil(plan.chains * plan.draws / 3 / result.mixing.min_ess), 2)
+        if (more := min(needed, _MOST_SWEEPS, room, Budget.nuts_rerun // work)) > 1:
+            return run(more)
+    return result
+
+
+def _thinned(trace: xr.DataTree, names: list[str], each: int) -> tuple[xr.Dataset, xr.Dataset]:
+    """Every ``each``-th draw and its statistics, without coordinates. No divergence is lost."""
+    groups = trace["posterior"].to_dataset()[names], trace["sample_stats"].to_dataset()
+    posterior, stats = (group.drop_vars(list(group.coords)) for group in groups)
+    diverging = stats["diverging"].coarsen(draw=each).any()
+    kept = {"draw": np.arange(each - 1, posterior.sizes["draw"], each)}
+    if each > 1:
+        posterior, stats = posterior.isel(kept), stats.isel(kept).assign(diverging=diverging)
+    # The messages are None where there was no divergence, which netCDF cannot hold.
+    return posterior, stats.map(lambda array: array.fillna("") if array.dtype == object else array)
+
+
+def _room(model: pm.Model, plan: Plan, tune: int, least: int) -> int:
+    """The most sweeps per draw that memory allows. Only named dimensions count towards it."""
+    size = sum(math.prod(shape_of(model, variable.name)) for variable in model.unobserved_RVs)
+    bytes_per_draw = 8 * size * plan.chains
+    room = int(plan.max_bytes // bytes_per_draw - tune) // plan.draws
+    if room < least:
+        n_bytes = _COPIES * bytes_per_draw * (tune + least * plan.draws)
+        limit = f"{_COPIES} times max_bytes, {_COPIES * plan.max_bytes / 1e9:.3g} GB"
+        what = f"NUTS on {size:,} parameters"
+        raise too_large(what, n_bytes, limit, 'fewer draws, method="gibbs", which thins, ')
+    return room
+
+
+def with_jitter(compiled: Any, width: float) -> Any:
+    """A model compiled without jitter, whose chains start within ``width`` of its initial point."""
+
+    def start(seed: int) -> np.ndarray:
+        centre = compiled.initial_point_func(seed)
+        return centre + np.random.default_rng(seed).uniform(-width, width, len(centre))
+
+    return replace(compiled, initial_point_func=start)
+
+
+def stored_names(model: pm.Model, var_names: Collection[str]) -> list[str]:
+    """The variables asked for; by default all."""
+    names = [variable.name for variable in model.unobserved_RVs]
+    if unknown := sorted(set(var_names) - set(names)):
+        raise InputError(f"var_names has {listed(unknown)}, but the model has {listed(names)}.")
+    return [name for name in names if not var_names or name in var_names]
+
+
+def too_large(what: str, n_bytes: float, limit: str, way_out: str) -> InputError:
+    return InputError(
+        f"{what} would take {n_bytes / 1e9:.3g} GB, over {limit}. Use {way_out}fit_em, or a model "
+        "with fewer parameters, such as honest_worker; or raise max_bytes."
+    )
+
+
+def sample_quietly(model: pm.Model, method: str, run: RunOptions, **options: Any) -> xr.DataTree:
+    """`sample` for `aggregate`, whose diagnosis has all that it would warn of."""
+    options |= run.sampling | {"random_seed": run.random_seed, "progressbar": run.progressbar}
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        return sample(model, method=method, **options)

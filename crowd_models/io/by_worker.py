@@ -8,9 +8,8 @@ from fnmatch import fnmatchcase
 import numpy as np
 import pandas as pd
 
-from crowd_models._util.errors import InputError
-from crowd_models._util.wording import listed, option
-from crowd_models.data.account import Account
+from crowd_models._util.errors import InputError, listed, option
+from crowd_models.data.answers import Account
 from crowd_models.data.frames import bare, candidates, find_columns, is_truth, named
 from crowd_models.data.ids import Column
 from crowd_models.data.votes import wide_votes

@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from crowd_models._util.errors import InputError
-from crowd_models._util.wording import listed, option
-from crowd_models.data.account import Account
+from crowd_models._util.errors import InputError, listed, option
+from crowd_models.data.answers import Account
 from crowd_models.data.ids import (
     SCIENTIFIC,
     Column,
@@ -86,9 +85,9 @@ def tidy_answers(label: Column, options: Options) -> tuple[Column, Account]:
         account = Account(notes=(note,))
     names = unguarded(texts) if is_text(label.values) else label.values
     gap = marked | (stripped == "")
-    if options.answers == "ratings" and is_text(names):
+    if options.form.cell == "number" and is_text(names):
         names = with_decimal_points(names)
-    if options.answers == "tags":  # an empty answer ticks nothing, and a mark is no answer
+    if options.form.cell == "set":  # an empty answer ticks nothing, and a mark is no answer
         names = as_text(names).where(stripped != "", NO_TAGS).append(pd.Index([NO_TAGS]))
         label = Column(np.where(label.codes < 0, len(texts), label.codes), names)
         gap = np.append(marked, False)
@@ -132,7 +131,7 @@ def tidy_truth(truth: pd.Series, options: Options) -> pd.Series:
         )
     items = numbered(item.values)[item.codes[known]]
     values = label.values[label.codes[known]]
-    if options.answers == "tags":
+    if options.form.cell == "set":
         values = values.where(values != NO_TAGS, "")
     return pd.Series(values, items.rename("item"), name=truth.name)
 

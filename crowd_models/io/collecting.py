@@ -5,9 +5,8 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from crowd_models._util.errors import InputError
-from crowd_models._util.wording import listed, option, refuse
-from crowd_models.data.account import Account
+from crowd_models._util.errors import InputError, listed, option, refuse
+from crowd_models.data.answers import Account
 from crowd_models.data.votes import orphans
 from crowd_models.io.by_worker import read_by_worker
 from crowd_models.io.cells import tidy
@@ -78,7 +77,7 @@ def parts_of(
             format = options.format or _recognise(table, options)
             if format in PLATFORMS:
                 exports[n] = export_of(table, format, options)
-            elif options.answers == "comparisons" and format != "long":
+            elif options.form.is_pair and format != "long":
                 raise InputError("Comparisons need a table with one row for each.")
             else:
                 parts[n] = _LAYOUTS[format](table, options)

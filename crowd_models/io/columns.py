@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from crowd_models._util.errors import InputError
-from crowd_models._util.wording import listed, named
+from crowd_models._util.errors import InputError, listed, named
 from crowd_models.data.frames import named as columns_named
 from crowd_models.data.ids import as_text, factorize, is_text, match
 from crowd_models.io.cells import numbered, tidy_ids, written

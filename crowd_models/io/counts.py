@@ -5,8 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from crowd_models._util.errors import InputError
-from crowd_models._util.wording import listed, option, rows
+from crowd_models._util.errors import InputError, listed, option, rows
 from crowd_models.data.frames import bare
 from crowd_models.io.cells import written
 from crowd_models.io.names import name_workers, says

@@ -14,9 +14,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from crowd_models._util.errors import InputError
-from crowd_models._util.threads import in_threads
-from crowd_models._util.wording import rows
+from crowd_models._util.errors import InputError, rows
+from crowd_models._util.work import in_threads
 from crowd_models.data.frames import as_frame
 from crowd_models.io.table import HEAD, Table, header_position, width, with_header
 

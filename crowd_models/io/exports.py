@@ -9,9 +9,8 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from crowd_models._util.errors import InputError
-from crowd_models._util.wording import listed, option
-from crowd_models.data.account import Account
+from crowd_models._util.errors import InputError, listed, option
+from crowd_models.data.answers import Account
 from crowd_models.data.frames import bare, named
 from crowd_models.data.votes import RawVotes, long_votes
 from crowd_models.io.cells import written
@@ -56,7 +55,7 @@ def export_of(table: Table, platform: str, options: Options) -> Export:
         # JSON can hold anything anywhere. The cause stays attached, in case the fault is ours.
         where = f"In or just after row {answers[-1].row}" if answers else "In the first row"
         raise InputError(f"{where}, a field is missing or not as {platform} writes it.") from error
-    roles = ("worker",) if options.answers == "comparisons" else ("item", "worker", "gold")
+    roles = ("worker",) if options.form.is_pair else ("item", "worker", "gold")
     for role in roles:
         if (name := getattr(options, role)) is not None and (role, name) != ("worker", FILE_NAME):
             cells = together(chosen_fields(table, name, role)).to_dict()
@@ -80,7 +79,7 @@ def read_exports(exports: list[Export], options: Options) -> list[Part]:
     exports = _by_wording(exports)
     question = _choose_question(exports)
     notes = list(_check_wording(exports, question))
-    if options.item is None and options.answers != "comparisons":
+    if options.item is None and not options.form.is_pair:
         notes += _check_items(exports, question)
     parts = []
     for export, answers in zip(exports, _without_copies(exports), strict=True):
@@ -90,9 +89,9 @@ def read_exports(exports: list[Export], options: Options) -> list[Part]:
             a.note for a in answers if a.note and a.question == question
         ]
         votes = replace(votes, account=votes.account + Account(notes=(*said, *notes)))
-        if options.answers == "comparisons":
+        if options.form.is_pair:
             sides_of(export.table, options.item)  # so that a fault is told with the file's name
-        table = export.table if options.answers == "comparisons" else export.table.only([])
+        table = export.table if options.form.is_pair else export.table.only([])
         asked = [a for a in answers if _is_vote(a, question)]
         time = _times(export, asked, votes.rows, options)
         about = about_items(export.table, items, options)

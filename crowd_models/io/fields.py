@@ -7,8 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from crowd_models._util.errors import InputError
-from crowd_models._util.wording import listed, option
+from crowd_models._util.errors import InputError, listed, option
 from crowd_models.data.frames import candidates, find_columns, named
 from crowd_models.io.cells import written
 from crowd_models.io.options import Options

@@ -18,9 +18,8 @@ import pyarrow as pa
 import pyarrow.parquet
 from python_calamine import CalamineError, CalamineWorkbook
 
-from crowd_models._util.errors import InputError
-from crowd_models._util.wording import listed, option
-from crowd_models.data.account import Account
+from crowd_models._util.errors import InputError, listed, option
+from crowd_models.data.answers import Account
 from crowd_models.data.frames import as_frame, candidates
 from crowd_models.data.ids import as_text
 from crowd_models.io.delimited import delimited

@@ -4,8 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
-from crowd_models._util.errors import InputError
-from crowd_models._util.wording import counted, listed, option
+from crowd_models._util.errors import InputError, counted, listed, option
 
 
 def check_ids(shown: pd.DataFrame, fields: Sequence[str], is_local: bool) -> Iterator[str]:

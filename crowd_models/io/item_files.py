@@ -8,8 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from crowd_models._util.errors import InputError
-from crowd_models._util.wording import listed, rows
+from crowd_models._util.errors import InputError, listed, rows
 from crowd_models.data.frames import bare, candidates, named
 from crowd_models.data.ids import factorize, match
 from crowd_models.io.cells import numbered, tidy_ids, with_decimal_points, written

@@ -4,8 +4,7 @@ import re
 
 import pandas as pd
 
-from crowd_models._util.errors import InputError
-from crowd_models._util.wording import listed, option
+from crowd_models._util.errors import InputError, listed, option
 from crowd_models.data.frames import bare, candidates
 from crowd_models.io.names import is_time, name_items, name_workers
 from crowd_models.io.options import EVERY, Options
@@ -20,7 +19,7 @@ _RESPONDENT = re.compile(
 def layout_of(table: Table, options: Options) -> str:
     """Long, wide or by_worker, as the options and the header suggest."""
     columns = table.frame.columns
-    if options.answers == "comparisons":
+    if options.form.is_pair:
         return "long"
     if is_qualtrics(table):  # in which one response can also be one vote
         return "long" if options.item is not None and options.label is not None else "by_worker"
@@ -37,7 +36,7 @@ def layout_of(table: Table, options: Options) -> str:
         raise InputError(f"These look like pairs of items. Set {option('answers')} to comparisons.")
     names = [name for name in columns if bare(name) != "responseid"]
     has_labels = candidates(names, "label") or (
-        options.answers == "tags" and candidates(names, "tags")
+        options.form.cell == "set" and candidates(names, "tags")
     )
     if not has_labels and _has_a_row_per_worker(table, options):
         return "by_worker"

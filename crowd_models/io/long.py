@@ -5,9 +5,8 @@ from dataclasses import replace
 
 import pandas as pd
 
-from crowd_models._util.errors import InputError
-from crowd_models._util.wording import listed, option
-from crowd_models.data.account import Account
+from crowd_models._util.errors import InputError, listed, option
+from crowd_models.data.answers import Account
 from crowd_models.data.frames import bare, candidates, find_columns, is_truth, named
 from crowd_models.data.periods import usual_time_column
 from crowd_models.data.votes import long_votes
@@ -38,7 +37,7 @@ def read_long(table: Table, options: Options) -> Part:
         left_out = (reasons := not_work(table)).value_counts().to_dict()
         account = table.account + Account(sum(left_out.values()), left_out=left_out)
         table = replace(table, frame=table.frame[reasons.isna()], account=account)
-    is_pairs, whole = options.answers == "comparisons", table
+    is_pairs, whole = options.form.is_pair, table
     if is_pairs:
         item = sides_of(table, options.item)[0].name
     else:
@@ -106,9 +105,9 @@ def _with_answers(
     columns = list(frame.columns)
     if options.label not in (None, EVERY):
         return frame, options.label
-    special = {"comparisons": "winner", "tags": "tags"}.get(options.answers, "label")
+    special = options.form.role
     usual = candidates(columns, special) or candidates(columns, "label")
-    if not usual and options.answers == "ratings":
+    if not usual and options.form.cell == "number":
         usual = [p for p, name in enumerate(columns) if bare(name) in ("score", "value", "stars")]
     found = columns[usual[0]] if len(usual) == 1 and usual != candidates(columns, "label") else None
     if usual and (options.label is None or special != "label"):
@@ -120,7 +119,7 @@ def _with_answers(
     rest = [p for p, name in enumerate(columns) if p not in at.values() and not is_truth(name)]
     rest = sorted(set(rest) - positions_asked(columns, options))
     boxes = [p for p in rest if is_ticks(frame.iloc[:, p])]
-    if options.answers == "tags" and len(boxes) > 1:
+    if options.form.cell == "set" and len(boxes) > 1:
         answers = ticked(frame.iloc[:, boxes])
         frame = frame.drop(columns=frame.columns[boxes])
         return frame.assign(**{(name := "the ticked tags"): answers}), name

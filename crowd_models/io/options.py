@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 FILE_NAME = "filename"
 """As ``worker``: each file holds the votes of the worker that it is named after."""
@@ -16,12 +16,25 @@ MISSING = (
 )
 
 
+class Form(NamedTuple):
+    """What the readers need to know of a kind of answer."""
+
+    cell: Literal["choice", "number", "set"] = "choice"
+    """What a cell of answers holds."""
+    is_pair: bool = False
+    """Whether an answer is about two items."""
+    role: str = "label"
+    """The entry of `USUAL_NAMES` by which the column of answers is found."""
+    arguments: tuple[str, ...] = ()
+    """The arguments of `read` that it takes, of those that not every kind does."""
+
+
 @dataclass(frozen=True)
 class Options:
     """The arguments of `read` once they are checked. ``gold`` is a column."""
 
     format: str | None = None
-    answers: str = "classes"
+    form: Form = field(default_factory=Form)
     item: Any = None
     worker: str | int | None = None
     label: str | int | None = None

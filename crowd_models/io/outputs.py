@@ -5,11 +5,10 @@ from os import PathLike
 import pandas as pd
 
 from crowd_models._util.arguments import numbers
-from crowd_models._util.errors import InputError
-from crowd_models._util.wording import listed, rows
-from crowd_models.data.classes import typed
+from crowd_models._util.errors import InputError, listed, rows
 from crowd_models.data.frames import candidates
 from crowd_models.data.ids import factorize
+from crowd_models.data.labels import typed
 from crowd_models.io.cells import numbered, tidy_ids, written
 from crowd_models.io.options import Options
 from crowd_models.io.truth import read_table

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from crowd_models.data.account import Account
+from crowd_models.data.answers import Account
 from crowd_models.data.ids import Column, as_text
 from crowd_models.data.votes import RawVotes
 from crowd_models.io.cells import numbered

@@ -8,9 +8,8 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from crowd_models._util.errors import InputError
-from crowd_models._util.types import File
-from crowd_models._util.wording import listed, refuse
+from crowd_models._util.arguments import File
+from crowd_models._util.errors import InputError, listed, refuse
 from crowd_models.data.frames import is_truth
 from crowd_models.io.files import SUFFIXES, is_about_the_data
 

@@ -6,8 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from crowd_models._util.errors import InputError
-from crowd_models._util.wording import listed, option
+from crowd_models._util.errors import InputError, listed, option
 from crowd_models.data.frames import bare
 from crowd_models.data.votes import RawVotes
 from crowd_models.io.identity import check_ids
@@ -32,11 +31,11 @@ def check_pooling(parts: list[Part], votes: RawVotes, options: Options) -> Itera
     keys, cells = _sample(parts, votes)
     repeated = keys.duplicated(["item", "worker"], keep=False).to_numpy()
     columns = {name: pd.factorize(cells[name], use_na_sentinel=False)[0] for name in cells}
-    asked = _CRITERIA if options.answers == "comparisons" else _QUESTIONS
+    asked = _CRITERIA if options.form.is_pair else _QUESTIONS
     for name, codes in columns.items():
         if bare(name) in asked and _varies(keys[["item", "worker"]], codes):
             raise _several(name, cells[name], parts[0].item, options, "questions about each item")
-    if options.answers == "comparisons":  # the same two are rightly compared on many prompts
+    if options.form.is_pair:  # the same two are rightly compared on many prompts
         return
     for name, codes in columns.items():
         if bare(name).endswith("status"):
@@ -113,7 +112,7 @@ def _explains(keys: pd.DataFrame, repeated: np.ndarray, is_subject: bool) -> boo
 def _several(name: str, cells: pd.Series, item: str, options: Options, what: str) -> InputError:
     values = list(cells.dropna().unique())
     advice = [f"Read one with where={{{name!r}: {listed(values[:1])}}} (--where)"]
-    if options.answers != "comparisons":
+    if not options.form.is_pair:
         both = [*item.split(","), name]
         advice.append(f"make each an item with item={both} (--item {','.join(both)})")
     kept = f" If they are repeated votes, set {option('repeats')} to keep."

@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from crowd_models._util.errors import InputError
-from crowd_models._util.wording import listed, option
-from crowd_models.data.account import Account
+from crowd_models._util.errors import InputError, listed, option
+from crowd_models.data.answers import Account
 from crowd_models.data.ids import as_text, factorize, spelling
 from crowd_models.io.cells import written
 from crowd_models.io.fields import chosen_fields, fields_of, several, together

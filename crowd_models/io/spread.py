@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from crowd_models.data.ids import Column, as_text, factorize, spelling
-from crowd_models.data.numbers import as_numbers
+from crowd_models.data.labels import as_numbers
 from crowd_models.io.cells import tags, tidy_answers, written
-from crowd_models.io.options import Options
+from crowd_models.io.options import Form, Options
 
 SAMPLED_CELLS = 200_000
 A_NUMBER = "0"
@@ -20,12 +20,12 @@ def sample_of(frame: pd.DataFrame, options: Options) -> Column:
     flat = pd.Series(cells.ravel(), dtype=object).map(
         lambda cell: str(cell) if isinstance(cell, dict) else cell, na_action="ignore"
     )
-    plain = replace(options, tag=None, answers="classes")
+    plain = replace(options, tag=None, form=Form())
     answers, _ = tidy_answers(factorize(written(flat.astype(object))), plain)
     names = as_text(answers.values).map(spelling)
-    if options.answers == "ratings":  # two workers need never give the same number
+    if options.form.cell == "number":  # two workers need never give the same number
         names = names.where(np.isnan(as_numbers(names.str.replace(",", "."))), A_NUMBER)
-    elif options.answers == "tags":  # nor the same set of tags
+    elif options.form.cell == "set":  # nor the same set of tags
         names = names.map(lambda answer: tags(answer)[1])
     answers = answers.renamed(names.astype("str"))
     return Column(answers.codes.reshape(cells.shape), answers.values)

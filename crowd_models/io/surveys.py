@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from crowd_models.data.account import Account
+from crowd_models.data.answers import Account
 from crowd_models.data.frames import bare, candidates
 from crowd_models.io.table import HEAD, Table
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from crowd_models._util.wording import counted
-from crowd_models.data.account import Account
+from crowd_models._util.errors import counted
+from crowd_models.data.answers import Account
 from crowd_models.data.frames import bare, candidates
 
 HEAD = 100

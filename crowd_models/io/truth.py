@@ -9,12 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from crowd_models._util.errors import InputError
-from crowd_models._util.wording import listed, refuse, rows
-from crowd_models.data.classes import typed
+from crowd_models._util.errors import InputError, listed, refuse, rows
 from crowd_models.data.frames import as_truth, candidates, split_chosen, truth_column
 from crowd_models.data.ids import factorize, spelling
-from crowd_models.data.numbers import as_numbers
+from crowd_models.data.labels import as_numbers, typed
 from crowd_models.io.cells import numbered, tidy_ids, tidy_truth, written
 from crowd_models.io.fields import item_columns, together
 from crowd_models.io.files import load
@@ -41,7 +39,7 @@ def read_known(
     Tags come as a table of item, tag and truth; as a column of 0 and 1 for each tag; or as each
     item's tags in one cell, which is empty for none.
     """
-    if options.answers != "tags":
+    if options.form.cell != "set":
         return read_truth(path, options, names)
     options = replace(options, sheet=None, header=True)
     try:
@@ -70,7 +68,7 @@ def _with_one_id(frame: pd.DataFrame, options: Options) -> pd.DataFrame:
     """Where several columns name an item, as in the votes, they become one column ``item``."""
     at = item_columns(list(frame.columns), options.item)
     # The two columns of a comparison are two items.
-    if not 1 < len(at) < frame.shape[1] or options.answers == "comparisons":
+    if not 1 < len(at) < frame.shape[1] or options.form.is_pair:
         return frame
     ids = together([frame.iloc[:, position] for position in at])
     rest = frame.drop(columns=[*frame.columns[at], "item"], errors="ignore")

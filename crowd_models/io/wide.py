@@ -5,12 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from crowd_models._util.errors import InputError
-from crowd_models._util.wording import listed, option
-from crowd_models.data.account import Account
+from crowd_models._util.errors import InputError, listed, option
+from crowd_models.data.answers import Account
 from crowd_models.data.frames import bare, candidates, find_columns, is_truth, named
 from crowd_models.data.ids import Column, as_text, spelling
-from crowd_models.data.numbers import as_numbers
+from crowd_models.data.labels import as_numbers
 from crowd_models.data.votes import wide_votes
 from crowd_models.io.cells import written
 from crowd_models.io.columns import about_items, cells_of, positions_asked
@@ -68,7 +67,7 @@ def read_wide(table: Table, options: Options) -> Part:
     gold = [frame.iloc[:, at["gold"]].set_axis(pd.Index(ids))] if "gold" in at else []
     spare = sorted(set(range(frame.shape[1])) - {*at.values(), *used, *chosen})
     notes = _notes(frame.columns, at, chosen, spare)
-    if options.answers == "tags" and cells.isna().any(axis=None):
+    if options.form.cell == "set" and cells.isna().any(axis=None):
         notes += ("Took an empty cell for no answer. For an answer with no tags, write [].",)
     votes = replace(votes, gold=gold, account=Account(len(table.frame), notes=notes))
     time = None if options.time is None else cells_of(whole, options.time, "time", votes.rows)
@@ -112,7 +111,7 @@ def _item_column(
     if bare(names[0]) in UNNAMED:
         return {"item": 0}
     is_ids = first_holds_ids(sample, free if options.workers is None else free[:1])
-    is_ids = is_ids or (options.answers == "ratings" and _counts_up(frame.iloc[:, 0]))
+    is_ids = is_ids or (options.form.cell == "number" and _counts_up(frame.iloc[:, 0]))
     return {"item": 0} if is_ids else {}
 
 
@@ -154,7 +153,7 @@ def _check_workers(
             f"header=False (--no-header); if not, list the columns in {option('workers')}."
         )
     unlike = strangers(sample, chosen, strict=unsure) if len(chosen) > 1 else []
-    if options.answers == "ratings":
+    if options.form.cell == "number":
         unlike += [position for position in chosen if _counts_up(frame.iloc[:, position])]
     if len(odd := frame.columns[unlike]):
         raise InputError(

@@ -51,3 +51,10 @@ def write_csv(frame: pd.DataFrame, target: Path | IO[str]) -> None:
             safe.isetitem(position, guarded(cells if is_text(cells) else cells.astype("str")))
     safe.columns = guarded(as_text(frame.columns))
     safe.to_csv(target, index=False, lineterminator="\n", encoding="utf-8")
+
+
+def joined_tags(column: pd.Series) -> pd.Series:
+    """Tuples of tags as text for a file. Any other column stays as it is."""
+    if column.dtype != object:
+        return column
+    return column.map(lambda cell: "|".join(map(str, cell)) if isinstance(cell, tuple) else cell)

@@ -1,4 +1,8 @@
-"""How kernels are compiled and cached."""
+"""How kernels are compiled, unrolled over classes, and cached.
+
+For two to five classes a kernel gets its classes as a tuple, whose length is part of its type, and
+its scratch space on the stack. LLVM then unrolls the loops and keeps their sums in registers.
+"""
 
 import hashlib
 import inspect
@@ -10,21 +14,52 @@ from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core import event
-from numba.extending import register_jitable
+import numpy as np
+from numba.core import cgutils, event
+from numba.extending import intrinsic, register_jitable
 
 from crowd_models._util.caches import pytensor_has_no_cache, warn_of_no_cache
-from crowd_models.kernels.unrolling import INLINE, unrolled
+
+INLINE = {"forceinline": True, "_nrt": False}
+"""Options under which a call costs nothing: it is inlined, and counts no references to arrays."""
+_MOST_UNROLLED = 5
+_KERNEL_FILES = sorted(Path(__file__).parents[1].glob("**/kernels/*.py"))
+_OPTIONS = {"error_model": "numpy", "fastmath": {"arcp", "contract", "nsz"}}
+
+
+@intrinsic
+def _stack_memory(typing_context: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return cgutils.alloca_once(builder, context.get_data_type(numba.float64), _MOST_UNROLLED)
+
+    return numba.types.CPointer(numba.float64)(), generate
+
+
+def unrolled(body: Callable[..., Any]) -> Callable[..., Any]:
+    """Wrap ``body(classes, scratch, prior, *args)`` as ``kernel(prior, *args)``."""
+
+    def kernel(prior: np.ndarray, *args: Any) -> Any:
+        n = prior.shape[1]
+        if n == 2:
+            return body((0, 1), numba.carray(_stack_memory(), 2), prior, *args)
+        if n == 3:
+            return body((0, 1, 2), numba.carray(_stack_memory(), 3), prior, *args)
+        if n == 4:
+            return body((0, 1, 2, 3), numba.carray(_stack_memory(), 4), prior, *args)
+        if n == 5:
+            return body((0, 1, 2, 3, 4), numba.carray(_stack_memory(), 5), prior, *args)
+        return body(prior[0], np.empty(n), prior, *args)
+
+    return kernel
+
 
 type Kernel = Callable[..., Any]
-
-_OPTIONS = {"error_model": "numpy", "fastmath": {"arcp", "contract", "nsz"}}
 
 
 def source_hash(*functions: Kernel) -> str:
     """A digest of the files that define ``functions``, and of all the kernels they could call."""
     own = sorted({inspect.getfile(inspect.unwrap(function)) for function in functions})
-    files = [*sorted(Path(__file__).parent.glob("*.py")), *map(Path, own)]
+    files = [*_KERNEL_FILES, *map(Path, own)]
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:16]
 
 

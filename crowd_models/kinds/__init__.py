@@ -1,1 +1,1 @@
-"""One folder for each kind of answer. `crowd_models.data.kind` says what a folder provides."""
+"""One folder for each kind of answer. `crowd_models.core.kind` says what a folder provides."""

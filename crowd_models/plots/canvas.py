@@ -6,7 +6,7 @@ from typing import Any
 import matplotlib.pyplot as plt
 from matplotlib.axes import Axes
 
-from crowd_models._util.names import told_apart
+from crowd_models._util.errors import told_apart
 
 # Okabe and Ito's colours, which survive colour blindness, and three of Tol's.
 PALETTE = (

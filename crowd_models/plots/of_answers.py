@@ -7,8 +7,12 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
 
+from crowd_models.api import results
+from crowd_models.core.kind import need_kind
+from crowd_models.core.layout import read_fit
 from crowd_models.data.item_tables import Groups
-from crowd_models.data.kind import Kind, kind_of
+from crowd_models.kinds.tags.data import Tags
+from crowd_models.kinds.tags.findings import tag_shares
 from crowd_models.plots.canvas import (
     GREY,
     MAIN,
@@ -18,7 +22,6 @@ from crowd_models.plots.canvas import (
     name_rows,
     panel,
 )
-from crowd_models.summaries import scores as summary
 
 _MOST_LINES = 400
 _MOST_SETS = 20
@@ -48,7 +51,7 @@ def scores(idata: xr.DataTree, by: Groups | None = None, *, ax: Axes | None = No
     >>> study = cm.simulate("bradley_terry", n_items=12, random_seed=0)
     >>> cm.plots.scores(cm.aggregate(study.data)).figure.savefig("scores.png")
     """
-    table = summary.scores(idata, by)
+    table = results.scores(idata, by)
     noun, table = str(table.index.name), table.assign(component=table.get("component", 0))
     table = table[table["component"] < _MOST_SETS]
     table = table.sort_values(["component", "score"], ascending=[True, False])
@@ -92,9 +95,8 @@ def tags(idata: xr.DataTree, *, ax: Axes | None = None) -> Axes:
     >>> study = cm.simulate("tag_worker", random_seed=0)
     >>> cm.plots.tags(cm.aggregate(study.data)).figure.savefig("tags.png")
     """
-    if (kind := kind_of(idata)) != Kind("tags"):
-        raise kind.refusal("plots.tags")
-    table = kind.findings(idata).shares.nlargest(MOST_ROWS, "share")
+    need_kind(idata, Tags.kind, "plots.tags")
+    table = tag_shares(read_fit(idata)).nlargest(MOST_ROWS, "share")
     ax = _rows(ax, table, "share")
     [ticked] = ax.plot(table["ticked"], range(len(table)), "x", color=GREY)
     marks = [Line2D([], [], color=MAIN, marker="o"), ticked]

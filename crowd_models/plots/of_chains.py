@@ -5,10 +5,9 @@ import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
 
-from crowd_models._util.errors import InputError
-from crowd_models._util.names import short
-from crowd_models.data.kind import kind_of
-from crowd_models.inference.convergence import screen
+from crowd_models._util.errors import InputError, short
+from crowd_models.core.diagnosis import screen
+from crowd_models.core.layout import read_fit
 from crowd_models.plots.canvas import AS_TYPED
 
 _MOST_ROWS = 5
@@ -33,8 +32,8 @@ def convergence(idata: xr.DataTree) -> Figure:
     --------
     >>> cm.plots.convergence(fit).savefig("convergence.png")
     """
-    fit = kind_of(idata).read_fit(idata)
-    fit.need_draws("A plot of convergence")
+    fit = read_fit(idata, needs_votes=False)
+    fit.need_chains("A plot of convergence")
     if fit.n_draws < _FEWEST_DRAWS * fit.n_chains:
         raise InputError(f"A plot of convergence needs {_FEWEST_DRAWS} draws or more per chain.")
     slowest = [_slowest(array) for array in idata["posterior"].data_vars.values()]

@@ -10,14 +10,15 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 from scipy.special import betaincinv
 
-from crowd_models._util.arguments import integer
-from crowd_models._util.errors import InputError
-from crowd_models._util.names import short, told_apart
-from crowd_models._util.types import Truth
-from crowd_models._util.wording import counted
+from crowd_models._util.arguments import Truth, integer
+from crowd_models._util.errors import InputError, counted, short, told_apart
 from crowd_models.data.item_tables import Groups, grouping
-from crowd_models.evaluation import scores
-from crowd_models.kinds.classes.findings import ClassFindings
+from crowd_models.kinds.classes.findings import largest_classes
+from crowd_models.kinds.classes.posterior import as_fit
+from crowd_models.kinds.classes.results import evaluation
+from crowd_models.kinds.classes.results.groups import class_position, group_shares
+from crowd_models.kinds.classes.results.labels import label_probabilities, labels, least_sure
+from crowd_models.kinds.classes.results.prevalence import class_by_group
 from crowd_models.plots.canvas import (
     AS_TYPED,
     FLAG,
@@ -31,10 +32,7 @@ from crowd_models.plots.canvas import (
     name_rows,
     panel,
 )
-from crowd_models.summaries.contrast import class_position
-from crowd_models.summaries.group_shares import group_shares
-from crowd_models.summaries.labels import SURE, label_probabilities, least_sure
-from crowd_models.summaries.prevalence import class_by_group
+from crowd_models.reporting.tables import SURE
 
 
 def prevalence(
@@ -66,13 +64,13 @@ def prevalence(
     --------
     >>> cm.plots.prevalence(fit).figure.savefig("prevalence.png")
     """
-    found = ClassFindings(idata)
+    fit = as_fit(idata)
     if by is None:
-        table, noun, n_rows = found.largest_classes(MOST_ROWS), "class", len(found.data.classes)
+        table, noun, n_rows = largest_classes(fit, MOST_ROWS), "class", len(fit.data.classes)
     else:
-        groups, classes = grouping("by", by, found.data.items), found.data.classes
+        groups, classes = grouping("by", by, fit.data.items), fit.data.classes
         k = 1 if label is None and len(classes) == 2 else class_position(label, classes)
-        table = class_by_group(found.fit, groups, group_shares(found.fit, groups), k)
+        table = class_by_group(fit, groups, group_shares(fit, groups), k)
         table, noun, n_rows = table[:MOST_ROWS], "group", len(table)
     ax, rows = panel(ax, len(table)), np.arange(len(table))
     ax.hlines(rows, table["low"], table["high"], color=MAIN)
@@ -109,11 +107,11 @@ def probabilities(idata: xr.DataTree, *, ax: Axes | None = None) -> Axes:
     --------
     >>> cm.plots.probabilities(fit).figure.savefig("probabilities.png")
     """
-    found = ClassFindings(idata)
-    best = found.labels["probability"].to_numpy()[found.data.codes.gold < 0]
+    fit = as_fit(idata)
+    best = labels(fit)["probability"].to_numpy()[fit.data.codes.gold < 0]
     if not len(best):
         raise InputError("Every item is gold, so there are no probabilities to plot.")
-    edges = np.arange(40 // len(found.data.classes), 41) / 40
+    edges = np.arange(40 // len(fit.data.classes), 41) / 40
     counts = np.histogram(best.clip(edges[0], 1), edges)[0]
     ax, sure = panel(ax), edges[:-1] >= SURE
     colours = np.where(sure, MAIN, GREY)
@@ -147,9 +145,9 @@ def uncertain_items(idata: xr.DataTree, *, n: int = 15, ax: Axes | None = None) 
     --------
     >>> cm.plots.uncertain_items(fit).figure.savefig("uncertain_items.png")
     """
-    found = ClassFindings(idata)
-    chosen = least_sure(found.labels, integer("n", n, 1))
-    table = found.probabilities.iloc[chosen]
+    fit = as_fit(idata)
+    chosen = least_sure(labels(fit), integer("n", n, 1))
+    table = label_probabilities(fit, True).iloc[chosen]
     shown = np.sort(np.argsort(-table.sum().to_numpy())[: len(PALETTE)])
     values = table.to_numpy()[:, shown]
     names = told_apart(table.columns[shown], NAME_WIDTH)
@@ -163,7 +161,7 @@ def uncertain_items(idata: xr.DataTree, *, n: int = 15, ax: Axes | None = None) 
     ]
     legend_above(ax, bars, names, "Class")
     name_rows(ax, table.index)
-    count_rows(ax, found.labels["votes"].iloc[chosen], "Votes")
+    count_rows(ax, labels(fit)["votes"].iloc[chosen], "Votes")
     ax.set(xlabel="Probability", ylabel="Item", xlim=(0, 1))
     return ax
 
@@ -192,8 +190,8 @@ def reliability(
     --------
     >>> cm.plots.reliability(fit, truth).figure.savefig("reliability.png")
     """
-    table = result if isinstance(result, pd.DataFrame) else label_probabilities(result)
-    items, claimed, right = scores.reliability(*scores.align(table, truth)[:2])
+    table = result if isinstance(result, pd.DataFrame) else label_probabilities(as_fit(result))
+    items, claimed, right = evaluation.reliability(*evaluation.align(table, truth)[:2])
     # Jeffreys's interval, which reaches the edge when none or all are right.
     low, high = betaincinv(items * right + 0.5, items * (1 - right) + 0.5, [[0.05], [0.95]])
     low, high = np.minimum(low, right), np.maximum(high, right)

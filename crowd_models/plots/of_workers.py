@@ -1,4 +1,4 @@
-"""Figures of workers."""
+"""Figures of workers, and of pairs of them."""
 
 from collections.abc import Hashable, Iterable
 from typing import Any
@@ -14,15 +14,17 @@ from matplotlib.image import AxesImage
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
-from crowd_models._util.errors import InputError
-from crowd_models._util.names import told_apart
-from crowd_models._util.wording import counted, listed
+from crowd_models._util.arguments import integer
+from crowd_models._util.errors import InputError, counted, listed, told_apart
 from crowd_models.data.ids import match
-from crowd_models.fit.fit import as_fit
-from crowd_models.kinds.classes.findings import ClassFindings
+from crowd_models.kinds.classes.posterior import as_fit
+from crowd_models.kinds.classes.results import diagnosis
+from crowd_models.kinds.classes.results.workers import reported_confusion
+from crowd_models.kinds.classes.results.workers import workers as class_workers
 from crowd_models.plots.canvas import (
     AS_TYPED,
     FLAG,
+    GREY,
     MAIN,
     MOST_ROWS,
     count_rows,
@@ -30,11 +32,12 @@ from crowd_models.plots.canvas import (
     name_rows,
     panel,
 )
-from crowd_models.summaries.workers import reported_confusion
+from crowd_models.reporting.tables import CI_PROB
 
 _MOST_TICKS = 20
 _SIDEWAYS = 0.04  # of a factor of ten, either way
 _GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly, with no random numbers
+_NAME_WIDTH = 12
 
 
 def workers(idata: xr.DataTree, *, ax: Axes | None = None) -> Axes:
@@ -58,8 +61,8 @@ def workers(idata: xr.DataTree, *, ax: Axes | None = None) -> Axes:
     --------
     >>> cm.plots.workers(fit).figure.savefig("workers.png")
     """
-    found = ClassFindings(idata)
-    table = found.workers.assign(flagged=found.workers["flag"] != "")
+    fit = as_fit(idata)
+    table = class_workers(fit, CI_PROB).assign(flagged=class_workers(fit, CI_PROB)["flag"] != "")
     table = table[table["votes"] > 0].sort_values(["votes", "accuracy"], ascending=False)
     ax = _rows(ax, table) if len(table) <= MOST_ROWS else _cloud(ax, table)
     if table["flagged"].any():
@@ -241,4 +244,58 @@ def membership(idata: xr.DataTree, *, ax: Axes | None = None) -> Axes:
         ax.hlines(edges, 0, 1, color="white", linewidth=2)
     ax.set(xlabel="Probability of membership", xlim=(0, 1), ylim=(edges[-1], edges[0]))
     ax.set_ylabel("Worker" if named else f"The {len(order):,} workers, by rank")
+    return ax
+
+
+def pair_agreement(idata: xr.DataTree, *, n: int = 25, ax: Axes | None = None) -> Axes:
+    """How often pairs of workers agree, against the 90% interval that the model predicts.
+
+    A pair far above its interval may copy, or share a misunderstanding. The legend counts all the
+    pairs that were checked; if the model is right, at most about one in ten is outside.
+
+    Parameters
+    ----------
+    idata
+        A fit. Calibration plays no part.
+    n
+        How many pairs to show: those that are furthest from what the model predicts.
+    ax
+        Axes to draw on; by default, new ones.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> cm.plots.pair_agreement(fit).figure.savefig("pairs.png")
+    """
+    table = diagnosis.pair_agreement(as_fit(idata))
+    if table.empty:
+        raise InputError(f"No two workers share {diagnosis.FEWEST_SHARED} items: there is no pair.")
+    above, below = table["observed"] > table["high"], table["observed"] < table["low"]
+    excess, reach = table["observed"] - table["expected"], table["high"] - table["expected"]
+    reach = reach.where(excess > 0, table["expected"] - table["low"])
+    surprise = excess / np.maximum(reach, 0.5 / table["items"])
+    order = surprise[surprise.abs().nlargest(integer("n", n, 1)).index].sort_values(ascending=False)
+    shown = table.assign(outside=above | below).loc[order.index].reset_index(drop=True)
+
+    ax = panel(ax, len(shown) + 3)
+    bars = ax.hlines(shown.index, shown["low"], shown["high"], color=GREY, linewidth=4, alpha=0.5)
+    for outside, colour, marker in (False, MAIN, "o"), (True, FLAG, "s"):
+        part = shown[shown["outside"] == outside]
+        ax.plot(part["observed"], part.index, marker, color=colour, markersize=5)
+    names = [
+        "Predicted, 90%",
+        "Inside",
+        f"Outside: {above.sum():,} above, {below.sum():,} below",
+    ]
+    title = f"{(above | below).mean():.0%} of pairs are outside; chance explains about 10%"
+    legend_above(ax, [bars, *ax.lines[-2:]], names, title)
+    ids = told_apart([*shown["worker"], *shown["other"]], _NAME_WIDTH)
+    name_rows(ax, [f"{a} & {b}" for a, b in zip(ids, ids[len(shown) :], strict=False)])
+    count_rows(ax, shown["items"], "Shared items")
+    ax.grid(axis="y", alpha=0.25)
+    some = f"The {len(shown)} most surprising of {len(table):,} pairs"
+    ax.set(xlabel="Share of items on which they agree", ylabel=some if len(table) > n else "Pair")
     return ax

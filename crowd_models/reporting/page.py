@@ -1,54 +1,74 @@
 """One self-contained HTML page. Its charts are CSS and SVG, which cost nothing to draw."""
 
+from collections.abc import Collection
+from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 
 import jinja2
-import xarray as xr
+import numpy as np
 
-from crowd_models._util.names import short
-from crowd_models._util.types import File
-from crowd_models._util.wording import counted
+from crowd_models._util.arguments import File
+from crowd_models._util.errors import InputError, Problem, counted, short
 from crowd_models._util.writing import writing_file
-from crowd_models.data.item_tables import Groups, aligned, indexed
-from crowd_models.data.kind import kind_of
-from crowd_models.reporting.findings import Findings
+from crowd_models.core.diagnosis import UNSETTLED, Diagnosis
+from crowd_models.core.fit import Fit, remembered
+from crowd_models.core.kind import kind_of
+from crowd_models.core.layout import item_notes
+from crowd_models.stats.agreement import Agreement, agreement_in
 
-_NAME_WIDTH, _TEXT_WIDTH = 160, 300
-
-
-def report(
-    idata: xr.DataTree, path: File, *, text: Groups | None = None, pairs: Groups | None = None
-) -> None:
-    """Write one HTML page on a fit: the verdict, the items to review, and the workers to look at.
-
-    The page needs no network and runs no script.
-
-    Parameters
-    ----------
-    idata
-        A fit of any kind of answer.
-    path
-        The file to write. An earlier file stays whole until the new one is.
-    text
-        The items' text, as a Series by item id. It is shown beside the items that the page lists.
-    pairs
-        As in `contrast`, for a fit with groups.
-
-    Examples
-    --------
-    >>> cm.report(fit, "report.html")
-    """
-    found = kind_of(idata).findings(idata)
-    for name, values in {"text": text, "pairs": pairs}.items():
-        if values is not None:
-            column = aligned(name, indexed(name, values, one_column=True), found.data.items)
-            found.notes[name] = column.iloc[:, 0].set_axis(found.data.items).dropna()
-    write_page(found, path)
+_NAME_WIDTH = 160
+_TEXT_WIDTH = 300
+_GRAVE_R_HAT = 1.05
+_GRAVE_ESS = 100
 
 
-def write_page(found: Findings, path: File) -> None:
-    """`report`, from findings that may already be at hand."""
+@dataclass(frozen=True)
+class Findings:
+    """What the frame of the page asks of a fit, whatever its kind of answer."""
+
+    fit: Fit
+    diagnosis: Diagnosis
+    agreement: Agreement | None
+    excused: Collection[str]
+
+    @property
+    def problems(self) -> list[Problem]:
+        return list(map(Problem, self.diagnosis.codes, self.diagnosis.problems))
+
+    @property
+    def unsettled(self) -> bool:
+        """Whether there is a problem that a longer run would mend."""
+        return any(code in UNSETTLED for code in self.diagnosis.codes)
+
+    @property
+    def other_problems(self) -> list[Problem]:
+        return [problem for problem in self.problems if problem.code not in UNSETTLED]
+
+    @property
+    def grave(self) -> bool:
+        """Whether the results are in doubt, and not only the last digit of the figures."""
+        if any(problem.code not in self.excused for problem in self.other_problems):
+            return True
+        if "r_hat" in self.excused or not self.fit.info.has_chains:
+            return False
+        return self.diagnosis.max_r_hat > _GRAVE_R_HAT or not self.diagnosis.min_ess >= _GRAVE_ESS
+
+
+@remembered
+def agreement_of(fit: Fit) -> Agreement | None:
+    """None if it cannot be computed, as when no two workers met."""
+    try:
+        found = agreement_in(kind_of(fit.data).units(fit.data))
+    except InputError:
+        return None
+    return found if np.isfinite(found.alpha_low) else None
+
+
+def write_page(fit: Fit, path: File) -> None:
+    kind = kind_of(fit.data)
+    own = kind.page(fit)
+    texts = item_notes(fit).get("text", {})
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parents[1]),
         autoescape=True,
@@ -63,13 +83,13 @@ def write_page(found: Findings, path: File) -> None:
         "position": lambda share: f"{100 * share:.2f}%",
         "short": lambda name: short(name, _NAME_WIDTH),
     }
-    environment.globals["text_of"] = lambda item: short(found.text_of(item), _TEXT_WIDTH)
-    page = environment.get_template(f"kinds/{kind_of(found.idata).name}/page.html").render(
-        found=found,
-        data=found.data,
+    environment.globals["text_of"] = lambda item: short(texts.get(item, ""), _TEXT_WIDTH)
+    page = environment.from_string(own.template).render(
+        found=Findings(fit, kind.diagnose(fit), agreement_of(fit), own.excused),
+        data=fit.data,
         version=version("crowd-models"),
-        n_items=len(found.data.items),
-        **found.sections(),
+        n_items=len(fit.data.items),
+        **own.values,
     )
     with writing_file(path) as draft:
         draft.write_text(page, "utf-8")

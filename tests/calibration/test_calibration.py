@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import crowd_models as cm
 from benchmarks.panels import panel
-from crowd_models.models import MODEL_NAMES, model_named
+from crowd_models.kinds.classes.models import MODEL_NAMES, model_named
 from tests.crowds import accuracy, independent, quick
 from tests.reference import made_up_fit
 

@@ -5,10 +5,10 @@ import pytest
 
 import crowd_models as cm
 from benchmarks.panels import panel
-from crowd_models.calibration.correlation import residual_correlation
-from crowd_models.fit.posterior import Point
-from crowd_models.models.matrices import Dense
-from crowd_models.weights.weights import survey
+from crowd_models.kinds.classes.calibration.assessment import residual_correlation
+from crowd_models.kinds.classes.emissions import Dense
+from crowd_models.kinds.classes.posterior import Point
+from crowd_models.kinds.classes.weights import survey
 from tests.crowds import quick
 
 SEEDS = range(5)

@@ -7,8 +7,7 @@ import pandas as pd
 import pytest
 
 import crowd_models as cm
-from crowd_models.checks.change import changes
-from crowd_models.checks.vote_checks import Checks
+from crowd_models.kinds.classes.results.suspects import Checks, changes
 from tests.crowds import independent, quick, thinned
 from tests.reference import gibbs
 

@@ -7,7 +7,7 @@ import xarray as xr
 
 import crowd_models as cm
 from benchmarks.panels import panel
-from crowd_models.inference.convergence import check_mixing
+from crowd_models.core.diagnosis import check_mixing
 from tests.reference import FIVE_VOTES, annotations, honest_fit, noisy
 
 

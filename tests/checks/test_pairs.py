@@ -3,15 +3,15 @@ import pandas as pd
 import pytest
 
 import crowd_models as cm
-from crowd_models.checks import pairs
-from crowd_models.fit.fit import as_fit
+from crowd_models.kinds.classes.posterior import as_fit
+from crowd_models.kinds.classes.results.diagnosis import pair_agreement
 from tests.reference import annotations, gibbs, honest_fit
 
 COLUMNS = ["worker", "other", "items", "observed", "expected", "low", "high"]
 
 
 def check(idata):
-    return pairs.pair_agreement(as_fit(idata))
+    return pair_agreement(as_fit(idata))
 
 
 def crowd(seed, copied=0.0, n_workers=12):

@@ -8,7 +8,7 @@ import pytest
 
 import crowd_models as cm
 from crowd_models.cli import fitting, main
-from crowd_models.models import MODEL_NAMES
+from crowd_models.kinds.classes.models import MODEL_NAMES
 
 QUICK = ["--model", "honest_worker", "--draws", "300", "--seed", "1"]
 ITEMS = ["=1+1", "007", "7", "-2", "12345678901234567890", "é, x", *(f"i{i}" for i in range(54))]

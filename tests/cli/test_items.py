@@ -8,12 +8,12 @@ import pandas as pd
 import pytest
 
 import crowd_models as cm
+from crowd_models.api.reading import read_with_columns
 from crowd_models.cli import main
-from crowd_models.fit.fit import as_fit
-from crowd_models.fit.notes import item_notes
+from crowd_models.core.layout import item_notes
 from crowd_models.io.item_files import read_features
 from crowd_models.io.options import Options
-from crowd_models.io.reading import read_with_columns
+from crowd_models.kinds.classes.posterior import as_fit
 
 EM = "--method em --quiet"
 ABOUT = {"group": "system", "pairs": "prompt", "text": "text"}

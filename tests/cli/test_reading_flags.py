@@ -8,7 +8,7 @@ import pytest
 
 import crowd_models as cm
 from crowd_models.cli import main
-from crowd_models.fit.fit import as_fit
+from crowd_models.kinds.classes.posterior import as_fit
 
 EM = "--model honest_worker --method em"
 

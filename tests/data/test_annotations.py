@@ -8,10 +8,10 @@ import pytest
 
 import crowd_models as cm
 from crowd_models import Annotations
-from crowd_models.data.account import Account
-from crowd_models.data.annotations import as_annotations
+from crowd_models.data.answers import Account
 from crowd_models.data.frames import as_truth
 from crowd_models.data.ids import match
+from crowd_models.kinds.classes.data import as_annotations
 
 FRAME = pd.DataFrame(
     {"task": ["i10", "i2", "i2", "i10"], "rater": [7, 7, 3, 3], "answer": ["b", "a", "b", "b"]}

@@ -9,11 +9,10 @@ import pytest
 
 import crowd_models as cm
 from crowd_models.cli import main
-from crowd_models.data.item_tables import with_items
-from crowd_models.data.joining import join
-from crowd_models.data.kind import kind_of
-from crowd_models.data.tallies import without_gold
-from crowd_models.fit.fit import as_fit
+from crowd_models.core.kind import kind_of
+from crowd_models.kinds.classes.joining import join, with_items
+from crowd_models.kinds.classes.posterior import as_fit
+from crowd_models.kinds.classes.tallies import without_gold
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

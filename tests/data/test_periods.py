@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import crowd_models as cm
-from crowd_models.fit.fit import as_fit
+from crowd_models.kinds.classes.posterior import as_fit
 
 
 def table(cells, name="when"):

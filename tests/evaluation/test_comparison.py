@@ -6,9 +6,8 @@ import pymc as pm
 import pytest
 
 import crowd_models as cm
-from crowd_models._util.budget import Budget
-from crowd_models.evaluation.comparison import relative_ess
-from crowd_models.fit.info import with_info
+from crowd_models._util.work import Budget
+from crowd_models.kinds.classes.results.evaluation import relative_ess
 from tests.reference import gibbs, honest_fit, noisy, tiny
 
 
@@ -49,13 +48,15 @@ def test_log_likelihood_is_by_item_and_equals_that_of_pymc():
     assert fit.observed_data["votes"].dims == ("vote",) and "vote" not in theirs.dims
 
 
-def test_log_likelihood_keeps_to_the_budget(data):
+def test_log_likelihood_keeps_to_the_budget(data, monkeypatch):
     fit = honest_fit(data, noisy(0.8, 6))
+    whole = cm.log_likelihood(fit).log_likelihood["votes"]
+    monkeypatch.setattr(Budget, "loo_items", 50)
+    monkeypatch.setattr(Budget, "loo_values", 20_000)
     with pytest.warns(UserWarning, match="random 50 of the 200 items"):
-        small = cm.log_likelihood(with_info(fit, budget=Budget(loo_items=50, loo_values=20_000)))
+        small = cm.log_likelihood(fit)
     votes = small.log_likelihood["votes"]
     assert votes.shape == (4, 100, 50) and small.posterior.sizes["draw"] == 100
-    whole = cm.log_likelihood(fit).log_likelihood["votes"]
     np.testing.assert_allclose(votes, whole.sel(draw=votes["draw"], item=votes["item"]))
     with pytest.raises(cm.InputError, match="needs draws"):
         cm.log_likelihood(cm.fit_em(cm.honest_worker(data)))

@@ -8,7 +8,7 @@ import pytest
 import xarray as xr
 
 import crowd_models as cm
-from crowd_models.fit.info import FitInfo, info_of
+from crowd_models.core.fit import FitInfo, info_of
 from tests.reference import FIVE_VOTES, gibbs
 
 # These files are never rewritten. A new format adds files; an old one needs a migration.

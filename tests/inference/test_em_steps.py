@@ -5,8 +5,8 @@ import pickle
 import numpy as np
 import pytest
 
-from crowd_models.inference import em
-from crowd_models.models.labelling import specification_of
+from crowd_models.kinds.classes import em
+from crowd_models.kinds.classes.specification import specification_of
 from tests.reference import BY_MODEL, FACTORIES, tiny
 
 pytestmark = pytest.mark.parametrize("name", BY_MODEL)

@@ -13,8 +13,8 @@ import pytest
 from scipy.special import softmax
 
 import crowd_models as cm
-from crowd_models.inference import em
-from crowd_models.likelihood.marginal import ItemLogLikelihood
+from crowd_models.inference.ops import ItemLogLikelihood
+from crowd_models.kinds.classes import em
 from tests.reference import gibbs, nuts, tiny
 
 

@@ -12,8 +12,9 @@ from scipy import stats
 from scipy.special import logsumexp, softmax
 
 import crowd_models
-from crowd_models.kernels import conditionals, marginal
+from crowd_models.kernels import marginal
 from crowd_models.kernels.compilation import compiled, jitable
+from crowd_models.kinds.classes.kernels import conditionals
 
 
 def random_case(seed, n_classes, most_votes):
@@ -123,7 +124,7 @@ def test_an_edited_kernel_is_not_served_from_a_cache(tmp_path):
     shutil.copytree(Path(crowd_models.__file__).parent, tmp_path / "crowd_models")
     program = """
 import numpy as np, pytensor, pytensor.tensor as pt
-from crowd_models.likelihood.marginal import ItemLogLikelihood
+from crowd_models.inference.ops import ItemLogLikelihood
 shares, codes = pt.dmatrix(), [np.array(a, "int32") for a in ([0, 1], [0], [-1], [])]
 value = ItemLogLikelihood()(shares, np.ones((1, 2)), *codes)
 print(pytensor.function([shares], value, mode="NUMBA")([[0.5, 0.5]])[0])

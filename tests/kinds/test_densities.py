@@ -9,11 +9,10 @@ from scipy import integrate, stats
 from scipy.special import expit, logit
 
 import crowd_models as cm
-from crowd_models.kinds.comparisons import bradley_terry, likelihood
+from crowd_models.inference.effects import Effect, add_effects, typical_crowd
+from crowd_models.inference.laplace import Approximation, Likelihood, Slopes
+from crowd_models.kinds.comparisons import bradley_terry
 from crowd_models.kinds.ratings import gaussian_worker
-from crowd_models.kinds.shared.arrays import sizes_of
-from crowd_models.kinds.shared.effects import Effect, add_effects, typical_crowd
-from crowd_models.kinds.shared.laplace import Approximation, Likelihood, Slopes
 from crowd_models.kinds.tags import tag_worker
 
 
@@ -113,10 +112,10 @@ def test_the_fast_fit_has_the_same_density_and_its_gradient(file):
     data = small(model.name)
     evaluate = {
         gaussian_worker: gaussian_worker.likelihood,
-        bradley_terry: likelihood.likelihood,
+        bradley_terry: bradley_terry.likelihood,
         tag_worker: lambda data: tag_worker.likelihood(data, tag_worker.Tally.of(data)),
     }[file](data).evaluate
-    one, other = (typical_crowd(model.effects(data), sizes_of(data), rng) for _ in range(2))
+    one, other = (typical_crowd(model.effects(data), model.sizes(data), rng) for _ in range(2))
     exact = [sum(FORMULAS[model.name](model.variables(x, data, np), data)) for x in (one, other)]
     total, slopes = evaluate(one)
     assert total - evaluate(other)[0] == pytest.approx(exact[0] - exact[1])

@@ -12,7 +12,7 @@ import pytest
 from scipy.special import expit
 
 import crowd_models as cm
-from crowd_models.models import model_named
+from crowd_models.kinds.classes.models import model_named
 from tests.reference import (
     BY_MODEL,
     FACTORIES,

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from crowd_models.models.matrices import Dense, Factored, information, margins_of
+from crowd_models.kinds.classes.emissions import Dense, Factored, information, margins_of
 from tests.crowds import seeds
 from tests.reference import tiny
 

@@ -1,4 +1,4 @@
-"""A new model is one file in models/classes, and one line in __init__.pyi."""
+"""A new model is one file in kinds/classes/models, and one line in __init__.pyi."""
 
 import shutil
 import subprocess
@@ -24,9 +24,9 @@ assert cm.fit_em(cm.wise_worker(data)).posterior.equals(fit.posterior)
 @pytest.mark.slow
 def test_a_new_model_is_one_file_and_one_line(tmp_path):
     package = shutil.copytree(Path(cm.__file__).parent, tmp_path / "crowd_models")
-    source = (package / "models/classes/honest_worker.py").read_text("utf-8")
+    source = (package / "kinds/classes/models/honest_worker.py").read_text("utf-8")
     new = source.replace("honest_worker", "wise_worker")
-    (package / "models/classes/wise_worker.py").write_text(new, "utf-8")
+    (package / "kinds/classes/models/wise_worker.py").write_text(new, "utf-8")
     with (package / "__init__.pyi").open("a") as stub:
-        stub.write("from .models.classes.wise_worker import wise_worker as wise_worker\n")
+        stub.write("from .kinds.classes.models.wise_worker import wise_worker\n")
     subprocess.run([sys.executable, "-c", USE], cwd=tmp_path, check=True)

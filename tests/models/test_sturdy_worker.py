@@ -6,11 +6,11 @@ import pandas as pd
 import pytest
 
 import crowd_models as cm
-from crowd_models.calibration.predictor import predictor_of
-from crowd_models.fit.fit import as_fit
-from crowd_models.models.classes.sturdy_worker import MOST_CELLS
-from crowd_models.models.matrices import Dense, Factored
-from crowd_models.weights.weights import survey
+from crowd_models.kinds.classes.calibration.calibrated import predictor_of
+from crowd_models.kinds.classes.emissions import Dense, Factored
+from crowd_models.kinds.classes.models.sturdy_worker import MOST_CELLS
+from crowd_models.kinds.classes.posterior import as_fit
+from crowd_models.kinds.classes.weights import survey
 from tests.crowds import independent, quick, seeds, thinned
 from tests.reference import compiles, gibbs, nuts
 

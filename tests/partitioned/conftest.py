@@ -2,7 +2,7 @@ import pytest
 from distributed import Client
 
 from crowd_models.cli.cluster import local_cluster
-from crowd_models.partitioned import shards
+from crowd_models.kinds.classes.em import shards
 
 
 @pytest.fixture(scope="package")

@@ -15,7 +15,8 @@ from pandas.testing import assert_frame_equal
 
 import crowd_models as cm
 from crowd_models.cli.cluster import local_cluster
-from crowd_models.partitioned import census, shards, study
+from crowd_models.kinds.classes.em import shards
+from crowd_models.kinds.classes.partitioned import fitting, frames
 from tests.crowds import quick
 from tests.partitioned.studies import agreement, compared, long, on_dask, split, wide
 
@@ -170,7 +171,7 @@ def test_only_a_sample_of_the_items_leaves_the_cluster(monkeypatch):
         (
             VOTES.assign(worker=VOTES.index, label=VOTES.index % 900).pipe(doubled),
             {},
-            f"the limit is {census.MOST_CELLS:,}",
+            f"the limit is {frames.MOST_CELLS:,}",
         ),
     ],
 )
@@ -216,7 +217,7 @@ def test_real_sets_get_the_labels_of_memory(name, data_folder, monkeypatch):
 
 @pytest.mark.slow
 def test_killing_a_worker_process_midway_changes_nothing(monkeypatch):
-    votes, e_steps, killed = long(wide(3000)), study.e_step, []
+    votes, e_steps, killed = long(wide(3000)), fitting.e_step, []
     with local_cluster(n_workers=2, threads_per_worker=1) as cluster, Client(cluster) as client:
 
         def after_a_kill(estimates, heard):
@@ -226,7 +227,7 @@ def test_killing_a_worker_process_midway_changes_nothing(monkeypatch):
             killed.append(len(killed) == 2)
             return e_steps(estimates, heard)
 
-        monkeypatch.setattr(study, "e_step", after_a_kill)
+        monkeypatch.setattr(fitting, "e_step", after_a_kill)
         fitted = on_dask(split(votes))
     assert any(killed)
     assert_frame_equal(cm.predict(fitted, votes), cm.label_probabilities(quick(votes)), atol=1e-6)

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from matplotlib.text import Text
 
 import crowd_models as cm
-from crowd_models._util.names import short
+from crowd_models._util.errors import short
 from tests.crowds import independent, quick
 from tests.reference import compiles
 

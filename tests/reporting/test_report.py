@@ -15,9 +15,9 @@ from hypothesis import strategies as st
 
 import crowd_models as cm
 from benchmarks.panels import panel
-from crowd_models.checks.suspects import suspects
-from crowd_models.fit.fit import as_fit
-from crowd_models.models import MODEL_NAMES, model_named
+from crowd_models.kinds.classes.models import MODEL_NAMES, model_named
+from crowd_models.kinds.classes.posterior import as_fit
+from crowd_models.kinds.classes.results.suspects import suspects
 from crowd_models.reporting.page import _percent
 from tests.crowds import quick
 

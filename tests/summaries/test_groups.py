@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 import crowd_models as cm
-from crowd_models.summaries import group_shares
+from crowd_models.kinds.classes.results.groups import group_shares
 from tests.crowds import independent, quick
 from tests.reference import gibbs
 

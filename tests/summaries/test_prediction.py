@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from scipy.special import expit
 
 import crowd_models as cm
-from crowd_models.data.joining import join
-from crowd_models.fit.fit import as_fit
-from crowd_models.fit.info import FitInfo
-from crowd_models.models import MODEL_NAMES, model_named
+from crowd_models.core.fit import FitInfo
+from crowd_models.kinds.classes.joining import join
+from crowd_models.kinds.classes.models import MODEL_NAMES, model_named
+from crowd_models.kinds.classes.posterior import as_fit
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(r_hat|ESS|converged)")
 COLUMNS = ["item", "worker", "label"]

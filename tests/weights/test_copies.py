@@ -8,7 +8,7 @@ import pytest
 
 import crowd_models as cm
 from benchmarks.panels import panel
-from crowd_models.weights.copies import find_groups
+from crowd_models.kinds.classes.copies import find_groups
 from tests.crowds import accuracy, independent, quick, seeds, thinned
 
 SEEDS = range(5)

@@ -9,8 +9,8 @@ from pytensor.compile.maker import FunctionMaker
 from scipy.special import digamma
 
 import crowd_models as cm
-from crowd_models._util.budget import Budget
-from crowd_models.kernels import pooling
+from crowd_models._util.work import Budget
+from crowd_models.kinds.classes.kernels import pooling
 from tests.crowds import accuracy, independent, quick
 
 

@@ -11,9 +11,9 @@ import pandas as pd
 import pytest
 
 import crowd_models as cm
-from crowd_models._util import progress
-from crowd_models.checks.suspects import suspects
-from crowd_models.fit.fit import as_fit
+from crowd_models.kinds.classes.posterior import as_fit
+from crowd_models.kinds.classes.results.choosing import progress
+from crowd_models.kinds.classes.results.suspects import suspects
 from tests.crowds import accuracy, independent, quick, thinned
 
 

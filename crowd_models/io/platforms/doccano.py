@@ -48,7 +48,7 @@ def answers(table: Table, options: Options) -> Iterator[Answer]:
             yield answer._replace(label=label, left_out="spans, which are not classes")
         elif label not in (None, []):  # a user has one for an example, so it is its own key
             yield answer._replace(label=label, key=label)
-        elif options.answers == "tags":
+        elif options.form.cell == "set":
             yield answer._replace(left_out="no tags, which doccano also writes for unseen examples")
         else:
             yield answer

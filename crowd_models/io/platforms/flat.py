@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from crowd_models._util.wording import listed, option
+from crowd_models._util.errors import listed, option
 from crowd_models.data.frames import bare
 from crowd_models.io.cells import written
 from crowd_models.io.names import COMMENT, CONTENT, says

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from crowd_models._util.wording import listed
+from crowd_models._util.errors import listed
 from crowd_models.io.options import Options
 from crowd_models.io.platforms.answer import Answer, has, nested, records
 from crowd_models.io.platforms.flat import flat_columns
@@ -21,10 +21,10 @@ BOOKKEEPING = (
 )
 _CONTROLS = ("choices", "rating", "number", "selected", "taxonomy")
 _PREFERRED = {
-    "classes": ("choices", "rating"),
-    "ratings": ("rating", "number"),
-    "comparisons": ("selected",),
-    "tags": ("choices", "taxonomy"),
+    "choice": ("choices", "rating"),
+    "number": ("rating", "number"),
+    "pair": ("selected",),
+    "set": ("choices", "taxonomy"),
 }
 _GEOMETRY = ("start", "end", "x", "y", "width", "height", "points", "rle", "ranges", "sequence")
 _REGIONS = "answers about a span or a region, and not about the task"
@@ -72,7 +72,8 @@ def _from_tasks(table: Table, options: Options) -> Iterator[Answer]:
                         question=name,
                         label=label,
                         gold=label if is_gold else None,
-                        secondary=control not in _PREFERRED[options.answers],
+                        secondary=control
+                        not in _PREFERRED["pair" if options.form.is_pair else options.form.cell],
                     )
                     place = [value.get(key) for key in _GEOMETRY] + [result.get("item_index")]
                     regions[name, item.item].add(json.dumps(place))
@@ -84,7 +85,7 @@ def _from_tasks(table: Table, options: Options) -> Iterator[Answer]:
     by_region = {name for (name, _), places in regions.items() if len(places) > 1}
     questions = {a.question: a.secondary for _, given in submitted for a in given}
     for answer, answered in submitted:
-        if options.answers == "tags":  # a question with nothing ticked is not in the result
+        if options.form.cell == "set":  # a question with nothing ticked is not in the result
             blank = {q: s for q, s in questions.items() if q not in [a.question for a in answered]}
             answered += [
                 answer._replace(question=q, label=[], secondary=s) for q, s in blank.items()

@@ -103,7 +103,7 @@ def _unnamed_groups(
     for column, name in lone.items():
         choice, place = re.findall(r"^(.*?)[\W_]*([0-9]*)$", name)[0]
         by_place[f"choice{place}"][column] = choice
-    is_tags = options.answers == "tags" or options.tag is not None
+    is_tags = options.form.cell == "set" or options.tag is not None
     for groups in by_place, {"choice": lone}:
         boxes = [given[list(group)] for group in groups.values() if len(group) > 1]
         is_radio = all(is_ticked(each).sum(axis=1).max() <= 1 for each in boxes)

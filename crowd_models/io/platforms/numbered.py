@@ -6,9 +6,8 @@ from dataclasses import replace
 
 import pandas as pd
 
-from crowd_models._util.errors import InputError
-from crowd_models._util.wording import listed, option
-from crowd_models.data.account import Account
+from crowd_models._util.errors import InputError, listed, option
+from crowd_models.data.answers import Account
 from crowd_models.data.frames import bare
 from crowd_models.io.fields import short
 from crowd_models.io.names import OCCASION, says, words
@@ -61,7 +60,7 @@ def unstacked(table: Table, options: Options, asks: str, answers: str, gold: str
     unused = rows[list(inputs)].isna().all(axis=1)  # the last page of a batch is seldom full
     n_unused = int(rows.loc[unused, list(questions)].notna().any(axis=1).sum())
     rows = rows[~unused]
-    if options.answers != "comparisons":
+    if not options.form.is_pair:
         _refuse_ambiguous(rows, item, asks, options)
     if options.label is None and others:  # about the whole page, so that the user must choose
         rows = pd.concat([rows, shared.join(frame[others]).dropna(subset=others, how="all")])

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from crowd_models._util.wording import option
+from crowd_models._util.errors import option
 from crowd_models.io.options import FILE_NAME, Options
 from crowd_models.io.platforms.answer import Answer, has, records
 from crowd_models.io.table import Table

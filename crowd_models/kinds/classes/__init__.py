@@ -1,5 +1,77 @@
-"""The kind of answer "classes". What it provides is in ``__init__.pyi``."""
+"""Classes: each answer, or vote, names one of them."""
 
-import lazy_loader
+from __future__ import annotations
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from crowd_models.core.kind import (
+    CanPredict,
+    CanUpdate,
+    HasGroups,
+    HasLabels,
+    HasPositiveClass,
+    Kind,
+    Run,
+)
+from crowd_models.io.options import Form
+from crowd_models.kinds.classes import calibrating, findings, fitting, joining, posterior, reading
+from crowd_models.kinds.classes.data import Annotations, units
+from crowd_models.kinds.classes.gibbs import run_gibbs
+from crowd_models.kinds.classes.models import MODEL_NAMES, model_named
+from crowd_models.kinds.classes.results import diagnosis, evaluation, groups
+from crowd_models.kinds.classes.results.labels import label_probabilities, labels, predict
+from crowd_models.kinds.classes.results.prevalence import prevalence
+from crowd_models.kinds.classes.results.workers import workers
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+
+class ClassesKind(
+    Kind[Annotations],
+    HasLabels[Annotations],
+    HasPositiveClass[Annotations],
+    HasGroups[Annotations],
+    CanPredict[Annotations],
+    CanUpdate[Annotations],
+):
+    data_type = Annotations
+    form = Form(arguments=("classes", "tag", "time"))
+    results_file = "labels.csv"
+
+    parse = staticmethod(reading.parse)
+    units = staticmethod(units)
+    updated = staticmethod(joining.updated)
+    simulate = staticmethod(fitting.simulate)
+    aggregate = staticmethod(fitting.aggregate)
+    checked = staticmethod(posterior.checked)
+    upgraded = staticmethod(calibrating.upgraded)
+    labels = staticmethod(labels)
+    label_probabilities = staticmethod(label_probabilities)
+    predict = staticmethod(predict)
+    prevalence = staticmethod(prevalence)
+    contrast = staticmethod(groups.contrast)
+    workers_for = staticmethod(workers)
+    workers = staticmethod(workers)
+    diagnose = staticmethod(diagnosis.diagnose)
+    evaluate = staticmethod(evaluation.evaluate)
+    results = staticmethod(findings.results)
+    counts = staticmethod(findings.counts)
+    lines = staticmethod(findings.lines)
+    by_group = staticmethod(findings.by_group)
+    page = staticmethod(findings.page)
+
+    @property
+    def models(self) -> Sequence[str]:
+        return sorted(MODEL_NAMES, key=lambda name: name != "sturdy_worker")
+
+    @property
+    def samplers(self) -> Mapping[str, Callable[..., Run]]:
+        return {"gibbs": run_gibbs, "nuts": fitting.nuts_from_majority}
+
+    def factory(self, model: str) -> Callable[..., pm.Model]:
+        return model_named(model).factory
+
+
+KIND: Kind[Annotations] = ClassesKind()

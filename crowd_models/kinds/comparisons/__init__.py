@@ -1,5 +1,62 @@
-"""The kind of answer "comparisons". What it provides is in ``__init__.pyi``."""
+"""Comparisons: each answer says which of two items is better."""
 
-import lazy_loader
+import numpy as np
+import pandas as pd
+import xarray as xr
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+from crowd_models._util.errors import InputError
+from crowd_models.core.fit import Fit
+from crowd_models.core.kind import CanPredict, HasScores, Kind, StudyDesign
+from crowd_models.inference.pooled import PooledKind, approximate, drawn, pairs_wanted
+from crowd_models.io.options import Form
+from crowd_models.kinds.comparisons import findings
+from crowd_models.kinds.comparisons import results as tables
+from crowd_models.kinds.comparisons.bradley_terry import MODEL, MODELS, likelihood
+from crowd_models.kinds.comparisons.data import TIE, Comparisons, parse, units
+from crowd_models.reporting.tables import CI_PROB
+
+
+class ComparisonsKind(PooledKind[Comparisons], HasScores[Comparisons], CanPredict[Comparisons]):
+    data_type = Comparisons
+    form = Form(is_pair=True, role="winner")
+    results_file = "scores.csv"
+    pooled_models = MODELS
+    limits = dict.fromkeys(("reliability", "tie_rate"), (0, 1))
+
+    parse = staticmethod(parse)
+    units = staticmethod(units)
+    scores = staticmethod(tables.scores)
+    workers = staticmethod(tables.workers)
+    predict = staticmethod(tables.predict)
+    evaluate = staticmethod(tables.evaluate)
+    diagnose = staticmethod(findings.diagnose)
+    page = staticmethod(findings.page)
+    lines = staticmethod(findings.lines)
+
+    def results(self, fit: Fit[Comparisons]) -> pd.DataFrame:
+        return self.scores(fit, None, CI_PROB)
+
+    def fast_fit(self, data: Comparisons, rng: np.random.Generator) -> xr.DataTree:
+        found = approximate(MODEL, data, likelihood(data))
+        return drawn(MODEL, data, {found: pairs_wanted(data, found)}, rng)
+
+    def blank(self, design: StudyDesign, rng: np.random.Generator) -> Comparisons:
+        """Each vote on an item compares it, on the left, with another picked at random."""
+        n_items = len(design.items)
+        if design.n_classes not in (None, 2):
+            raise InputError("n_classes cannot be used with comparisons.")
+        if n_items < 2:
+            raise InputError("Comparisons need n_items of 2 or more.")
+        left = design.item
+        return Comparisons(
+            items=design.items,
+            workers=design.workers,
+            left=left,
+            right=(left + rng.integers(1, n_items, len(left), np.int32)) % n_items,
+            worker=design.worker,
+            outcome=np.full(len(left), TIE, np.int8),
+            known=np.full(n_items, np.nan),
+        )
+
+
+KIND: Kind[Comparisons] = ComparisonsKind()

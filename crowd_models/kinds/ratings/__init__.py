@@ -1,5 +1,59 @@
-"""The kind of answer "ratings". What it provides is in ``__init__.pyi``."""
+"""Ratings: each answer is a number on a scale."""
 
-import lazy_loader
+import numpy as np
+import pandas as pd
+import xarray as xr
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+from crowd_models.core.fit import Fit
+from crowd_models.core.kind import HasGroups, HasScores, Kind, StudyDesign
+from crowd_models.inference.pooled import PooledKind, approximate, drawn, pairs_wanted
+from crowd_models.io.options import Form
+from crowd_models.kinds.ratings import findings, groups
+from crowd_models.kinds.ratings import results as tables
+from crowd_models.kinds.ratings.consensus import MODELS
+from crowd_models.kinds.ratings.data import Ratings, parse, units
+from crowd_models.kinds.ratings.gaussian_worker import MODEL, likelihood
+from crowd_models.reporting.tables import CI_PROB
+
+_SIMULATED_STEPS = 5
+
+
+class RatingsKind(PooledKind[Ratings], HasScores[Ratings], HasGroups[Ratings]):
+    data_type = Ratings
+    form = Form(cell="number", arguments=("scale",))
+    results_file = "scores.csv"
+    pooled_models = MODELS
+    limits = dict.fromkeys(("spread", "noise", "typical_noise"), (0, np.inf))
+
+    parse = staticmethod(parse)
+    units = staticmethod(units)
+    scores = staticmethod(tables.scores)
+    workers = staticmethod(tables.workers)
+    evaluate = staticmethod(tables.evaluate)
+    contrast = staticmethod(groups.contrast)
+    diagnose = staticmethod(findings.diagnose)
+    page = staticmethod(findings.page)
+    lines = staticmethod(findings.lines)
+    by_group = staticmethod(findings.by_group)
+
+    def results(self, fit: Fit[Ratings]) -> pd.DataFrame:
+        return self.scores(fit, None, CI_PROB)
+
+    def fast_fit(self, data: Ratings, rng: np.random.Generator) -> xr.DataTree:
+        found = approximate(MODEL, data, likelihood(data))
+        return drawn(MODEL, data, {found: pairs_wanted(data, found)}, rng)
+
+    def blank(self, design: StudyDesign, rng: np.random.Generator) -> Ratings:
+        """The scale runs from 1 to ``n_classes``. Gaussian Worker's ratings can leave it."""
+        steps = np.arange(design.n_classes or _SIMULATED_STEPS) + 1.0
+        return Ratings(
+            items=design.items,
+            workers=design.workers,
+            item=design.item,
+            worker=design.worker,
+            value=np.resize(steps, len(design.item)),
+            known=np.full(len(design.items), np.nan),
+        )
+
+
+KIND: Kind[Ratings] = RatingsKind()

@@ -1,97 +1,216 @@
-"""What a fit of ratings shows, in the terms of the report and the command line."""
-
-from functools import cached_property
-from typing import Any
+"""What the diagnosis, the report and the command line say of a fit of ratings."""
 
 import numpy as np
 import pandas as pd
 
-from crowd_models.kinds.ratings.anchoring import gold_sample
-from crowd_models.kinds.ratings.groups import group_means, groups_of, scores_by_group
-from crowd_models.kinds.ratings.summaries import scores
-from crowd_models.kinds.shared.findings import (
+from crowd_models._util.errors import InputError, Problem, counted, listed
+from crowd_models.core.diagnosis import Diagnosis, diagnosis
+from crowd_models.core.fit import Fit, remembered
+from crowd_models.core.kind import ByGroup, Page
+from crowd_models.core.layout import item_notes
+from crowd_models.kinds.ratings import gaussian_worker
+from crowd_models.kinds.ratings.consensus import gold_sample, model_file
+from crowd_models.kinds.ratings.data import Ratings
+from crowd_models.kinds.ratings.groups import contrast, group_means, scores_by_group
+from crowd_models.kinds.ratings.results import item_scores, workers
+from crowd_models.reporting.tables import (
+    CI_PROB,
+    CONTRASTS,
+    GROUPS,
     MOST_ROWS,
-    AnswerFindings,
-    Habits,
+    Row,
     charted,
+    clear_differences,
+    crowd_values,
     formatter,
+    not_compared,
+    ranked_below,
     score_lines,
+    template_beside,
 )
+from crowd_models.stats.design import ENOUGH_GOLD, overlap_problems
 
+# With these the results stand, though they may be too sure.
+_EXCUSED = ("correlated", "overlap", "gold_not_random")
 _BINS = 10
 _ENDS = 10
 _TO_REVIEW = 15
 _MOST_RATINGS_SHOWN = 12
+_BUSIEST = 40
+_MOST_ITEMS = 50_000
+_FEWEST_SHARED = 30
+_SURE_Z = 4.5
+_LEAST_CORRELATION = 0.15
+_SAME = 0.95  # of two workers' ratings
 
 
-class RatingFindings(AnswerFindings):
-    results_file = "scores.csv"
-
-    @property
-    def habits(self) -> Habits:
-        shown = formatter(self.data.bounds)
-        return {
-            "offset": ("Offset", shown),
-            "slope": ("Slope", "{:z.2f}".format),
-            "noise": ("Noise", shown),
-        }
-
-    @cached_property
-    def scores(self) -> pd.DataFrame:
-        return scores(self.idata)
-
-    @cached_property
-    def groups(self) -> pd.DataFrame | None:
-        return scores_by_group(self.fit, known, 0.9) if (known := groups_of(self.fit)) else None
-
-    @property
-    def is_anchored(self) -> bool:
-        """Whether the scores are on the gold's standard."""
-        return bool(gold_sample(self.data).mask.any())
-
-    def results(self) -> pd.DataFrame:
-        return self.scores
-
-    def lines(self) -> list[str]:
-        shown = formatter(self.data.bounds)
-        if self.groups is not None:
-            return score_lines(self.groups, "Mean scores by group", shown)
-        return score_lines(self.scores, "The highest scores", shown)
-
-    def sections(self) -> dict[str, Any]:
-        ends, table = self.data.bounds, self.scores
-        ordered = table[table["votes"] > 0].sort_values("score", ascending=False, kind="stable")
-        few = len(ordered) <= MOST_ROWS
-        known = groups_of(self.fit)
-        counts, edges = np.histogram(table["score"], _BINS, ends)
-        groups = table[:0] if self.groups is None else self.groups.nlargest(MOST_ROWS, "score")
-        return super().sections() | {
-            "votes": table["votes"],
-            "shown": formatter(ends),
-            "mean": table["score"].mean(),
-            "margin": (table["high"] - table["low"])[np.isnan(self.data.known)].mean() / 2,
-            "bins": list(zip(edges[:-1], edges[1:], counts, strict=True))[::-1],
-            "groups": charted(groups, ends),
-            "below": known and self.ranked_below(group_means(self.fit, known), known),
-            "highest": charted(ordered if few else ordered[:_ENDS], ends),
-            "lowest": [] if few else charted(ordered[-_ENDS:], ends),
-            "disputed": self._disputed(),
-        }
-
-    def _disputed(self) -> list[dict[str, Any]]:
-        """The items whose ratings differ most, once each worker's offset is taken off."""
-        data = self.data
-        levelled = pd.Series(data.value - self.workers["offset"].to_numpy()[data.worker])
-        spread = levelled.groupby(data.item).std()
-        rows = []
-        for i in spread[np.isnan(data.known[spread.index])].dropna().nlargest(_TO_REVIEW).index:
-            given = np.sort(data.value[data.item == i])
-            some = given[
-                np.linspace(0, len(given) - 1, min(len(given), _MOST_RATINGS_SHOWN)).astype(int)
-            ]
-            row = {"name": data.items[i], "score": self.scores["score"].iloc[i]}
-            rows.append(row | {"ratings": some, "more": len(given) - len(some)})
-        return rows
+@remembered
+def _group_scores(fit: Fit[Ratings]) -> pd.DataFrame | None:
+    return fit.data.groups and scores_by_group(fit, fit.data.groups, CI_PROB)
 
 
-FINDINGS = RatingFindings
+def lines(fit: Fit[Ratings]) -> list[str]:
+    shown = formatter(fit.data.bounds)
+    groups = _group_scores(fit)
+    if groups is not None:
+        return score_lines(groups, "Mean scores by group", shown)
+    return score_lines(item_scores(fit, CI_PROB), "The highest scores", shown)
+
+
+def by_group(fit: Fit[Ratings]) -> ByGroup:
+    groups = fit.data.groups
+    if groups is None:
+        return ByGroup({}, [])
+    tables = {GROUPS: _group_scores(fit)}
+    by = pd.Series(groups.values[groups.codes], fit.data.items)
+    try:
+        gaps = contrast(fit, by, None, item_notes(fit).get("pairs"), CI_PROB).reset_index()
+    except InputError as error:
+        return not_compared(tables, [], str(error))
+    listing = clear_differences(gaps, formatter(fit.data.bounds))
+    return ByGroup(tables | {CONTRASTS: gaps}, ["", *listing])
+
+
+def page(fit: Fit[Ratings]) -> Page:
+    data = fit.data
+    ends = data.bounds
+    shown = formatter(ends)
+    table = item_scores(fit, CI_PROB)
+    ordered = table[table["votes"] > 0].sort_values("score", ascending=False, kind="stable")
+    few = len(ordered) <= MOST_ROWS
+    counts, edges = np.histogram(table["score"], _BINS, ends)
+    groups = _group_scores(fit)
+    groups = table[:0] if groups is None else groups
+    habits = {
+        "offset": ("Offset", shown),
+        "slope": ("Slope", "{:z.2f}".format),
+        "noise": ("Noise", shown),
+    }
+    values = crowd_values(data, workers(fit, CI_PROB), habits) | {
+        "votes": table["votes"],
+        "shown": shown,
+        "is_anchored": gold_sample(data).mask.any(),
+        "mean": table["score"].mean(),
+        "margin": (table["high"] - table["low"])[~data.is_gold].mean() / 2,
+        "bins": list(zip(edges[:-1], edges[1:], counts, strict=True))[::-1],
+        "groups": charted(groups.nlargest(MOST_ROWS, "score"), ends),
+        "n_groups": len(groups),
+        "below": data.groups and ranked_below(fit, group_means(fit, data.groups), data.groups),
+        "highest": charted(ordered if few else ordered[:_ENDS], ends),
+        "lowest": [] if few else charted(ordered[-_ENDS:], ends),
+        "disputed": _disputed(fit),
+    }
+    return Page(template_beside(__file__), values, _EXCUSED)
+
+
+def _disputed(fit: Fit[Ratings]) -> list[Row]:
+    """The items whose ratings differ most, once each worker's offset is taken off."""
+    data = fit.data
+    levelled = pd.Series(data.value - workers(fit, CI_PROB)["offset"].to_numpy()[data.worker])
+    spread = levelled.groupby(data.item).std()
+    rows = []
+    for i in spread[np.isnan(data.known[spread.index])].dropna().nlargest(_TO_REVIEW).index:
+        given = np.sort(data.value[data.item == i])
+        some = given[
+            np.linspace(0, len(given) - 1, min(len(given), _MOST_RATINGS_SHOWN)).astype(int)
+        ]
+        row = {"name": data.items[i], "score": item_scores(fit, CI_PROB)["score"].iloc[i]}
+        rows.append(row | {"ratings": some, "more": len(given) - len(some)})
+    return rows
+
+
+@remembered
+def diagnose(fit: Fit[Ratings]) -> Diagnosis:
+    data, problems, notes = fit.data, overlap_problems(fit.data, fit.data.item, fit.data.worker), []
+    is_gold, gold_problems = gold_sample(data)
+    pairs = _sharing_errors(fit)
+    if not problems and not _workers_agree(data):
+        text = (
+            "Workers agree too little to show that the items differ, so the scores say little. "
+            "Get more ratings, or check the instructions."
+        )
+        problems.append(Problem("no_signal", text))
+    problems += gold_problems
+    if pairs:
+        text = f"Some workers make the same errors, such as {listed(pairs[0])}."
+        if is_gold.sum() < ENOUGH_GOLD:
+            text += (
+                " Their agreement then shows less than the model assumes, and the intervals are "
+                f"too narrow. Add {ENOUGH_GOLD} or more gold scores, for items picked at random."
+            )
+            problems.append(Problem("correlated", text))
+        else:
+            notes.append(f"{text} The gold allows for that.")
+    if is_gold.any():
+        on_gold = is_gold[data.item]
+        gap = (data.value - data.known[data.item])[on_gold].sum() / max(on_gold.sum(), 1)
+        gold_note = (
+            "Scores and intervals are on the standard of "
+            f"{counted(int(is_gold.sum()), 'gold score')}, taken to be of items picked at random. "
+            f"On those, the mean rating is {abs(gap):.3g} {'above' if gap > 0 else 'below'} the "
+            "gold."
+        )
+    else:
+        gold_note = (
+            "Without gold on items picked at random, a score is what workers like these would say. "
+            "The intervals leave out any error that they all share, which is often the largest, "
+            "above all among LLM judges."
+        )
+    return diagnosis(fit, problems, notes, gold_note, correlated=bool(pairs))
+
+
+def _workers_agree(data: Ratings) -> bool:
+    """Whether ratings of one item go together by more than luck would make them."""
+    above = data.value - data.value.mean()
+    above -= (np.bincount(data.worker, above) / (np.bincount(data.worker) + 1))[data.worker]
+    total, squares, fourths = (np.bincount(data.item, above**power) for power in (1, 2, 4))
+    return (total**2 - squares).sum() > 2 * np.sqrt(2 * np.abs(squares**2 - fourths).sum())
+
+
+def _sharing_errors(fit: Fit[Ratings]) -> list[list]:
+    """Pairs of busy workers whose errors go together, the closest first."""
+    data = fit.data
+    line = model_file(fit).worker_lines(fit.means, data)
+    n = np.bincount(data.worker, minlength=len(data.workers))
+    level = np.average(
+        np.bincount(data.worker, data.value, len(n)) / np.maximum(n, 1) - line["offset"], weights=n
+    )
+    spread = np.sqrt(
+        max(data.value.var() - np.average(line["offset"] ** 2 + line["noise"] ** 2, weights=n), 0)
+    )
+    known = {"level": level, "spread": spread / np.sqrt(np.average(line["slope"] ** 2, weights=n))}
+    given = known | fit.means | line
+    score, variance = gaussian_worker.item_scores(given, data)
+    expected = given["level"] + line["offset"][data.worker]
+    expected += line["slope"][data.worker] * (score[data.item] - given["level"])
+
+    busiest = np.argsort(-n, kind="stable")[:_BUSIEST]
+    column = np.full(len(n), -1)
+    column[busiest] = np.arange(len(busiest))
+    kept = np.flatnonzero(column[data.worker] >= 0)
+    items, row = np.unique(data.item[kept], return_inverse=True)
+    items, kept, row = items[:_MOST_ITEMS], kept[row < _MOST_ITEMS], row[row < _MOST_ITEMS]
+    rating, error = np.full((2, len(busiest), len(items)), np.nan)
+    at = column[data.worker[kept]], row
+    rating[at] = data.value[kept]
+    error[at] = (data.value - expected)[kept] / line["noise"][data.worker[kept]]
+    # Both errors are measured from one estimate, which makes them a little opposite.
+    doubt = np.outer((line["slope"] / line["noise"])[busiest], np.sqrt(variance[items]))
+
+    found, same = [], []
+    for j, k in zip(*np.triu_indices(len(busiest), 1), strict=True):
+        both = np.isfinite(rating[j] + rating[k])
+        if both.sum() >= _FEWEST_SHARED:
+            products = (error[j] * error[k] + doubt[j] * doubt[k])[both]
+            sure = products.mean() > _SURE_Z * products.std() / np.sqrt(both.sum())
+            found.append((products.mean() if sure else 0, j, k))
+            varied = np.ptp(rating[j, both]) > 0
+            same.append(np.mean(rating[j, both] == rating[k, both]) * varied)
+    # Two copies look to the model like two perfect workers, with no errors to share.
+    copies = np.greater(same, _SAME) & (np.min(same, initial=1) < 0.75)
+    strength = np.where(copies, np.inf, [each[0] for each in found])
+    return [
+        data.workers[busiest[list(found[at][1:])]].tolist()
+        for at in np.argsort(-strength)
+        if strength[at] > _LEAST_CORRELATION
+    ]

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
+from types import ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from crowd_models._util.types import TableLike
-from crowd_models.data.ratings import Ratings
-from crowd_models.kinds.shared.effects import Effect, Effects, Values
-from crowd_models.kinds.shared.laplace import Likelihood, Slopes
-from crowd_models.kinds.shared.model import AnswerModel, of_type
+from crowd_models._util.arguments import TableLike
+from crowd_models.inference.effects import Effect, Effects, PooledModel, Values, of_type
+from crowd_models.inference.laplace import Likelihood, Slopes
+from crowd_models.kinds.ratings.data import Ratings
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -50,9 +50,9 @@ def gaussian_worker(data: Ratings | TableLike) -> pm.Model:
     >>> model.deterministics
     [level, spread, offset, slope, noise]
     """
-    from crowd_models.kinds.shared.observing import build  # it imports PyMC, which is slow
+    from crowd_models.inference.observing import build  # it imports PyMC, which is slow
 
-    data = of_type(Ratings, data)
+    data = of_type(Ratings, data, Ratings.from_long)
     n = np.bincount(data.worker, minlength=len(data.workers))
     return build(MODEL, data, log_density, dict.fromkeys(_EFFECTS, 1.5 * n))
 
@@ -76,7 +76,7 @@ def effects(data: Ratings) -> Effects:
     return _EFFECTS
 
 
-def variables(effect: Values, data: Ratings, xp: Any) -> Values:
+def variables(effect: Values, data: Ratings, xp: ModuleType) -> Values:
     mean, sd, least = units_of(data)
     return {
         "level": mean + sd * effect["intercept_mean"],
@@ -91,7 +91,7 @@ def log_density(rating: Any, given: Values) -> Any:
     """One value per item, whose ratings are jointly normal with a covariance of rank one."""
     import pytensor.tensor as pt
 
-    from crowd_models.kinds.shared.observing import by_item
+    from crowd_models.inference.observing import by_item
 
     worker, noise = given["vote_worker"], given["noise"]
     loading = (given["spread"] * given["slope"] / noise)[worker]
@@ -166,7 +166,7 @@ def draw(given: Values, data: Ratings, rng: np.random.Generator) -> tuple[np.nda
     ] + above
 
 
-MODEL = AnswerModel(
+MODEL = PooledModel(
     name="gaussian_worker",
     factory=gaussian_worker,
     dims={"level": (), "spread": ()} | dict.fromkeys(("offset", "slope", "noise"), ("worker",)),

@@ -4,53 +4,28 @@ from collections.abc import Hashable
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 from crowd_models._util.errors import InputError, warn
-from crowd_models.data.ids import Column, as_text
+from crowd_models.core.fit import Fit
+from crowd_models.data.ids import Column
 from crowd_models.data.item_tables import Groups, grouping
-from crowd_models.data.ratings import Ratings
-from crowd_models.data.typed_ids import is_typed
-from crowd_models.kinds.ratings.anchoring import anchor, gold_sample
-from crowd_models.kinds.ratings.consensus import Consensus, consensus_of
-from crowd_models.kinds.shared.fit import AnswerFit, read_fit
-from crowd_models.kinds.shared.gold import ENOUGH_GOLD
-from crowd_models.kinds.shared.tables import interval, mean_by
-from crowd_models.summaries.differences import (
+from crowd_models.kinds.ratings.consensus import Consensus, anchor, consensus_of, gold_sample
+from crowd_models.kinds.ratings.data import Ratings
+from crowd_models.stats.design import ENOUGH_GOLD
+from crowd_models.stats.differences import (
     GroupMeans,
     compared_groups,
     differences,
     unsampled,
     warn_of_unsampled,
 )
+from crowd_models.stats.intervals import interval, mean_by
 
-_MOST_GROUPS = 2000
 _DRAWS = 1000
 _ROUNDS = 30
 
 
-def with_groups(idata: xr.DataTree, groups: Column) -> xr.DataTree:
-    """A fit that keeps each item's group."""
-    names = as_text(groups.values) if is_typed(groups.values) else groups.values
-    constants = idata["constant_data"].to_dataset().assign(item_group=("item", groups.codes))
-    idata["constant_data"] = constants.assign_coords(group=names.to_numpy())
-    return idata
-
-
-def groups_of(fit: AnswerFit[Ratings]) -> Column | None:
-    if "item_group" not in (constants := fit.idata["constant_data"]):
-        return None
-    return Column(constants["item_group"].to_numpy(), pd.Index(constants["group"].to_numpy()))
-
-
-def checked_groups(name: str, groups: Groups, items: pd.Index) -> Column:
-    found = grouping(name, groups, items)
-    if len(found.values) > _MOST_GROUPS:
-        raise InputError(f"{name} has {len(found.values):,} groups; the limit is {_MOST_GROUPS:,}.")
-    return found
-
-
-def scores_by_group(fit: AnswerFit[Ratings], groups: Column, ci_prob: float) -> pd.DataFrame:
+def scores_by_group(fit: Fit[Ratings], groups: Column, ci_prob: float) -> pd.DataFrame:
     found = group_means(fit, groups)
     low, high = interval(found.draws, ci_prob)
     table = pd.DataFrame({"score": found.mean, "low": low, "high": high}, groups.values)
@@ -58,14 +33,8 @@ def scores_by_group(fit: AnswerFit[Ratings], groups: Column, ci_prob: float) -> 
 
 
 def contrast(
-    idata: xr.DataTree,
-    by: Groups,
-    *,
-    label: Hashable | None = None,
-    pairs: Groups | None = None,
-    ci_prob: float = 0.9,
+    fit: Fit[Ratings], by: Groups, label: Hashable, pairs: Groups | None, ci_prob: float
 ) -> pd.DataFrame:
-    fit: AnswerFit[Ratings] = read_fit(idata)
     if label is not None:
         raise InputError("Ratings are compared by their mean score, so label cannot be used.")
     groups = compared_groups(by, fit.data.items)
@@ -79,7 +48,7 @@ def contrast(
     return differences(group_means(fit, groups), groups, prompts, ci_prob)
 
 
-def group_means(fit: AnswerFit[Ratings], groups: Column) -> GroupMeans:
+def group_means(fit: Fit[Ratings], groups: Column) -> GroupMeans:
     data, group, sizes = fit.data, groups.codes, groups.uses()
     rng = np.random.default_rng(0)
     found, doubt = within_groups(consensus_of(fit), group)

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
 from scipy.special import expit, softmax
 
+from crowd_models._util.arguments import TableLike
 from crowd_models._util.errors import InputError
-from crowd_models._util.types import TableLike
-from crowd_models.data.ratings import Ratings
-from crowd_models.kinds.shared.effects import Effect, Effects, Values
-from crowd_models.kinds.shared.model import AnswerModel, of_type
+from crowd_models.inference.effects import Effect, Effects, PooledModel, Values, of_type
+from crowd_models.kinds.ratings.data import Ratings
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -49,9 +49,9 @@ def ordinal_worker(data: Ratings | TableLike) -> pm.Model:
     >>> len(model.coords["cut"])
     4
     """
-    from crowd_models.kinds.shared.observing import build  # it imports PyMC, which is slow
+    from crowd_models.inference.observing import build  # it imports PyMC, which is slow
 
-    data = of_type(Ratings, data)
+    data = of_type(Ratings, data, Ratings.from_long)
     if not 2 <= len(steps := steps_of(data)) <= MOST_STEPS:
         raise InputError(
             f"ordinal_worker is for scales of 2 to {MOST_STEPS} steps, and these ratings have "
@@ -91,7 +91,7 @@ def effects(data: Ratings) -> Effects:
     } | ({"log_gap": gap} if n_steps > 2 else {})
 
 
-def variables(effect: Values, data: Ratings, xp: Any) -> Values:
+def variables(effect: Values, data: Ratings, xp: ModuleType) -> Values:
     # Thresholds are built outwards from the one nearest the median, which is the best known.
     shares = np.cumsum(np.unique(data.value, return_counts=True)[1])[:-1] / data.n_votes
     below = np.triu(np.ones((len(shares) - 1, len(shares))), 1)
@@ -110,8 +110,8 @@ def log_density(rating: Any, given: Values) -> Any:
     """One value per item. The grid's points play the part of classes."""
     import pytensor.tensor as pt
 
+    from crowd_models.inference.ops import ItemLogLikelihood
     from crowd_models.kernels.marginal import ONE_ROW
-    from crowd_models.likelihood.marginal import ItemLogLikelihood
 
     grid, steps, n_items = given["vote_grid"], given["vote_steps"], given["gold"].shape[0]
     # A product of two exponentials takes far fewer of them than a logistic for each cell.
@@ -170,7 +170,7 @@ def draw(given: Values, data: Ratings, rng: np.random.Generator) -> tuple[np.nda
     return steps_of(data)[step], _score(given, data, quality)
 
 
-MODEL = AnswerModel(
+MODEL = PooledModel(
     name="ordinal_worker",
     factory=ordinal_worker,
     dims={
@@ -182,5 +182,5 @@ MODEL = AnswerModel(
     effects=effects,
     variables=variables,
     draw=draw,
-    sizes=sizes,
+    own_sizes=sizes,
 )

@@ -1,4 +1,4 @@
-"""`aggregate` and `simulate`, for tags.
+"""The fast fit of tags.
 
 A lone tick is either a false alarm, or a faint tag that the others missed. A model with false
 alarms by tag tells these apart only if a present tag is equally plain on every item. Otherwise it
@@ -7,26 +7,20 @@ the model without false alarms by tag, in which the rare tags show how seldom wo
 Gold moves that share either way.
 """
 
-from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 from scipy.special import expit, logit
 
-from crowd_models.data.annotations import Annotations
-from crowd_models.data.tags import Tags
-from crowd_models.kinds.shared.aggregation import approximate, drawn, pairs_wanted, recommended
-from crowd_models.kinds.shared.laplace import Approximation
-from crowd_models.kinds.shared.simulation import answered, shared_fields
-from crowd_models.kinds.tags.anchoring import gold_sample
-from crowd_models.kinds.tags.checks import lone_ticks_tell
-from crowd_models.kinds.tags.tag_worker import ALIKE, MODEL, Tally, likelihood, tag_worker
+from crowd_models.inference.laplace import Approximation
+from crowd_models.inference.pooled import approximate, drawn, pairs_wanted
+from crowd_models.kinds.tags.data import Tags
+from crowd_models.kinds.tags.findings import lone_ticks_tell
+from crowd_models.kinds.tags.results import gold_sample
+from crowd_models.kinds.tags.tag_worker import ALIKE, MODEL, Tally, likelihood
 
-DEFAULT_CLASSES = 5
 _ALIKE_SHARE = 0.8
-_SHARES = dict.fromkeys(("prevalence", "miss_rate", "false_alarm_rate"), (0, 1))
 
 
 def alike_share(data: Tags) -> tuple[Approximation, Approximation | None, float]:
@@ -51,25 +45,8 @@ def alike_share(data: Tags) -> tuple[Approximation, Approximation | None, float]
     return by_tag, alike, expit(logit(_ALIKE_SHARE) + gold_evidence(alike) - gold_evidence(by_tag))
 
 
-def _fast(data: Tags, rng: np.random.Generator) -> xr.DataTree:
+def fast_fit(data: Tags, rng: np.random.Generator) -> xr.DataTree:
     by_tag, alike, share = alike_share(data)
     n_alike = round(share * (n := pairs_wanted(data, by_tag)))
     pairs = {by_tag: n - n_alike} | ({alike: n_alike} if alike else {})
     return drawn(MODEL, data, {found: n for found, n in pairs.items() if n}, rng)
-
-
-aggregate = partial(recommended, _fast, tag_worker)
-
-
-def simulate(name: str, design: Annotations, rng: np.random.Generator, **given: Any) -> tuple:
-    """There are as many tags as classes. The truth is a table of 1 and 0, items by tags."""
-    n_tags = len(design.classes)
-    blank = Tags(
-        **shared_fields(design),
-        tags=design.classes.rename("tag"),
-        item=design.codes.item,
-        ticks=np.zeros((design.n_votes, n_tags), bool),
-        known=np.full((len(design.items), n_tags), -1, np.int8),
-    )
-    data, truth, variables = answered(MODEL, blank, given, _SHARES, rng)
-    return data, pd.DataFrame(truth.astype(int), data.items, data.tags), variables

@@ -4,17 +4,25 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import partial
+from types import ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 from scipy.special import expit, log_expit
 
-from crowd_models._util.types import TableLike
-from crowd_models.data.tags import Tags
-from crowd_models.kinds.shared.effects import Effect, Effects, Values
-from crowd_models.kinds.shared.laplace import Likelihood, Slopes
-from crowd_models.kinds.shared.model import AnswerModel, logit, of_type, probability
+from crowd_models._util.arguments import TableLike
+from crowd_models.inference.effects import (
+    Effect,
+    Effects,
+    PooledModel,
+    Values,
+    logit,
+    of_type,
+    probability,
+)
+from crowd_models.inference.laplace import Likelihood, Slopes
+from crowd_models.kinds.tags.data import Tags
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -60,10 +68,10 @@ def tag_worker(data: Tags | TableLike, *, false_alarms_by_tag: bool | None = Non
     >>> cm.tag_worker(cm.simulate("tag_worker", random_seed=0).data).deterministics
     [prevalence, miss_rate, false_alarm_rate, tag_miss, tag_false_alarm]
     """
-    from crowd_models.kinds.shared.observing import build  # it imports PyMC, which is slow
+    from crowd_models.inference.observing import build  # it imports PyMC, which is slow
     from crowd_models.kinds.tags.fitting import alike_share  # which imports this file
 
-    data = of_type(Tags, data)
+    data = of_type(Tags, data, Tags.from_long)
     if false_alarms_by_tag is None:
         false_alarms_by_tag = alike_share(data)[2] < 0.5
     by_tag = data.ticks.sum(axis=0)
@@ -76,7 +84,9 @@ def tag_worker(data: Tags | TableLike, *, false_alarms_by_tag: bool | None = Non
         "lure": by_tag / 30,
     }
     starts = {"vote_starts": data.item.searchsorted(np.arange(len(data.items)))}
-    return build(MODEL if false_alarms_by_tag else ALIKE, data, log_density, information, starts)
+    pooled = MODEL if false_alarms_by_tag else ALIKE
+    settings = {"false_alarms_by_tag": bool(false_alarms_by_tag)}
+    return build(pooled, data, log_density, information, starts, settings)
 
 
 def effects(data: Tags, by_tag: bool = True) -> Effects:
@@ -90,7 +100,7 @@ def effects(data: Tags, by_tag: bool = True) -> Effects:
     return found
 
 
-def variables(effect: Values, data: Tags, xp: Any) -> Values:
+def variables(effect: Values, data: Tags, xp: ModuleType) -> Values:
     faintness, lure = effect["faintness"], effect.get("lure", 0 * effect["faintness"])
     return {
         "prevalence": probability(effect["logit_prevalence"], xp),
@@ -101,7 +111,7 @@ def variables(effect: Values, data: Tags, xp: Any) -> Values:
     }
 
 
-def log_odds(given: Values, xp: Any = np) -> list[tuple[Any, Any]]:
+def log_odds(given: Values, xp: ModuleType = np) -> list[tuple[Any, Any]]:
     """Of a tick, as a term per worker and a term per tag: if the tag is absent, and if present."""
     return [
         (logit(given["false_alarm_rate"], xp), given["tag_false_alarm"]),
@@ -113,7 +123,7 @@ def log_density(ticks: Any, given: Values) -> Any:
     """One value per item. Each tag of each item is a question with two classes."""
     import pytensor.tensor as pt
 
-    from crowd_models.likelihood.marginal import ItemLogLikelihood
+    from crowd_models.inference.ops import ItemLogLikelihood
 
     gold, prevalence, n_votes = given["gold"], given["prevalence"], ticks.shape[0]
     (n_items, n_tags), tag = gold.shape, pt.arange(gold.shape[1])[:, None]
@@ -217,7 +227,7 @@ def draw(given: Values, data: Tags, rng: np.random.Generator) -> tuple[np.ndarra
     return ticks, truth
 
 
-MODEL = AnswerModel(
+MODEL = PooledModel(
     name="tag_worker",
     factory=tag_worker,
     dims=dict.fromkeys(("prevalence", "tag_miss", "tag_false_alarm"), ("tag",))
@@ -226,5 +236,5 @@ MODEL = AnswerModel(
     variables=variables,
     draw=draw,
 )
-ALIKE = MODEL._replace(effects=partial(effects, by_tag=False))
+ALIKE = replace(MODEL, effects=partial(effects, by_tag=False))
 MODELS = {MODEL.name: MODEL}

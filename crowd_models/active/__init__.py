@@ -1,1 +1,0 @@
-"""Which votes to buy next, and when to stop."""

@@ -1,1 +1,0 @@
-"""Reasons not to trust a fit, or a worker."""

@@ -1,0 +1,1 @@
+"""What a kind of answer is, and what a fit is."""

@@ -1,1 +1,0 @@
-"""Scores against known classes, and comparison of models."""

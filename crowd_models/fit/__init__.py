@@ -1,1 +1,0 @@
-"""What a fit holds: its record, its layout, and its file."""

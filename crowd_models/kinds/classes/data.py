@@ -1,0 +1,463 @@
+"""The votes that every model of classes is fitted to."""
+
+import html
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from crowd_models._util.arguments import TableLike, Truth
+from crowd_models._util.errors import InputError, counted, listed, option, refuse
+from crowd_models.core.kind import need_kind
+from crowd_models.data.answers import (
+    LABEL,
+    MISMATCH,
+    Account,
+    Answers,
+    Arrays,
+    Stored,
+    read_only,
+    require,
+    stored_codes,
+    stored_gold,
+    stored_ids,
+)
+from crowd_models.data.frames import as_frame, as_truth, candidates, find_columns, is_truth
+from crowd_models.data.gold import chosen_words, declared, described
+from crowd_models.data.ids import match
+from crowd_models.data.item_tables import Groups, ItemTables
+from crowd_models.data.labels import find_classes, given_classes
+from crowd_models.data.periods import usual_time_column
+from crowd_models.data.votes import (
+    RawVotes,
+    long_votes,
+    orphans,
+    sort_dated_votes,
+    wide_votes,
+    with_named_index,
+    with_periods,
+)
+from crowd_models.kinds.classes.covariates import Covariates, read_covariates
+from crowd_models.stats.agreement import Units, say_numbers
+
+_NOTHING_KNOWN = Covariates(np.arange(0))
+CONFUSION_DIMS = ("worker", "true_class", "given_class")
+
+
+class Codes(NamedTuple):
+    """Votes as int32 positions, sorted by item: item i's are at ``offsets[i]:offsets[i + 1]``.
+
+    ``gold`` holds each item's known class, or -1.
+    """
+
+    offsets: np.ndarray
+    worker: np.ndarray
+    label: np.ndarray
+    gold: np.ndarray
+
+    @property
+    def item(self) -> np.ndarray:
+        """The item of each vote."""
+        return np.repeat(np.arange(len(self.gold), dtype=np.int32), self.sizes)
+
+    @property
+    def sizes(self) -> np.ndarray:
+        """The number of votes on each item."""
+        return np.diff(self.offsets)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Annotations(Answers):
+    """Who gave which label to which item, under the user's own ids. Immutable.
+
+    Make one with `from_long`, `from_wide` or `crowd_models.read`. Ids and classes can be numbers,
+    text, timestamps, dates, UUIDs or tuples. Any other type, or a mix of types, becomes text.
+
+    Attributes
+    ----------
+    items, workers, classes
+        The ids, as pandas Indexes. Every result table is in their order.
+    account
+        What was read and what was left out. Print it.
+    chosen
+        How each item's gold was chosen: 1 at random, 2 as doubtful, 3 by class. It is 0 for an
+        item with no gold, or with gold of which nothing was declared.
+
+    Examples
+    --------
+    >>> votes
+    Annotations: 500 votes on 100 items by 5 workers; 2 classes (0, 1)
+    """
+
+    classes: pd.Index
+    codes: Codes
+    covariates: Covariates = _NOTHING_KNOWN
+
+    kind = "classes"
+    noun = "vote"
+    item_tables = ItemTables._fields
+
+    def __post_init__(self) -> None:
+        self._settle("classes", pd.Index(self.classes, name="class"))
+        self._settle("codes", Codes._make(read_only(array, np.int32) for array in self.codes))
+        if not self.covariates.tables and len(self.covariates.row) != len(self.items):
+            self._settle("covariates", Covariates(np.arange(len(self.items))))
+        super().__post_init__()
+
+    @classmethod
+    def from_long(
+        cls,
+        frame: TableLike,
+        *,
+        item: Hashable | None = None,
+        worker: Hashable | None = None,
+        label: Hashable | None = None,
+        time: Hashable | None = None,
+        gold: Truth | str | int | None = None,
+        gold_chosen: str | None = None,
+        classes: Iterable[Hashable] | None = None,
+        repeats: str = "keep",
+    ) -> "Annotations":
+        """Votes from a table with one row per vote.
+
+        Parameters
+        ----------
+        frame
+            A pandas, Polars or Arrow table, or a mapping of columns.
+        item, worker, label
+            Columns, by name or by position from 0. Columns with usual names need not be given.
+        time
+            A column of dates, times or batches, by which a worker's change over time is found. One
+            with a name such as ``batch`` or ``created_at`` is used unasked, if its order is clear.
+        gold
+            Known classes of some items: a mapping, a Series, a table of item and class, or the
+            name of a column.
+        gold_chosen
+            How the gold items were chosen: "random", "doubtful" (by the votes or by a fit) or
+            "by_class". A table of gold can say it row by row instead, in a column ``chosen``.
+            Undeclared gold is used only as far as is safe.
+        classes
+            Every class, in order. By default, those that were voted for, sorted, with spellings
+            that differ only in case or spaces counted as one.
+        repeats
+            When a worker votes again on an item: "keep" all, the "first", the "last", or "error".
+
+        Returns
+        -------
+        Annotations
+
+        Examples
+        --------
+        >>> table = {"task": [1, 1, 2], "rater": ["ann", "bo", "ann"], "label": ["a", "a", "b"]}
+        >>> cm.Annotations.from_long(table, gold={2: "b"})
+        Annotations: 3 votes on 2 items by 2 workers; 2 classes ('a', 'b'); 1 gold
+        """
+        frame = with_named_index(as_frame(frame))
+        in_column = isinstance(gold, str | int)
+        votes = long_votes(
+            frame, item, worker, label, gold if isinstance(gold, str | int) else None
+        )
+        refuse(orphans(votes))
+        votes = replace(votes, item=votes.item.sorted(), worker=votes.worker.sorted())
+        named = {"gold": gold if isinstance(gold, str | int) else None, "time": time}
+        named = {role: name for role, name in named.items() if name is not None}
+        at = find_columns(frame.columns, item=item, worker=worker, label=label, **named)
+        spare = ["" if p in at.values() else name for p, name in enumerate(frame.columns)]
+        if (when := at.get("time", usual_time_column(spare))) is not None:
+            votes = with_periods(votes, frame.iloc[:, when], asked=time is not None)
+        if classes is None:
+            classes = _ordered_categories(frame.dtypes.iloc[at["label"]], votes.label.values)
+        return build_annotations(votes, None if in_column else gold, classes, repeats, gold_chosen)
+
+    @classmethod
+    def from_wide(
+        cls,
+        table: TableLike | ArrayLike,
+        *,
+        gold: Truth | str | None = None,
+        gold_chosen: str | None = None,
+        classes: Iterable[Hashable] | None = None,
+    ) -> "Annotations":
+        """Votes from a table with one row per item and one column per worker, in the table's order.
+
+        Parameters
+        ----------
+        table
+            A table or 2-D array, with NaN or None for no vote. Items are named by the index, or by
+            a column such as ``item``. A column such as ``truth`` is not taken for a worker.
+        gold
+            Known classes, as in `from_long`, or a list with one entry per row.
+        gold_chosen, classes
+            As in `from_long`.
+
+        Returns
+        -------
+        Annotations
+
+        Examples
+        --------
+        >>> cm.Annotations.from_wide(pd.DataFrame({"ann": ["a", "b"], "bo": ["a", None]}))
+        Annotations: 3 votes on 2 items by 2 workers; 2 classes ('a', 'b')
+        """
+        if isinstance(table, list | tuple | np.ndarray):
+            cells = table if isinstance(table, np.ndarray) else np.array(table, dtype=object)
+            if cells.ndim != 2:
+                raise InputError("A wide table has two dimensions: rows of items, equally long.")
+            table = pd.DataFrame(cells)
+        table = as_frame(table)
+        if all(candidates(table.columns, role) for role in ("item", "worker", "label")):
+            raise InputError("This table has one row per vote: use Annotations.from_long.")
+        if table.index.name is None and (ids := candidates(table.columns, "item")):
+            table = table.set_index(table.columns[ids[0]])
+        if isinstance(gold, str):
+            name = table.columns[find_columns(table.columns, gold=gold)["gold"]]
+            gold, table = table[name], table.drop(columns=name)
+        elif isinstance(gold, list | tuple | np.ndarray):
+            if len(gold) != len(table):
+                raise InputError(f"gold has {len(gold):,} entries for {len(table):,} items.")
+            gold = pd.Series(gold, index=table.index)
+        unused = [name for name in table.columns if is_truth(name)]
+        votes = wide_votes(table.drop(columns=unused), pd.RangeIndex(len(table)))
+        refuse(orphans(votes))
+        if unused:
+            note = Account(notes=(f"Did not use the columns {listed(unused)}.",))
+            votes = replace(votes, account=votes.account + note)
+        return build_annotations(votes, gold, classes, "keep", gold_chosen)
+
+    @property
+    def n_votes(self) -> int:
+        """The number of votes, repeats included."""
+        return len(self.codes.label)
+
+    @property
+    def gold(self) -> pd.Series:
+        """The known classes, by item."""
+        known = self.codes.gold >= 0
+        return pd.Series(self.classes[self.codes.gold[known]], self.items[known], name="gold")
+
+    def select(
+        self, *, items: ArrayLike | None = None, votes: ArrayLike | None = None
+    ) -> "Annotations":
+        """Some of the items, or of the votes. Every worker and class is kept.
+
+        Parameters
+        ----------
+        items
+            A mask over ``items``, or positions in it, in the order wanted.
+        votes
+            A mask over the rows of `to_frame`. An item stays even if it loses all its votes.
+
+        Returns
+        -------
+        Annotations
+
+        Examples
+        --------
+        >>> votes.select(items=votes.items < 10).n_votes
+        50
+        >>> votes.select(votes=votes.to_frame()["worker"] != 0).n_votes
+        400
+        """
+        offsets, worker, label, gold = self.codes
+        ids, covariates, periods = self.items, self.covariates, self.periods
+        chosen = self.chosen
+        if votes is not None:
+            kept = self._mask(votes)
+            offsets, worker, label = np.append(0, kept.cumsum())[offsets], worker[kept], label[kept]
+            periods = periods and periods.only(kept)
+        if items is not None:
+            try:
+                at = np.arange(len(ids))[np.asarray(items)]
+            except IndexError as error:
+                raise InputError(f"items must be a mask or positions: {error}.") from None
+            starts, sizes = offsets[at], np.diff(offsets)[at]
+            offsets = np.append(0, sizes.cumsum())
+            rows = np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], sizes)
+            ids, worker, label, gold = ids[at], worker[rows], label[rows], gold[at]
+            chosen = chosen[at]
+            covariates = replace(covariates, row=covariates.row[at])
+            periods = periods and periods.only(rows)
+        codes = Codes(offsets, worker, label, gold)
+        return Annotations(
+            ids, self.workers, self.classes, codes, covariates, periods=periods, chosen=chosen
+        )
+
+    def to_frame(self) -> pd.DataFrame:
+        """The votes as a table, sorted by item.
+
+        Returns
+        -------
+        pandas.DataFrame
+            One row per vote, with the columns ``item``, ``worker`` and ``label``.
+
+        Examples
+        --------
+        >>> votes.to_frame().shape
+        (500, 3)
+        """
+        return pd.DataFrame(
+            {
+                "item": self.items[self.codes.item],
+                "worker": self.workers[self.codes.worker],
+                "label": self.classes[self.codes.label],
+            }
+        )
+
+    @property
+    def is_gold(self) -> np.ndarray:
+        return self.codes.gold >= 0
+
+    def described(self, tables: ItemTables) -> Self:
+        if not tables.given():
+            return self
+        return replace(self, covariates=read_covariates(tables, self.items, self.classes))
+
+    def ids(self) -> dict[str, pd.Index]:
+        return super().ids() | {dim: self.classes.rename(dim) for dim in CONFUSION_DIMS[1:]}
+
+    def arrays(self) -> Arrays:
+        return {
+            "vote_offsets": (("item_boundary",), self.codes.offsets),
+            "vote_worker": (("vote",), self.codes.worker),
+            LABEL: (("vote",), self.codes.label),
+            "gold": (("item",), self.codes.gold),
+        }
+
+    def extras(self) -> Arrays:
+        names = self.covariates.coordinates()
+        return self.covariates.arrays() | {dim: ((dim,), np.array(names[dim])) for dim in names}
+
+    @classmethod
+    def restored(cls, stored: Stored) -> Self:
+        items = stored_ids(stored, "item")
+        workers = stored_ids(stored, "worker")
+        classes = stored_ids(stored, "true_class")
+        n_votes = len(stored[LABEL])
+        codes = Codes(
+            offsets=stored.pop("vote_offsets"),
+            worker=stored_codes(stored, "vote_worker", workers, n_votes),
+            label=stored_codes(stored, LABEL, classes, n_votes),
+            gold=stored_gold(stored, items),
+        )
+        covariates = Covariates.taken_from(stored, len(items))
+        require(
+            len(codes.offsets) == len(items) + 1
+            and codes.offsets[0] == 0
+            and codes.offsets[-1] == n_votes
+            and (codes.sizes >= 0).all()
+            and codes.gold.max(initial=0) < len(classes)
+            and all(len(table) == len(items) for table in covariates.tables.values()),
+            MISMATCH,
+        )
+        return cls(items, workers, classes, codes, covariates)
+
+    def _details(self) -> list[str]:
+        return [f"{counted(len(self.classes), 'class')} ({listed(self.classes, 10)})"]
+
+    def _repr_html_(self) -> str:
+        votes = np.bincount(self.codes.label, minlength=len(self.classes))
+        table = pd.DataFrame({"class": self.classes, "votes": votes, "share": votes / votes.sum()})
+        shares = table.to_html(index=False, max_rows=12, float_format="{:.1%}".format)
+        account = html.escape(str(self.account)).replace("\n", "<br>")
+        body = f"<p><b>{html.escape(repr(self))}</b></p>{shares}<p>{account}</p>"
+        return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'  # a $ is not mathematics
+
+
+type VotesLike = Annotations | TableLike
+
+
+def as_annotations(data: VotesLike) -> Annotations:
+    """``data`` itself, or the votes of a table with one row per vote."""
+    need_kind(data, Annotations.kind)
+    return data if isinstance(data, Annotations) else Annotations.from_long(data)
+
+
+def build_annotations(
+    votes: RawVotes,
+    gold: Any,
+    classes: Iterable[Hashable] | None,
+    repeats: str,
+    gold_chosen: str | None = None,
+) -> Annotations:
+    """Settle the classes, sort the votes, attach the gold, and complete the account."""
+    if classes is None:
+        label, notes = find_classes(votes.label, votes.source)
+    else:
+        label, notes = given_classes(votes.label, classes, votes.source)
+    arrays, periods, kept = sort_dated_votes(
+        votes.item, votes.worker, label, votes.periods, repeats
+    )
+    account = votes.account + kept + Account(notes=tuple(notes))
+    if not account.votes_kept:
+        raise InputError(f"There are no votes in {votes.source}. {account}")
+    if len(label.values) < 2:
+        raise InputError(
+            f"There is only one class, {listed(label.values)}, in {votes.source}, so nothing can "
+            f"be learned about items or workers. If there are others, list them all in "
+            f"{option('classes')}."
+        )
+    items = votes.item.values.rename("item")
+    known = gold_codes(votes.gold + ([] if gold is None else [gold]), items, label.values)
+    given = gold_codes(described(votes.gold, gold, gold_chosen), items, label.values)
+    chosen = declared(chosen_words(gold), gold_chosen, items, given >= 0)
+    codes = Codes(*arrays, known)
+    return Annotations(
+        items,
+        votes.worker.values,
+        label.values,
+        codes,
+        account=account,
+        periods=periods,
+        chosen=chosen,
+    )
+
+
+def _ordered_categories(dtype: Any, used: pd.Index) -> pd.Index | None:
+    if not isinstance(dtype, pd.CategoricalDtype) or not dtype.ordered:
+        return None
+    return dtype.categories[match(dtype.categories, used.rename("item")) >= 0]
+
+
+def gold_codes(sources: list[Any], items: pd.Index, classes: pd.Index) -> np.ndarray:
+    """The known class of each item, or -1."""
+    gold = np.full(len(items), -1, np.int32)
+    problems = []
+    for source in sources:
+        truth = source.dropna() if isinstance(source, pd.Series) else as_truth(source)
+        truth = truth[truth != ""]
+        item, label = match(truth.index, items), match(truth, classes)
+        if (item < 0).any():
+            unknown = truth.index[item < 0].unique()
+            problems.append(f"Gold is given for items that the votes lack: {listed(unknown)}.")
+        if (label < 0).any():
+            problems.append(
+                f"Gold has classes that no vote mentions: {listed(truth[label < 0].unique())}. "
+                f"The classes are {listed(classes, 20)}; if one is missing, list them all in "
+                f"{option('classes')}."
+            )
+        usable = (item >= 0) & (label >= 0)
+        item, label = item[usable], label[usable]
+        gold[item] = np.where(gold[item] < 0, label, gold[item])
+        if len(conflicting := np.unique(item[gold[item] != label])):
+            problems.append(
+                f"Some items have more than one gold class: {listed(items[conflicting])}."
+            )
+    refuse(problems)
+    return gold
+
+
+def described_votes(
+    data: VotesLike, groups: Groups | None, item_prior: TableLike | None, features: TableLike | None
+) -> Annotations:
+    """What a factory is given, as one object."""
+    return as_annotations(data).described(ItemTables(groups, item_prior, features))
+
+
+def units(data: Annotations) -> Units:
+    item, worker = data.codes.item, data.codes.worker
+    return Units(
+        item, worker, data.codes.label, say_numbers(item, worker), data.workers, data.classes
+    )

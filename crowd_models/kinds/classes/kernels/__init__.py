@@ -1,0 +1,1 @@
+"""The compiled loops of the models of classes: arrays in, arrays out."""

@@ -1,0 +1,247 @@
+"""Attach votes to a model, as one observed variable with one log-likelihood per item."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytensor.tensor as pt
+from numpy.typing import ArrayLike
+from pymc.distributions.distribution import Discrete
+from pytensor.tensor import TensorVariable
+from pytensor.tensor.random.op import RandomVariable
+
+from crowd_models._util.errors import InputError
+from crowd_models.data.ids import as_text, is_typed
+from crowd_models.data.item_tables import aligned
+from crowd_models.inference.labelling import add_answers, model_ids
+from crowd_models.inference.ops import ItemLogLikelihood, draw_votes_with
+from crowd_models.kernels.compilation import compiled
+from crowd_models.kernels.marginal import ONE_ROW, row_of
+from crowd_models.kinds.classes.covariates import by_class
+from crowd_models.kinds.classes.data import CONFUSION_DIMS, Annotations, VotesLike, as_annotations
+from crowd_models.kinds.classes.kernels.conditionals import categorical
+from crowd_models.kinds.classes.weights import Weights, voters_of
+
+_ROUNDING = 0.005  # of a share written with two decimals
+_MOST_ROUNDING = 0.05
+_NUDGE = 0.5
+
+
+type Tensor = TensorVariable | ArrayLike
+
+
+type PriorRows = tuple[TensorVariable, Tensor]
+"""Class probabilities by row, and the row of each item, as in `kernels.marginal`."""
+
+
+@compiled
+def draw_votes(
+    rng: np.random.Generator,
+    prior: np.ndarray,
+    confusion: np.ndarray,
+    offsets: np.ndarray,
+    source: np.ndarray,
+    gold: np.ndarray,
+    prior_row: np.ndarray,
+) -> np.ndarray:
+    """Draw each item's class, unless it is gold, then vote v from ``confusion[source[v]]``."""
+    labels = np.empty(len(source), np.int32)
+    for item in range(len(gold)):
+        true = gold[item] if gold[item] >= 0 else categorical(rng, prior[row_of(prior_row, item)])
+        for vote in range(offsets[item], offsets[item + 1]):
+            labels[vote] = categorical(rng, confusion[source[vote], true])
+    return labels
+
+
+class VotesRV(RandomVariable):
+    name = "votes"
+    signature = "(r,k),(s,k,k),(o),(v),(i),(p),(w),(w,k)->(v)"
+    dtype = "int32"
+    _print_name = ("Votes", "\\operatorname{Votes}")
+
+    def rng_fn(self, rng: np.random.Generator, *args: Any) -> np.ndarray:
+        *parameters, _, _, size = args  # weights say how votes count, not how they arise
+        if size:
+            raise NotImplementedError("Draw the votes one set at a time.")
+        return draw_votes(rng, *parameters)
+
+
+draw_votes_with(VotesRV, draw_votes)
+
+
+class Votes(Discrete):
+    """The labels that workers give. Votes on one item share its class, which is summed out."""
+
+    rv_op = VotesRV()
+
+    @classmethod
+    def dist(cls, *parameters: Any, **kwargs: Any) -> TensorVariable:
+        return super().dist([pt.as_tensor(value) for value in parameters], **kwargs)
+
+    def logp(
+        value: TensorVariable,
+        prior: TensorVariable,
+        confusion: TensorVariable,
+        offsets: TensorVariable,
+        source: TensorVariable,
+        gold: TensorVariable,
+        prior_row: TensorVariable,
+        weight: TensorVariable,
+        exposure: TensorVariable,
+    ) -> TensorVariable:
+        n_classes = confusion.shape[-1]
+        if weight.type.shape != (0,):
+            confusion = (confusion * pt.exp(exposure)[..., None]) ** weight[:, None, None]
+        table = confusion.mT.reshape((-1, n_classes))
+        rows = source * n_classes.astype("int32") + value
+        return ItemLogLikelihood()(prior, table, offsets, rows, gold, prior_row)
+
+    def support_point(rv: TensorVariable, size: Any, *parameters: Any) -> TensorVariable:
+        return pt.zeros_like(parameters[3])
+
+
+def model_coordinates(data: Annotations) -> dict[str, list[int | str]]:
+    return model_ids(data) | data.covariates.coordinates()
+
+
+def observe_votes(data: VotesLike, *, prevalence: Tensor, confusion: Tensor) -> TensorVariable:
+    """Attach the votes to the model in context, with each item's true class summed out.
+
+        p(votes on item i) = Σ_k prevalence[i, k] Π_{votes (j, l) on i} confusion[j, k, l]
+
+    Both tensors are recorded in the posterior under these names, which is all that the result
+    functions need. They are refused unless they hold probabilities at the model's initial point.
+
+    Parameters
+    ----------
+    data
+        `Annotations`, or a table with one row per vote.
+    prevalence
+        The class shares, in the order of ``data.classes``: a tensor, or fixed numbers. It can
+        also have a row for each of ``data.items``, such as ``shares[group]`` or a regression's
+        softmax. An item that `predict` has not seen then gets the mean row.
+    confusion
+        A tensor of shape (worker, true class, given class) whose rows sum to 1.
+
+    Returns
+    -------
+    TensorVariable
+        The observed variable ``votes``, which has one log-likelihood per item.
+
+    Examples
+    --------
+    >>> import pymc as pm
+    >>> with pm.Model(coords={"worker": votes.workers}) as model:
+    ...     right = pm.Beta("right", 4, 1, dims="worker")[:, None, None]
+    ...     confusion = pm.math.where(np.eye(2), right, 1 - right)
+    ...     observed = cm.observe_votes(votes, prevalence=[0.5, 0.5], confusion=confusion)
+    >>> model.observed_RVs
+    [votes]
+    """
+    data, model = as_annotations(data), pm.modelcontext(None)
+    _write_typed_coordinates(model, data)
+    for dim, ids in model_coordinates(data).items():
+        if dim not in model.coords:
+            model.add_coord(dim, ids)
+        elif [str(value) for value in model.coords[dim] or ids] != [str(value) for value in ids]:
+            raise InputError(f"The model's {dim} coordinate must list the data's ids, in order.")
+    if isinstance(prevalence, pd.DataFrame):
+        prevalence = by_class(
+            "prevalence", aligned("prevalence", prevalence, data.items), data.classes
+        )
+    by_item = pt.as_tensor(prevalence).ndim > 1
+    prevalence = _recorded(model, "prevalence", prevalence, ("item",) * by_item + ("true_class",))
+    confusion = _recorded(model, "confusion", confusion, CONFUSION_DIMS)
+    check_probabilities(model, {"prevalence": prevalence, "confusion": confusion})
+    row = pt.arange(prevalence.shape[0], dtype="int32") if by_item else ONE_ROW
+    return attach_votes(data, (pt.atleast_2d(prevalence), row), confusion)
+
+
+def _write_typed_coordinates(model: pm.Model, data: Annotations) -> None:
+    """``coords={"worker": data.workers}`` must work under nutpie, whatever the type of the ids."""
+    for ids in filter(is_typed, data.ids().values()):
+        for dim, values in model.coords.items():
+            if values is not None and pd.Index(list(values), tupleize_cols=False).equals(ids):
+                model.coords[dim] = tuple(as_text(ids))
+
+
+def no_weights(n_classes: int) -> tuple[np.ndarray, np.ndarray]:
+    """The last two parameters of `Votes`, for a model in which every vote counts once."""
+    return np.empty(0), np.empty((0, n_classes))
+
+
+def attach_votes(
+    data: Annotations, class_prior: PriorRows, confusion: Tensor, weights: Weights | None = None
+) -> TensorVariable:
+    """`observe_votes` for a factory, which has its coordinates and records what it needs."""
+    offsets, source, label, gold = add_answers(data).values()
+    prior, row = class_prior
+    weight, exposure = no_weights(len(data.classes))
+    voters = weights and voters_of(data, weights, ONE_ROW)
+    if voters and (voters.exposure.any() or (voters.weight < 1).any()):
+        source = pm.Data("vote_voter", voters.votes[1] // len(data.classes), dims="vote")
+        confusion = pt.as_tensor(confusion)[voters.worker]
+        weight, exposure = voters.weight, voters.exposure[voters.worker]
+    parameters = prior, confusion, offsets, source, gold, row, weight, exposure
+    return Votes("votes", *parameters, observed=label, dims="vote")
+
+
+def _recorded(model: pm.Model, name: str, value: Tensor, dims: tuple[str, ...]) -> TensorVariable:
+    tensor = pt.as_tensor(value).astype("float64")
+    shape = tuple(tensor.shape.eval(mode="FAST_COMPILE").tolist())
+    expected = tuple(int(model.dim_lengths[dim].eval(mode="FAST_COMPILE")) for dim in dims)
+    if shape != expected:
+        raise InputError(f"{name} has shape {shape}, but needs {expected}: {', '.join(dims)}.")
+    if name not in model.named_vars:
+        return pm.Deterministic(name, tensor, dims=dims)
+    if model[name] is not tensor:
+        raise InputError(f"The model has another variable called {name}. Rename it.")
+    return tensor
+
+
+def check_probabilities(model: pm.Model, tensors: dict[str, TensorVariable]) -> None:
+    """Refuse a tensor unless it holds distributions along its last axis.
+
+    It is evaluated at the model's initial point. The sums are checked at a point nearby too,
+    because a transposed matrix is often symmetric at the initial one.
+    """
+    outputs = model.replace_rvs_by_values(list(tensors.values()))
+    evaluate = model.compile_fn(
+        outputs, inputs=model.value_vars, on_unused_input="ignore", mode="FAST_COMPILE"
+    )
+    start = model.initial_point(random_seed=0)
+    with np.errstate(all="ignore"):
+        found = zip(tensors, evaluate(start), evaluate(_nudged(model, start)), strict=True)
+    for name, values, nearby in found:
+        if len(outside := values[~((values >= 0) & (values <= 1 + 1e-9))]):
+            raise InputError(
+                f"{name} must hold probabilities, from 0 to 1, but holds {outside[0]:g} at the "
+                "model's initial point."
+            )
+        _check_sums(name, values)
+        _check_sums(name, nearby)
+
+
+def _nudged(model: pm.Model, point: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    rng, moved = np.random.default_rng(0), dict(point)
+    for variable in model.free_RVs:
+        name = model.rvs_to_values[variable].name
+        # An untransformed vector, such as a simplex, could be moved out of its support.
+        is_scalar = getattr(variable.owner.op, "ndim_supp", None) == 0
+        if (is_scalar or model.rvs_to_transforms[variable]) and point[name].dtype.kind == "f":
+            moved[name] = np.asarray(rng.normal(point[name], _NUDGE), point[name].dtype)
+    return moved
+
+
+def _check_sums(name: str, values: np.ndarray) -> None:
+    tolerance = min(_ROUNDING * values.shape[-1], _MOST_ROUNDING) + 1e-9
+    sums = np.atleast_1d(values.sum(axis=-1))
+    if not len(wrong := sums[np.abs(sums - 1) > tolerance]):
+        return
+    if values.ndim == 1:
+        raise InputError(f"{name} must sum to 1, but sums to {wrong[0]:g}.")
+    hint = ""
+    if np.allclose(values.sum(axis=-2), 1, atol=tolerance):
+        hint = " Its columns do: put the true class in the rows, with .mT."
+    raise InputError(f"Each row of {name} must sum to 1, but one sums to {wrong[0]:g}.{hint}")

@@ -1,0 +1,308 @@
+"""A fit of classes as its model sees it, and the model's own class probabilities."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy.special import softmax
+
+from crowd_models._util.arrays import mean_shares, never_certain
+from crowd_models._util.work import in_threads
+from crowd_models.core.fit import CUSTOM, Draws, Fit, remembered
+from crowd_models.core.kind import need_kind
+from crowd_models.core.layout import read_fit
+from crowd_models.data.answers import MISMATCH, not_whole, require
+from crowd_models.kernels.marginal import add_posterior
+from crowd_models.kinds.classes.class_prior import OWN, TERM_DIMS, Terms, draws_of_rows, item_priors
+from crowd_models.kinds.classes.data import Annotations, Codes
+from crowd_models.kinds.classes.emissions import (
+    ByVote,
+    ByWorker,
+    Dense,
+    Emission,
+    Factored,
+    Matrices,
+    as_table,
+    refuse_if_too_large,
+)
+from crowd_models.kinds.classes.kernels.conditionals import FLOOR
+from crowd_models.kinds.classes.models import model_named
+from crowd_models.kinds.classes.specification import WorkerModel
+from crowd_models.kinds.classes.tallies import by_item
+from crowd_models.kinds.classes.weights import Weights, survey
+
+_THREADS = 4
+_CHUNK_CELLS = 2_000_000
+_WEIGHTED_DRAWS = 100
+
+
+type ClassFit = Fit[Annotations]
+
+
+def as_fit(idata: xr.DataTree, *, needs_votes: bool = True) -> ClassFit:
+    """`read_fit`, for a function that is defined for classes alone."""
+    need_kind(idata, Annotations.kind)
+    return read_fit(idata, needs_votes=needs_votes)
+
+
+def checked(fit: ClassFit) -> ClassFit:
+    """Kernels trust their indices, and a result can have been sliced or damaged."""
+    if fit.draws.get("prevalence", np.zeros(0)).ndim == 3:  # a user's model, with a row per item
+        by_item = fit.draws["prevalence"]
+        fit = replace(fit, draws=fit.draws | {OWN: by_item, "prevalence": by_item.mean(axis=1)})
+    try:
+        require(_draws_match(fit), MISMATCH)
+    except KeyError as missing:
+        if missing.args[0] in fit.draws.keys() | fit.constants.keys():
+            raise
+        raise not_whole(f"its posterior has no {missing}") from None
+    return fit
+
+
+def _draws_match(fit: ClassFit) -> bool:
+    n_classes = len(fit.data.classes)
+    if factored := factored_of(fit):
+        shapes = factored.rows.shape, fit.means["prevalence"].shape
+        return shapes == ((len(fit.data.workers), n_classes), (n_classes,))
+    first = draws_at(fit, fit.thinned(1))
+    return first["prevalence"].shape == (1, n_classes) and emission_of(fit).matches(first, fit.data)
+
+
+def worker_model_of(fit: ClassFit) -> WorkerModel | None:
+    return None if fit.info.model == CUSTOM else model_named(fit.info.model)
+
+
+def emission_of(fit: ClassFit) -> Emission:
+    model = worker_model_of(fit)
+    return model.emission if model else ByWorker()
+
+
+@remembered
+def factored_of(fit: ClassFit) -> Factored | None:
+    """The matrices of a point estimate, if they can do without their cells."""
+    return emission_of(fit).factored(fit.means) if fit.is_point else None
+
+
+@remembered
+def weights_of(fit: ClassFit) -> Weights | None:
+    """Of the votes, if the model has them."""
+    model = worker_model_of(fit)
+    return survey(fit.data).weights if model and model.weighs_votes else None
+
+
+def is_conditional(fit: ClassFit) -> bool:
+    """Whether the class probabilities before any vote differ from item to item."""
+    return any(name in fit.draws or name in fit.constants for name in ("base_rate", OWN))
+
+
+def draws_at(fit: ClassFit, positions: np.ndarray) -> Draws:
+    """Some draws of the variables that give the probabilities of votes."""
+    chosen = {}
+    for name in (*TERM_DIMS, *emission_of(fit).variables):
+        if name in fit.draws:
+            chosen[name] = fit.draws[name][positions]
+        elif name in fit.constants:  # fixed by `pm.do`
+            chosen[name] = np.repeat(fit.constants[name][None], len(positions), axis=0)
+        elif name == "confusion" and (factored := factored_of(fit)):
+            chosen[name] = factored.dense()[None]
+    return chosen
+
+
+def chunks(fit: ClassFit, positions: np.ndarray) -> Iterator[Draws]:
+    """Those draws, in runs small enough to hold a table of vote probabilities for each."""
+    data = fit.data
+    refuse_if_too_large(len(data.workers), len(data.classes))
+    cells = emission_of(fit).shape(data)[0] * len(data.classes) ** 2
+    if is_conditional(fit):
+        cells += len(data.items) * len(data.classes)
+    size = max(_CHUNK_CELLS // cells, 1)
+    starts = range(0, len(positions), size)
+    return (draws_at(fit, positions[first : first + size]) for first in starts)
+
+
+class Point(NamedTuple):
+    """One value of the class prior's variables and of the confusion matrices."""
+
+    terms: Terms
+    matrices: Matrices
+
+    @property
+    def prevalence(self) -> np.ndarray:
+        return self.terms["prevalence"]
+
+    def evidence(
+        self, data: Annotations, weights: Weights | None = None, n_items: float = np.inf
+    ) -> np.ndarray:
+        """log p(votes | class), items by classes. Items past ``n_items`` were not handed out as the
+        fit's were, so only a constant worker's exposure applies to them."""
+        codes = data.codes
+        if weights is None:
+            return self.matrices.log_likelihood(codes, np.ones(data.n_votes))
+        of_votes, voice = weights.of_votes(codes), weights.voice[codes.worker]
+        total = self.matrices.log_likelihood(codes, of_votes * voice)
+        if weights.exposure.any():
+            is_new = (data.covariates.row >= n_items)[codes.item]
+            total += by_item(codes, codes.worker, weights.exposure, of_votes * (1 - is_new * voice))
+        return total
+
+    def classes(
+        self, data: Annotations, weights: Weights | None = None, n_items: float = np.inf
+    ) -> np.ndarray:
+        """P(true class | votes), items by classes."""
+        scores = self.evidence(data, weights, n_items) + log_priors(self.terms, data)
+        return never_certain(softmax(scores, axis=1), data.codes.gold)
+
+    def accuracy(self, weights: Weights | None = None) -> np.ndarray:
+        """By worker."""
+        return (self.matrices.diagonal * class_mix(self.prevalence, weights)).sum(axis=-1)
+
+
+def class_mix(prevalence: np.ndarray, weights: Weights | None) -> np.ndarray:
+    """The class shares on which each worker is judged: everybody's, or a rule's own items'."""
+    if weights is None:
+        return prevalence[..., None, :]
+    own = np.exp(weights.exposure * (1 - weights.voice[:, None]))
+    return mean_shares(prevalence[..., None, :] * own)
+
+
+def log_priors(terms: Terms, data: Annotations) -> np.ndarray:
+    """Items by classes, or one row for all."""
+    return np.log(item_priors(terms, data.covariates) + FLOOR)
+
+
+def as_fitted(data: Annotations, n_workers: int) -> Annotations:
+    """With that many workers, of whom the last stands for all the rest."""
+    codes = data.codes._replace(worker=np.minimum(data.codes.worker, n_workers - 1))
+    return replace(data, workers=pd.RangeIndex(n_workers), codes=codes)
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """A `Predictor`. It uses ``most_draws`` at most; by default, all that the budget allows."""
+
+    fit: ClassFit
+    most_draws: int | None = None
+    doubt = 0.0
+
+    @property
+    def prevalence(self) -> np.ndarray:
+        return self.fit.means["prevalence"]
+
+    def probabilities(self, data: Annotations) -> np.ndarray:
+        fitted, n_classes = self.fit.data, len(data.classes)
+        per_vote = isinstance(emission_of(self.fit), ByVote)
+        if factored_of(self.fit) or _are_weighted(self.fit):
+            return _by_points(self.fit, data, self.fit.thinned(self.most_draws or _WEIGHTED_DRAWS))
+        is_familiar = len(data.workers) == len(fitted.workers)
+        if is_familiar and not (per_vote and not data.items.equals(fitted.items)):
+            positions = self._positions((data.n_votes + len(data.workers) * n_classes) * n_classes)
+            return posterior_classes(self.fit, data, positions)
+        return self._with_newcomers(data, per_vote)
+
+    def vote_likelihoods(self) -> np.ndarray:
+        return self._and_newcomer(mean_confusion(self.fit)[None])[0]
+
+    def _positions(self, work: int) -> np.ndarray:
+        data = self.fit.data
+        work += 50 * data.covariates.by_item * len(data.items) * len(data.classes)
+        return self.fit.thinned(self.most_draws) if self.most_draws else self.fit.affordable(work)
+
+    def _and_newcomer(self, confusion: np.ndarray) -> np.ndarray:
+        """Draws of the workers' matrices, with one more for anybody new: the mean of the model's
+        prior, or of the crowd where the model learns its population."""
+        newcomer = self.fit.constants.get("newcomer", confusion.mean(axis=1, keepdims=True))
+        return np.append(confusion, np.broadcast_to(newcomer, confusion[:, :1].shape), axis=1)
+
+    def _with_newcomers(self, data: Annotations, per_vote: bool) -> np.ndarray:
+        """A new item's kind, such as its easiness, is unknown. It is summed out with the class: the
+        kernel is given each pair of a kind and a class as if it were a class."""
+        fit, (offsets, worker, label, gold) = self.fit, data.codes
+        n_items, n_workers, n_classes = len(data.items), len(fit.data.workers), len(data.classes)
+        rows = np.minimum(worker, n_workers) * np.int32(n_classes) + label
+        n_kinds = len(emission_of(fit).kinds(draws_at(fit, fit.thinned(1))))
+
+        # Where items differ, a fitted worker's vote on a fitted item has a row of its own.
+        item = fit.data.items.get_indexer(data.items)[data.codes.item]
+        own = np.flatnonzero((item >= 0) & (worker < n_workers) & per_vote)
+        own = own[np.argsort(item[own], kind="stable")]
+        starts = item[own].searchsorted(np.arange(len(fit.data.items) + 1))
+        known = replace(fit.data, codes=Codes(starts, worker[own], label[own], fit.data.codes.gold))
+        rows[own] = (n_workers + 1) * n_classes + np.arange(len(own))
+
+        work = (max(data.n_votes, fit.data.n_votes) + n_workers * n_classes) * n_classes
+        positions, total = self._positions(work), np.zeros((n_items, n_kinds * n_classes))
+        votes = offsets.copy(), rows, np.full_like(gold, -1)
+        for draws in chunks(fit, positions):
+            kinds = [as_table(self._and_newcomer(kind)) for kind in emission_of(fit).kinds(draws)]
+            if len(own):
+                theirs = emission_of(fit).table(draws, known)
+                kinds = [np.append(table, theirs, axis=1) for table in kinds]
+            priors, row = draws_of_rows(draws, data.covariates)
+            add_posterior(
+                np.tile(priors, n_kinds), np.concatenate(kinds, axis=-1), (*votes, row), total
+            )
+        by_class = total.reshape(n_items, n_kinds, n_classes).sum(axis=1)
+        return never_certain(by_class / len(positions), gold)
+
+
+def posterior_classes(fit: ClassFit, data: Annotations, positions: np.ndarray) -> np.ndarray:
+    """P(true class | votes), items by classes, for votes by the fit's own workers."""
+    if factored_of(fit) or _are_weighted(fit):
+        return _by_points(fit, data, positions)
+    votes = emission_of(fit).votes(data)[:3]
+
+    def add_up(part: np.ndarray) -> np.ndarray:
+        total = np.zeros((len(data.items), len(data.classes)))
+        for draws in chunks(fit, part):
+            tables = emission_of(fit).table(draws, data)
+            priors, row = draws_of_rows(draws, data.covariates)
+            add_posterior(priors, tables, (*votes, row), total)
+        return total
+
+    first, *rest = in_threads(add_up, np.array_split(positions, min(_THREADS, len(positions))))
+    return never_certain(sum(rest, first) / len(positions), data.codes.gold)
+
+
+def _are_weighted(fit: ClassFit) -> bool:
+    weights = weights_of(fit)
+    return weights is not None and not weights.are_plain
+
+
+def _by_points(fit: ClassFit, data: Annotations, positions: np.ndarray) -> np.ndarray:
+    """Without the kernels, which take neither weights nor factored matrices."""
+    weights = weights_of(fit)
+    weights = weights and weights.with_newcomer()
+    data = as_fitted(data, len(fit.data.workers) + 1)
+    total = np.zeros((len(data.items), len(data.classes)))
+    for position in positions[:, None]:
+        terms, matrices = mean_point(fit, position)
+        total += Point(terms, matrices.with_newcomer()).classes(data, weights, len(fit.data.items))
+    return total / len(positions)
+
+
+def mean_confusion(fit: ClassFit, positions: np.ndarray | None = None) -> np.ndarray:
+    """By worker, true class and given class."""
+    positions = confusion_draws(fit) if positions is None else positions
+    sums = (
+        emission_of(fit).confusion(draws).sum(axis=0, dtype=float)
+        for draws in chunks(fit, positions)
+    )
+    return sum(sums, np.zeros(())) / len(positions)
+
+
+def mean_point(fit: ClassFit, positions: np.ndarray | None = None) -> Point:
+    """Over those draws, or over all that the budget allows."""
+    if factored_of(fit) or positions is None:
+        terms = {name: fit.means[name].astype(float) for name in TERM_DIMS if name in fit.means}
+    else:
+        draws = draws_at(fit, positions)
+        terms = {name: draws[name].mean(axis=0, dtype=float) for name in TERM_DIMS if name in draws}
+    return Point(terms, factored_of(fit) or Dense(mean_confusion(fit, positions)))
+
+
+def confusion_draws(fit: ClassFit) -> np.ndarray:
+    """The draws over which the workers' matrices can be averaged within the budget."""
+    return fit.affordable(20 * len(fit.data.workers) * len(fit.data.classes) ** 2)

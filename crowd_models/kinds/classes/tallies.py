@@ -1,0 +1,103 @@
+"""Sums over votes, by item and by worker."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from crowd_models._util.arrays import mean_shares
+from crowd_models.kinds.classes.covariates import Covariates
+from crowd_models.kinds.classes.data import Annotations, Codes
+
+
+def by_item(
+    codes: Codes, rows: np.ndarray, values: np.ndarray, weights: np.ndarray | None = None
+) -> np.ndarray:
+    """For each item, the sum of ``weights[v] * values[rows[v]]`` over its votes v."""
+    weights = np.ones(len(rows)) if weights is None else weights
+    return csr_array((weights, rows, codes.offsets), (len(codes.gold), len(values))) @ values
+
+
+def tally(data: Annotations, weights: np.ndarray | None = None) -> np.ndarray:
+    """The number of votes by item and class, or the sum of their ``weights``."""
+    weights = np.ones(data.n_votes) if weights is None else weights
+    shape = len(data.items), len(data.classes)
+    return csr_array((weights, data.codes.label, data.codes.offsets), shape).toarray()
+
+
+def answers_by_worker(data: Annotations, weights: np.ndarray | None = None) -> np.ndarray:
+    """The number of votes by worker and class, or the sum of their ``weights``."""
+    shape = len(data.workers), len(data.classes)
+    return np.bincount(worker_rows(data), weights, math.prod(shape)).reshape(shape)
+
+
+def runs(codes: Codes) -> tuple[np.ndarray, np.ndarray]:
+    """Where each worker's votes on each item start, and how many there are: usually one."""
+    is_first = np.append(True, codes.worker[1:] != codes.worker[:-1])[: len(codes.worker)]
+    is_first[codes.offsets[codes.offsets < len(is_first)]] = True
+    starts = np.flatnonzero(is_first)
+    return starts, np.diff(starts, append=len(is_first))
+
+
+def repeats(codes: Codes) -> np.ndarray:
+    """For each vote, how many its worker gave on its item."""
+    lengths = runs(codes)[1]
+    return lengths if len(lengths) == len(codes.worker) else np.repeat(lengths, lengths)
+
+
+def some_items(data: Annotations, eligible: np.ndarray, most_votes: int) -> np.ndarray:
+    """The positions of evenly spaced ``eligible`` items, with at most about ``most_votes``."""
+    return np.flatnonzero(eligible)[:: 1 + data.codes.sizes[eligible].sum() // most_votes]
+
+
+def vote_shares(data: Annotations, weights: np.ndarray | None = None) -> np.ndarray:
+    """Each item's share of votes by class, even where it has none. ``weights`` is by worker."""
+    counts = tally(data, None if weights is None else weights[data.codes.worker])
+    counts[~counts.any(axis=1)] = 1
+    return mean_shares(counts)
+
+
+def first_guess(data: Annotations, weights: np.ndarray | None = None) -> np.ndarray:
+    """The vote shares, or the gold class where there is one."""
+    shares, gold = vote_shares(data, weights), data.codes.gold
+    shares[gold >= 0] = gold[gold >= 0, None] == np.arange(len(data.classes))
+    return shares
+
+
+def worker_rows(data: Annotations) -> np.ndarray:
+    """Each vote's row in a table of workers × given classes."""
+    return data.codes.worker * np.int32(len(data.classes)) + data.codes.label
+
+
+def by_row(
+    codes: Codes,
+    rows: np.ndarray,
+    n_rows: int,
+    values: np.ndarray,
+    weights: np.ndarray | None = None,
+) -> np.ndarray:
+    """For each row, the sum of ``weights[v] * values[item of v]`` over the votes v that have it."""
+    weights = np.ones(len(rows)) if weights is None else weights
+    return csr_array((weights, rows, codes.offsets), (len(values), n_rows)).T @ values
+
+
+def count_votes(
+    data: Annotations, classes: np.ndarray, weights: np.ndarray | None = None
+) -> np.ndarray:
+    """``counts[worker, given, true]``, if item i is of class k with weight ``classes[i, k]``."""
+    n_workers, n_classes = len(data.workers), len(data.classes)
+    counts = by_row(data.codes, worker_rows(data), n_workers * n_classes, classes, weights)
+    return counts.reshape(n_workers, n_classes, n_classes)
+
+
+def votes_by_worker(data: Annotations) -> np.ndarray:
+    return np.bincount(data.codes.worker, minlength=len(data.workers))
+
+
+def without_gold(data: Annotations) -> Annotations:
+    return replace(data, codes=data.codes._replace(gold=np.full(len(data.items), -1)))
+
+
+def without_covariates(data: Annotations) -> Annotations:
+    return replace(data, covariates=Covariates(np.arange(len(data.items))))

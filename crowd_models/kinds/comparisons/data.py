@@ -1,0 +1,311 @@
+"""Answers that say which of two items is better."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from crowd_models._util import errors
+from crowd_models._util.arguments import TableLike, Truth
+from crowd_models._util.errors import InputError, counted, listed, option, refuse
+from crowd_models.data.answers import (
+    LABEL,
+    Account,
+    Answers,
+    Arrays,
+    Stored,
+    stored_codes,
+    stored_gold,
+    stored_ids,
+)
+from crowd_models.data.frames import as_frame, bare, find_columns
+from crowd_models.data.gold import chosen_words, declared, described
+from crowd_models.data.ids import Column, as_text, distinct_ids, factorize, match
+from crowd_models.data.labels import known_numbers, restored_scores, storable_scores
+from crowd_models.data.votes import REPEATS, with_named_index
+from crowd_models.io.building import Rows
+from crowd_models.io.cells import numbered, tidy_ids, written
+from crowd_models.io.fields import sides_of
+from crowd_models.io.options import Options
+from crowd_models.io.parts import joined, stacked
+from crowd_models.io.pooling import check_pooling
+from crowd_models.stats.agreement import Units
+
+LEFT, TIE, RIGHT = 1, 0, -1
+_UNKNOWN, _BLANK = 2, 3
+_WORDS = {
+    LEFT: ("left", "first", "a"),
+    RIGHT: ("right", "second", "b"),
+    TIE: ("tie", "tied", "draw", "equal", "same", "both", "neither", "tiebothbad", "bothbad"),
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Comparisons(Answers):
+    """Who preferred which of two items, under the user's own ids. Immutable.
+
+    Make one with `from_long` or ``crowd_models.read(path, answers="comparisons")``.
+
+    Attributes
+    ----------
+    items, workers
+        The ids, as pandas Indexes. Every result table is in their order.
+    account
+        What was read and what was left out. Print it.
+
+    Examples
+    --------
+    >>> cm.Comparisons.from_long({"worker": [1], "left": ["x"], "right": ["y"], "winner": ["x"]})
+    Comparisons: 1 comparison on 2 items by 1 worker; 0 ties
+    """
+
+    left: np.ndarray
+    right: np.ndarray
+    worker: np.ndarray
+    outcome: np.ndarray
+    """1 where the left item won, -1 where the right one did, and 0 for a tie."""
+    known: np.ndarray
+    """Each item's gold score, or NaN."""
+
+    kind = "comparisons"
+    noun = "comparison"
+    per_answer = ("left", "right", "worker", "outcome")
+
+    @classmethod
+    def from_long(
+        cls,
+        frame: TableLike,
+        *,
+        worker: Hashable | None = None,
+        left: Hashable | None = None,
+        right: Hashable | None = None,
+        winner: Hashable | None = None,
+        gold: Truth | None = None,
+        gold_chosen: str | None = None,
+        repeats: str = "keep",
+    ) -> "Comparisons":
+        """Comparisons from a table with one row per comparison.
+
+        Parameters
+        ----------
+        frame
+            A pandas, Polars or Arrow table, or a mapping of columns.
+        worker, left, right, winner
+            Columns, by name or by position from 0. Columns with usual names need not be given.
+            ``left`` is the item that was shown first. A winner is "left", "right" or "tie", the
+            id of one of the two items, or the name of its column.
+        gold
+            Known scores of some items, of which only the order is used: a mapping, a Series, or a
+            table of item and score. Higher is better.
+        gold_chosen
+            How the gold items were chosen, as in `Annotations.from_long`. Only gold that is
+            "random", or undeclared gold on 20 or more items that looks so, corrects other items.
+        repeats
+            When a worker compares two items again, in the same order: "keep" all, the "first", the
+            "last", or "error".
+
+        Returns
+        -------
+        Comparisons
+
+        Examples
+        --------
+        >>> table = {"judge": [1, 2], "left": ["x", "y"], "right": ["y", "z"]}
+        >>> cm.Comparisons.from_long(table | {"winner": ["left", "tie"]})
+        Comparisons: 2 comparisons on 3 items by 2 workers; 1 tie
+        """
+        frame = with_named_index(as_frame(frame))
+        at = find_columns(frame.columns, worker=worker, left=left, right=right, winner=winner)
+        cells = {role: frame.iloc[:, position] for role, position in at.items()}
+        return build_comparisons(cells, gold, repeats, Account(len(frame)), gold_chosen)
+
+    @property
+    def gold(self) -> pd.Series:
+        """The known scores, by item."""
+        return pd.Series(self.known, self.items, name="gold").dropna()
+
+    def to_frame(self) -> pd.DataFrame:
+        """The comparisons as a table, sorted by the left item.
+
+        Returns
+        -------
+        pandas.DataFrame
+            One row per comparison, with the columns ``worker``, ``left``, ``right`` and ``winner``.
+
+        Examples
+        --------
+        >>> table = {"worker": [1], "left": ["x"], "right": ["y"], "winner": ["y"]}
+        >>> cm.Comparisons.from_long(table).to_frame()
+           worker left right winner
+        0       1    x     y  right
+        """
+        sides = {"left": self.items[self.left], "right": self.items[self.right]}
+        winner = pd.Index(["tie", "left", "right"])[self.outcome]
+        return pd.DataFrame({"worker": self.workers[self.worker], **sides, "winner": winner})
+
+    @property
+    def is_gold(self) -> np.ndarray:
+        return np.isfinite(self.known)
+
+    def arrays(self) -> Arrays:
+        return {
+            "vote_left": (("vote",), self.left),
+            "vote_right": (("vote",), self.right),
+            "vote_worker": (("vote",), self.worker),
+            LABEL: (("vote",), self.outcome),
+            "gold": (("item",), storable_scores(self.known)),
+        }
+
+    @classmethod
+    def restored(cls, stored: Stored) -> Self:
+        items = stored_ids(stored, "item")
+        workers = stored_ids(stored, "worker")
+        outcome = stored.pop(LABEL)
+        return cls(
+            items=items,
+            workers=workers,
+            left=stored_codes(stored, "vote_left", items, len(outcome)),
+            right=stored_codes(stored, "vote_right", items, len(outcome)),
+            worker=stored_codes(stored, "vote_worker", workers, len(outcome)),
+            outcome=outcome,
+            known=restored_scores(stored_gold(stored, items)),
+        )
+
+    def _details(self) -> list[str]:
+        return [counted(int(np.sum(self.outcome == TIE)), "tie")]
+
+
+def build_comparisons(
+    cells: dict[str, pd.Series],
+    gold: Any,
+    repeats: str,
+    account: Account,
+    gold_chosen: str | None = None,
+) -> Comparisons:
+    """From the columns ``worker``, ``left``, ``right`` and ``winner``, whose index names rows."""
+    rows, n = cells["left"].index, len(cells["left"])
+    sides = distinct_ids(pd.concat([cells["left"], cells["right"]], ignore_index=True), "item")
+    sides = sides.sorted()
+    items, left, right = sides.values.rename("item"), sides.codes[:n], sides.codes[n:]
+    worker = distinct_ids(cells["worker"], "worker").sorted()
+    winner = distinct_ids(cells["winner"], "winner")
+    outcome = _outcomes(winner, left, right, items, cells["left"].name, cells["right"].name)
+    given = outcome != _BLANK
+    faults = {
+        "A comparison has no worker": worker.codes < 0,
+        "A comparison lacks one of its two items": (left < 0) | (right < 0),
+        "An item is compared with itself": (left == right) & (left >= 0),
+    }
+    refuse(
+        f"{fault} in {errors.rows(rows[bad & given].unique())}. Correct or remove such rows."
+        for fault, bad in faults.items()
+        if (bad & given).any()
+    )
+    if (bad := outcome == _UNKNOWN).any():
+        raise InputError(
+            f"The winner is not clearly either side: "
+            f"{listed(winner.values[pd.unique(winner.codes[bad])])} in "
+            f"{errors.rows(rows[bad].unique())}. Write left, right, tie, or the winning item's id."
+        )
+    table = pd.DataFrame({"left": left, "right": right, "worker": worker.codes, "outcome": outcome})
+    table, kept = _without_repeats(table[given], repeats, rows)
+    account += Account(left_out={"no winner": n - int(given.sum())}) + kept
+    if table.empty:
+        raise InputError(f"There are no comparisons. {account}")
+    table = table.sort_values(list(table.columns))  # so that the order of the rows does not matter
+    known = known_numbers(described([], gold, gold_chosen), items)
+    return Comparisons(
+        items=items,
+        workers=worker.values,
+        known=known,
+        chosen=declared(chosen_words(gold), gold_chosen, items, np.isfinite(known)),
+        account=account,
+        **{name: table[name].to_numpy() for name in table.columns},
+    )
+
+
+def _outcomes(
+    winner: Column, left: np.ndarray, right: np.ndarray, items: pd.Index, *columns: Hashable
+) -> np.ndarray:
+    """Each row's outcome. A column holds either sides or ids, so an item may be called "a"."""
+    meaning = {word: outcome for outcome, words in _WORDS.items() for word in words}
+    meaning |= {bare(columns[0]): LEFT, bare(columns[1]): RIGHT}
+    texts = as_text(winner.values).tolist()
+    said = [meaning.get(bare(text), _UNKNOWN) if text.strip() else _BLANK for text in texts]
+    by_word = np.array([*said, _BLANK], np.int8)[winner.codes]
+    item = np.append(match(winner.values, items), -1)[winner.codes]
+    named = (item >= 0) & ((item == left) | (item == right))
+    by_id = np.where(named, np.where(item == left, LEFT, RIGHT), by_word).astype(np.int8)
+    holds_ids = (named | np.isin(by_word, (TIE, _BLANK))).all()
+    if holds_ids or not (named & (by_word != _UNKNOWN)).any():
+        return by_id
+    return by_word
+
+
+def _without_repeats(
+    table: pd.DataFrame, repeats: str, rows: pd.Index
+) -> tuple[pd.DataFrame, Account]:
+    if repeats not in REPEATS:
+        raise InputError(f"repeats must be one of {listed(REPEATS)}, not {repeats!r}.")
+    keep = "last" if repeats == "last" else "first"
+    again = table.duplicated(["left", "right", "worker"], keep=keep).to_numpy()
+    if repeats == "keep" or not again.any():
+        return table, Account(0, len(table), repeats=int(again.sum()))
+    if repeats == "error":
+        raise InputError(
+            f"A worker compares the same two items again in "
+            f"{errors.rows(rows[table.index[again]])}. Set {option('repeats')} to keep, first "
+            "or last."
+        )
+    left_out = {f"repeated votes, of which the {repeats} was kept": int(again.sum())}
+    return table[~again], Account(0, int((~again).sum()), left_out)
+
+
+def parse(rows: Rows, options: Options) -> Comparisons:
+    if options.gold is not None:
+        raise InputError(f"For comparisons, {option('gold')} is a file of items and their scores.")
+    parts = rows.parts
+    votes = joined(parts, rows.account)
+    pairs = [[s.loc[p.votes.rows] for s in sides_of(p.table, options.item)] for p in parts]
+    sides = [tidy_ids(factorize(written(pair[n]))) for n in (0, 1) for pair in pairs]
+    both = stacked(sides)  # so that both columns are integers, or neither
+    both, n = both._replace(values=numbered(both.values)), len(votes.rows)
+    names = [side.name for side in pairs[0]]
+    winner = votes.label.renamed(as_text(votes.label.values).str.strip())
+    cells = {
+        "left": _cells(Column(both.codes[:n], both.values), votes.rows, names[0]),
+        "right": _cells(Column(both.codes[n:], both.values), votes.rows, names[1]),
+        "worker": _cells(votes.worker, votes.rows, "worker"),
+        "winner": _cells(winner, votes.rows, "winner"),
+    }
+    note = Account(notes=("The left item is {!r}, and the right one {!r}.".format(*names),))
+    pair = factorize(both.codes[:n] * np.int64(len(both.values) + 1) + both.codes[n:])
+    note += Account(notes=tuple(check_pooling(parts, replace(votes, item=pair), options)))
+    return build_comparisons(
+        cells, rows.gold, options.repeats or "keep", votes.account + note, options.gold_chosen
+    )
+
+
+def _cells(column: Column, rows: pd.Index, name: Any) -> pd.Series:
+    return pd.Series(pd.Categorical.from_codes(column.codes, column.values), rows, name=name)
+
+
+def units(data: Comparisons) -> Units:
+    """A pair's first item is a matter of chance, so that luck gives neither side more wins."""
+    place = np.random.default_rng(0).permutation(len(data.items))
+    left = place[data.left]
+    right = place[data.right]
+    pair = pd.factorize(np.minimum(left, right) * len(place) + np.maximum(left, right))[0]
+    is_flipped = np.random.default_rng(0).random(pair.max() + 1)[pair] < 0.5
+    return Units(
+        unit=pair,
+        worker=data.worker,
+        value=1 - np.where((left < right) != is_flipped, data.outcome, -data.outcome),
+        say=pd.factorize(pair * len(data.workers) + data.worker)[0],
+        workers=data.workers,
+        values=pd.Index(["one item", "tie", "the other item"], name="winner"),
+        noun="pair",
+        are_named=False,
+    )

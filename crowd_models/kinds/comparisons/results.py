@@ -1,0 +1,247 @@
+"""Scores and ranks, workers, `predict` and `evaluate`, for comparisons."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.stats import kendalltau
+
+from crowd_models._util.arguments import Truth
+from crowd_models._util.errors import InputError, listed
+from crowd_models.core.fit import Fit, remembered
+from crowd_models.core.kind import News, refusal
+from crowd_models.data.frames import as_frame, as_truth, candidates, find_columns
+from crowd_models.data.ids import match
+from crowd_models.data.item_tables import Groups
+from crowd_models.data.labels import true_numbers
+from crowd_models.kinds.comparisons.bradley_terry import chance
+from crowd_models.kinds.comparisons.data import LEFT, RIGHT, TIE, Comparisons
+from crowd_models.reporting.tables import CI_PROB
+from crowd_models.stats.design import RandomGold, components, random_gold
+from crowd_models.stats.intervals import flagged, interval, mean_by, with_intervals
+from crowd_models.stats.scores import Scores, log_loss, positions_in
+
+_WORK_PER_ITEM = 300
+_FEWEST_GOLD = 5
+HABITS = ("reliability", "position_bias", "tie_rate")
+_OUTCOMES = {"left": LEFT, "tie": TIE, "right": RIGHT}
+
+
+class Ranking(NamedTuple):
+    draws: np.ndarray
+    """Draws by items, with a mean of 0 in each component."""
+    component: np.ndarray
+    agreement: float
+    """The correlation of the crowd's scores with the gold's standard; 1 if nothing refutes it."""
+
+
+def components_of(data: Comparisons) -> np.ndarray:
+    """Numbers for the sets of items that chains of comparisons link, the largest first."""
+    found = components(data.left, data.right, len(data.items))
+    return np.argsort(np.argsort(-np.bincount(found), kind="stable"))[found]
+
+
+def ranks(scores: np.ndarray, component: np.ndarray) -> np.ndarray:
+    """1 for the best of each component."""
+    order = np.lexsort((-scores, component))
+    found = np.empty(len(order), np.int32)
+    found[order] = np.arange(len(order)) - component[order].searchsorted(component[order]) + 1
+    return found
+
+
+def gold_sample(data: Comparisons) -> RandomGold:
+    sides, wins = np.append(data.left, data.right), np.append(data.outcome, -data.outcome)
+    return random_gold(mean_by(sides, wins, len(data.items)), data.is_gold, data.chosen)
+
+
+@remembered
+def ranking_of(fit: Fit[Comparisons]) -> Ranking:
+    """Gold items take one another's scores in the gold's order.
+
+    How far that moves them, beyond their own uncertainty, shows how far the crowd's standard is
+    from the gold's. The other scores are drawn towards 0, and widened, to match.
+    """
+    data, component = fit.data, components_of(fit.data)
+    draws = np.array([each["score"] for each in fit.paired_draws(_WORK_PER_ITEM * len(component))])
+    for draw in draws:
+        draw -= mean_by(component, draw, 0)[component]
+    gold = _comparable(data.is_gold, component)
+    if not len(gold):
+        return Ranking(draws, component, 1.0)
+
+    after = _in_gold_order(draws[:, gold], data.known[gold], component[gold])
+    sample = _comparable(gold_sample(data).mask, component)
+    agreement = 1.0
+    if len(sample):
+        agreement = _agreement(draws[:, sample], data.known[sample], component[sample])
+    noise = np.random.default_rng(0).standard_normal((len(draws) // 2 + 1, len(component)))
+    noise = np.stack([noise, -noise], axis=1).reshape(-1, len(component))[: len(draws)]
+    draws = agreement * draws + np.sqrt((1 - agreement**2) * np.mean(draws**2)) * noise
+    draws[:, gold] = after
+    return Ranking(draws, component, agreement)
+
+
+def _comparable(is_gold: np.ndarray, component: np.ndarray) -> np.ndarray:
+    """The positions of the gold items that have another in their component."""
+    gold = np.flatnonzero(is_gold)
+    return gold[pd.Index(component[gold]).duplicated(keep=False)]
+
+
+def _in_gold_order(before: np.ndarray, known: np.ndarray, among: np.ndarray) -> np.ndarray:
+    after = np.empty(before.shape)
+    for old, new in zip(before, after, strict=True):
+        new[np.lexsort((old, known, among))] = old[np.lexsort((old, among))]
+    return after
+
+
+def _agreement(before: np.ndarray, known: np.ndarray, among: np.ndarray) -> float:
+    """The correlation of the crowd's standard with the gold's, from draws of gold items' scores."""
+    after = _in_gold_order(before, known, among)
+    # Had the crowd the gold's standard, the gold's order would fit one draw as another draw's does.
+    luck = np.empty_like(before)
+    for old, other, new in zip(before, np.roll(before, 2, axis=0), luck, strict=True):
+        new[np.lexsort((other, among))] = old[np.lexsort((old, among))]
+    moved, expected = np.mean((after - before) ** 2), np.mean((luck - before) ** 2)
+    variance = np.mean((before - mean_by(among, before.mean(axis=0), 0)[among]) ** 2)
+    loss = max(moved - expected, 0) / (2 * variance) * len(known) / (len(known) + _FEWEST_GOLD)
+    return max(1 - loss, -1)
+
+
+def scores(fit: Fit[Comparisons], by: Groups | None, ci_prob: float) -> pd.DataFrame:
+    if by is not None:
+        raise refusal(fit.data.kind, "A mean score by group")
+    return item_scores(fit, ci_prob)
+
+
+@remembered
+def item_scores(fit: Fit[Comparisons], ci_prob: float) -> pd.DataFrame:
+    data, (draws, component, _) = fit.data, ranking_of(fit)
+    score, (low, high) = draws.mean(axis=0), interval(draws, ci_prob)
+    rank, drawn = ranks(score, component), np.array([ranks(draw, component) for draw in draws])
+    best, worst = interval(drawn, ci_prob)
+    columns = {
+        "score": score,
+        "low": low,
+        "high": high,
+        "rank": rank.astype(int),
+        "rank_low": np.minimum(best.round(), rank).astype(int),
+        "rank_high": np.maximum(worst.round(), rank).astype(int),
+        "component": component,
+        "votes": np.bincount(np.append(data.left, data.right), minlength=len(score)),
+    }
+    return pd.DataFrame(columns, data.items)
+
+
+@remembered
+def workers(fit: Fit[Comparisons], ci_prob: float) -> pd.DataFrame:
+    data, n_workers = fit.data, len(fit.data.workers)
+    draws = {name: fit.draws[name] for name in HABITS}
+    columns = {"votes": np.bincount(data.worker, minlength=n_workers)}
+    columns |= with_intervals(draws, ci_prob)
+    decided = data.outcome != TIE
+    columns["left_share"] = mean_by(data.worker[decided], data.outcome[decided] == LEFT, n_workers)
+    agrees = np.sign(data.known[data.left] - data.known[data.right]) * data.outcome
+    judged = np.abs(agrees) == 1
+    columns["gold_votes"] = np.bincount(data.worker[judged], minlength=n_workers)
+    columns["gold_accuracy"] = mean_by(data.worker[judged], agrees[judged] > 0, n_workers)
+
+    # Flags do not depend on the interval that was asked for.
+    sure = pd.DataFrame(with_intervals(draws, 0.98))
+    side = "Picks the left item in {left_share:.0%} of their answers that are not ties."
+    rules = {
+        "favours_left": (sure["position_bias_low"] > 0.5, side),
+        "favours_right": (sure["position_bias_high"] < -0.5, side),
+        "reversed": (
+            sure["reliability_high"] < 0.45,
+            "Mostly picks the worse item: reliability {reliability:.2f}.",
+        ),
+        "random": (
+            sure["reliability_high"] < 0.7,
+            "Their reliability is {reliability:.2f}, where 0.5 is a coin's.",
+        ),
+        "mostly_ties": (sure["tie_rate_low"] > 0.8, "Ties {tie_rate:.0%} of even matches."),
+    }
+    return flagged(pd.DataFrame(columns, data.workers), rules)
+
+
+def predict(fit: Fit[Comparisons], news: News) -> pd.DataFrame:
+    fit.data.described(news.tables)  # to refuse them
+    if news.classifier is not None:
+        raise InputError("'classifier' cannot be used with comparisons.")
+    pairs = news.answers
+    frame = pairs.to_frame() if isinstance(pairs, Comparisons) else as_frame(pairs)
+    at = find_columns(frame.columns, left=None, right=None)
+    left, right = (match(frame.iloc[:, at[side]], fit.data.items) for side in at)
+    if (unknown := (left < 0) | (right < 0)).any():
+        raise InputError(f"The fit lacks an item of the rows {listed(frame.index[unknown])}.")
+    component = components_of(fit.data)
+    if (apart := component[left] != component[right]).any():
+        raise InputError(
+            f"The items of the rows {listed(frame.index[apart])} were never compared, even through "
+            "others, so the fit cannot say which is better."
+        )
+    worker = np.full(len(frame), -1)
+    if named := candidates(frame.columns, "worker"):
+        worker = match(frame.iloc[:, named[0]], fit.data.workers)
+    return pd.DataFrame(_chances(fit, left, right, worker), frame.index, list(_OUTCOMES))
+
+
+def _chances(
+    fit: Fit[Comparisons], left: np.ndarray, right: np.ndarray, worker: np.ndarray
+) -> np.ndarray:
+    """Of left, tie and right. A worker of -1 is a new one, like that of any answer in the fit."""
+    rng, total = np.random.default_rng(0), np.zeros((3, len(left)))
+    outcomes = np.array(list(_OUTCOMES.values()))[:, None]
+    for draw in fit.paired_draws(500 * len(left)):
+        who = np.where(worker < 0, rng.choice(fit.data.worker, len(worker)), worker)
+        total += chance(outcomes, draw, left, right, who)
+    return (total / total.sum(axis=0)).T
+
+
+def evaluate(fit: Fit[Comparisons], truth: Truth) -> Scores:
+    """Against true scores, or against comparisons that the fit has not seen."""
+    columns = list(truth) if isinstance(truth, Mapping) else getattr(truth, "columns", ())
+    if all(candidates(columns, role) for role in ("left", "right", "winner")):
+        truth = Comparisons.from_long(truth)
+    if isinstance(truth, Comparisons):
+        return _against_comparisons(fit, truth)
+    truth = true_numbers(as_truth(truth), "The truth")
+    at = positions_in(truth.index, fit.data.items)
+    table = item_scores(fit, CI_PROB).iloc[at[at >= 0]].assign(truth=truth.to_numpy()[at >= 0])
+    groups = table.groupby("component")
+    lead, n_pairs = np.sum([_pairs(each["score"], each["truth"]) for _, each in groups], axis=0)
+    return Scores(
+        "item",
+        len(table),
+        n_unmatched=int(np.sum(at < 0)),
+        n_gold=np.isfinite(fit.data.known[at[at >= 0]]).sum(),
+        pairs_in_order=(1 + lead / n_pairs) / 2 if n_pairs else np.nan,
+    )
+
+
+def _pairs(score: pd.Series, truth: pd.Series) -> tuple[float, float]:
+    """Pairs in order less pairs out of order, and the number of pairs that differ in truth."""
+    by_truth, by_score = (
+        (len(x) ** 2 - (x.value_counts().astype(float) ** 2).sum()) / 2 for x in (truth, score)
+    )
+    if not by_truth * by_score:
+        return 0, by_truth
+    return kendalltau(score, truth).statistic * np.sqrt(by_truth * by_score), by_truth
+
+
+def _against_comparisons(fit: Fit[Comparisons], new: Comparisons) -> Scores:
+    item, worker = positions_in(new.items, fit.data.items), match(new.workers, fit.data.workers)
+    left, right = item[new.left], item[new.right]
+    if not (known := (left >= 0) & (right >= 0)).any():
+        raise InputError("The fit lacks an item of every one of these comparisons.")
+    chances = _chances(fit, left[known], right[known], worker[new.worker[known]])
+    column = LEFT - new.outcome[known]
+    return Scores(
+        "comparison",
+        known.sum(),
+        n_unmatched=np.sum(~known),
+        n_gold=0,
+        accuracy=np.mean(chances.argmax(axis=1) == column),
+        log_loss=log_loss(chances[np.arange(len(column)), column]),
+    )

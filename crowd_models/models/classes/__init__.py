@@ -1,1 +1,0 @@
-"""Models in which each vote names one class. Each file is one model, named after the file."""

@@ -1,1 +1,0 @@
-"""Tables of labels, workers and class shares."""

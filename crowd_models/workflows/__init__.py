@@ -1,1 +1,0 @@
-"""The calls that fit, calibrate and check in one step."""
