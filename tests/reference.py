@@ -65,10 +65,10 @@ def enumerate_labels(data, prevalence, vote_probability):
     return np.log(total), marginals / total
 
 
-def made_up_fit(model, data, **draws):
+def made_up_fit(model, **draws):
     """A result with these draws, each beginning with chain and draw, and no sampling."""
     posterior = posterior_of(model, {name: np.asarray(v, float) for name, v in draws.items()})
-    return assemble(model, data, posterior, xr.Dataset(), method="gibbs")
+    return assemble(model, posterior, xr.Dataset(), "gibbs", {})
 
 
 def log_density(model, **values):
@@ -86,7 +86,7 @@ def log_density(model, **values):
 def honest_fit(data, capacity):
     capacity = np.asarray(capacity)
     prevalence = np.full((*capacity.shape[:2], 2), 0.5)
-    return made_up_fit(cm.honest_worker(data), data, capacity=capacity, prevalence=prevalence)
+    return made_up_fit(cm.honest_worker(data), capacity=capacity, prevalence=prevalence)
 
 
 def noisy(level, n_workers, seed=0):

@@ -6,7 +6,10 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 PROGRAM = "crowd-models"
-_MODELS = "such as biased_worker or ordinal_worker"
+_MODELS = (
+    "sturdy_worker, honest_worker, biased_worker, pooled_worker, community, mace, glad, "
+    "gaussian_worker, ordinal_worker, bradley_terry, tag_worker"
+)
 _FIT = "a fit.nc, or the folder that holds it"
 
 

@@ -14,9 +14,19 @@ import xarray as xr
 from crowd_models._util.arguments import Settings, shaped_like
 from crowd_models._util.errors import InputError, listed
 from crowd_models.core.fit import LAPLACE, Draws, Fit, FitInfo, with_info
-from crowd_models.core.kind import Kind, Plan, Run, RunOptions, Simulation, StudyDesign
+from crowd_models.core.kind import (
+    CanUpdate,
+    Kind,
+    News,
+    Plan,
+    Run,
+    RunOptions,
+    Simulation,
+    StudyDesign,
+)
 from crowd_models.core.layout import lay_out, read_fit
 from crowd_models.data.answers import MISMATCH, Answers, require
+from crowd_models.data.joining import FlatAnswers, joined, with_more_gold
 from crowd_models.inference.effects import PooledModel, typical_crowd
 from crowd_models.inference.labelling import answers_in
 from crowd_models.inference.laplace import Approximation, Likelihood
@@ -33,7 +43,7 @@ _MOST_PAIRS = 200
 _WORK_PER_ANSWER = 12  # multiplications, in a gradient
 
 
-class PooledKind[D: Answers](Kind[D]):
+class PooledKind[D: FlatAnswers](Kind[D], CanUpdate[D]):
     """The part of a `Kind` that follows from its models."""
 
     pooled_models: Mapping[str, PooledModel[D]]
@@ -78,6 +88,12 @@ class PooledKind[D: Answers](Kind[D]):
         idata = with_info(idata, aggregate={"method": run.method, **run.sampling}, calibrated=True)
         idata.attrs["summary"] = read_fit(idata).description
         return idata
+
+    def updated(self, fit: Fit[D], news: News) -> D:
+        data = fit.data if news.answers is None else joined(fit.data, news.answers)
+        if news.gold is not None:
+            data = with_more_gold(data, news.gold, news.gold_chosen)
+        return data.described(news.tables)
 
     def checked(self, fit: Fit[D]) -> Fit[D]:
         """With only the model's variables among its draws, and all of those."""

@@ -36,7 +36,7 @@ def mean_scores(judges, n_gold=0):
         idata = fit(data)
         rows.append(
             [
-                pd.Series(vars(cm.evaluate(each, truth[n_gold:])))
+                pd.Series(dict(cm.evaluate(each, truth[n_gold:])))
                 for each in (idata, cm.calibrate(idata))
             ]
         )
@@ -180,7 +180,7 @@ def test_a_prior_by_item_is_kept(seed):
     with pm.Model() as model:
         cm.observe_votes(data, prevalence=np.column_stack([1 - rows, rows]), confusion=confusion)
     values = {name: model[name].eval()[None, None] for name in ("prevalence", "confusion")}
-    idata = made_up_fit(model, data, **values)
+    idata = made_up_fit(model, **values)
     assert accuracy(cm.calibrate(idata), truth) > accuracy(idata, truth) - 0.01
     assert accuracy(idata, truth) > accuracy(votes, truth) + 0.1
 

@@ -10,7 +10,7 @@ import pytest
 import crowd_models as cm
 from crowd_models.api.reading import read_with_columns
 from crowd_models.cli import main
-from crowd_models.core.layout import item_notes
+from crowd_models.core.layout import item_notes, read_fit
 from crowd_models.io.item_files import read_features
 from crowd_models.io.options import Options
 from crowd_models.kinds.classes.posterior import as_fit
@@ -62,7 +62,7 @@ def test_groups_and_contrasts_are_those_of_the_library_and_do_not_outlive_their_
     written = pd.read_csv("out/contrasts.csv")
     assert written.pop("class").tolist() == ["pass"]
     pd.testing.assert_frame_equal(written, gaps.reset_index())
-    assert item_notes(idata)["text"][[2, 3]].tolist() == ["answer 2", "long " * 60]
+    assert item_notes(read_fit(idata))["text"][[2, 3]].tolist() == ["answer 2", "long " * 60]
 
     Path("out/contrasts.csv").write_text("the user's own")
     assert run(f"fit log.csv --out out {EM}") == 0
@@ -82,7 +82,7 @@ def test_later_batches_are_read_with_the_same_columns(capsys):
     write(bought=pd.DataFrame({"item": [3], "worker": "new", "label": "pass"}))
     assert run("fit bought.csv --continue out --out out") == 0
     idata = cm.load("out/fit.nc")
-    assert item_notes(idata)["pairs"].tolist() == [str(n // 2) for n in range(160)]
+    assert item_notes(read_fit(idata))["pairs"].tolist() == [str(n // 2) for n in range(160)]
     assert as_fit(idata).data.periods.values.tolist() == ["1", "5", "batch 6"]
     capsys.readouterr()
     assert run("fit c.csv --continue out --out out") == 2

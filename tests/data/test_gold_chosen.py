@@ -9,7 +9,7 @@ import pytest
 
 import crowd_models as cm
 from crowd_models.cli import main
-from crowd_models.core.kind import kind_of
+from crowd_models.core.layout import read_fit
 from crowd_models.kinds.classes.joining import join, with_items
 from crowd_models.kinds.classes.posterior import as_fit
 from crowd_models.kinds.classes.tallies import without_gold
@@ -150,11 +150,11 @@ def test_a_saved_fit_keeps_the_declarations_and_evaluate_ignores_them(answers, t
     kind, table = KINDS[answers]
     fit = cm.aggregate(kind.from_long(table, gold=GOLD), random_seed=0)
     cm.save(fit, tmp_path / "fit.nc")
-    assert kind_of(fit).read_fit(cm.load(tmp_path / "fit.nc")).data.chosen.tolist() == CHOSEN
+    assert read_fit(cm.load(tmp_path / "fit.nc")).data.chosen.tolist() == CHOSEN
     plain = GOLD.drop(columns="chosen")
     assert str(cm.evaluate(fit, GOLD.assign(chosen="any"))) == str(cm.evaluate(fit, plain))
     undeclared = cm.aggregate(kind.from_long(table, gold=plain), random_seed=0)
-    assert not kind_of(fit).read_fit(undeclared).data.chosen.any()
+    assert not read_fit(undeclared).data.chosen.any()
     assert ("gold_chosen" in undeclared["constant_data"]) == (answers != "classes")
     fit["constant_data"]["gold_chosen"] = "item", np.full(5, 9)
     with pytest.raises(cm.InputError, match="not a whole fit"):

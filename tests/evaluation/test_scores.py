@@ -19,7 +19,7 @@ def test_evaluate_points_out_gold_and_refuses_a_list_for_other_ids():
 
 def test_scores_can_be_listed_as_a_mapping_can():
     scores = cm.evaluate(pd.DataFrame([[0.9, 0.1]]), [0])
-    assert list(scores) == scores.keys()
+    assert list(scores) == list(scores.keys())
     assert "accuracy" in scores
 
 

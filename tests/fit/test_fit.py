@@ -27,7 +27,7 @@ def test_a_users_data_is_not_copied_for_each_draw(five):
     with cm.honest_worker(five) as model:
         features = pm.Data("features", np.zeros((100, 100))).get_value()
     shares = np.full((4, 1000, 2), 0.5)
-    fit = made_up_fit(model, five, capacity=noisy(0.8, 4), prevalence=shares)
+    fit = made_up_fit(model, capacity=noisy(0.8, 4), prevalence=shares)
     assert "features" in fit.constant_data
     tracemalloc.start()
     try:

@@ -136,7 +136,7 @@ def test_a_fit_that_is_calibrated_afresh_says_so_once(path, tmp_path):
     for text in (fit.attrs["summary"], fit.attrs["calibration"], str(cm.diagnose(fit))):
         text = " ".join(text.split())
         assert f"saved in format {version}" in text
-        assert text.count("calibrated afresh") == 1
+        assert text.count("computed afresh") == 1
     cm.save(fit, tmp_path / "fit.nc")
     assert cm.load(tmp_path / "fit.nc").identical(fit)
 

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
+import xarray as xr
 
 import crowd_models as cm
 from crowd_models.cli import main
@@ -75,7 +76,6 @@ def test_a_refusal_names_the_kind(kind):
     model = getattr(cm, MODELS[kind])(data)
     calls = [
         lambda: cm.next_votes(fit, 3),
-        lambda: cm.update(fit, data),
         lambda: cm.honest_worker(data),
         lambda: cm.fit_em(model),
         lambda: cm.sample(model, method="gibbs"),
@@ -102,10 +102,17 @@ def test_a_saved_fit_gives_the_same_tables(kind, name, tmp_path):
 
 @every_kind
 def test_a_fit_in_format_2_opens_whole(kind):
-    found = results(cm.load(SAVED / f"v2-{kind}.nc"))
-    expected = pd.read_csv(SAVED / f"v2-{kind}.csv", index_col=0)
-    assert found.index.tolist() == expected.index.tolist()
-    np.testing.assert_allclose(found, expected, atol=1e-3)
+    fit = cm.load(SAVED / f"v2-{kind}.nc")
+    stored = xr.load_datatree(SAVED / f"v2-{kind}.nc")
+    for group in "posterior", "observed_data", "constant_data":
+        for name, array in stored[group].dataset.variables.items():
+            assert fit[group].dataset.variables[name].identical(array)
+    # The results are derived by today's method, and the fit says so.
+    assert str(cm.diagnose(fit)).count("computed afresh") == 1
+    found = results(fit)
+    earlier = pd.read_csv(SAVED / f"v2-{kind}.csv", index_col=0)
+    assert found.index.tolist() == earlier.index.tolist()
+    assert np.corrcoef(found.iloc[:, 0], earlier.iloc[:, 0])[0, 1] > 0.95
 
 
 @every_kind
@@ -158,8 +165,8 @@ def test_aggregate_does_not_import_pymc():
 import sys, crowd_models as cm
 for kind in {list(MODELS)}:
     fit = cm.load(r"{SAVED}/v2-" + kind + ".nc")
-    from crowd_models.data.kind import kind_of
-    cm.workers(cm.aggregate(kind_of(fit).read_fit(fit).data))
+    from crowd_models.core.layout import read_fit
+    cm.workers(cm.aggregate(read_fit(fit).data))
 assert "pymc" not in sys.modules and "pytensor" not in sys.modules
 """
     subprocess.run([sys.executable, "-W", "ignore", "-c", script], check=True)

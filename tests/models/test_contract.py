@@ -90,7 +90,7 @@ def test_likelihood_and_labels_equal_enumeration(name):
 
     expected, marginals = enumerate_labels(data, values["prevalence"], vote_probability(values))
     assert log_likelihood == pytest.approx(expected, abs=1e-10)
-    fit = made_up_fit(model, data, **{name: value[None, None] for name, value in values.items()})
+    fit = made_up_fit(model, **{name: value[None, None] for name, value in values.items()})
     np.testing.assert_allclose(cm.label_probabilities(fit), marginals, atol=1e-10)
 
 

@@ -73,7 +73,7 @@ def test_likelihood_and_labels_equal_enumeration(kinds):
     assert total == pytest.approx(expected, abs=1e-6)
     np.testing.assert_allclose(values["prevalence"], prior.mean(axis=0), atol=1e-6)
     draws = {name: np.tile(value, (1, 2, *[1] * value.ndim)) for name, value in values.items()}
-    fit = made_up_fit(model, model["vote_label"].tag.annotations, **draws)
+    fit = made_up_fit(model, **draws)
     np.testing.assert_allclose(cm.label_probabilities(fit), marginals, atol=1e-6)
     assert cm.log_likelihood(fit).log_likelihood["votes"][0, 0].sum() == pytest.approx(expected)
 
@@ -220,7 +220,7 @@ def test_your_own_model_can_have_a_row_per_item():
     expected, marginals = enumerate_labels(data, prior, lambda _, *at: confusion[at])
     assert model.compile_logp(**PYTHON)({}) == pytest.approx(expected)
 
-    fit = made_up_fit(model, data, prevalence=prior[None, None], confusion=confusion[None, None])
+    fit = made_up_fit(model, prevalence=prior[None, None], confusion=confusion[None, None])
     np.testing.assert_allclose(cm.label_probabilities(fit), marginals, atol=1e-9)
     new = cm.predict(fit, pd.DataFrame({"item": [9], "worker": [0], "label": [1]}))
     np.testing.assert_allclose(new.loc[9], softmax(np.log(prior.mean(0) * confusion[0, :, 1])))

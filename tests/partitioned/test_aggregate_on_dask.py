@@ -15,7 +15,6 @@ from pandas.testing import assert_frame_equal
 
 import crowd_models as cm
 from crowd_models.cli.cluster import local_cluster
-from crowd_models.kinds.classes.em import shards
 from crowd_models.kinds.classes.partitioned import fitting, frames
 from tests.crowds import quick
 from tests.partitioned.studies import agreement, compared, long, on_dask, split, wide
@@ -143,9 +142,9 @@ def test_copies_are_warned_of_and_repeats_count_once():
 
 
 def test_only_a_sample_of_the_items_leaves_the_cluster(monkeypatch):
-    monkeypatch.setattr(shards, "SAMPLE_WORK", 60_000)
-    monkeypatch.setattr(shards, "VOTES_PER_SHARD", 10_000)
-    monkeypatch.setattr(shards, "_BLOCK_CELLS", 2000)
+    monkeypatch.setattr(fitting, "SAMPLE_WORK", 60_000)
+    monkeypatch.setattr(fitting, "VOTES_PER_SHARD", 10_000)
+    monkeypatch.setattr(fitting, "_BLOCK_CELLS", 2000)
     table = wide(20_000)
     table[:, 0] = np.where(np.isnan(table[:, 0]), np.nan, 1)
     fitted, _, ours, theirs = compared(long(np.column_stack([table, *[table[:, 1]] * 3])))
@@ -211,7 +210,7 @@ assert "pymc" not in sys.modules
 @pytest.mark.parametrize("name", ["rte", "web", "product", "ZC_in", "llmjudge", "ZC_all"])
 def test_real_sets_get_the_labels_of_memory(name, data_folder, monkeypatch):
     votes = pd.read_csv(data_folder / "benchmark" / name / "label.csv")
-    monkeypatch.setattr(shards, "VOTES_PER_SHARD", len(votes) / 3)
+    monkeypatch.setattr(fitting, "VOTES_PER_SHARD", len(votes) / 3)
     assert_frame_equal(*compared(votes)[2:], atol=1e-6)
 
 

@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 import crowd_models as cm
-from crowd_models.kinds.classes.results.groups import group_shares
+from crowd_models.kinds.classes.results import groups
 from tests.crowds import independent, quick
 from tests.reference import gibbs
 
@@ -92,7 +92,7 @@ def test_a_sample_of_the_items_gives_what_all_do(n_gold, monkeypatch):
     fit = quick(independent(rng, truth, [0.8] * 5, 3), gold=truth[:n_gold])
     whole = cm.prevalence(fit, by=system)
     np.testing.assert_allclose(whole["share"].groupby("group").sum(), 1)
-    monkeypatch.setattr(group_shares, "_MOST_CELLS", 1500)
+    monkeypatch.setattr(groups, "_MOST_CELLS", 1500)
     np.testing.assert_allclose(cm.prevalence(fit, by=system), whole, atol=0.02)
 
 

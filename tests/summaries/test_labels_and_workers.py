@@ -22,9 +22,7 @@ def test_labels_average_over_draws_and_mark_ties():
 def test_workers_by_hand():
     data = annotations([(0, 0, 0), (0, 1, 1), (1, 0, 1)], 2, 2, 2)
     matrices = [[[1, 0], [0, 1]], [[0.2, 0.8], [0.2, 0.8]]]
-    fit = made_up_fit(
-        cm.biased_worker(data), data, confusion=[[matrices]], prevalence=[[[0.75, 0.25]]]
-    )
+    fit = made_up_fit(cm.biased_worker(data), confusion=[[matrices]], prevalence=[[[0.75, 0.25]]])
     workers = cm.workers(fit)
     assert workers["votes"].tolist() == [2, 1]
     np.testing.assert_allclose(workers["accuracy"], [1, 0.35])

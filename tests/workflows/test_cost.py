@@ -11,8 +11,8 @@ import pandas as pd
 import pytest
 
 import crowd_models as cm
+from crowd_models._util import work
 from crowd_models.kinds.classes.posterior import as_fit
-from crowd_models.kinds.classes.results.choosing import progress
 from crowd_models.kinds.classes.results.suspects import suspects
 from tests.crowds import accuracy, independent, quick, thinned
 
@@ -97,15 +97,15 @@ def test_too_many_probabilities_are_refused():
 @pytest.mark.parametrize("terminal", ["0", "1"])
 def test_long_work_tells_the_time_left_and_quick_work_says_nothing(terminal, monkeypatch, capsys):
     monkeypatch.setenv("TTY_COMPATIBLE", terminal)
-    with progress.showing_progress(True):
-        progress.report_progress("Sampling", 0.5)
+    with work.showing_progress(True):
+        work.report_progress("Sampling", 0.5)
     assert capsys.readouterr().err == ""
 
-    monkeypatch.setattr(progress, "_QUIET_SECONDS", 0.0)
-    monkeypatch.setattr(progress, "_SECONDS_PER_LINE", 0.01)
+    monkeypatch.setattr(work, "_QUIET_SECONDS", 0.0)
+    monkeypatch.setattr(work, "_SECONDS_PER_LINE", 0.01)
     shown, give_up = "", time.monotonic() + 30
-    with progress.showing_progress(True), progress.showing_progress(True):
-        progress.report_progress("Sampling", 0.5)
+    with work.showing_progress(True), work.showing_progress(True):
+        work.report_progress("Sampling", 0.5)
         while "left" not in shown and time.monotonic() < give_up:
             time.sleep(0.01)
             shown += capsys.readouterr().err

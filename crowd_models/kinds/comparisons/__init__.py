@@ -12,7 +12,7 @@ from crowd_models.io.options import Form
 from crowd_models.kinds.comparisons import findings
 from crowd_models.kinds.comparisons import results as tables
 from crowd_models.kinds.comparisons.bradley_terry import MODEL, MODELS, likelihood
-from crowd_models.kinds.comparisons.data import TIE, Comparisons, parse, units
+from crowd_models.kinds.comparisons.data import TIE, Comparisons, no_prompts, parse, units
 from crowd_models.reporting.tables import CI_PROB
 
 
@@ -54,6 +54,8 @@ class ComparisonsKind(PooledKind[Comparisons], HasScores[Comparisons], CanPredic
             left=left,
             right=(left + rng.integers(1, n_items, len(left), np.int32)) % n_items,
             worker=design.worker,
+            prompt=np.full(len(left), -1, np.int32),
+            prompts=no_prompts(),
             outcome=np.full(len(left), TIE, np.int8),
             known=np.full(n_items, np.nan),
         )

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -12,10 +12,11 @@ from crowd_models._util.arguments import TableLike, Truth
 from crowd_models._util.errors import InputError, counted, listed, option, refuse
 from crowd_models.data.answers import (
     LABEL,
+    MISMATCH,
     Account,
-    Answers,
     Arrays,
     Stored,
+    require,
     stored_codes,
     stored_gold,
     stored_ids,
@@ -23,6 +24,7 @@ from crowd_models.data.answers import (
 from crowd_models.data.frames import as_frame, bare, find_columns
 from crowd_models.data.gold import chosen_words, declared, described
 from crowd_models.data.ids import Column, as_text, distinct_ids, factorize, match
+from crowd_models.data.joining import FlatAnswers
 from crowd_models.data.labels import known_numbers, restored_scores, storable_scores
 from crowd_models.data.votes import REPEATS, with_named_index
 from crowd_models.io.building import Rows
@@ -43,7 +45,7 @@ _WORDS = {
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Comparisons(Answers):
+class Comparisons(FlatAnswers):
     """Who preferred which of two items, under the user's own ids. Immutable.
 
     Make one with `from_long` or ``crowd_models.read(path, answers="comparisons")``.
@@ -66,12 +68,21 @@ class Comparisons(Answers):
     worker: np.ndarray
     outcome: np.ndarray
     """1 where the left item won, -1 where the right one did, and 0 for a tie."""
-    known: np.ndarray
-    """Each item's gold score, or NaN."""
+    prompt: np.ndarray
+    """A position in ``prompts``, or -1 for a comparison that shares none with others."""
+    prompts: pd.Index
+    has_sides: bool = True
+    """False if it is not known which item was shown first. Nobody can then favour a side."""
 
     kind = "comparisons"
     noun = "comparison"
-    per_answer = ("left", "right", "worker", "outcome")
+    per_answer = ("left", "right", "worker", "prompt", "outcome")
+    points_into: ClassVar = {
+        "left": "items",
+        "right": "items",
+        "worker": "workers",
+        "prompt": "prompts",
+    }
 
     @classmethod
     def from_long(
@@ -82,6 +93,7 @@ class Comparisons(Answers):
         left: Hashable | None = None,
         right: Hashable | None = None,
         winner: Hashable | None = None,
+        prompt: Hashable | None = None,
         gold: Truth | None = None,
         gold_chosen: str | None = None,
         repeats: str = "keep",
@@ -96,6 +108,9 @@ class Comparisons(Answers):
             Columns, by name or by position from 0. Columns with usual names need not be given.
             ``left`` is the item that was shown first. A winner is "left", "right" or "tie", the
             id of one of the two items, or the name of its column.
+        prompt
+            The column of what two answers share, such as the question that both systems answered.
+            One called ``prompt`` or ``question_id`` need not be given.
         gold
             Known scores of some items, of which only the order is used: a mapping, a Series, or a
             table of item and score. Higher is better.
@@ -119,6 +134,10 @@ class Comparisons(Answers):
         frame = with_named_index(as_frame(frame))
         at = find_columns(frame.columns, worker=worker, left=left, right=right, winner=winner)
         cells = {role: frame.iloc[:, position] for role, position in at.items()}
+        usual = [name for name in frame.columns if bare(name) in ("prompt", "questionid")]
+        if prompt is not None or usual:
+            wanted = usual[0] if prompt is None else prompt
+            cells["prompt"] = frame.iloc[:, find_columns(frame.columns, prompt=wanted)["prompt"]]
         return build_comparisons(cells, gold, repeats, Account(len(frame)), gold_chosen)
 
     @property
@@ -143,11 +162,22 @@ class Comparisons(Answers):
         """
         sides = {"left": self.items[self.left], "right": self.items[self.right]}
         winner = pd.Index(["tie", "left", "right"])[self.outcome]
-        return pd.DataFrame({"worker": self.workers[self.worker], **sides, "winner": winner})
+        table = pd.DataFrame({"worker": self.workers[self.worker], **sides, "winner": winner})
+        if len(self.prompts):
+            table["prompt"] = pd.Series(self.prompts).reindex(self.prompt).to_numpy()
+        return table
 
-    @property
-    def is_gold(self) -> np.ndarray:
-        return np.isfinite(self.known)
+    def conformed(self, batch: "Comparisons | TableLike") -> "Comparisons":
+        batch = batch if isinstance(batch, Comparisons) else Comparisons.from_long(batch)
+        if batch.has_sides != self.has_sides:
+            raise InputError(
+                "Of the fit's comparisons and the new ones, only one set says which item was shown "
+                "first. Give both in the same layout."
+            )
+        return batch
+
+    def known_from(self, gold: Truth) -> np.ndarray:
+        return known_numbers([gold], self.items)
 
     def arrays(self) -> Arrays:
         return {
@@ -156,25 +186,40 @@ class Comparisons(Answers):
             "vote_worker": (("vote",), self.worker),
             LABEL: (("vote",), self.outcome),
             "gold": (("item",), storable_scores(self.known)),
+            "vote_prompt": (("vote",), self.prompt),
+            "vote_has_sides": (("study",), np.array([self.has_sides], np.int8)),
         }
+
+    def ids(self) -> dict[str, pd.Index]:
+        return super().ids() | ({"prompt": self.prompts} if len(self.prompts) else {})
 
     @classmethod
     def restored(cls, stored: Stored) -> Self:
         items = stored_ids(stored, "item")
         workers = stored_ids(stored, "worker")
         outcome = stored.pop(LABEL)
+        prompts = stored_ids(stored, "prompt") if "prompt" in stored else no_prompts()
+        prompt = stored.pop("vote_prompt", np.full(len(outcome), -1, np.int32))
+        require(prompt.shape == outcome.shape and prompt.max() < len(prompts), MISMATCH)
         return cls(
             items=items,
             workers=workers,
             left=stored_codes(stored, "vote_left", items, len(outcome)),
             right=stored_codes(stored, "vote_right", items, len(outcome)),
             worker=stored_codes(stored, "vote_worker", workers, len(outcome)),
+            prompt=prompt,
+            prompts=prompts,
+            has_sides=bool(stored.pop("vote_has_sides", [True])[0]),
             outcome=outcome,
             known=restored_scores(stored_gold(stored, items)),
         )
 
     def _details(self) -> list[str]:
         return [counted(int(np.sum(self.outcome == TIE)), "tie")]
+
+
+def no_prompts() -> pd.Index:
+    return pd.Index([], dtype="int64", name="prompt")
 
 
 def build_comparisons(
@@ -209,7 +254,11 @@ def build_comparisons(
             f"{listed(winner.values[pd.unique(winner.codes[bad])])} in "
             f"{errors.rows(rows[bad].unique())}. Write left, right, tie, or the winning item's id."
         )
-    table = pd.DataFrame({"left": left, "right": right, "worker": worker.codes, "outcome": outcome})
+    prompt = Column(np.full(n, -1, np.int32), no_prompts())
+    if "prompt" in cells:
+        prompt = distinct_ids(cells["prompt"], "prompt").sorted()
+    table = pd.DataFrame({"left": left, "right": right, "worker": worker.codes})
+    table = table.assign(prompt=prompt.codes, outcome=outcome)
     table, kept = _without_repeats(table[given], repeats, rows)
     account += Account(left_out={"no winner": n - int(given.sum())}) + kept
     if table.empty:
@@ -219,6 +268,7 @@ def build_comparisons(
     return Comparisons(
         items=items,
         workers=worker.values,
+        prompts=prompt.values.rename("prompt"),
         known=known,
         chosen=declared(chosen_words(gold), gold_chosen, items, np.isfinite(known)),
         account=account,
@@ -250,7 +300,7 @@ def _without_repeats(
     if repeats not in REPEATS:
         raise InputError(f"repeats must be one of {listed(REPEATS)}, not {repeats!r}.")
     keep = "last" if repeats == "last" else "first"
-    again = table.duplicated(["left", "right", "worker"], keep=keep).to_numpy()
+    again = table.duplicated(["left", "right", "worker", "prompt"], keep=keep).to_numpy()
     if repeats == "keep" or not again.any():
         return table, Account(0, len(table), repeats=int(again.sum()))
     if repeats == "error":

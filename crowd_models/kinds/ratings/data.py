@@ -12,7 +12,6 @@ from crowd_models._util.arguments import TableLike, Truth
 from crowd_models._util.errors import InputError, listed, option, refuse
 from crowd_models.data.answers import (
     LABEL,
-    Answers,
     Arrays,
     Stored,
     storable,
@@ -24,6 +23,7 @@ from crowd_models.data.frames import as_frame, find_columns
 from crowd_models.data.gold import chosen_words, declared, described
 from crowd_models.data.ids import Column, as_text, match
 from crowd_models.data.item_tables import Groups, ItemTables, grouping
+from crowd_models.data.joining import FlatAnswers
 from crowd_models.data.labels import (
     Scale,
     as_numbers,
@@ -49,7 +49,7 @@ _MOST_ORDINAL_STEPS = 11
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Ratings(Answers):
+class Ratings(FlatAnswers):
     """Who gave which number to which item, under the user's own ids. Immutable.
 
     Make one with `from_long` or ``crowd_models.read(path, answers="ratings")``.
@@ -72,8 +72,6 @@ class Ratings(Answers):
     item: np.ndarray
     worker: np.ndarray
     value: np.ndarray
-    known: np.ndarray
-    """Each item's gold score, or NaN."""
     scale: tuple[float, float] | None = None
     words: pd.Index | None = None
     """The names of the scale's steps, if it has any."""
@@ -169,9 +167,27 @@ class Ratings(Answers):
         ids = {"item": self.items[self.item], "worker": self.workers[self.worker]}
         return pd.DataFrame(ids | {"label": self.value})
 
-    @property
-    def is_gold(self) -> np.ndarray:
-        return np.isfinite(self.known)
+    def conformed(self, batch: "Ratings | TableLike") -> "Ratings":
+        if not isinstance(batch, Ratings):
+            return Ratings.from_long(batch, scale=self.scale if self.words is None else self.words)
+        if (
+            self.words is not None
+            and batch.words is not None
+            and not self.words.equals(batch.words)
+        ):
+            raise InputError(f"The new ratings are on another scale than {listed(self.words, 12)}.")
+        low, high = self.scale or _NO_SCALE
+        off = np.unique(batch.value[(batch.value < low) | (batch.value > high)])
+        if len(off):
+            raise InputError(
+                f"A new rating is off the scale, which runs from {low:g} to {high:g}: "
+                f"{listed(off)}."
+            )
+        return batch
+
+    def known_from(self, gold: Truth) -> np.ndarray:
+        scale = self.named_steps or (self.scale and Scale.of(self.scale))
+        return known_numbers([gold], self.items, scale)
 
     @property
     def named_steps(self) -> Scale | None:

@@ -16,7 +16,6 @@ from crowd_models._util.errors import InputError, counted, listed, option, refus
 from crowd_models.data.answers import (
     LABEL,
     Account,
-    Answers,
     Arrays,
     Stored,
     stored_codes,
@@ -35,6 +34,7 @@ from crowd_models.data.ids import (
     plain,
     spelling,
 )
+from crowd_models.data.joining import FlatAnswers
 from crowd_models.data.labels import MAX_CLASSES, as_numbers, merge_spellings, typed
 from crowd_models.data.votes import RawVotes, in_order, orphans, rows_holding, with_named_index
 from crowd_models.io.building import Rows
@@ -46,7 +46,7 @@ _LISTS = list | tuple | set | frozenset | np.ndarray
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Tags(Answers):
+class Tags(FlatAnswers):
     """Who ticked which tags for which item, under the user's own ids. Immutable.
 
     Make one with `from_long` or ``crowd_models.read(path, answers="tags")``.
@@ -69,13 +69,12 @@ class Tags(Answers):
     worker: np.ndarray
     ticks: np.ndarray
     """Booleans, answers by tags."""
-    known: np.ndarray
-    """Gold, items by tags: 1 for present, 0 for absent, -1 for unknown."""
     separator: str = "|"
 
     kind = "tags"
     noun = "answer"
     per_answer = ("item", "worker", "ticks")
+    no_gold = -1  # gold is items by tags: 1 for present, and 0 for absent
 
     @classmethod
     def from_long(
@@ -142,10 +141,27 @@ class Tags(Answers):
         )
         return build_tags(votes, None if column else gold, tags, separator, repeats, gold_chosen)
 
-    @property
-    def is_gold(self) -> np.ndarray:
-        """Whether each item has gold for any tag."""
-        return (self.known >= 0).any(axis=1)
+    def conformed(self, batch: "Tags | TableLike") -> "Tags":
+        if not isinstance(batch, Tags):
+            return Tags.from_long(batch, tags=self.tags, separator=self.separator)
+        at = match(batch.tags, self.tags)
+        if (at < 0).any():
+            raise InputError(
+                f"The new answers have tags that the fit has not seen: {listed(batch.tags[at < 0])}"
+                ". To add one, fit all the answers together."
+            )
+        ticks = np.zeros((batch.n_votes, len(self.tags)), bool)
+        ticks[:, at] = batch.ticks
+        known = np.full((len(batch.items), len(self.tags)), -1, np.int8)
+        known[(batch.known >= 0).all(axis=1)] = 0  # gold that lists an item's tags rules out others
+        known[:, at] = batch.known
+        return replace(batch, tags=self.tags, ticks=ticks, known=known)
+
+    def known_from(self, gold: Truth) -> np.ndarray:
+        return known_tags([gold], self.items, self.tags, self.separator)
+
+    def chosen_from(self, gold: Truth) -> pd.Series | None:
+        return chosen_tag_words(gold, self.tags)
 
     @property
     def gold(self) -> pd.DataFrame:
