@@ -29,7 +29,7 @@ from crowd_models.kinds.ratings.data import Ratings
 from crowd_models.kinds.tags.data import Tags
 
 FORMATS = ("long", "wide", "by_worker", *PLATFORMS)
-_FOR_SOME_KINDS = ("classes", "tag", "time", "scale", "tags", "separator")
+_FOR_SOME_KINDS = ("classes", "tag", "prompt", "scale", "tags", "separator")
 
 type Files = File | Iterable[File]
 
@@ -55,6 +55,7 @@ def read(  # type: ignore[misc]  # the overloads only tell the result's type
     worker: str | int | None = None,
     label: str | int | None = None,
     time: str | int | None = None,
+    prompt: str | int | None = None,
     where: Mapping[str, Any] | None = None,
     header: bool = True,
     gold: Truth | File | int | None = None,
@@ -98,6 +99,8 @@ def read(  # type: ignore[misc]  # the overloads only tell the result's type
     time
         A column of dates, times or batches, as in `Annotations.from_long`. By default, an export's
         time of submission is used.
+    prompt
+        For comparisons, the column of what two answers share, as in `Comparisons.from_long`.
     where
         Read only the rows with these values in these columns: ``{"criterion": "fluency"}``. A list
         allows several values. With ``!`` after the name, as in ``{"worker!": 13}``, read all
@@ -150,6 +153,7 @@ def read(  # type: ignore[misc]  # the overloads only tell the result's type
         worker=worker,
         label=label,
         time=time,
+        prompt=prompt,
         where=where,
         header=header,
         gold=gold,

@@ -25,6 +25,8 @@ USUAL_NAMES = {
     "left": ("left first", "a itema modela systema optiona item1 model1 leftitem"),
     "right": ("right second", "b itemb modelb systemb optionb item2 model2 rightitem"),
     "winner": ("winner preferred preference", "label choice answer vote verdict outcome result"),
+    "ranking": ("ranking", "set tuple prompt question"),
+    "rank": ("rank", "place"),
     "tags": ("tags tag", "labels"),
     "truth": (
         "truth gold goldlabel truelabel groundtruth trueclass goldanswer trueanswer correctanswer",

@@ -4,7 +4,7 @@ Each vote is packed into one integer, item in the high bits, then worker, then l
 in place is several times faster and leaner than sorting an index.
 """
 
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -16,7 +16,7 @@ from crowd_models.data.answers import Account
 from crowd_models.data.frames import find_columns
 from crowd_models.data.ids import Column, distinct_ids
 from crowd_models.data.labels import label_column
-from crowd_models.data.periods import periods_of
+from crowd_models.data.periods import periods_of, usual_time_column
 
 MAX_VOTES = 2**31 - 1
 REPEATS = ("keep", "first", "last", "error")
@@ -90,8 +90,10 @@ def _as_seen(column: Column) -> Column:
     return column.recoded(np.argsort(order), column.values[order])
 
 
-def with_periods(votes: RawVotes, cells: pd.Series, asked: bool) -> RawVotes:
+def with_periods(votes: RawVotes, cells: pd.Series | None, asked: bool) -> RawVotes:
     """The votes, each in the period that its cell gives. The order is told if it was asked for."""
+    if cells is None:
+        return votes
     periods = periods_of(cells, votes.label.codes >= 0, asked)
     if periods is None or not asked:
         return replace(votes, periods=periods)
@@ -99,6 +101,16 @@ def with_periods(votes: RawVotes, cells: pd.Series, asked: bool) -> RawVotes:
     order = listed(names) if len(names) <= 8 else f"{names[0]!r} to {names[-1]!r}"
     note = Account(notes=(f"The periods in {cells.name!r} are, in order: {order}.",))
     return replace(votes, periods=periods, account=votes.account + note)
+
+
+def time_cells(
+    frame: pd.DataFrame, time: Hashable | None, used: Collection[int]
+) -> pd.Series | None:
+    """The column that was asked for, or else the only spare one with a usual name."""
+    if time is not None:
+        return frame.iloc[:, find_columns(frame.columns, time=time)["time"]]
+    at = usual_time_column(["" if p in used else name for p, name in enumerate(frame.columns)])
+    return None if at is None else frame.iloc[:, at]
 
 
 def orphans(votes: RawVotes) -> list[str]:
@@ -112,15 +124,43 @@ def orphans(votes: RawVotes) -> list[str]:
 
 
 def in_order(
-    votes: RawVotes, label: Column, repeats: str, notes: list[str]
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, Account]:
-    """The item, worker and label of each answer, sorted by item; and the completed account."""
-    (offsets, worker, codes), kept = sort_votes(votes.item, votes.worker, label, repeats)
-    account = votes.account + kept + Account(notes=tuple(notes))
-    if not account.votes_kept:
+    votes: RawVotes, said: np.ndarray, repeats: str, asked: Sequence[np.ndarray] = ()
+) -> tuple[np.ndarray, Account]:
+    """The positions of the answers that count, sorted; and the completed account.
+
+    ``said`` has a code for each answer, or -1. ``asked`` has the codes that tell one question from
+    another, in their sorting order; by default those of the item and the worker.
+    """
+    _check_repeats(repeats)
+    at = np.flatnonzero(said >= 0)
+    left_out = {"no label": len(said) - len(at)}
+    keys = [codes[at] for codes in asked or (votes.item.codes, votes.worker.codes)]
+    again = pd.DataFrame(dict(enumerate(keys))).duplicated(
+        keep="last" if repeats == "last" else "first"
+    )
+    again = again.to_numpy()
+    if repeats == "error" and again.any():
+        raise InputError(
+            f"Found {counted(int(again.sum()), 'repeated vote')}: a worker answered the same "
+            f"question more than once in {errors.rows(votes.rows[at[again]])}. Set "
+            f"{option('repeats')} to keep, first or last."
+        )
+    keys.append(said[at])
+    if votes.periods is not None:
+        keys.append(votes.periods.codes[at])
+    order = np.lexsort(keys[::-1])
+    if repeats != "keep":
+        left_out[f"repeated votes, of which the {repeats} was kept"] = int(again.sum())
+        order = order[~again[order]]
+    account = votes.account + Account(0, len(order), left_out, int(again[order].sum()))
+    if not len(order):
         raise InputError(f"There are no answers in {votes.source}. {account}")
-    item = np.repeat(np.arange(len(offsets) - 1, dtype=np.int32), np.diff(offsets))
-    return item, worker, codes, account
+    return at[order], account
+
+
+def _check_repeats(repeats: str) -> None:
+    if repeats not in REPEATS:
+        raise InputError(f"repeats must be one of {listed(REPEATS)}, not {repeats!r}.")
 
 
 def rows_holding(values: np.ndarray, column: Column, rows: pd.Index) -> pd.Index:
@@ -150,8 +190,7 @@ def sort_votes(
     item: Column, worker: Column, label: Column, repeats: str
 ) -> tuple[tuple[np.ndarray, np.ndarray, np.ndarray], Account]:
     """The offsets of the items, the workers and the labels; and an account of the repeats."""
-    if repeats not in REPEATS:
-        raise InputError(f"repeats must be one of {listed(REPEATS)}, not {repeats!r}.")
+    _check_repeats(repeats)
     item_bits, worker_bits, label_bits = (len(c.values).bit_length() for c in (item, worker, label))
     if len(label.codes) > MAX_VOTES or item_bits + worker_bits + label_bits > 63:
         raise InputError(f"There are too many votes or ids; the limit is {MAX_VOTES:,} votes.")

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from crowd_models._util.arguments import Truth
 from crowd_models.data.answers import Account
-from crowd_models.data.votes import RawVotes
+from crowd_models.data.votes import RawVotes, with_periods
 from crowd_models.io.options import Options
-from crowd_models.io.parts import Part, joined
+from crowd_models.io.parts import Part, joined, times
 from crowd_models.io.pooling import check_pooling
 
 
@@ -23,5 +23,6 @@ class Rows(NamedTuple):
         """The answers of all the files, checked for any that should not be pooled."""
         votes = joined(self.parts, self.account)
         notes = tuple(check_pooling(self.parts, votes, options))
+        votes = with_periods(votes, times(self.parts), asked=options.time is not None)
         self.parts.clear()  # frees the tables before the votes are sorted
         return replace(votes, account=votes.account + Account(notes=notes))

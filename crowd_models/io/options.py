@@ -41,6 +41,7 @@ class Options:
     gold: str | int | None = None
     gold_chosen: str | None = None
     time: str | int | None = None
+    prompt: str | int | None = None
     about: Mapping[str, str] = field(default_factory=dict)
     """The columns that describe the items, by the flag that names each, such as ``group``."""
     if_present: Collection[str] = ()

@@ -155,7 +155,7 @@ def test_a_saved_fit_keeps_the_declarations_and_evaluate_ignores_them(answers, t
     assert str(cm.evaluate(fit, GOLD.assign(chosen="any"))) == str(cm.evaluate(fit, plain))
     undeclared = cm.aggregate(kind.from_long(table, gold=plain), random_seed=0)
     assert not read_fit(undeclared).data.chosen.any()
-    assert ("gold_chosen" in undeclared["constant_data"]) == (answers != "classes")
+    assert "gold_chosen" not in undeclared["constant_data"]
     fit["constant_data"]["gold_chosen"] = "item", np.full(5, 9)
     with pytest.raises(cm.InputError, match="not a whole fit"):
         cm.save(fit, tmp_path / "fit.nc")

@@ -157,3 +157,8 @@ def test_the_order_of_rows_does_not_matter_and_a_table_reads_back(kind):
     expected = kind.from_long(table).to_frame()
     for other in table.sample(frac=1, random_state=0), expected:
         pd.testing.assert_frame_equal(kind.from_long(other).to_frame(), expected)
+
+
+def test_a_table_of_tags_past_the_limit_is_refused():
+    with pytest.raises(cm.InputError, match=r"60,000 answers by 1,000 tags.*limit is 50,000,000"):
+        cm.Tags.from_long(long(np.arange(60_000) % 1000))

@@ -157,3 +157,10 @@ def test_real_files_give_what_their_frames_give(data_folder, answers, votes):
     same = type(data).from_long(pd.read_csv(path), gold=pd.read_csv(path.with_name("truth.csv")))
     assert rows(data) == rows(same)
     np.testing.assert_array_equal(data.known, same.known)
+
+
+@pytest.mark.parametrize(("name", "prompt"), [("question_id", None), ("topic", "topic")])
+def test_comparisons_keep_their_prompts(file, name, prompt):
+    text = f"judge,left,right,winner,{name}\nann,x,y,x,7\nann,x,y,y,8\n"
+    data = cm.read(file(text), answers="comparisons", prompt=prompt)
+    assert (data.to_frame()["prompt"].tolist(), data.account.repeats) == ([7, 8], 0)

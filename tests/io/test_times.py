@@ -62,3 +62,21 @@ def test_label_studio_gives_the_time_of_the_annotation_and_not_of_the_task(file,
     task = {"id": 1, "data": {}, "created_at": "2025-01-01T00:00:00Z"}
     path = file([task | {"annotations": [annotation(1, 5), annotation(2, 3)]}], "tasks.json")
     assert names(cm.read(path, time=time)) == ["2026-01-05", "2026-01-03"]
+
+
+@pytest.mark.parametrize("column", ["batch", "lot"])
+@pytest.mark.parametrize(
+    ("kind", "columns"),
+    [
+        (cm.Ratings, {"item": [3, 1, 2], "label": [1, 2, 3]}),
+        (cm.Tags, {"item": [3, 1, 2], "label": ["a|b", "", "a"]}),
+        (cm.Comparisons, {"left": [3, 1, 2], "right": 4, "winner": ["left", "tie", "right"]}),
+    ],
+)
+def test_every_kind_keeps_its_periods(file, kind, columns, column):
+    frame = pd.DataFrame(columns | {"worker": "w", column: ["b10", "b2", "b1"]})
+    time = None if column == "batch" else column
+    path = file(frame.to_csv(index=False))
+    for data in kind.from_long(frame, time=time), cm.read(path, answers=kind.kind, time=time):
+        assert names(data) == ["b2", "b1", "b10"]
+        assert list(data.periods.values) == ["b1", "b2", "b10"]

@@ -37,7 +37,7 @@ class ClassesKind(
     CanUpdate[Annotations],
 ):
     data_type = Annotations
-    form = Form(arguments=("classes", "tag", "time"))
+    form = Form(arguments=("classes", "tag"))
     results_file = "labels.csv"
 
     parse = staticmethod(reading.parse)

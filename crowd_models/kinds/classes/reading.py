@@ -11,10 +11,8 @@ from crowd_models._util.errors import InputError, listed, option
 from crowd_models.data.answers import Account
 from crowd_models.data.ids import as_text, spelling
 from crowd_models.data.labels import as_numbers, typed
-from crowd_models.data.votes import with_periods
 from crowd_models.io.building import Rows
 from crowd_models.io.options import Options
-from crowd_models.io.parts import times
 from crowd_models.kinds.classes.data import Annotations, build_annotations
 
 _NO_VOTE = {"-", "--", "?", "{}", "n/a", "skip", "skipped", "abstain", "no answer", "error"}
@@ -74,10 +72,7 @@ def _misses_widely(data: Annotations) -> bool:
 
 
 def parse(rows: Rows, options: Options) -> Annotations:
-    time = times(rows.parts)
     votes = rows.votes(options)
-    if time is not None:
-        votes = with_periods(votes, time, asked=options.time is not None)
     if options.tag is not None and "True" not in votes.label.values:
         absent = f"No answer in {votes.source} holds the tag {options.tag!r}."
         if options.declared is None:  # with classes, as in a later batch, every vote can be a no

@@ -18,7 +18,7 @@ from crowd_models.reporting.tables import CI_PROB
 
 class ComparisonsKind(PooledKind[Comparisons], HasScores[Comparisons], CanPredict[Comparisons]):
     data_type = Comparisons
-    form = Form(is_pair=True, role="winner")
+    form = Form(is_pair=True, role="winner", arguments=("prompt",))
     results_file = "scores.csv"
     pooled_models = MODELS
     limits = dict.fromkeys(("reliability", "tie_rate"), (0, 1))

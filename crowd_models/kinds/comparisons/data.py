@@ -26,12 +26,13 @@ from crowd_models.data.gold import chosen_words, declared, described
 from crowd_models.data.ids import Column, as_text, distinct_ids, factorize, match
 from crowd_models.data.joining import FlatAnswers
 from crowd_models.data.labels import known_numbers, restored_scores, storable_scores
-from crowd_models.data.votes import REPEATS, with_named_index
+from crowd_models.data.pairs import ranked_pairs
+from crowd_models.data.votes import RawVotes, in_order, time_cells, with_named_index, with_periods
 from crowd_models.io.building import Rows
 from crowd_models.io.cells import numbered, tidy_ids, written
-from crowd_models.io.fields import sides_of
+from crowd_models.io.fields import fields_of, sides_of
 from crowd_models.io.options import Options
-from crowd_models.io.parts import joined, stacked
+from crowd_models.io.parts import joined, stacked, times
 from crowd_models.io.pooling import check_pooling
 from crowd_models.stats.agreement import Units
 
@@ -94,6 +95,7 @@ class Comparisons(FlatAnswers):
         right: Hashable | None = None,
         winner: Hashable | None = None,
         prompt: Hashable | None = None,
+        time: Hashable | None = None,
         gold: Truth | None = None,
         gold_chosen: str | None = None,
         repeats: str = "keep",
@@ -111,6 +113,8 @@ class Comparisons(FlatAnswers):
         prompt
             The column of what two answers share, such as the question that both systems answered.
             One called ``prompt`` or ``question_id`` need not be given.
+        time
+            A column of dates, times or batches, as in `Annotations.from_long`.
         gold
             Known scores of some items, of which only the order is used: a mapping, a Series, or a
             table of item and score. Higher is better.
@@ -134,11 +138,79 @@ class Comparisons(FlatAnswers):
         frame = with_named_index(as_frame(frame))
         at = find_columns(frame.columns, worker=worker, left=left, right=right, winner=winner)
         cells = {role: frame.iloc[:, position] for role, position in at.items()}
-        usual = [name for name in frame.columns if bare(name) in ("prompt", "questionid")]
-        if prompt is not None or usual:
-            wanted = usual[0] if prompt is None else prompt
-            cells["prompt"] = frame.iloc[:, find_columns(frame.columns, prompt=wanted)["prompt"]]
-        return build_comparisons(cells, gold, repeats, Account(len(frame)), gold_chosen)
+        if (shared := prompt_cells(frame, prompt)) is not None:
+            cells["prompt"] = shared
+        if (when := time_cells(frame, time, at.values())) is not None:
+            cells["time"] = when
+        account = Account(len(frame))
+        return build_comparisons(cells, gold, repeats, account, gold_chosen, time is not None)
+
+    @classmethod
+    def from_rankings(
+        cls,
+        frame: TableLike,
+        *,
+        worker: Hashable | None = None,
+        ranking: Hashable | None = None,
+        item: Hashable | None = None,
+        rank: Hashable | None = None,
+        time: Hashable | None = None,
+        gold: Truth | None = None,
+        gold_chosen: str | None = None,
+    ) -> "Comparisons":
+        """The pairs in rankings, from a table with one row for each item of each ranking.
+
+        The pairs of one ranking share its id as their prompt, and have no sides.
+
+        Parameters
+        ----------
+        frame
+            A pandas, Polars or Arrow table, or a mapping of columns.
+        worker, ranking, item, rank
+            Columns, by name or by position from 0. Columns with these names need not be given.
+            The lowest rank is the best, and equal ranks are a tie. Items with no rank fill the
+            places that are left, in an unknown order. So a best-worst set of four has the ranks 1
+            and 4, or "best" and "worst", and two empty cells.
+        time, gold, gold_chosen
+            As in `from_long`.
+
+        Returns
+        -------
+        Comparisons
+
+        Examples
+        --------
+        >>> table = {"worker": "ann", "ranking": 1, "item": list("wxyz")}
+        >>> cm.Comparisons.from_rankings(table | {"rank": [1, None, None, 4]})
+        Comparisons: 5 comparisons on 4 items by 1 worker; 0 ties
+        """
+        frame = with_named_index(as_frame(frame))
+        at = find_columns(frame.columns, worker=worker, ranking=ranking, item=item, rank=rank)
+        given = {role: frame.iloc[:, position] for role, position in at.items()}
+        first, second, is_tie = ranked_pairs(**given)
+        cells = {
+            "worker": given["worker"].iloc[first],
+            "left": given["item"].iloc[first].rename("left"),
+            "right": given["item"].iloc[second].rename("right"),
+            "winner": pd.Series(np.where(is_tie, "tie", "left"), frame.index[first]),
+            "prompt": given["ranking"].iloc[first],
+        }
+        if (when := time_cells(frame, time, at.values())) is not None:
+            cells["time"] = when.iloc[first]
+        account = Account(len(frame))
+        data = build_comparisons(cells, gold, "keep", account, gold_chosen, time is not None)
+        return data.without_sides()
+
+    def without_sides(self) -> Self:
+        """The same comparisons, with the earlier of the two ids on the left, whichever won."""
+        arrays = {name: getattr(self, name) for name in self.per_answer}
+        arrays["left"] = np.minimum(self.left, self.right)
+        arrays["right"] = np.maximum(self.left, self.right)
+        arrays["outcome"] = np.where(self.left < self.right, self.outcome, -self.outcome)
+        order = np.lexsort(list(arrays.values())[::-1])
+        arrays = {name: array[order] for name, array in arrays.items()}
+        periods = self.periods and self.periods.only(order)
+        return replace(self, has_sides=False, periods=periods, **arrays)
 
     @property
     def gold(self) -> pd.Series:
@@ -169,10 +241,12 @@ class Comparisons(FlatAnswers):
 
     def conformed(self, batch: "Comparisons | TableLike") -> "Comparisons":
         batch = batch if isinstance(batch, Comparisons) else Comparisons.from_long(batch)
-        if batch.has_sides != self.has_sides:
+        if not self.has_sides:
+            return batch.without_sides()
+        if not batch.has_sides:
             raise InputError(
-                "Of the fit's comparisons and the new ones, only one set says which item was shown "
-                "first. Give both in the same layout."
+                "The fit's comparisons say which item was shown first, and the new ones do not. "
+                "Give both in the same layout."
             )
         return batch
 
@@ -227,7 +301,8 @@ def build_comparisons(
     gold: Any,
     repeats: str,
     account: Account,
-    gold_chosen: str | None = None,
+    gold_chosen: str | None,
+    is_time_asked: bool,
 ) -> Comparisons:
     """From the columns ``worker``, ``left``, ``right`` and ``winner``, whose index names rows."""
     rows, n = cells["left"].index, len(cells["left"])
@@ -257,13 +332,14 @@ def build_comparisons(
     prompt = Column(np.full(n, -1, np.int32), no_prompts())
     if "prompt" in cells:
         prompt = distinct_ids(cells["prompt"], "prompt").sorted()
-    table = pd.DataFrame({"left": left, "right": right, "worker": worker.codes})
-    table = table.assign(prompt=prompt.codes, outcome=outcome)
-    table, kept = _without_repeats(table[given], repeats, rows)
-    account += Account(left_out={"no winner": n - int(given.sum())}) + kept
-    if table.empty:
+    account += Account(left_out={"no winner": n - int(given.sum())})
+    if not given.any():
         raise InputError(f"There are no comparisons. {account}")
-    table = table.sort_values(list(table.columns))  # so that the order of the rows does not matter
+    said = Column(outcome[given] - RIGHT, pd.RangeIndex(3))
+    votes = RawVotes(sides, worker, said, rows[given], "the table", account)
+    votes = with_periods(votes, cells["time"][given] if "time" in cells else None, is_time_asked)
+    asked = {"left": left, "right": right, "worker": worker.codes, "prompt": prompt.codes}
+    at, account = in_order(votes, said.codes, repeats, [codes[given] for codes in asked.values()])
     known = known_numbers(described([], gold, gold_chosen), items)
     return Comparisons(
         items=items,
@@ -272,7 +348,9 @@ def build_comparisons(
         known=known,
         chosen=declared(chosen_words(gold), gold_chosen, items, np.isfinite(known)),
         account=account,
-        **{name: table[name].to_numpy() for name in table.columns},
+        periods=votes.periods and votes.periods.only(at),
+        outcome=outcome[given][at],
+        **{name: codes[given][at] for name, codes in asked.items()},
     )
 
 
@@ -294,23 +372,12 @@ def _outcomes(
     return by_word
 
 
-def _without_repeats(
-    table: pd.DataFrame, repeats: str, rows: pd.Index
-) -> tuple[pd.DataFrame, Account]:
-    if repeats not in REPEATS:
-        raise InputError(f"repeats must be one of {listed(REPEATS)}, not {repeats!r}.")
-    keep = "last" if repeats == "last" else "first"
-    again = table.duplicated(["left", "right", "worker", "prompt"], keep=keep).to_numpy()
-    if repeats == "keep" or not again.any():
-        return table, Account(0, len(table), repeats=int(again.sum()))
-    if repeats == "error":
-        raise InputError(
-            f"A worker compares the same two items again in "
-            f"{errors.rows(rows[table.index[again]])}. Set {option('repeats')} to keep, first "
-            "or last."
-        )
-    left_out = {f"repeated votes, of which the {repeats} was kept": int(again.sum())}
-    return table[~again], Account(0, int((~again).sum()), left_out)
+def prompt_cells(frame: pd.DataFrame, prompt: Hashable | None) -> pd.Series | None:
+    usual = [name for name in frame.columns if bare(name) in ("prompt", "questionid")]
+    if prompt is None and not usual:
+        return None
+    wanted = usual[0] if prompt is None else prompt
+    return frame.iloc[:, find_columns(frame.columns, prompt=wanted)["prompt"]]
 
 
 def parse(rows: Rows, options: Options) -> Comparisons:
@@ -330,11 +397,25 @@ def parse(rows: Rows, options: Options) -> Comparisons:
         "worker": _cells(votes.worker, votes.rows, "worker"),
         "winner": _cells(winner, votes.rows, "winner"),
     }
+    found = [prompt_cells(pd.DataFrame(fields_of(p.table)), options.prompt) for p in parts]
+    shared = [c.loc[p.votes.rows] for c, p in zip(found, parts, strict=True) if c is not None]
+    if len(shared) == len(parts):
+        prompt = stacked([tidy_ids(factorize(written(each))) for each in shared])
+        cells["prompt"] = _cells(
+            prompt._replace(values=numbered(prompt.values)), votes.rows, "prompt"
+        )
+    if (when := times(parts)) is not None:
+        cells["time"] = when
     note = Account(notes=("The left item is {!r}, and the right one {!r}.".format(*names),))
     pair = factorize(both.codes[:n] * np.int64(len(both.values) + 1) + both.codes[n:])
     note += Account(notes=tuple(check_pooling(parts, replace(votes, item=pair), options)))
     return build_comparisons(
-        cells, rows.gold, options.repeats or "keep", votes.account + note, options.gold_chosen
+        cells,
+        rows.gold,
+        options.repeats or "keep",
+        votes.account + note,
+        options.gold_chosen,
+        options.time is not None,
     )
 
 

@@ -37,7 +37,9 @@ from crowd_models.data.votes import (
     long_votes,
     orphans,
     rows_holding,
+    time_cells,
     with_named_index,
+    with_periods,
 )
 from crowd_models.io.building import Rows
 from crowd_models.io.options import Options
@@ -90,6 +92,7 @@ class Ratings(FlatAnswers):
         item: Hashable | None = None,
         worker: Hashable | None = None,
         label: Hashable | None = None,
+        time: Hashable | None = None,
         gold: Truth | str | int | None = None,
         gold_chosen: str | None = None,
         scale: Iterable[Hashable] | None = None,
@@ -103,6 +106,8 @@ class Ratings(FlatAnswers):
             A pandas, Polars or Arrow table, or a mapping of columns.
         item, worker, label
             Columns, by name or by position from 0. Columns with usual names need not be given.
+        time
+            A column of dates, times or batches, as in `Annotations.from_long`.
         gold
             Known scores of some items, which may be means such as 4.33: a mapping, a Series, a
             table of item and score, or the name of a column.
@@ -132,10 +137,11 @@ class Ratings(FlatAnswers):
         votes = long_votes(frame, item, worker, label, column)
         refuse(orphans(votes))
         votes = replace(votes, item=votes.item.sorted(), worker=votes.worker.sorted())
-        if scale is None and any(isinstance(t, pd.CategoricalDtype) for t in frame.dtypes):
-            at = find_columns(frame.columns, item=item, worker=worker, label=label)["label"]
-            if getattr(dtype := frame.dtypes.iloc[at], "ordered", False):
-                scale = dtype.categories
+        at = find_columns(frame.columns, item=item, worker=worker, label=label)
+        votes = with_periods(votes, time_cells(frame, time, at.values()), asked=time is not None)
+        dtype = frame.dtypes.iloc[at["label"]]
+        if scale is None and getattr(dtype, "ordered", False):
+            scale = dtype.categories
         return build_ratings(votes, gold if column is None else None, scale, repeats, gold_chosen)
 
     @property
@@ -254,11 +260,11 @@ def build_ratings(
     """Turn the labels into numbers, check them against the scale, and attach the gold."""
     steps = None if scale is None else Scale.of(scale)
     label = votes.label.renamed(_numbers(votes, steps)).sorted()
-    item, worker, codes, account = in_order(votes, label, repeats, [])
+    at, account = in_order(votes, label.codes, repeats)
     items = votes.item.values.rename("item")
     known = known_numbers(votes.gold + ([] if gold is None else [gold]), items, steps)
     given = known_numbers(described(votes.gold, gold, gold_chosen), items, steps)
-    value = label.values.to_numpy(float)[codes]
+    value = label.values.to_numpy(float)[label.codes[at]]
     if value.min() == value.max():
         raise InputError(
             f"Every rating in {votes.source} is {value[0]:g}, so nothing can be learned about "
@@ -267,8 +273,9 @@ def build_ratings(
     return Ratings(
         items=items,
         workers=votes.worker.values,
-        item=item,
-        worker=worker,
+        item=votes.item.codes[at],
+        worker=votes.worker.codes[at],
+        periods=votes.periods and votes.periods.only(at),
         value=value,
         known=known,
         chosen=declared(chosen_words(gold), gold_chosen, items, np.isfinite(given)),

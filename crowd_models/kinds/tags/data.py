@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from scipy.sparse import csr_array
 
 from crowd_models._util import errors
 from crowd_models._util.arguments import TableLike, Truth
@@ -36,12 +37,22 @@ from crowd_models.data.ids import (
 )
 from crowd_models.data.joining import FlatAnswers
 from crowd_models.data.labels import MAX_CLASSES, as_numbers, merge_spellings, typed
-from crowd_models.data.votes import RawVotes, in_order, orphans, rows_holding, with_named_index
+from crowd_models.data.votes import (
+    RawVotes,
+    in_order,
+    orphans,
+    rows_holding,
+    time_cells,
+    with_named_index,
+    with_periods,
+)
 from crowd_models.io.building import Rows
 from crowd_models.io.cells import NO_TAGS
 from crowd_models.io.options import Options
 from crowd_models.stats.agreement import Units, say_numbers
 
+MAX_CELLS = 50_000_000
+"""Of answers by tags, and of items by tags."""
 _LISTS = list | tuple | set | frozenset | np.ndarray
 
 
@@ -84,6 +95,7 @@ class Tags(FlatAnswers):
         item: Hashable | None = None,
         worker: Hashable | None = None,
         label: Hashable | None = None,
+        time: Hashable | None = None,
         gold: Truth | str | int | None = None,
         gold_chosen: str | None = None,
         tags: Iterable[Hashable] | None = None,
@@ -101,6 +113,8 @@ class Tags(FlatAnswers):
         item, worker, label
             Columns, by name or by position from 0. Columns with usual names need not be given. A
             label is a list of tags, or text that joins them. An empty one means no tags.
+        time
+            A column of dates, times or batches, as in `Annotations.from_long`.
         gold
             What is known of some items: a mapping or Series from an item to all its tags, a table
             of ``item``, ``tag`` and ``truth`` (1 or 0), or the name of a column.
@@ -139,6 +153,10 @@ class Tags(FlatAnswers):
             Account(len(frame)),
             [cells["gold"].set_axis(pd.Index(cells["item"])).dropna()] if column else [],
         )
+        is_answer = Column(np.minimum(votes.item.codes, 0), pd.RangeIndex(1))
+        when = time_cells(frame, time, at.values())
+        dated = with_periods(replace(votes, label=is_answer), when, asked=time is not None)
+        votes = replace(dated, label=votes.label)
         return build_tags(votes, None if column else gold, tags, separator, repeats, gold_chosen)
 
     def conformed(self, batch: "Tags | TableLike") -> "Tags":
@@ -231,24 +249,33 @@ def build_tags(
     gold_chosen: str | None,
 ) -> Tags:
     """Split the labels into tags, and attach the gold. An entry with no label ticks nothing."""
-    names, sets, notes = find_tags(votes.label, tags, separator, votes.rows, votes.source)
-    sets, codes = np.unique(
-        np.vstack([sets, np.zeros(len(names), bool)]), axis=0, return_inverse=True
-    )
-    # A row with neither ids nor a label is a blank line, not an answer.
-    blank = (votes.label.codes < 0) & (votes.item.codes < 0) & (votes.worker.codes < 0)
-    label = Column(np.where(blank, -1, codes[votes.label.codes]), pd.RangeIndex(len(sets)))
-    refuse(orphans(replace(votes, label=label)))
-    row_per_tag = repeats == "keep" and sets.sum(axis=1).max() <= 1
-    item, worker, codes, account = in_order(votes, label, repeats, notes)
+    names, owner, tag, notes = find_tags(votes.label, tags, separator, votes.rows, votes.source)
     if not len(names):
         raise InputError(f"No answer in {votes.source} has a tag. List them in {option('tags')}.")
-    ticks = sets[codes]
-    if row_per_tag and account.repeats:
-        first = np.flatnonzero(np.diff(item, prepend=-1) | np.diff(worker, prepend=-1))
-        item, worker, ticks = item[first], worker[first], np.logical_or.reduceat(ticks, first)
-        note = "No row has several tags, so a worker's rows on one item were taken as one answer."
-        account = replace(account, votes_kept=len(item), repeats=0) + Account(notes=(note,))
+    # The last row is the empty set, which the code -1 picks.
+    sets = csr_array(
+        (np.ones(len(tag), bool), (owner, tag)), (len(votes.label.values) + 1, len(names))
+    )
+    spelt = pd.Index([row.tobytes() for row in np.split(sets.indices, sets.indptr[1:-1])])
+    said = pd.factorize(spelt, sort=True)[0][votes.label.codes]
+    # A row with neither ids nor a label is a blank line, not an answer.
+    said[(votes.label.codes < 0) & (votes.item.codes < 0) & (votes.worker.codes < 0)] = -1
+    refuse(orphans(replace(votes, label=Column(said, spelt))))
+    at, account = in_order(votes, said, repeats)
+    answer = np.arange(len(at))
+    if repeats == "keep" and account.repeats and np.diff(sets.indptr).max() <= 1:
+        is_first = np.diff(votes.item.codes[at], prepend=-1) != 0
+        is_first |= np.diff(votes.worker.codes[at], prepend=-1) != 0
+        answer = is_first.cumsum() - 1
+        account = replace(account, votes_kept=int(is_first.sum()), repeats=0)
+        notes.append(
+            "No row has several tags, so a worker's rows on one item were taken as one answer."
+        )
+    _refuse_large(account.votes_kept, len(votes.item.values), len(names))
+    row, tag = sets[votes.label.codes[at]].nonzero()
+    ticks = np.zeros((account.votes_kept, len(names)), bool)
+    ticks[answer[row], tag] = True
+    at = at[np.diff(answer, prepend=-1) > 0]
     items = votes.item.values.rename("item")
     known = known_tags(votes.gold + ([] if gold is None else [gold]), items, names, separator)
     given = known_tags(described(votes.gold, gold, gold_chosen), items, names, separator)
@@ -257,14 +284,24 @@ def build_tags(
         items=items,
         workers=votes.worker.values,
         tags=names,
-        item=item,
-        worker=worker,
+        item=votes.item.codes[at],
+        worker=votes.worker.codes[at],
+        periods=votes.periods and votes.periods.only(at),
         ticks=ticks,
         known=known,
         chosen=chosen,
         separator=separator,
-        account=account,
+        account=account + Account(notes=tuple(notes)),
     )
+
+
+def _refuse_large(n_answers: int, n_items: int, n_tags: int) -> None:
+    for n, noun in (n_answers, "answer"), (n_items, "item"):
+        if n * n_tags > MAX_CELLS:
+            raise InputError(
+                f"{counted(n, noun)} by {n_tags:,} tags make {n * n_tags:,} cells, and the limit "
+                f"is {MAX_CELLS:,}. Fit fewer tags at a time, or read one with {option('tag')}."
+            )
 
 
 def tag_cells(cells: pd.Series) -> Column:
@@ -296,8 +333,8 @@ def split(cell: Any, separator: str) -> list[Any]:
 
 def find_tags(
     label: Column, tags: Iterable[Hashable] | None, separator: str, rows: pd.Index, source: str
-) -> tuple[pd.Index, np.ndarray, list[str]]:
-    """The tags; which of them each distinct label holds; and notes on spellings."""
+) -> tuple[pd.Index, np.ndarray, np.ndarray, list[str]]:
+    """The tags; the label and the tag of each tick; and notes on spellings."""
     if not isinstance(separator, str) or not separator:
         raise InputError(f"{option('separator')} must be some text, not {separator!r}.")
     owner, ticked = _flattened(label.values, separator)
@@ -324,9 +361,7 @@ def find_tags(
                 f"{listed(ticked.values[np.unique(ticked.codes[at < 0])])} in "
                 f"{errors.rows(rows_holding(bad, label, rows))} of {source}."
             )
-    sets = np.zeros((len(label.values), len(names)), bool)
-    sets[owner, at] = True
-    return names.rename("tag"), sets, [note.replace("one class", "one tag") for note in notes]
+    return names.rename("tag"), owner, at, [note.replace("one class", "one tag") for note in notes]
 
 
 def true_tags(truth: Truth, tags: pd.Index, separator: str = "|") -> pd.DataFrame:
@@ -436,6 +471,7 @@ def parse(rows: Rows, options: Options) -> Tags:
         worker=votes.worker.only(given),
         label=Column(votes.label.codes[given], texts.where(texts != NO_TAGS, "")),
         rows=votes.rows[given],
+        periods=votes.periods and votes.periods.only(given),
         account=votes.account + Account(left_out={"no label": int((~given).sum())}),
     )
     return build_tags(
