@@ -18,11 +18,11 @@ from crowd_models.data.labels import MAX_CLASSES
 from crowd_models.io.building import Rows
 from crowd_models.io.collecting import noting, parts_of, tables_of
 from crowd_models.io.columns import one_each, without_absent
+from crowd_models.io.files import find_files
+from crowd_models.io.item_files import read_known
 from crowd_models.io.options import Options, usual_missing
-from crowd_models.io.paths import find_files
 from crowd_models.io.platforms import PLATFORMS
 from crowd_models.io.table import Table
-from crowd_models.io.truth import read_known
 from crowd_models.kinds.classes.data import Annotations
 from crowd_models.kinds.comparisons.data import Comparisons
 from crowd_models.kinds.ratings.data import Ratings

@@ -47,8 +47,8 @@ from crowd_models.core.kind import (
 from crowd_models.core.layout import item_notes, read_fit, with_item_notes
 from crowd_models.data.ids import match
 from crowd_models.data.item_tables import ItemTables, grouping
+from crowd_models.io.item_files import read_truth
 from crowd_models.io.options import Options, usual_missing
-from crowd_models.io.truth import read_truth
 from crowd_models.io.writing import write_csv
 from crowd_models.kernels.compilation import announce_compilation
 from crowd_models.kinds.classes.data import Annotations

@@ -13,9 +13,8 @@ from crowd_models._util.errors import InputError
 from crowd_models.cli.files import FIT, SUMMARY
 from crowd_models.cli.groups import writing_fits
 from crowd_models.cli.reading import read_votes
-from crowd_models.io.options import EVERY, Options
-from crowd_models.io.questions import QuestionError
-from crowd_models.io.truth import read_table
+from crowd_models.io.item_files import read_table
+from crowd_models.io.options import EVERY, Options, QuestionError
 from crowd_models.io.writing import unguarded, write_csv
 
 ALL = ["all"]

@@ -15,9 +15,8 @@ from crowd_models.cli.files import PARQUET
 from crowd_models.cli.items import item_columns, item_files, known_of_items
 from crowd_models.data.frames import bare
 from crowd_models.data.labels import typed
-from crowd_models.io.options import FILE_NAME
-from crowd_models.io.paths import find_files
-from crowd_models.io.questions import QuestionError
+from crowd_models.io.files import find_files
+from crowd_models.io.options import FILE_NAME, QuestionError
 from crowd_models.kinds.classes.data import Annotations
 from crowd_models.kinds.classes.posterior import as_fit
 

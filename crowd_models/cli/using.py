@@ -13,9 +13,8 @@ from crowd_models.core.kind import DEFAULT_KIND, kind_named, kind_of
 from crowd_models.core.layout import read_fit
 from crowd_models.data.gold import need_gold
 from crowd_models.data.item_tables import ItemTables
+from crowd_models.io.item_files import read_known, read_pairs, read_probabilities
 from crowd_models.io.options import Options, usual_missing
-from crowd_models.io.outputs import read_pairs, read_probabilities
-from crowd_models.io.truth import read_known
 from crowd_models.io.writing import with_probabilities
 from crowd_models.kernels.compilation import announce_compilation
 from crowd_models.kinds.classes.posterior import as_fit

@@ -16,9 +16,8 @@ from crowd_models.data.votes import wide_votes
 from crowd_models.io.cells import written
 from crowd_models.io.fields import several
 from crowd_models.io.names import COMMENT, says
-from crowd_models.io.options import EVERY, FILE_NAME, Options
+from crowd_models.io.options import EVERY, EVERY_QUESTION, FILE_NAME, Options, QuestionError
 from crowd_models.io.parts import Part
-from crowd_models.io.questions import EVERY_QUESTION, QuestionError
 from crowd_models.io.spread import first_holds_ids, sample_of
 from crowd_models.io.surveys import (
     FORMS_TIME,

@@ -14,10 +14,10 @@ from crowd_models.io.exports import Export, export_of, read_exports
 from crowd_models.io.files import load
 from crowd_models.io.layouts import layout_of
 from crowd_models.io.long import read_long
-from crowd_models.io.options import Options
+from crowd_models.io.options import Options, QuestionError
 from crowd_models.io.parts import Part
 from crowd_models.io.platforms import PLATFORMS
-from crowd_models.io.questions import QuestionError, only_rows
+from crowd_models.io.questions import only_rows
 from crowd_models.io.table import Table
 from crowd_models.io.wide import read_wide
 

@@ -17,11 +17,10 @@ from crowd_models.io.cells import written
 from crowd_models.io.columns import about_items, cells_of
 from crowd_models.io.fields import chosen_fields, short, sides_of, together
 from crowd_models.io.identity import check_ids
-from crowd_models.io.options import EVERY, FILE_NAME, Options
+from crowd_models.io.options import EVERY, EVERY_QUESTION, FILE_NAME, Options, QuestionError
 from crowd_models.io.parts import Part
 from crowd_models.io.platforms import PLATFORMS
 from crowd_models.io.platforms.answer import Answer
-from crowd_models.io.questions import EVERY_QUESTION, QuestionError
 from crowd_models.io.table import Table
 
 

@@ -15,9 +15,8 @@ from crowd_models.io.columns import about_items, cells_of, positions_asked
 from crowd_models.io.counts import expansion
 from crowd_models.io.fields import sides_of, with_one_item_column
 from crowd_models.io.names import OCCASION, is_time, says
-from crowd_models.io.options import EVERY, FILE_NAME, Options
+from crowd_models.io.options import EVERY, EVERY_QUESTION, FILE_NAME, Options, QuestionError
 from crowd_models.io.parts import Part
-from crowd_models.io.questions import EVERY_QUESTION, QuestionError
 from crowd_models.io.surveys import is_qualtrics, not_work, without_extra_headers
 from crowd_models.io.table import HEAD, Table
 from crowd_models.io.ticks import is_ticks, ticked

@@ -4,6 +4,8 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
+from crowd_models._util.errors import InputError
+
 FILE_NAME = "filename"
 """As ``worker``: each file holds the votes of the worker that it is named after."""
 
@@ -64,3 +66,14 @@ def usual_missing(classes: Iterable[Any]) -> list[str]:
     """The usual marks for a gap, except any that is a class."""
     names = list(classes)
     return [mark for mark in MISSING if mark not in names]
+
+
+EVERY_QUESTION = "To fit them all in one run, use crowd-models fit --questions all."
+
+
+class QuestionError(InputError):
+    """The user has to choose a question. ``choices`` has the arguments of `read` for each."""
+
+    def __init__(self, message: str, choices: Mapping[str, dict[str, Any]] | None = None) -> None:
+        super().__init__(message)
+        self.choices = dict(choices or {})

@@ -11,9 +11,8 @@ from crowd_models.data.frames import bare
 from crowd_models.data.votes import RawVotes
 from crowd_models.io.identity import check_ids
 from crowd_models.io.names import CONTENT, OCCASION, is_time, main_word, says
-from crowd_models.io.options import EVERY, Options
+from crowd_models.io.options import EVERY, EVERY_QUESTION, Options, QuestionError
 from crowd_models.io.parts import Part
-from crowd_models.io.questions import EVERY_QUESTION, QuestionError
 
 _CRITERIA = ("criterion", "criteria", "aspect", "dimension")
 _QUESTIONS = ("question", "questionid", *_CRITERIA)

@@ -14,16 +14,6 @@ from crowd_models.io.fields import chosen_fields, fields_of, several, together
 from crowd_models.io.surveys import without_extra_headers
 from crowd_models.io.table import Table
 
-EVERY_QUESTION = "To fit them all in one run, use crowd-models fit --questions all."
-
-
-class QuestionError(InputError):
-    """The user has to choose a question. ``choices`` has the arguments of `read` for each."""
-
-    def __init__(self, message: str, choices: Mapping[str, dict[str, Any]] | None = None) -> None:
-        super().__init__(message)
-        self.choices = dict(choices or {})
-
 
 def only_rows(tables: list[Table], where: Mapping[str, Any]) -> list[Table]:
     """The tables with only the rows that hold these values, in any spelling.

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import crowd_models as cm
-from crowd_models.io.truth import read_truth
+from crowd_models.io.item_files import read_truth
 from crowd_models.io.writing import write_csv
 
 ids = (

@@ -8,7 +8,7 @@ import pytest
 
 import crowd_models as cm
 from crowd_models.io import files
-from crowd_models.io.truth import read_truth
+from crowd_models.io.item_files import read_truth
 
 LONG = "item,worker,label\n1,José,Cat\n1,bo,Dog\n2,José,Dog\n2,bo,Dog\n10,bo,Cat\n"
 WIDE = "item,José,bo\n1,Cat,Dog\n2,Dog,Dog\n10,,Cat\n"
