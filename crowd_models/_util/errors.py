@@ -1,13 +1,16 @@
 """Errors and warnings, and the phrases that their messages share."""
 
+from __future__ import annotations
+
 import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from os.path import commonprefix
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-import numpy as np
+if TYPE_CHECKING:  # the command line imports this module to answer --help
+    import numpy as np
 
 _PACKAGE = str(Path(__file__).parents[1])
 
@@ -60,6 +63,8 @@ def counted(n: int, noun: str) -> str:
 
 def listed(values: Sequence[Any] | np.ndarray, limit: int = 8) -> str:
     """The first few values, each quoted and cut short, and how many more there are."""
+    import numpy as np
+
     shown = [repr(v.item() if isinstance(v, np.generic) else v) for v in values[:limit]]
     text = ", ".join(s if len(s) <= 60 else s[:56] + "..." + s[-1] for s in shown)
     return text if len(values) <= limit else f"{text} and {len(values) - limit:,} more"

@@ -6,18 +6,18 @@ import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from os import PathLike
 from pathlib import Path
 
 from filelock import FileLock
 
-from crowd_models._util.arguments import File
 from crowd_models._util.errors import InputError
 
 _PREFIX = ".writing-"
 
 
 @contextmanager
-def writing_file(path: File) -> Iterator[Path]:
+def writing_file(path: str | PathLike[str]) -> Iterator[Path]:
     """A draft to write to, which replaces ``path`` once it is complete."""
     path = Path(path)
     if path.is_dir() or not path.parent.is_dir():

@@ -9,40 +9,40 @@ import sys
 import threading
 import time
 import warnings
-from collections.abc import Callable, Sequence
-from importlib import import_module
-from typing import Any
+from collections.abc import Sequence
+
+import typer
 
 from crowd_models._util.errors import InputError
-from crowd_models.cli.parser import PROGRAM, build_parser
-
-__all__ = ["main"]
+from crowd_models.cli.commands import PROGRAM, app
 
 _SECONDS_TO_TIDY_UP = 2
+_OBJECTS_PER_COLLECTION = 50_000  # by default, searching the imports for garbage takes a second
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command. The status is 0, 2 for bad input, or 130 after Ctrl-C."""
-    try:
-        args = build_parser().parse_args(argv)
-    except SystemExit as stop:
-        return int(stop.code or 0)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     reported = threading.Lock()
     if argv is None:
+        argv = sys.argv[1:]
+        gc.set_threshold(_OBJECTS_PER_COLLECTION)
         _exit_soon_after_ctrl_c(reported)
+    program = typer.main.get_command(app)  # calling `app` would give Typer's messages and statuses
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), program.make_context(PROGRAM, list(argv)) as context:
             warnings.showwarning = _show_warning
-            _command(args.module, args.function, is_whole_process=argv is None)(args)
+            program.invoke(context)
             sys.stdout.flush()
+    except typer.Exit as stop:
+        return stop.exit_code
     except KeyboardInterrupt:
         return _interrupted(reported)
     except BrokenPipeError:  # the reader, such as head, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
-    except (InputError, OSError, MemoryError) as error:
+    except (InputError, typer.TyperException, OSError, MemoryError) as error:
         print(f"{PROGRAM}: error: {_described(error)}", file=sys.stderr)
         return 2
     return 0
@@ -69,22 +69,14 @@ def _exit_soon_after_ctrl_c(reported: threading.Lock) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def _command(module: str, name: str, is_whole_process: bool) -> Callable[..., None]:
-    """Import a command only when it runs, so that --help and a mistyped option answer at once."""
-    if is_whole_process:  # searching PyMC's imports for garbage, again and again, takes a second
-        gc.disable()
-    command = getattr(import_module(f"crowd_models.cli.{module}"), name)
-    if is_whole_process:
-        gc.freeze()
-        gc.enable()
-    return command
-
-
 def _described(error: Exception) -> str:
+    if isinstance(error, typer.TyperException):
+        command = getattr(getattr(error, "ctx", None), "command_path", PROGRAM)
+        return f"{error.format_message().rstrip('.')}. See {command} --help."
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}."
     return f"Out of memory. {error}" if isinstance(error, MemoryError) else str(error)
 
 
-def _show_warning(message: Warning | str, *details: Any, **more: Any) -> None:
+def _show_warning(message: Warning | str, *details: object, **more: object) -> None:
     print("Warning:", *str(message).split(), file=sys.stderr)

@@ -1,18 +1,19 @@
-"""Where the commands write, and the checks made before they do."""
+"""What a command prints, where it writes, and the checks made before it does."""
 
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, NamedTuple
 
-import pandas as pd
 from filelock import FileLock, Timeout
 
 from crowd_models._util.errors import InputError, listed
 from crowd_models._util.writing import nearest_existing, writing
-from crowd_models.io.writing import write_csv
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 FIT = "fit.nc"
 LOCK = ".lock"
@@ -21,16 +22,52 @@ LABELS_FOLDER = "labels.parquet"
 PARQUET = (".parquet", ".parq", ".pq")
 
 
+class Result(NamedTuple):
+    """What a command found. It returns this, and prints only what should be seen while it works."""
+
+    lines: Sequence[object] = ()
+    tables: Mapping[Path | None, "pd.DataFrame"] = {}
+    """By their file. None is standard output."""
+    remarks: Sequence[object] = ()
+    """For standard error, where they stay out of a table."""
+
+    def show(self) -> None:
+        from crowd_models.io.writing import write_csv
+
+        for line in self.lines:
+            print(line)
+        for path, table in self.tables.items():
+            if path is None:
+                write_csv(table, sys.stdout)
+                continue
+            with writing(path.parent) as drafts:
+                write_csv(table, drafts / path.name)
+            print(f"Wrote {path}.", file=sys.stderr)
+        for remark in self.remarks:
+            print(remark, file=sys.stderr)
+
+
+def has_questions(folder: Path) -> bool:
+    """Whether this is what a run with ``--questions`` wrote."""
+    return (folder / SUMMARY).is_file() and not (folder / FIT).exists()
+
+
 def fit_path(path: Path) -> Path:
-    if (path / SUMMARY).is_file() and not (path / FIT).exists():
+    if has_questions(path):
         folders = sorted(str(fit.parent) for fit in path.glob(f"*/{FIT}"))
         raise InputError(f"{path} holds a fit for each question. Name one: {listed(folders)}.")
     return path / FIT if path.is_dir() else path
 
 
-def check_writable(folder: Path, names: Sequence[str], inputs: Iterable[Any] = ()) -> None:
+def saved_fits(names: Sequence[str]) -> list[Path]:
+    """The fits that these name, or none if they name votes."""
+    paths = [path / FIT if (path / FIT).exists() else path for path in map(Path, names)]
+    return paths if all(path.suffix == ".nc" for path in paths) else []
+
+
+def check_writable(folder: Path, names: Sequence[str], inputs: Iterable[Path | None] = ()) -> None:
     """Find out now, not after a long fit, if these files cannot or should not be written."""
-    read_from = {Path(path).resolve() for path in inputs if path is not None}
+    read_from = {path.resolve() for path in inputs if path is not None}
     for target in (folder / name for name in names):
         if target.is_dir():
             raise InputError(f"Cannot write {target}: it is a folder. Choose another --out.")
@@ -39,36 +76,43 @@ def check_writable(folder: Path, names: Sequence[str], inputs: Iterable[Any] = (
     try:
         tempfile.TemporaryFile(dir=nearest_existing(folder)).close()
     except OSError as error:
+        reason = error.strerror
+        raise InputError(f"Cannot write in {folder}: {reason}. Choose another --out.") from None
+
+
+def check_out(out: Path | None, *inputs: Path | None) -> None:
+    if out is not None:
+        check_writable(out.parent, [out.name], inputs)
+
+
+def refuse_to_mix(out: Path, names: Iterable[str], how: str) -> None:
+    """This run would not replace these files, so they would pass for its results."""
+    if left := [name for name in names if (out / name).exists()]:
         raise InputError(
-            f"Cannot write in {folder}: {error.strerror}. Choose another --out."
-        ) from None
+            f"{out} holds {' and '.join(left)}, as a run {how} writes, and this run "
+            "would leave that beside its own files. Remove it, or choose another --out."
+        )
 
 
 @contextmanager
-def taking_turns(folder: Path) -> Iterator[None]:
-    """Wait for any other run that continues into ``folder``, so as to read the fit it writes."""
+def taking_turns(out: Path, continues: bool) -> Iterator[None]:
+    """A run that continues a fit must not read it while another is about to replace it.
+
+    The folders of a study's questions share the study's lock, since one run can write them all.
+    """
+    above = out.resolve().parent
+    folder = above if has_questions(above) else out
+    is_shared = continues or has_questions(folder) or (folder / LOCK).exists()
+    if not (is_shared and folder.is_dir()):
+        yield
+        return
     lock = FileLock(folder / LOCK)
     try:
         lock.acquire(blocking=False)
     except Timeout:
-        print(f"Waiting for another run that continues the fit in {folder}.", file=sys.stderr)
+        print(f"Waiting for another run that writes in {folder}.", file=sys.stderr)
         lock.acquire()
     try:
         yield
     finally:
         lock.release()  # the file stays, as another run may be waiting on it
-
-
-def check_out(out: Path | None, *inputs: Any) -> None:
-    if out is not None:
-        check_writable(out.parent, [out.name], inputs)
-
-
-def put_table(table: pd.DataFrame, out: Path | None) -> None:
-    """Write CSV to a file, or else to standard output."""
-    if out is None:
-        write_csv(table, sys.stdout)
-        return
-    with writing(out.parent) as drafts:
-        write_csv(table, drafts / out.name)
-    print(f"Wrote {out}.", file=sys.stderr)

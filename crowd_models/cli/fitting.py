@@ -1,117 +1,217 @@
-"""``fit`` and ``compare``."""
+"""Fitting one question or several, continuing a fit, and predicting from one."""
 
+import re
 import warnings
-from argparse import Namespace
-from contextlib import nullcontext
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
 from inspect import signature
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 import xarray as xr
 
 import crowd_models as cm
+from crowd_models._util.arrays import entropy, tied_for_best
 from crowd_models._util.errors import InputError, ProblemWarning, listed, named
-from crowd_models.cli.files import (
-    FIT,
-    LABELS_FOLDER,
-    SUMMARY,
-    check_writable,
-    fit_path,
-    taking_turns,
-)
-from crowd_models.cli.groups import GROUP_FILES, writing_fits
-from crowd_models.cli.items import FLAGS, item_files, take_notes
-from crowd_models.cli.questions import fit_questions, has_questions
-from crowd_models.cli.reading import (
-    RECORD,
-    continued_record,
-    first_item_flag,
-    input_files,
-    read_batch,
-    read_new_items,
-    read_votes,
-    record_of,
-)
-from crowd_models.core.diagnosis import Diagnosis
+from crowd_models._util.writing import writing
+from crowd_models.cli import files
+from crowd_models.cli.files import FIT, LABELS_FOLDER, SUMMARY, Result, refuse_to_mix
+from crowd_models.cli.flags import Fitting, Sampling, Values, refuse_flags
+from crowd_models.cli.reading import RECORD, Source, load
 from crowd_models.core.fit import Fit
 from crowd_models.core.kind import (
     DEFAULT_KIND,
     ByGroup,
     HasGroups,
+    Kind,
     kind_named,
+    kind_names,
     kind_of,
     kind_with_model,
 )
 from crowd_models.core.layout import item_notes, read_fit, with_item_notes
+from crowd_models.data.answers import Answers
+from crowd_models.data.gold import need_gold
 from crowd_models.data.ids import match
 from crowd_models.data.item_tables import ItemTables, grouping
-from crowd_models.io.item_files import read_truth
-from crowd_models.io.options import Options, usual_missing
-from crowd_models.io.writing import write_csv
-from crowd_models.kernels.compilation import announce_compilation
-from crowd_models.kinds.classes.data import Annotations
-from crowd_models.kinds.classes.emissions import ByWorker
-from crowd_models.kinds.classes.models import MODEL_NAMES, model_named
-from crowd_models.kinds.classes.posterior import as_fit
+from crowd_models.io.item_files import read_table
+from crowd_models.io.options import EVERY, Options, QuestionError
+from crowd_models.io.writing import unguarded, with_probabilities, write_csv
 from crowd_models.reporting.page import agreement_of, write_page
-from crowd_models.reporting.tables import CI_PROB, share_lines
+from crowd_models.reporting.tables import CI_PROB, CONTRASTS, GROUPS
 
-_RESULTS = ("labels.csv", "scores.csv")
+_ALL = ["all"]
+_COUNTS = ["votes", "items", "workers", "classes", "sure", "problems"]
+_SLOW_MODELS = ("glad",)  # it has a parameter for each item
+_NOTES = ("pairs", "text")
+_GROUP_HEADERS = (b"group,class,share,", b"group,score,low,", b"class,group,oth", b"group,other,d")
+_ON_CLUSTER = ("item", "worker", "label", "classes", "missing")
+_AS_ON_CLUSTER = {"method": "em", "format": "long", "repeats": "keep"}
 _PRIORS = ("prevalence", "prevalence_prior", "prior")
-_SAMPLING = ("draws", "tune", "chains")
-_UNUSED_BY = {
-    "ratings": ["item_prior", "features"],
-    "tags": ["group", "pairs", "item_prior", "features"],
-    "comparisons": list(FLAGS),
-}
 
 
-def fit(args: Namespace) -> None:
-    _check_options(args)
-    if args.cluster is not None:
-        return _fit_on_cluster(args)
-    _refuse_to_mix(args.out, [LABELS_FOLDER], "with --cluster")
-    kind = kind_named(args.answers or DEFAULT_KIND)
-    outputs = (kind.results_file, "workers.csv", FIT, "report.html")
-    _refuse_to_mix(args.out, [x for x in _RESULTS if x not in outputs], "on another kind of answer")
-    inputs = [*input_files(args), args.gold, *item_files(args)]
-    may_replace_earlier = args.earlier is not None and args.out.is_dir()
-    turn = taking_turns(args.out) if may_replace_earlier else nullcontext()
-    with announce_compilation():
-        if args.questions or has_questions(args.earlier):
-            _refuse_to_mix(args.out, ["labels.csv", FIT], "of one question")
-            check_writable(args.out, [SUMMARY], inputs)
-            with turn:
-                return fit_questions(args, _fit, _write_question)
-        check_writable(args.out, [*outputs, *GROUP_FILES * _has_groups(args)], inputs)
-        with turn:
-            found = read_fit(_fit(args))
-            with writing_fits(args.out) as drafts:
-                groups = _write(found, drafts)
-        _print_findings(found, groups)
-    *names, last = *outputs[:2], *groups.tables, *outputs[2:]
-    print(f"\nWrote {', '.join(names)} and {last} in {args.out}.")
+def fit(source: Source, run: Fitting, sampling: Sampling) -> Result:
+    if not source.votes and not (run.earlier and ("gold" in source.flags or source.items)):
+        raise InputError("fit needs a file of VOTES, or --continue with --gold.")
+    if run.cluster is not None:
+        return _fit_on_cluster(source, run, sampling)
+    if run.earlier:
+        fixed = [name for name in run.given() if name not in ("earlier", "out")]
+        fixed += [*sampling.lengths(), *source.flags.keys() & {"classes"}]
+        refuse_flags(fixed, "with --continue")
+    else:
+        source = _checked(source, run, sampling)
+    refuse_to_mix(run.out, [LABELS_FOLDER], "with --cluster")
+    with files.taking_turns(run.out, continues=bool(run.earlier)):
+        if run.questions or (run.earlier and files.has_questions(run.earlier)):
+            return _fit_questions(source, run, sampling)
+        earlier = run.earlier and load(run.earlier)
+        kind = kind_of(earlier.data) if earlier else _kind_for(source, run.model)
+        outputs = [kind.results_file, "workers.csv", FIT, "report.html"]
+        others = {kind_named(name).results_file for name in kind_names()} - {kind.results_file}
+        refuse_to_mix(run.out, others, "on another kind of answer")
+        of_groups = [GROUPS, CONTRASTS] if earlier or "group" in source.items else []
+        files.check_writable(run.out, outputs + of_groups, source.inputs())
+        found = _continued(source, earlier, sampling) if earlier else _first(source, run, sampling)
+        with _writing_fits(run.out) as drafts:
+            groups = _write(found, drafts)
+    names = ", ".join([*outputs[:2], *groups.tables, FIT])
+    return Result([*_findings(found, groups), f"\nWrote {names} and report.html in {run.out}."])
 
 
-def _has_groups(args: Namespace) -> bool:
-    """Whether the fit may have groups, as far as the flags tell."""
-    return args.group is not None or args.earlier is not None
+def _kind_for(source: Source, model: str | None) -> Kind:
+    """A model says what kind the answers are."""
+    asked = source.flags.get("answers")
+    if asked not in (None, *kind_names()):
+        raise InputError(f"--answers must be one of {listed(kind_names())}, not {asked!r}.")
+    kind = kind_with_model(model) if model else kind_named(asked or DEFAULT_KIND)
+    if asked not in (None, kind.name):
+        raise InputError(f"{model} is a model of {kind.name}, not of {asked}.")
+    return kind
 
 
-def _fit(args: Namespace) -> xr.DataTree:
-    if args.earlier:
-        return _continued(args)
-    data, known = read_votes(args)
-    _print_votes(data)
-    if "pairs" in (notes := take_notes(known)):
+def _checked(source: Source, run: Fitting, sampling: Sampling) -> Source:
+    """Refuse what the model cannot use, before anything is read."""
+    if run.method == "em":
+        refuse_flags(sampling.lengths(), "with --method em")
+    kind = _kind_for(source, run.model)
+    _check_items(source, kind)
+    if "group" not in source.items:
+        refuse_flags(source.items.keys() & {"pairs"}, "without --group")
+    model = run.model or kind.models[0]
+    unknown = list(run.priors())
+    takes = list(signature(kind.factory(model)).parameters)[1:] if unknown else []
+    if unknown := [name for name in unknown if name not in takes]:
+        choices = ", ".join(takes) or "none"
+        raise InputError(f"{model} has no prior {listed(unknown)}. It takes {choices}.")
+    return source if kind.name == DEFAULT_KIND else source.with_flags({"answers": kind.name})
+
+
+def _check_items(source: Source, kind: Kind) -> None:
+    usable = set(kind.data_type.item_tables)
+    if "groups" in usable:
+        usable |= {"group", "pairs"}
+    if not kind.form.is_pair:  # a row's text would be of two items
+        usable.add("text")
+    refuse_flags([name for name in source.items if name not in usable], f"with {kind.name}")
+
+
+def _announce(data: Answers) -> None:
+    print(data.account, f"{data.contents}.", sep="\n", flush=True)
+
+
+def _first(source: Source, run: Fitting, sampling: Sampling) -> Fit:
+    data, known = source.read()
+    _announce(data)
+    notes = {name: known.pop(name) for name in _NOTES if name in known}
+    if "pairs" in notes:
         grouping("--pairs", notes["pairs"], data.items)  # to find a fault before the fit
     if "text" in notes and (match(notes["text"].index, data.items) < 0).all():
         raise InputError(f"--text has nothing for any item, such as {listed(data.items[:1])}.")
-    idata = with_item_notes(_fitted(data, known, args), **notes)
-    idata.attrs[RECORD] = record_of(args, data)
-    return idata
+    if run.model:
+        idata = _fit_model(data.described(ItemTables(**known)), run.model, run, sampling)
+    else:
+        with warnings.catch_warnings(action="ignore", category=ProblemWarning):  # printed last
+            arguments = sampling.arguments() | run.priors() | known
+            idata = cm.aggregate(data, method=run.method, **arguments)
+    idata = with_item_notes(idata, **notes)
+    idata.attrs[RECORD] = source.record(data)
+    return read_fit(idata)
+
+
+def _fit_model(data: Answers, name: str, run: Fitting, sampling: Sampling) -> xr.DataTree:
+    kind = kind_of(data)
+    model = kind.factory(name)(data, **run.priors())
+    usual, *_ = kind.samplers
+    method = run.method or usual
+    if method == "em":
+        idata = cm.fit_em(model, progressbar=not sampling.quiet)
+    else:
+        idata = cm.sample(model, method=method, **sampling.arguments())
+    return cm.calibrate(idata) if run.calibrate else idata
+
+
+def fit_models(source: Source, names: list[str], sampling: Sampling) -> dict[str, xr.DataTree]:
+    """These models, or else those of the answers' kind, fitted to the same votes."""
+    kind = _kind_for(source, names[0] if names else None)
+    names = names or [name for name in kind.models if name not in _SLOW_MODELS]
+    source = source.with_flags({"answers": kind.name})
+    for name in names:
+        _kind_for(source, name)  # to refuse a model of another kind
+    if len(set(names)) < 2:
+        choices = ", ".join(kind.models)
+        raise InputError(
+            f"--models needs two or more different models, and {kind.name} have {choices}."
+        )
+    data = source.read().data
+    _announce(data)
+    return {name: _fit_model(data, name, Fitting(), sampling) for name in names}
+
+
+def _continued(source: Source, earlier: Fit, sampling: Sampling) -> Fit:
+    _check_items(source, kind_of(earlier.data))
+    news: Values = {}
+    gold = source.flags.get("gold")
+    # A file of gold can name the fit's items as well as the new ones; a column cannot.
+    if not source.votes or (gold and Path(gold).is_file()):
+        news["gold"] = gold and source.read_truth(gold, earlier)
+        news["gold_chosen"] = source.flags.get("gold_chosen")
+    if source.votes:
+        batch, known = source.with_flags(dict.fromkeys(news)).read_later(earlier)
+        _announce(batch)
+    else:
+        batch = None
+        known = source.new_items(earlier)
+    notes = {name: known.pop(name) for name in _NOTES if name in known}
+    _check_pairs(earlier, batch, notes.get("pairs"))
+    with warnings.catch_warnings(action="ignore", category=ProblemWarning):
+        idata = cm.update(earlier.idata, batch, **news | known | sampling.arguments())
+    idata = with_item_notes(idata, **notes)
+    idata.attrs[RECORD] = source.record(earlier.data, earlier)
+    found = read_fit(idata)
+    print("\nWith the earlier fit:" if batch else "With the earlier fit:")
+    _announce(found.data)
+    return found
+
+
+def _check_pairs(earlier: Fit, batch: Answers | None, pairs: pd.Series | None) -> None:
+    """Once any item has a prompt, all need one."""
+    held = item_notes(earlier).get("pairs")
+    if held is None and pairs is not None and not _by_group(earlier).tables:
+        raise InputError("--pairs is for comparing groups, and this fit was made without --group.")
+    given = [each.index for each in (held, pairs) if each is not None]
+    for data in filter(None, (earlier.data, batch) if given else ()):
+        items = data.items
+        for prompted in given:
+            items = items[match(items, prompted) < 0]
+        if len(items):
+            raise InputError(f"This fit has pairs, so give --pairs for {named('item', items)}.")
+
+
+def _by_group(found: Fit) -> ByGroup:
+    kind = kind_of(found.data)
+    return kind.by_group(found) if isinstance(kind, HasGroups) else ByGroup({}, [])
 
 
 def _write(found: Fit, folder: Path) -> ByGroup:
@@ -120,222 +220,169 @@ def _write(found: Fit, folder: Path) -> ByGroup:
     write_csv(kind.workers(found, CI_PROB), folder / "workers.csv")
     cm.save(found.idata, folder / FIT)
     write_page(found, folder / "report.html")
-    groups = kind.by_group(found) if isinstance(kind, HasGroups) else ByGroup({}, [])
+    groups = _by_group(found)
     for name, table in groups.tables.items():
         write_csv(table, folder / name)
     return groups
 
 
-def _write_question(idata: xr.DataTree, folder: Path) -> dict[str, Any]:
-    """Write and print one question's results, and return its row of the summary."""
-    found = read_fit(idata)
-    _print_findings(found, _write(found, folder))
-    data = found.data
-    sizes = {"votes": data.n_votes, "items": len(data.items), "workers": len(data.workers)}
-    return (
-        sizes
-        | kind_of(data).counts(found)
-        | {
-            "problems": len(kind_of(found.data).diagnose(found).problems),
-            "notes": " ".join(kind_of(found.data).diagnose(found).problems),
-        }
-    )
+@contextmanager
+def _writing_fits(out: Path) -> Iterator[Path]:
+    """`writing`, which also removes an earlier run's tables of groups from beside each new fit."""
+    with writing(out) as drafts:
+        yield drafts
+        tables = [fit.with_name(name) for fit in drafts.rglob(FIT) for name in (GROUPS, CONTRASTS)]
+        stale = [out / path.relative_to(drafts) for path in tables if not path.exists()]
+    for path in stale:
+        if path.is_file() and path.read_bytes().startswith(_GROUP_HEADERS):  # not the user's own
+            path.unlink()
 
 
-def _fit_on_cluster(args: Namespace) -> None:
-    # These are refused only if they are not at their defaults, which `_given` cannot tell.
-    changed = {
-        "method": args.method not in (None, "em"),
-        "format": args.format not in (None, "long"),
-        "repeats": args.repeats not in (None, "keep"),
-        "encoding": args.encoding != "utf-8-sig",
-        "no_header": not args.header,
-        "continue": args.earlier,
-    }
-    names = ["model", "calibrate", *_SAMPLING, "gold", "gold_chosen"]
-    names += ["workers", "count", "tag", "sheet"]
-    names += ["where", "questions", "answers", "scale", "tags", "separator", "time", *FLAGS]
-    names += changed
-    _refuse(Namespace(**vars(args) | changed), names, "with --cluster, which fits by EM")
-    _refuse_to_mix(args.out, ["labels.csv", "report.html"], "without --cluster")
+def _findings(found: Fit, groups: ByGroup) -> list[str]:
+    kind = kind_of(found.data)
+    lines = ["", found.description, "", *kind.lines(found), *groups.lines, ""]
+    if found.info.has_votes and (agreed := agreement_of(found)):
+        interval = f"{agreed.alpha:.2f} ({agreed.alpha_low:.2f} to {agreed.alpha_high:.2f})"
+        lines.append(f"The workers' agreement, as Krippendorff's alpha, is {interval}.")
+    diagnosis = kind.diagnose(found)
+    problems = [f"Problem: {problem}" for problem in diagnosis.problems]
+    return [*lines, *(problems or ["No problem was found with this fit."]), *diagnosis.notes]
+
+
+def _fit_on_cluster(source: Source, run: Fitting, sampling: Sampling) -> Result:
+    given = run.given() | sampling.lengths() | source.flags | source.items
+    usable = ("out", "cluster", *_PRIORS, *_ON_CLUSTER)
+    changed = [name for name, value in given.items() if value != _AS_ON_CLUSTER.get(name)]
+    unusable = [name for name in changed if name not in usable]
+    refuse_flags(unusable, "with --cluster, which fits by EM")
+    _checked(source, run, sampling)
+    refuse_to_mix(run.out, ["labels.csv", "report.html"], "without --cluster")
     if not (find_spec("dask") and find_spec("distributed")):
         raise InputError("--cluster needs Dask. Install it with: pip install 'crowd-models[dask]'")
     from crowd_models.cli.cluster import fit_on_cluster
 
-    idata = fit_on_cluster(args, _priors(args))
-    fit = as_fit(idata, needs_votes=False)
-    print(fit.data.account)
-    _print_results(fit.description, share_lines(cm.prevalence(idata), "Class shares", "classes"))
-    _print_diagnosis(cm.diagnose(idata))
-    print(f"\nWrote {LABELS_FOLDER}, workers.csv and {FIT} in {args.out}.")
+    found = fit_on_cluster(source.votes, source.flags, run, not sampling.quiet)
+    wrote = f"\nWrote {LABELS_FOLDER}, workers.csv and {FIT} in {run.out}."
+    return Result([*_findings(found, ByGroup({}, [])), wrote])
 
 
-def _refuse_to_mix(out: Path, names: list[str], how: str) -> None:
-    """This run would not replace these files, so they would pass for its results."""
-    if left := [name for name in names if (out / name).exists()]:
+def _fit_questions(source: Source, run: Fitting, sampling: Sampling) -> Result:
+    """A fit for each question, in a folder each, and one summary."""
+    refuse_to_mix(run.out, ["labels.csv", "scores.csv", FIT], "of one question")
+    files.check_writable(run.out, [SUMMARY], source.inputs())
+    folders = _earlier_folders(source, run.earlier) if run.earlier else {}
+    choices = {} if run.earlier else _choices(source, list(run.questions or ()))
+    for question in choices:
+        folders[question] = _folder_name(question, folders.values())
+    rows: list[Values] = []
+    with _writing_fits(run.out) as drafts:
+        for question, folder in folders.items():
+            print(f"\n== {question}", flush=True)
+            try:
+                if run.earlier:
+                    found = _continued(source, load(run.earlier / folder), sampling)
+                else:
+                    found = _first(source.with_flags(choices[question]), run, sampling)
+            except InputError as error:
+                if run.questions != _ALL:
+                    raise InputError(f"Question {question!r}: {error}") from None
+                print(f"Not fitted. {error}")  # a box for comments must not stop the rest
+                rows.append({"question": question, "notes": f"Not fitted. {error}"})
+                continue
+            (drafts / folder).mkdir()
+            print(*_findings(found, _write(found, drafts / folder)), sep="\n")
+            rows.append({"question": question, "folder": folder} | _summary_row(found))
+        if not any("folder" in row for row in rows):
+            raise InputError("\n".join(f"{row['question']}: {row['notes']}" for row in rows))
+        summary = pd.DataFrame(rows, columns=["question", "folder", *_COUNTS, "notes"])
+        write_csv(summary.astype(dict.fromkeys(_COUNTS, "Int64")), drafts / SUMMARY)
+    counts = summary.set_index("question")[_COUNTS].rename_axis(None).astype(float)
+    table = counts.to_string(float_format="{:,.0f}".format, na_rep="-")
+    wrote = f"Wrote {SUMMARY}, and a folder for each fitted question, in {run.out}."
+    return Result(["", table, "", wrote])
+
+
+def _summary_row(found: Fit) -> Values:
+    data = found.data
+    problems = kind_of(data).diagnose(found).problems
+    row: Values = {"votes": data.n_votes, "items": len(data.items), "workers": len(data.workers)}
+    row |= kind_of(data).counts(found)
+    return row | {"problems": len(problems), "notes": " ".join(problems)}
+
+
+def _choices(source: Source, questions: list[str]) -> dict[str, Values]:
+    """The flags that read each question."""
+    label = source.flags.get("label")
+    choices: dict[str, Values] = {label or "answers": {}}
+    try:
+        source.with_flags({"gold": None, "gold_chosen": None, "label": label or EVERY}).read()
+    except QuestionError as error:
+        choices = error.choices
+    except InputError:
+        if questions == _ALL:
+            raise
+    if questions != _ALL:
+        choices = {name: choices.get(name) or {"label": name} for name in questions}
+    if len(choices) > 1 and "gold" in source.flags:
+        raise InputError("--gold is for one question. Add it later, with --continue on its folder.")
+    return choices
+
+
+def _earlier_folders(source: Source, earlier: Path) -> dict[str, str]:
+    if source.flags.keys() & {"gold", "label"}:
         raise InputError(
-            f"{out} holds {' and '.join(left)}, as a run {how} writes, and this run "
-            "would leave that beside its own files. Remove it, or choose another --out."
+            f"{earlier} holds several questions, and --gold and --label are for one. Give "
+            "that question's folder to --continue and to --out."
         )
+    summary = read_table(earlier / SUMMARY, Options()).frame
+    if not {"question", "folder"} <= set(summary.columns):
+        raise InputError(f"{earlier} holds no {FIT}, and its {SUMMARY} is not one of ours.")
+    fitted = summary.dropna(subset="folder").astype("str")
+    folders = [_folder_name(folder, []) for folder in fitted["folder"]]
+    return dict(zip(unguarded(pd.Index(fitted["question"])), folders, strict=True))
 
 
-def _fitted(data: Annotations, known: dict[str, Any], args: Namespace) -> xr.DataTree:
-    if args.model:
-        method = args.method or next(iter(kind_of(data).samplers))
-        idata = _fit_model(
-            args.model, method, data.described(ItemTables(**known)), args, **_priors(args)
-        )
-        return cm.calibrate(idata) if args.calibrate else idata
-    with warnings.catch_warnings(action="ignore", category=ProblemWarning):  # printed at the end
-        return cm.aggregate(data, method=args.method, **_sampling(args), **_priors(args) | known)
+def _folder_name(question: str, taken: Collection[str]) -> str:
+    """A name that every system allows, and that differs from the others in more than its case."""
+    plain = re.sub(r"^(Answer\.|OUTPUT:)", "", question)
+    stem = re.sub(r"\W+", "-", plain).strip("-")[:60] or "question"
+    names = (stem, *(f"{stem}-{n + 2}" for n in range(len(taken))))
+    return next(name for name in names if name.casefold() not in map(str.casefold, taken))
 
 
-def _continued(args: Namespace) -> xr.DataTree:
-    earlier = cm.load(fit_path(args.earlier))
-    classes, data, gold = as_fit(earlier).data.classes, None, None
-    # A file of gold can name the fit's items as well as the new ones; a column cannot.
-    if args.gold is not None and (not args.votes or Path(args.gold).is_file()):
-        item = args.item or first_item_flag(earlier)
-        options = Options(item=item, missing=usual_missing(classes), encoding=args.encoding)
-        gold = read_truth(args.gold, options, classes)
-    gold_chosen = args.gold_chosen
-    if args.votes and gold is None:  # any gold is among the votes, and is declared with them
-        data, known = read_batch(args, earlier, classes=classes)
-        gold_chosen = None
-    elif args.votes:
-        data, known = read_batch(args, earlier, classes=classes, gold=None, gold_chosen=None)
-    else:
-        known = read_new_items(args, earlier)
-    if data is not None:
-        _print_votes(data)
-    _check_pairs(earlier, data, (notes := take_notes(known)).get("pairs"))
-    with warnings.catch_warnings(action="ignore", category=ProblemWarning):
-        idata = cm.update(
-            earlier, data, gold=gold, gold_chosen=gold_chosen, **known | _sampling(args)
-        )
-    idata = with_item_notes(idata, **notes)
-    idata.attrs[RECORD] = continued_record(args, earlier)
-    print(f"{'\n' if args.votes else ''}With {args.earlier}:")
-    _print_votes(as_fit(idata).data)
-    return idata
+def predictions(found: Fit, source: Source, out: Path | None) -> Result:
+    """`predict`, in the layout of labels.csv if an item has one class."""
+    form = kind_of(found.data).form
+    _check_items(source, kind_of(found.data))
+    if form.is_pair:  # the file need not have answers
+        refuse_flags(source.flags.keys() - {"item", "encoding"}, f"to predict {found.data.kind}")
+        asked = [source.read_questions(path, found) for path in source.vote_files()]
+        pairs = pd.concat(asked, ignore_index=True)
+        return Result(tables={out: with_probabilities(pairs, cm.predict(found.idata, pairs))})
+    if not source.votes and "gold" in source.flags:
+        raise InputError("predict can use --gold only with VOTES.")
+    need_gold(None if source.votes else source.flags.get("gold_chosen"), has_gold=False)
+    batch, known = source.read_later(found) if source.votes else (None, source.new_items(found))
+    tables = {name: table for name, table in known.items() if name not in _NOTES}
+    table = cm.predict(found.idata, batch, **tables)
+    remarks: list[object] = [batch.account] if batch else []
+    if form.cell != "choice":
+        return Result(tables={out: table}, remarks=remarks)
+    # As in `update`, a vote that is in both the fit and the batch counts once.
+    copies = pd.concat([_copies(data, table.index) for data in (found.data, batch) if data], axis=1)
+    votes = copies.max(axis=1).groupby("item").sum().reindex(range(len(table)), fill_value=0)
+    if again := int(copies.sum().sum() - votes.sum()):
+        remarks.append(f"The fit already had {again:,} of these votes; each counts once.")
+    best = tied_for_best(table.to_numpy())
+    labels = pd.DataFrame({"label": table.columns[best.argmax(axis=1)]}, table.index)
+    labels = labels.assign(probability=table.max(axis=1), entropy=entropy(table.to_numpy()))
+    labels = labels.assign(votes=votes.to_numpy(int), tie=best.sum(axis=1) > 1)
+    return Result(tables={out: with_probabilities(labels, table)}, remarks=remarks)
 
 
-def _check_pairs(earlier: xr.DataTree, batch: Annotations | None, pairs: pd.Series | None) -> None:
-    """Once any item has a prompt, all need one."""
-    data = as_fit(earlier).data
-    given = [
-        each for each in (item_notes(read_fit(earlier)).get("pairs"), pairs) if each is not None
-    ]
-    if given and "groups" not in data.covariates:
-        raise InputError("--pairs is for comparing groups, and this fit was made without --group.")
-    for items in [data.items, *([batch.items] if batch else [])] if given else []:
-        for each in given:
-            items = items[match(items, each.index) < 0]
-        if len(items):
-            raise InputError(f"This fit has pairs, so give --pairs for {named('item', items)}.")
-
-
-def _check_options(args: Namespace) -> None:
-    is_news = _given(args, ["gold", "group", "item_prior", "features"])
-    if not args.votes and not (args.earlier and is_news):
-        raise InputError("fit needs a file of VOTES, or --continue with --gold.")
-    if args.earlier:
-        fixed = ["model", "method", "calibrate", "classes", "questions", *_SAMPLING, *_PRIORS]
-        _refuse(args, fixed, "with --continue")
-    if args.method == "em":
-        _refuse(args, list(_SAMPLING), "with --method em")
-    name = args.model or "sturdy_worker"
-    kind = kind_with_model(name)
-    if kind.name != DEFAULT_KIND:  # such a model says what the answers are
-        args.answers = args.answers or kind.name
-    if args.model and args.answers not in (None, kind.name):
-        raise InputError(f"{name} is a model of {kind.name}, not of {args.answers}.")
-    _refuse(args, _UNUSED_BY.get(args.answers, []), f"with {args.answers}")
-    if not (args.group or args.earlier or args.cluster):
-        _refuse(args, ["pairs"], "without --group")
-    known = list(signature(kind.factory(name)).parameters)[1:]
-    if unknown := [key for key in _priors(args) if key not in known]:
-        raise InputError(
-            f"{name} has no prior {listed(unknown)}. It takes {', '.join(known) or 'none'}."
-        )
-
-
-def _priors(args: Namespace) -> dict[str, Any]:
-    shares = {"prevalence": args.prevalence, "prevalence_prior": args.prevalence_prior}
-    return {name: value for name, value in shares.items() if value is not None} | dict(
-        args.prior or ()
-    )
-
-
-def _given(args: Namespace, names: list[str]) -> list[str]:
-    values = {f"--{name.replace('_', '-')}": getattr(args, name) for name in names}
-    return [flag for flag, value in values.items() if value is not None and value is not False]
-
-
-def _refuse(args: Namespace, names: list[str], when: str) -> None:
-    if used := _given(args, names):
-        raise InputError(f"{' and '.join(used)} cannot be used {when}.")
-
-
-def _sampling(args: Namespace) -> dict[str, Any]:
-    given = {name: n for name in _SAMPLING if (n := getattr(args, name)) is not None}
-    return given | {"random_seed": args.seed, "progressbar": not args.quiet}
-
-
-def _fit_model(
-    name: str, method: str, data: Annotations, args: Namespace, **priors: Any
-) -> xr.DataTree:
-    model = kind_with_model(name).factory(name)(data, **priors)
-    return (
-        cm.fit_em(model, progressbar=not args.quiet)
-        if method == "em"
-        else cm.sample(model, method=method, **_sampling(args))
-    )
-
-
-def _print_votes(data: Annotations) -> None:
-    print(data.account, f"{data.contents}.", sep="\n", flush=True)
-
-
-def _print_findings(found: Fit, groups: ByGroup) -> None:
-    _print_results(found.description, [*kind_of(found.data).lines(found), *groups.lines])
-    if agreed := agreement_of(found):
-        print(
-            f"The workers' agreement, as Krippendorff's alpha, is {agreed.alpha:.2f} "
-            f"({agreed.alpha_low:.2f} to {agreed.alpha_high:.2f})."
-        )
-    _print_diagnosis(kind_of(found.data).diagnose(found))
-
-
-def _print_results(description: str, lines: list[str]) -> None:
-    print("", description, "", *lines, "", sep="\n")
-
-
-def _print_diagnosis(diagnosis: Diagnosis) -> None:
-    problems = [f"Problem: {problem}" for problem in diagnosis.problems]
-    print(*(problems or ["No problem was found with this fit."]), *diagnosis.notes, sep="\n")
-
-
-def compare(args: Namespace) -> None:
-    paths = [path / FIT if (path / FIT).exists() else path for path in map(Path, args.votes)]
-    with announce_compilation():
-        if all(path.suffix == ".nc" for path in paths):
-            _refuse(args, ["models", "gold", "gold_chosen", *_SAMPLING], "with saved fits")
-            if len(set(paths)) < 2:
-                raise InputError("compare needs two or more different fits, or a file of votes.")
-            fits = {name: cm.load(path) for name, path in zip(args.votes, paths, strict=True)}
-        else:
-            # A model with a parameter for each item takes much longer to fit.
-            names = args.models or [
-                name for name in MODEL_NAMES if isinstance(model_named(name).emission, ByWorker)
-            ]
-            if len({model_named(name).name for name in names}) < 2:
-                raise InputError("--models needs two or more different models.")
-            _print_votes(data := read_votes(args).data)
-            fits = {name: _fit_model(name, "gibbs", data, args) for name in names}
-        table = cm.compare(fits)
-    print(f"\n{table.to_string(float_format='{:.2f}'.format, na_rep='')}")
-    print(f"\n{table.index[0]} best predicts the votes on an item that it has not seen.")
-    rest = table.iloc[1:]
-    if len(close := rest.index[rest["elpd_diff"].abs() <= 2 * rest["dse"]]):
-        print(f"Its lead over {', '.join(close)} is within two standard errors, so may be luck.")
+def _copies(data: Answers, items: pd.Index) -> pd.Series:
+    """How often each vote on these items was cast. An item goes by its position among them."""
+    frame = data.to_frame()
+    frame["item"] = match(frame["item"], items)
+    frame = frame[frame["item"] >= 0].astype({"worker": "str", "label": "str"})
+    return frame.value_counts(["item", "worker", "label"])

@@ -2,174 +2,248 @@
 
 import json
 import sys
-from argparse import Namespace
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pandas as pd
-import xarray as xr
 
+import crowd_models as cm
 from crowd_models._util.errors import InputError
 from crowd_models.api.reading import read_with_columns
-from crowd_models.cli.files import PARQUET
-from crowd_models.cli.items import item_columns, item_files, known_of_items
-from crowd_models.data.frames import bare
+from crowd_models.cli.files import PARQUET, fit_path
+from crowd_models.cli.flags import ENCODING, Values, spelt
+from crowd_models.core.fit import Fit
+from crowd_models.core.kind import kind_of
+from crowd_models.core.layout import read_fit
+from crowd_models.data.answers import Answers
+from crowd_models.data.frames import bare, candidates
 from crowd_models.data.labels import typed
+from crowd_models.io import item_files
 from crowd_models.io.files import find_files
-from crowd_models.io.options import FILE_NAME, QuestionError
-from crowd_models.kinds.classes.data import Annotations
-from crowd_models.kinds.classes.posterior import as_fit
+from crowd_models.io.options import FILE_NAME, Options, QuestionError, usual_missing
 
 RECORD = "reading"
 """The attribute of a saved fit that holds the flags with which its first votes were read."""
 
-_REMEMBERED = (
-    *("format", "item", "worker", "label", "header", "repeats", "workers", "count", "tag"),
-    *("missing", "sheet", "encoding", "where", "answers", "scale", "tags", "separator"),
-)
-_ABOUT_ANSWERS = ("repeats", "tag", "missing", "answers", "scale", "tags", "separator")
+_FORGOTTEN = ("gold", "gold_chosen", "classes")
+_MEANING = ("answers", "repeats", "tag", "missing", "scale", "tags", "separator", "encoding")
+"""The flags that say what answers mean. The others are about a file's layout."""
 _BESIDE = ("time", "group", "pairs", "text")
-"""The flags that are remembered if they name a column, which a later file need not have."""
-_UNSET = {"header": True, "encoding": "utf-8-sig"}
+"""The flags that can name a column which a later file need not have."""
+_DECLARED = ("classes", "scale", "tags", "separator")
 _FILE_PER_WORKER = "file_per_worker"
-_OWN_HEADERS = (b"item,worker,score", b"item,worker,label\n", b"item,worker,label\r")
 
 
 class Batch(NamedTuple):
-    data: Annotations
-    known: dict[str, Any]
+    data: Answers
+    known: Values
     """What is known of the items, under the names of the library's arguments."""
 
 
-def input_files(args: Namespace) -> list[Path]:
-    """The files of votes, with folders and patterns expanded."""
-    for path in map(Path, args.votes):
-        if path.is_dir() and any(file.suffix in PARQUET for file in path.rglob("*")):
-            raise InputError(
-                f"{path} is a folder. To fit all its Parquet files on Dask, use fit with "
-                "--cluster local, or --cluster and a scheduler's address. To read them into "
-                f"memory, name the files, as in {path / '*.parquet'}."
-            )
-    return find_files(args.votes, args.gold, *item_files(args)).paths if args.votes else []
+@dataclass(frozen=True)
+class Source:
+    """The files of votes, and the flags that were given of `Reading` and of `Items`."""
 
+    votes: list[str]
+    flags: Values
+    items: Values = field(default_factory=dict)
 
-def read_votes(args: Namespace, **fixed: Any) -> Batch:
-    data, columns = _read(args, {}, **fixed)
-    return Batch(data, known_of_items(args, columns, data, args.item))
+    def with_flags(self, flags: Values) -> "Source":
+        return replace(self, flags=self.flags | flags)
 
+    @property
+    def options(self) -> Options:
+        """For the other files, which can name their items as the votes do."""
+        return Options(item=self.flags.get("item"), encoding=self.flags.get("encoding", ENCODING))
 
-def read_new_items(args: Namespace, earlier: xr.DataTree) -> dict[str, Any]:
-    """`Batch.known`, when there are no new votes."""
-    data = as_fit(earlier, needs_votes=False).data
-    return known_of_items(args, {}, data, first_item_flag(earlier))
+    def inputs(self) -> list[Path]:
+        """Every file that may be read."""
+        return [*self.vote_files(), *self._other_files()]
 
+    def vote_files(self) -> list[Path]:
+        for path in map(Path, self.votes):
+            if path.is_dir() and any(file.suffix in PARQUET for file in path.rglob("*")):
+                raise InputError(
+                    f"{path} is a folder. To fit all its Parquet files on Dask, use fit with "
+                    "--cluster local, or --cluster and a scheduler's address. To read them into "
+                    f"memory, name the files, as in {path / '*.parquet'}."
+                )
+        return find_files(self.votes, *self._other_files()).paths if self.votes else []
 
-def first_item_flag(earlier: xr.DataTree) -> str | None:
-    """The ``--item`` with which a fit's first votes were read."""
-    return _record(earlier).get("item")
+    def _other_files(self) -> list[Path]:
+        gold = [Path(self.flags["gold"])] if self.flags.get("gold") else []
+        return gold + [path for path, _ in self._item_files().values()]
 
+    def _item_files(self) -> dict[str, tuple[Path, str | None]]:
+        found = {
+            name: (value, None) if isinstance(value, Path) else item_files.file_and_column(value)
+            for name, value in self.items.items()
+        }
+        return {name: place for name, place in found.items() if place}
 
-def _read(
-    args: Namespace, remembered: dict[str, str], **fixed: Any
-) -> tuple[Annotations, dict[str, pd.Series]]:
-    input_files(args)
-    classes = getattr(args, "classes", None)
-    classes = None if classes is None else typed(pd.Index(classes, dtype="str"))
-    options: dict[str, Any] = {
-        "gold": args.gold,
-        "gold_chosen": args.gold_chosen,
-        "classes": classes,
-    }
-    about = remembered | _beside(args)
-    options |= {"time": about.pop("time", None), "about": about, "if_present": list(remembered)}
-    return read_with_columns(args.votes, apart=item_files(args), **_given(args) | options | fixed)
+    def _item_columns(self) -> dict[str, str]:
+        return {name: value for name, value in self.items.items() if name not in self._item_files()}
 
+    def read(self) -> Batch:
+        data, columns = self._answers({})
+        return Batch(data, self._known_of_items(data, columns))
 
-def record_of(args: Namespace, data: Annotations) -> str:
-    """How these votes were read, for `read_batch`."""
-    names = {name for path in input_files(args) for name in (path.stem, path.parent.name)}
-    by_file = len(data.workers) <= len(names) and names.issuperset(map(str, data.workers))
-    return json.dumps(_given(args) | _beside(args) | ({_FILE_PER_WORKER: True} if by_file else {}))
+    def _answers(self, if_present: dict[str, str]) -> tuple[Answers, dict[str, pd.Series]]:
+        """``if_present`` has further columns of `_BESIDE`."""
+        self.vote_files()  # to refuse a folder that is for a cluster
+        flags = dict(self.flags)
+        if isinstance(flags.get("classes"), list):
+            flags["classes"] = typed(pd.Index(flags["classes"], dtype="str"))
+        about = if_present | self._item_columns()
+        if "time" in about:
+            flags["time"] = about.pop("time")
+        return read_with_columns(
+            self.votes, apart=self._other_files(), about=about, if_present=if_present, **flags
+        )
 
+    def _known_of_items(self, data: Answers, columns: dict[str, pd.Series]) -> Values:
+        """The ``columns`` that were read with the votes, and what the files hold."""
+        for name, column in self._item_columns().items():
+            if name not in columns:
+                raise InputError(f"--{name} needs a file here, and none is called {column!r}.")
+        known = dict(columns)
+        for name, (path, chosen) in self._item_files().items():
+            if name == "features":
+                known[name] = item_files.read_features(path, self.options)
+            elif name == "item_prior":
+                classes = getattr(data, "classes", pd.Index([]))
+                known[name] = item_files.read_item_prior(path, self.options, classes)
+            else:
+                known[name] = item_files.read_item_column(path, chosen, name, self.options)
+        return {"groups" if name == "group" else name: table for name, table in known.items()}
 
-def continued_record(args: Namespace, earlier: xr.DataTree) -> str:
-    return json.dumps(_beside(args) | _record(earlier))
+    def new_items(self, fit: Fit) -> Values:
+        """`_known_of_items`, when there are no new votes."""
+        return self._beside(fit)._known_of_items(fit.data, {})
 
+    def read_truth(self, path: str, result: Fit | pd.DataFrame) -> pd.Series | pd.DataFrame:
+        """Known answers for a fit, or for a table of probabilities."""
+        if isinstance(result, pd.DataFrame):
+            classes = result.columns
+            options = self.options
+        else:
+            classes = getattr(result.data, "classes", ())
+            options = replace(self._beside(result).options, form=kind_of(result.data).form)
+        options = replace(options, missing=usual_missing(classes))
+        return item_files.read_known(path, options, classes)
 
-def _record(earlier: xr.DataTree) -> dict[str, Any]:
-    return json.loads(earlier.attrs.get(RECORD, "{}"))
+    def read_questions(self, path: Path, fit: Fit) -> pd.DataFrame:
+        """Items and workers without answers. The library finds the columns of two items."""
+        if not kind_of(fit.data).form.is_pair:
+            return item_files.read_pairs(path, self.options)
+        sides = zip(
+            (self._beside(fit).options.item or "").split(","), item_names(fit), strict=False
+        )
+        return item_files.read_table(path, self.options).frame.rename(columns=dict(sides))
 
+    def record(self, data: Answers, earlier: Fit | None = None) -> str:
+        """How a fit's first votes were read. A later batch can add only the columns beside them."""
+        flags = self.flags | self._item_columns()
+        if earlier is not None:
+            beside = {name: flags[name] for name in _BESIDE if name in flags}
+            return json.dumps(beside | _record(earlier))
+        names = {name for path in self.vote_files() for name in (path.stem, path.parent.name)}
+        if len(data.workers) <= len(names) and names.issuperset(map(str, data.workers)):
+            flags[_FILE_PER_WORKER] = True
+        return json.dumps({name: flags[name] for name in flags if name not in _FORGOTTEN})
 
-def read_batch(args: Namespace, earlier: xr.DataTree, **fixed: Any) -> Batch:
-    """Later votes, read as the first were. A flag that is given now replaces the earlier one."""
-    record = _record(earlier)
-    beside = {name: record.pop(name) for name in _BESIDE if name in record}
-    # The command has no flag for what it cannot use.
-    beside = {name: column for name, column in beside.items() if getattr(args, name, "") is None}
-    by_file, given = record.pop(_FILE_PER_WORKER, False), _given(args)
-    first = {name: value for name, value in record.items() if name not in given}
-    if all(map(_is_in_our_layout, input_files(args))):
-        first = _for_our_layout(first)
-    # UTF-8 read as another encoding raises no error, so it is tried before the earlier one.
-    attempts = [{name: value for name, value in first.items() if name != "encoding"}, first, {}]
-    if by_file and "worker" not in given:
-        attempts.append(first | {"worker": FILE_NAME})
-    failure = None
-    for flags in (flags for n, flags in enumerate(attempts) if flags not in attempts[:n]):
+    def _beside(self, fit: Fit) -> "Source":
+        """For files of gold or features, with the ``--item`` of the fit's first votes."""
+        return replace(self, flags={"item": _record(fit).get("item")} | self.flags)
+
+    def read_later(self, fit: Fit) -> Batch:
+        """Votes to add to a fit's. A flag that is given now replaces the one that it remembers.
+
+        The flags about the answers always apply. Those about the layout apply if they suit.
+        """
+        given = self.flags | self.items
+        first = {name: value for name, value in _record(fit).items() if name not in given}
+        beside = {name: first.pop(name) for name in _BESIDE if name in first}
+        path = self.vote_files()[0]
+        if _is_utf8(path):  # which another encoding would garble without an error
+            first.pop("encoding", None)
+        columns = _columns(path, (first | given).get("encoding", ENCODING))
+        if first.pop(_FILE_PER_WORKER, False) and not candidates(columns, "worker"):
+            first.setdefault("worker", FILE_NAME)
+        plain = _without_layout(first, columns)
+
+        def read_with(flags: Values) -> Batch:
+            later = replace(self, flags=_declared(fit.data) | flags | self.flags)
+            data, found = later._answers(beside)
+            if flags:
+                print(f"Read as the fit's first votes were: {_as_flags(flags)}.", file=sys.stderr)
+            return Batch(data, self._beside(fit)._known_of_items(data, found))
+
+        # --label score, or positions, would misread the table from `next` without an error.
+        asked = [*item_names(fit), "worker", "score"]
+        if columns[: len(asked)] == asked and "label" in columns:
+            return read_with(plain)
         try:
-            data, columns = _read(args, beside, **flags | fixed)
+            return read_with(first)
         except InputError as error:
-            if flags == first:
-                how = f"\nThe fit's first votes were read with {_as_flags(first)}, and so these."
-                failure = InputError(f"{error}{how if first else ''}")
-                if isinstance(error, QuestionError):  # without the flag, another might be read
-                    break
-            continue
-        if used := flags | {name: beside[name] for name in columns if name in beside}:
-            print(f"Read as the fit's first votes were: {_as_flags(used)}.", file=sys.stderr)
-        if failure and not flags:
-            print(f"Read without {_as_flags(first)}, which do not suit this file.", file=sys.stderr)
-        return Batch(data, known_of_items(args, columns, data, args.item or record.get("item")))
-    assert failure is not None
-    raise failure
+            # An export that lacks the question would give the answers to another.
+            if plain != first and not isinstance(error, QuestionError):
+                with suppress(InputError):
+                    batch = read_with(plain)
+                    print("The flags for their layout do not suit this file.", file=sys.stderr)
+                    return batch
+            how = f"\nThe fit's first votes were read with {_as_flags(first)}, and so these."
+            raise InputError(f"{error}{how if first else ''}") from None
 
 
-def _given(args: Namespace) -> dict[str, Any]:
-    flags = {name: getattr(args, name) for name in _REMEMBERED}
-    if conditions := flags["where"]:  # a column that is given twice allows both values
-        flags["where"] = {c: ",".join(v for d, v in conditions if d == c) for c, _ in conditions}
-    return {name: value for name, value in flags.items() if value != _UNSET.get(name)}
+def load(path: Path, needs_votes: bool = True) -> Fit:
+    return read_fit(cm.load(fit_path(path)), needs_votes=needs_votes)
 
 
-def _beside(args: Namespace) -> dict[str, str]:
-    time = getattr(args, "time", None)
-    return item_columns(args) | ({} if time is None else {"time": time})
+def item_names(fit: Fit) -> list[str]:
+    """The columns that name the items in a table of the library's."""
+    return ["left", "right"] if kind_of(fit.data).form.is_pair else ["item"]
 
 
-def _for_our_layout(flags: dict[str, Any]) -> dict[str, Any]:
-    """The flags that still apply to such a table. A worker who was left out stays out."""
-    kept = {name: value for name, value in flags.items() if name in _ABOUT_ANSWERS}
-    where = {
-        key: value
-        for key, value in flags.get("where", {}).items()
-        if key.endswith("!") and bare(key) in ("item", "worker", "label")
-    }
+def _record(fit: Fit) -> Values:
+    return json.loads(fit.idata.attrs.get(RECORD, "{}"))
+
+
+def _declared(data: Answers) -> Values:
+    """What a later batch shares with these answers, even if they were not read from a file."""
+    names = [name for name in kind_of(data).form.arguments if name in _DECLARED]
+    return {"answers": data.kind} | {name: getattr(data, name, None) for name in names}
+
+
+def _without_layout(flags: Values, columns: list[str]) -> Values:
+    """A condition stays if the file has its column, so that rows that were left out stay out."""
+    kept = {name: value for name, value in flags.items() if name in _MEANING}
+    names = set(map(bare, columns))
+    where = {key: value for key, value in flags.get("where", {}).items() if bare(key) in names}
     return kept | ({"where": where} if where else {})
 
 
-def _is_in_our_layout(path: Path) -> bool:
-    """Whether this is a table from ``next`` or ``simulate``, whatever the first file was."""
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return file.read(32).removeprefix(b"\xef\xbb\xbf").startswith(_OWN_HEADERS)
+def _is_utf8(path: Path) -> bool:
+    with suppress(UnicodeError, OSError):
+        path.read_bytes().decode()
+        return True
+    return False
 
 
-def _as_flags(options: dict[str, Any]) -> str:
-    def flag(name: str, value: Any) -> str:
+def _columns(path: Path, encoding: str) -> list[str]:
+    """Empty unless the file is one table. Reading its votes will tell of any fault."""
+    with suppress(InputError, UnicodeError):
+        return list(map(str, item_files.read_table(path, Options(encoding=encoding)).frame))
+    return []
+
+
+def _as_flags(flags: Values) -> str:
+    def written(name: str, value: object) -> str:
         if isinstance(value, dict):
             return " ".join(f"--{name} {column}={cell}" for column, cell in value.items())
         value = ",".join(value) if isinstance(value, list) else value
-        return "--no-header" if name == "header" else f"--{name} {value}"
+        return spelt(name) if isinstance(value, bool) else f"{spelt(name)} {value}"
 
-    return " ".join(flag(*pair) for pair in options.items())
+    return " ".join(written(name, value) for name, value in flags.items())

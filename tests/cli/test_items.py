@@ -171,7 +171,7 @@ def test_ratings_have_groups_too(group, capsys):
         ("--features few.csv --answers ratings", "--features cannot be used with ratings"),
         ("--group system --answers tags", "--group cannot be used with tags"),
         ("--group system --cluster local", "--group cannot be used with --cluster"),
-        ("--time prompt --answers ratings", "(--time) is for classes"),
+        ("--text text --answers comparisons", "--text cannot be used with comparisons"),
     ],
 )
 def test_faults_are_named(flags, cause, capsys):

@@ -150,7 +150,7 @@ def test_only_a_sample_of_the_items_leaves_the_cluster(monkeypatch):
     fitted, _, ours, theirs = compared(long(np.column_stack([table, *[table[:, 1]] * 3])))
     assert agreement(ours, theirs) >= 0.995
     assert cm.diagnose(fitted).codes == ["copies"]
-    sampled = re.search(r"a sample of (.*) of the 20,000", cm.diagnose(fitted).notes[-1])[1]
+    sampled = re.search(r"a sample of (.*) of the 20,000", str(cm.diagnose(fitted)))[1]
     assert int(sampled.replace(",", "")) == pytest.approx(3000, rel=0.1)
 
 

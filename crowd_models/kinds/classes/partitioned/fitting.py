@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial, reduce
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import dask
 import dask.dataframe as dd
@@ -14,6 +14,7 @@ import pandas as pd
 import xarray as xr
 from dask.delayed import Delayed
 
+from crowd_models._util.arguments import Settings
 from crowd_models._util.errors import Problem, counted
 from crowd_models._util.work import Budget, report_progress
 from crowd_models.core.fit import Dependence, with_info
@@ -173,7 +174,7 @@ def _e_step(estimate: Estimate, voters: Voters) -> tuple:
 
 
 def aggregate_frame(
-    votes: dd.DataFrame, priors: dict[str, Any], classes: Iterable[Hashable] | None = None
+    votes: dd.DataFrame, priors: Settings, classes: Iterable[Hashable] | None = None
 ) -> xr.DataTree:
     """`aggregate` for the result of `vote_columns`, without its warnings."""
     report_progress("Finding the workers and classes")

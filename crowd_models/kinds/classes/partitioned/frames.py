@@ -3,6 +3,7 @@
 import operator
 import warnings
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from contextlib import suppress
 from functools import reduce
 from itertools import batched
 from typing import Any, NamedTuple
@@ -15,7 +16,7 @@ from dask.delayed import Delayed, delayed
 from crowd_models._util.errors import InputError, counted, refuse
 from crowd_models.data.answers import Account
 from crowd_models.data.frames import find_columns
-from crowd_models.data.ids import Column, distinct_ids, match
+from crowd_models.data.ids import Column, as_text, distinct_ids, match
 from crowd_models.data.labels import MAX_CLASSES, find_classes, given_classes, label_column
 from crowd_models.data.votes import RawVotes, orphans, sort_votes
 from crowd_models.kinds.classes.data import Annotations, Codes
@@ -24,6 +25,7 @@ _BRANCHES = 8
 MOST_CELLS = 5_000_000
 """Of workers × classes. Every partition returns tables of that size in every iteration."""
 _STAND_IN_VOTES = 1_000_000
+_WIDEST = {"i": "int64", "u": "int64", "f": "float64"}
 
 
 def added(first: Any, second: Any) -> Any:
@@ -92,8 +94,8 @@ def raw_votes(part: pd.DataFrame, number: int) -> RawVotes:
 
 def _items(cells: pd.Series) -> Column:
     """Before the shuffle, item ids need checking but not numbering, which is most of the cost."""
-    if cells.dtype.kind == "i" and not cells.hasnans:
-        return Column(np.arange(len(cells)), pd.Index(cells.to_numpy(np.int64)))
+    if cells.dtype.kind in "iu" and not cells.hasnans:
+        return Column(np.arange(len(cells)), pd.Index(cells.to_numpy(_widest(cells.dtype))))
     return distinct_ids(cells, "item")
 
 
@@ -108,19 +110,26 @@ def by_item(votes: dd.DataFrame, vocabulary: Vocabulary, n_partitions: int) -> d
     return coded.shuffle("item", npartitions=n_partitions, ignore_index=True)
 
 
-def _item_type(votes: dd.DataFrame) -> Any:
+def _item_type(votes: dd.DataFrame) -> np.dtype:
     """One type for all partitions, so that equal ids hash alike."""
     dtype = votes.dtypes.iloc[0]
     if isinstance(dtype, pd.CategoricalDtype):  # Dask may not know the categories' type
         dtype = votes.partitions[0].head(0).dtypes.iloc[0].categories.dtype
-    return dtype if dtype.kind in "biufM" else pd.StringDtype(na_value=np.nan)
+    return _widest(dtype) if dtype.kind in "biufM" else pd.StringDtype(na_value=np.nan)
+
+
+def _widest(dtype: np.dtype) -> np.dtype:
+    """Dask knows only the first partition's type, and a later one's may be wider."""
+    if dtype.kind == "u" and dtype.itemsize == np.dtype(np.uint64).itemsize:
+        return np.dtype(np.uint64)
+    return np.dtype(_WIDEST[dtype.kind]) if dtype.kind in _WIDEST else dtype
 
 
 def _coded(
     part: pd.DataFrame,
     vocabulary: Vocabulary,
-    item_type: Any,
-    partition_info: dict[str, Any] | None = None,
+    item_type: np.dtype,
+    partition_info: dict[str, int] | None = None,
 ) -> pd.DataFrame:
     votes = raw_votes(part, (partition_info or {}).get("number", 0))
     label = given_classes(votes.label, vocabulary.classes, votes.source)[0]
@@ -135,13 +144,20 @@ def _coded(
     return pd.DataFrame(columns, copy=False)
 
 
-def _as_type(ids: pd.Index, dtype: Any) -> pd.Index:
-    if len(ids) and dtype.kind in "iu" and ids.dtype.kind not in "iu":
-        raise InputError(
-            f"The frame declares its item ids as {dtype}, but a partition holds {ids.dtype}. "
-            "Give them one type in all partitions."
-        )
-    return ids.astype(dtype)
+def _as_type(ids: pd.Index, dtype: np.dtype) -> pd.Index:
+    """Refuse a cast that changes an id, as it could make two items one."""
+    if ids.dtype == dtype or ids.empty:
+        return ids.astype(dtype)
+    if isinstance(dtype, pd.StringDtype):
+        return as_text(ids)
+    with suppress(TypeError, ValueError, OverflowError):
+        cast = ids.astype(dtype)
+        if as_text(cast).equals(as_text(ids)):
+            return cast
+    raise InputError(
+        f"The frame declares its item ids as {dtype}, which cannot hold all of a partition's "
+        f"({ids.dtype}). Give them one type in all partitions."
+    )
 
 
 def annotations(part: pd.DataFrame, vocabulary: Vocabulary) -> Annotations:
@@ -192,7 +208,10 @@ def _count(part: pd.DataFrame, number: int) -> _Census:
 
 
 def _joined(first: _Census, second: _Census) -> _Census:
-    workers = distinct_ids(_stacked(first.workers, second.workers), "worker").values
+    sets = first.workers, second.workers
+    if all(map(len, sets)) and first.workers.dtype != second.workers.dtype:
+        sets = as_text(first.workers), as_text(second.workers)  # a hash past 2**63 is text already
+    workers = distinct_ids(_stacked(*sets), "worker").values
     codes, labels = pd.factorize(_stacked(first.labels, second.labels))
     uses = np.bincount(codes, np.append(first.uses, second.uses)).astype(np.int64)
     order = _stacked(first.order, second.order).unique()
