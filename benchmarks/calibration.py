@@ -13,11 +13,12 @@ import crowd_models as cm
 from benchmarks.common import DATA, load_set, publish, studies
 from benchmarks.panels import independent_study
 from crowd_models._util.arrays import evenly_spaced
-from crowd_models.kinds.classes.calibration.calibrated import Calibrated, Constants, predictor_of
+from crowd_models.kinds.classes.calibration.calibrated import Calibrated, predictor_of
+from crowd_models.kinds.classes.constants import Calibration
 from crowd_models.kinds.classes.posterior import as_fit, as_fitted
 
 MEASURES = {"accuracy": "Accuracy", "log_loss": "Log loss", "brier": "Brier"}
-START = Constants(tempering=10, exponent=1, smoothing=1, hedging=0.5)
+START = Calibration(tempering=10, exponent=1, smoothing=1, hedging=0.5)
 PEERS = ("crowd-kit DawidSkene", "BWA", "EBCC")
 MOST_FITTED = 1500  # items of one set, while searching
 SURE = 0.95
@@ -34,7 +35,7 @@ class Case(NamedTuple):
     data: cm.Annotations
     truth: np.ndarray
 
-    def probabilities(self, constants: Constants) -> np.ndarray:
+    def probabilities(self, constants: Calibration) -> np.ndarray:
         return replace(self.calibrated, constants=constants).probabilities(self.data)
 
 
@@ -76,7 +77,7 @@ class Sums(NamedTuple):
         some = as_fitted(case.data.select(items=items), len(case.data.workers) + 1)
         return cls(case.calibrated, case.calibrated.sums(some), case.truth[items])
 
-    def log_loss(self, constants: Constants | None) -> float:
+    def log_loss(self, constants: Calibration | None) -> float:
         """None gives the posterior's."""
         if constants is None:
             probabilities = softmax(self.arrays[0], axis=1)
@@ -85,31 +86,31 @@ class Sums(NamedTuple):
         return -np.log(probabilities[np.arange(len(self.truth)), self.truth] + 1e-9).mean()
 
 
-def fit_constants(whole: list[Sums], thinned: list[Sums], simulated: list[Sums]) -> Constants:
+def fit_constants(whole: list[Sums], thinned: list[Sums], simulated: list[Sums]) -> Calibration:
     posterior = np.array([each.log_loss(None) for each in simulated])
 
     def loss(logs: np.ndarray) -> float:
         real, three, independent = (
-            np.array([each.log_loss(Constants(*np.exp(logs))) for each in cases])
+            np.array([each.log_loss(Calibration(*np.exp(logs))) for each in cases])
             for cases in (whole, thinned, simulated)
         )
         return np.dot(WEIGHTS, [real.mean(), three.mean(), np.mean((independent - posterior) ** 2)])
 
     best = minimize(loss, np.log(START), method="L-BFGS-B", options={"eps": 1e-5, "ftol": 1e-5})
-    return Constants(*np.exp(best.x).tolist())
+    return Calibration(*np.exp(best.x).tolist())
 
 
-def left_out_constants(whole: dict[str, Case], thinned: dict[str, Case]) -> dict[str, Constants]:
+def left_out_constants(whole: dict[str, Case], thinned: dict[str, Case]) -> dict[str, Calibration]:
     """For each set, the constants from other studies only."""
     study = studies()
     sums = [{name: Sums.of(case) for name, case in cases.items()} for cases in (whole, thinned)]
     simulated = [Sums.of(case_of(*independent_study(seed)[:2])) for seed in range(N_SIMULATED)]
 
-    def without(left: str | None) -> Constants:
+    def without(left: str | None) -> Calibration:
         kept = ([each[name] for name in each if study[name] != left] for each in sums)
         return fit_constants(*kept, simulated)
 
-    print(f"Fitted:  {without(None)}\nShipped: {Constants()}", flush=True)
+    print(f"Fitted:  {without(None)}\nShipped: {Calibration()}", flush=True)
     by_study = {left: without(left) for left in study.unique()}
     return {name: by_study[study[name]] for name in whole}
 
@@ -129,12 +130,12 @@ def summary(scores: pd.DataFrame, plain: pd.Series) -> pd.DataFrame:
     return table
 
 
-def scored(cases: dict[str, Case], unseen: dict[str, Constants]) -> pd.DataFrame:
+def scored(cases: dict[str, Case], unseen: dict[str, Calibration]) -> pd.DataFrame:
     rows = {}
     for name, case in cases.items():
         results = {
             "aggregate, study left out": case.probabilities(unseen[name]),
-            "aggregate, as shipped": case.probabilities(Constants()),
+            "aggregate, as shipped": case.probabilities(Calibration()),
             "smoothed vote shares": counted(case),
         }
         rows |= {(method, name): score(p, case.truth) for method, p in results.items()}

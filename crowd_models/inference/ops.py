@@ -5,17 +5,14 @@
 Every Op here takes ``(prior, table, offsets, rows, gold, prior_row)``, as in `kernels.marginal`.
 """
 
-from collections.abc import Sequence
-from typing import Any
-
 import numpy as np
 import pytensor.tensor as pt
+from numpy.typing import ArrayLike
 from pytensor.compile import optdb
 from pytensor.gradient import DisconnectedType, disconnected_type, grad_not_implemented
 from pytensor.graph import Apply, FunctionGraph, Op
 from pytensor.graph.rewriting.basic import dfs_rewriter, node_rewriter
-from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_and_cache_key
-from pytensor.link.numba.dispatch.random import numba_core_rv_funcify
+from pytensor.link.numba.dispatch.basic import register_funcify_and_cache_key
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.math import Sum
 from pytensor.tensor.rewriting.basic import register_canonicalize
@@ -23,45 +20,26 @@ from pytensor.tensor.rewriting.basic import register_canonicalize
 from crowd_models.kernels.compilation import Kernel, compiled, jitable, source_hash
 from crowd_models.kernels.marginal import KernelVotes, expected_counts, item_log_likelihood
 
+type Tensors = list[TensorVariable]
+type Shapes = list[tuple[TensorVariable | int, ...]]
+
 
 def with_backends[T: type](op_class: T) -> T:
     """Have numba run an Op's ``kernel``, and JAX the graph that its ``as_graph`` builds."""
 
     @register_funcify_and_cache_key(op_class)
-    def numba_form(op: Any, node: Apply, **kwargs: Any) -> tuple[Kernel, str]:
+    def numba_form(op: "KernelOp", node: Apply, **kwargs: object) -> tuple[Kernel, str]:
         # PyTensor's default key ignores the source, and would serve an edited kernel's old results.
         return op.kernel, f"{type(op).__name__}_{source_hash(op.kernel)}"
 
     @node_rewriter([op_class])
-    def jax_form(fgraph: FunctionGraph, node: Apply) -> list[TensorVariable]:
+    def jax_form(fgraph: FunctionGraph, node: Apply) -> Tensors:
         return node.op.as_graph(*node.inputs)
 
     # A rewrite, where `jax_funcify.register` would import JAX for those who never use it.
     name = f"crowd_models_{op_class.__name__}"
     optdb.register(name, dfs_rewriter(jax_form), "jax", position=0.05)
     return op_class
-
-
-def draw_votes_with(op_class: type, kernel: Kernel) -> None:
-    """Have numba draw a random variable of votes with ``kernel``."""
-
-    @numba_core_rv_funcify.register(op_class)
-    def numba_form(op: Any, node: Apply) -> tuple[Kernel, int]:
-        @numba_njit
-        def draw(
-            rng: Any,
-            prior: Any,
-            confusion: Any,
-            offsets: Any,
-            source: Any,
-            gold: Any,
-            row: Any,
-            weight: Any,
-            exposure: Any,
-        ) -> Any:
-            return kernel(rng, prior, confusion, offsets, source, gold, row)
-
-        return draw, int(source_hash(kernel), 16)
 
 
 @with_backends
@@ -72,14 +50,16 @@ class KernelOp(Op):
     kernel: Kernel
     output_ndims: tuple[int, ...]
 
-    def as_graph(self, *inputs: TensorVariable) -> list[TensorVariable]:
+    def as_graph(self, *inputs: TensorVariable) -> Tensors:
         raise NotImplementedError
 
-    def make_node(self, *inputs: Any) -> Apply:
+    def make_node(self, *inputs: ArrayLike) -> Apply:
         outputs = [pt.tensor(dtype="float64", shape=(None,) * ndim) for ndim in self.output_ndims]
         return Apply(self, [pt.as_tensor(value) for value in inputs], outputs)
 
-    def perform(self, node: Apply, inputs: Sequence[Any], outputs: list[list[Any]]) -> None:
+    def perform(
+        self, node: Apply, inputs: list[np.ndarray], outputs: list[list[np.ndarray]]
+    ) -> None:
         results = self.kernel(*inputs)
         for output, result in zip(outputs, results if len(outputs) > 1 else [results], strict=True):
             output[0] = result
@@ -95,7 +75,8 @@ def _checked(
     prior_row: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, KernelVotes]:
     """The kernels' arguments. They trust their indices, which `pm.set_data` can change."""
-    offsets, rows = np.ascontiguousarray(offsets), np.ascontiguousarray(rows)
+    offsets = np.ascontiguousarray(offsets)
+    rows = np.ascontiguousarray(rows)
     last_row = last_vote = last_prior = np.uint32(0)
     for vote in range(len(rows)):
         last_row = max(last_row, np.uint32(rows[vote]))
@@ -113,15 +94,19 @@ def _checked(
 
 @jitable
 def _to_gradient(counts: np.ndarray, probabilities: np.ndarray) -> None:
-    counts, probabilities = counts.reshape(-1), probabilities.reshape(-1)
+    counts = counts.reshape(-1)
+    probabilities = probabilities.reshape(-1)
     for cell in range(len(counts)):
         counts[cell] /= probabilities[cell] + (probabilities[cell] == 0)
 
 
 @jitable
-def _value_and_gradient(weights: np.ndarray | None, inputs: Any) -> tuple[np.ndarray, ...]:
+def _value_and_gradient(
+    weights: np.ndarray | None, inputs: tuple[np.ndarray, ...]
+) -> tuple[np.ndarray, ...]:
     prior, table, votes = _checked(*inputs)
-    class_sizes, counts = np.zeros(prior.shape), np.zeros(table.shape)
+    class_sizes = np.zeros(prior.shape)
+    counts = np.zeros(table.shape)
     value = expected_counts(prior, table, votes, weights, class_sizes, counts)
     _to_gradient(class_sizes, prior)
     _to_gradient(counts, table)
@@ -152,7 +137,7 @@ class ItemLogLikelihood(KernelOp):
     kernel = staticmethod(_per_item)
     output_ndims = (1,)
 
-    def as_graph(self, *inputs: TensorVariable) -> list[TensorVariable]:
+    def as_graph(self, *inputs: TensorVariable) -> Tensors:
         prior, table, offsets, rows, gold, prior_row = inputs
         item = pt.searchsorted(offsets, pt.arange(rows.shape[0]), side="right") - 1
         classes = pt.arange(prior.shape[1])
@@ -162,13 +147,13 @@ class ItemLogLikelihood(KernelOp):
         joint = joint[item].inc(pt.log(table)[rows])
         return [pt.logsumexp(joint, axis=1)]
 
-    def infer_shape(self, node: Apply, shapes: Sequence[Any]) -> list[Any]:
+    def infer_shape(self, node: Apply, shapes: Shapes) -> Shapes:
         return [shapes[4]]
 
     def connection_pattern(self, node: Apply) -> list[list[bool]]:
         return [[True]] * 2 + [[False]] * 4
 
-    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[TensorVariable]:
+    def pullback(self, inputs: Tensors, outputs: Tensors, cotangents: Tensors) -> Tensors:
         return [*WeightedGradient()(*cotangents, *inputs), *(disconnected_type() for _ in range(4))]
 
 
@@ -178,12 +163,12 @@ class WeightedGradient(KernelOp):
     kernel = staticmethod(_weighted_gradient)
     output_ndims = (2, 2)
 
-    def as_graph(self, *inputs: TensorVariable) -> list[TensorVariable]:
+    def as_graph(self, *inputs: TensorVariable) -> Tensors:
         weights, *rest = inputs
         [per_item] = ItemLogLikelihood().as_graph(*rest)
         return pt.grad(None, rest[:2], known_grads={per_item: weights})
 
-    def infer_shape(self, node: Apply, shapes: Sequence[Any]) -> list[Any]:
+    def infer_shape(self, node: Apply, shapes: Shapes) -> Shapes:
         return list(shapes[1:3])
 
 
@@ -193,17 +178,17 @@ class TotalLogLikelihood(KernelOp):
     kernel = staticmethod(_total)
     output_ndims = (0, 2, 2)
 
-    def as_graph(self, *inputs: TensorVariable) -> list[TensorVariable]:
+    def as_graph(self, *inputs: TensorVariable) -> Tensors:
         total = ItemLogLikelihood().as_graph(*inputs)[0].sum()
         return [total, *pt.grad(total, inputs[:2])]
 
-    def infer_shape(self, node: Apply, shapes: Sequence[Any]) -> list[Any]:
+    def infer_shape(self, node: Apply, shapes: Shapes) -> Shapes:
         return [(), *shapes[:2]]
 
     def connection_pattern(self, node: Apply) -> list[list[bool]]:
         return [[True] * 3] * 2 + [[False] * 3] * 4
 
-    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[TensorVariable]:
+    def pullback(self, inputs: Tensors, outputs: Tensors, cotangents: Tensors) -> Tensors:
         if all(isinstance(cotangent.type, DisconnectedType) for cotangent in cotangents[1:]):
             gradients = [cotangents[0] * gradient for gradient in outputs[1:]]
         else:
@@ -213,7 +198,7 @@ class TotalLogLikelihood(KernelOp):
 
 @register_canonicalize
 @node_rewriter([Sum])
-def _sum_in_the_kernel(fgraph: FunctionGraph, node: Apply) -> list[TensorVariable] | None:
+def _sum_in_the_kernel(fgraph: FunctionGraph, node: Apply) -> Tensors | None:
     """Fuse value and gradient. PyMC canonicalises the log density before it differentiates."""
     inner = node.inputs[0].owner
     if inner is None or not isinstance(inner.op, ItemLogLikelihood) or node.outputs[0].ndim:

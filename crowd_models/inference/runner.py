@@ -13,7 +13,7 @@ import numpy as np
 import xarray as xr
 from joblib import cpu_count
 
-from crowd_models._util.arguments import Seed, integer, positive
+from crowd_models._util.arguments import Seed, Settings, integer, positive
 from crowd_models._util.errors import ConvergenceWarning, InputError, listed, warn
 from crowd_models._util.work import Budget
 from crowd_models.core.diagnosis import QUICK_CHECK, check_mixing
@@ -24,11 +24,14 @@ from crowd_models.kernels.compilation import announce_compilation
 
 if TYPE_CHECKING:
     import pymc as pm
+    from nutpie.compile_pymc import CompiledPyMCModel
 
 
 _METHODS = ("nuts", "gibbs")
 _TUNE = 600
 _MOST_SWEEPS = 8
+_JITTER = 0.1
+_DRAWS_PER_ESS = 3  # what a second run aims at
 # nutpie holds warm-up and unconstrained draws as well, and copies them all once.
 _COPIES = 4
 
@@ -119,7 +122,7 @@ def run_nuts(
     target_accept: float = 0.85,
     initvals: Draws | None = None,
     var_names: Collection[str] = (),
-    **nutpie_options: Any,
+    **nutpie_options: object,
 ) -> Run:
     """Sample with ``sweeps`` trajectories for each stored draw.
 
@@ -127,7 +130,7 @@ def run_nuts(
     once more with as many as they seem to need. ``starts`` are the values of free variables that
     the answers suggest, and ``step_work`` counts the multiplications in one gradient.
     """
-    import nutpie  # slow to import, and Gibbs has no use for it
+    import nutpie
 
     if not 0 < target_accept < 1:
         raise InputError(f"target_accept must lie between 0 and 1, not {target_accept!r}.")
@@ -142,8 +145,8 @@ def run_nuts(
         compiled = nutpie.compile_pymc_model(model, initial_points=starts)
     else:
         # With no start from the votes, nutpie's jitter of ±1 sends some chains to the mirror mode.
-        compiled = with_jitter(nutpie.compile_pymc_model(model, jitter_rvs=set()), 0.1)
-    options: dict[str, Any] = {"tune": tune, "chains": plan.chains, "cores": plan.cores}
+        compiled = with_jitter(nutpie.compile_pymc_model(model, jitter_rvs=set()), _JITTER)
+    options: Settings = {"tune": tune, "chains": plan.chains, "cores": plan.cores}
     options |= {"seed": plan.seed, "progress_bar": plan.progressbar, "save_warmup": False}
     options |= {"target_accept": target_accept, **nutpie_options}
 
@@ -162,8 +165,11 @@ def run_nuts(
     result = run(first)
     if sweeps is None and result.mixing.is_poor(plan.chains, plan.draws):
         work = int(result.sample_stats["n_steps"].sum()) * step_work
-        needed = max(math.ceil(plan.chains * plan.draws / 3 / result.mixing.min_ess), 2)
-        if (more := min(needed, _MOST_SWEEPS, room, Budget.nuts_rerun // work)) > 1:
+        needed = max(
+            math.ceil(plan.chains * plan.draws / _DRAWS_PER_ESS / result.mixing.min_ess), 2
+        )
+        more = min(needed, _MOST_SWEEPS, room, Budget.nuts_rerun // work)
+        if more > 1:
             return run(more)
     return result
 
@@ -175,7 +181,8 @@ def _thinned(trace: xr.DataTree, names: list[str], each: int) -> tuple[xr.Datase
     diverging = stats["diverging"].coarsen(draw=each).any()
     kept = {"draw": np.arange(each - 1, posterior.sizes["draw"], each)}
     if each > 1:
-        posterior, stats = posterior.isel(kept), stats.isel(kept).assign(diverging=diverging)
+        posterior = posterior.isel(kept)
+        stats = stats.isel(kept).assign(diverging=diverging)
     # The messages are None where there was no divergence, which netCDF cannot hold.
     return posterior, stats.map(lambda array: array.fillna("") if array.dtype == object else array)
 
@@ -193,7 +200,7 @@ def _room(model: pm.Model, plan: Plan, tune: int, least: int) -> int:
     return room
 
 
-def with_jitter(compiled: Any, width: float) -> Any:
+def with_jitter(compiled: CompiledPyMCModel, width: float) -> CompiledPyMCModel:
     """A model compiled without jitter, whose chains start within ``width`` of its initial point."""
 
     def start(seed: int) -> np.ndarray:

@@ -16,6 +16,7 @@ from typing import Any
 import numba
 import numpy as np
 from numba.core import cgutils, event
+from numba.core.base import BaseContext
 from numba.extending import intrinsic, register_jitable
 
 from crowd_models._util.caches import pytensor_has_no_cache, warn_of_no_cache
@@ -25,32 +26,6 @@ INLINE = {"forceinline": True, "_nrt": False}
 _MOST_UNROLLED = 5
 _KERNEL_FILES = sorted(Path(__file__).parents[1].glob("**/kernels/*.py"))
 _OPTIONS = {"error_model": "numpy", "fastmath": {"arcp", "contract", "nsz"}}
-
-
-@intrinsic
-def _stack_memory(typing_context: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return cgutils.alloca_once(builder, context.get_data_type(numba.float64), _MOST_UNROLLED)
-
-    return numba.types.CPointer(numba.float64)(), generate
-
-
-def unrolled(body: Callable[..., Any]) -> Callable[..., Any]:
-    """Wrap ``body(classes, scratch, prior, *args)`` as ``kernel(prior, *args)``."""
-
-    def kernel(prior: np.ndarray, *args: Any) -> Any:
-        n = prior.shape[1]
-        if n == 2:
-            return body((0, 1), numba.carray(_stack_memory(), 2), prior, *args)
-        if n == 3:
-            return body((0, 1, 2), numba.carray(_stack_memory(), 3), prior, *args)
-        if n == 4:
-            return body((0, 1, 2, 3), numba.carray(_stack_memory(), 4), prior, *args)
-        if n == 5:
-            return body((0, 1, 2, 3, 4), numba.carray(_stack_memory(), 5), prior, *args)
-        return body(prior[0], np.empty(n), prior, *args)
-
-    return kernel
 
 
 type Kernel = Callable[..., Any]
@@ -102,18 +77,44 @@ def specialised(body: Kernel) -> Kernel:
     return compiled(unrolled(body), around=body)
 
 
+@intrinsic
+def _stack_memory(typing_context: object) -> tuple[object, Kernel]:
+    def generate(context: BaseContext, builder: object, signature: object, args: object) -> object:
+        return cgutils.alloca_once(builder, context.get_data_type(numba.float64), _MOST_UNROLLED)
+
+    return numba.types.CPointer(numba.float64)(), generate
+
+
+def unrolled(body: Kernel) -> Kernel:
+    """Wrap ``body(classes, scratch, prior, *args)`` as ``kernel(prior, *args)``."""
+
+    def kernel(prior: np.ndarray, *args: object) -> object:
+        n = prior.shape[1]
+        if n == 2:
+            return body((0, 1), numba.carray(_stack_memory(), 2), prior, *args)
+        if n == 3:
+            return body((0, 1, 2), numba.carray(_stack_memory(), 3), prior, *args)
+        if n == 4:
+            return body((0, 1, 2, 3), numba.carray(_stack_memory(), 4), prior, *args)
+        if n == 5:
+            return body((0, 1, 2, 3, 4), numba.carray(_stack_memory(), 5), prior, *args)
+        return body(prior[0], np.empty(n), prior, *args)
+
+    return kernel
+
+
 @cache
 def _announce() -> None:
     print("compiling, first run only", file=sys.stderr, flush=True)
 
 
 class _Announcer(event.Listener):
-    def on_start(self, compilation: Any) -> None:
+    def on_start(self, compilation: event.Event) -> None:
         # What has no cache is compiled on every run, and quickly.
         if compilation.data["dispatcher"].stats.cache_path:
             _announce()
 
-    def on_end(self, compilation: Any) -> None:
+    def on_end(self, compilation: event.Event) -> None:
         pass
 
 

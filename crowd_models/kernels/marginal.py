@@ -43,7 +43,9 @@ def _joint(
 ) -> tuple[float, float]:
     """Set ``joint[k]`` to p(class k, votes) / exp(shift); return its sum and the shift."""
     offsets, rows, gold, prior_row = votes
-    start, stop, known = uintp(offsets[item]), uintp(offsets[item + 1]), gold[item]
+    start = uintp(offsets[item])
+    stop = uintp(offsets[item + 1])
+    known = gold[item]
     at = row_of(prior_row, item)
     for k in range(len(classes)):
         joint[k] = prior[at, k] if known < 0 or known == k else 0.0
@@ -90,7 +92,8 @@ def _expected_counts(
     by those they are the gradient. With ``weights``, item i counts ``weights[i]`` times.
     """
     offsets, rows, gold, prior_row = votes
-    log_likelihood, product = 0.0, 1.0
+    log_likelihood = 0.0
+    product = 1.0
     for item in range(len(gold)):
         total, shift = _joint(classes, joint, prior, table, votes, item)
         # A log costs as much as several votes, so take one for many items.
@@ -163,7 +166,8 @@ def _redraw_labels(
     offsets, rows, gold, prior_row = votes
     for item in range(len(gold)):
         total, _ = _joint(classes, joint, prior, table, votes, item)
-        old, uniform = labels[item], rng.random()
+        old = labels[item]
+        uniform = rng.random()
         point = longest = 0.0
         for k in range(len(classes)):
             point += joint[k] * ((k < old) + (k == old) * uniform)
@@ -191,10 +195,7 @@ redraw_labels = specialised(_redraw_labels)
 
 @compiled
 def add_posterior(
-    priors: np.ndarray,
-    tables: np.ndarray,
-    votes: KernelVotes,
-    out: np.ndarray,
+    priors: np.ndarray, tables: np.ndarray, votes: KernelVotes, out: np.ndarray
 ) -> None:
     """Add p(class k | votes on item i) to ``out[i, k]``, for each of several draws."""
     for draw in range(len(tables)):

@@ -1,9 +1,10 @@
 """What the figures share. Style is set on each artist, never in rcParams."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 import matplotlib.pyplot as plt
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from crowd_models._util.errors import told_apart
@@ -31,7 +32,7 @@ def panel(ax: Axes | None, rows: int | None = None) -> Axes:
     return ax
 
 
-def name_rows(ax: Axes, names: Sequence[Any]) -> None:
+def name_rows(ax: Axes, names: Sequence[Hashable]) -> None:
     """Put the names down the side, the first on top."""
     ax.set_yticks(range(len(names)), told_apart(names, NAME_WIDTH), **AS_TYPED)
     ax.set_ylim(len(names) - 0.4, -0.6)
@@ -45,7 +46,9 @@ def count_rows(ax: Axes, counts: Sequence[int], title: str) -> None:
     side.tick_params(length=0, labelsize="small")
 
 
-def legend_above(ax: Axes, handles: Sequence[Any], names: Iterable[str], title: str = "") -> None:
+def legend_above(
+    ax: Axes, handles: Sequence[Artist | tuple[Artist, ...]], names: Iterable[str], title: str = ""
+) -> None:
     """Names go in afterwards, since matplotlib hides those that begin with an underscore."""
     names = list(names)
     widths = [len(name) + 5 for name in names]

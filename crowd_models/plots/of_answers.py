@@ -52,15 +52,18 @@ def scores(idata: xr.DataTree, by: Groups | None = None, *, ax: Axes | None = No
     >>> cm.plots.scores(cm.aggregate(study.data)).figure.savefig("scores.png")
     """
     table = results.scores(idata, by)
-    noun, table = str(table.index.name), table.assign(component=table.get("component", 0))
+    noun = str(table.index.name)
+    table = table.assign(component=table.get("component", 0))
     table = table[table["component"] < _MOST_SETS]
     table = table.sort_values(["component", "score"], ascending=[True, False])
     if named := len(table) <= 1.5 * MOST_ROWS:
-        ax, rows = _rows(ax, table, "score"), np.arange(len(table))
+        ax = _rows(ax, table, "score")
+        rows = np.arange(len(table))
         counted = "votes" if "votes" in table else "items"
         count_rows(ax, table[counted], counted.capitalize())
     else:
-        ax, rows = panel(ax), np.arange(1, len(table) + 1)
+        ax = panel(ax)
+        rows = np.arange(1, len(table) + 1)
         at = np.unique(np.linspace(0, len(table) - 1, _MOST_LINES).round().astype(int))
         some = table.iloc[at]
         ax.hlines(rows[at], some["low"], some["high"], color=MAIN, alpha=0.3, linewidth=0.8)
@@ -107,7 +110,8 @@ def tags(idata: xr.DataTree, *, ax: Axes | None = None) -> Axes:
 
 
 def _rows(ax: Axes | None, table: pd.DataFrame, column: str) -> Axes:
-    ax, rows = panel(ax, len(table)), range(len(table))
+    ax = panel(ax, len(table))
+    rows = range(len(table))
     ax.hlines(rows, table["low"], table["high"], color=MAIN)
     ax.plot(table[column], rows, "o", color=MAIN, markersize=5)
     name_rows(ax, table.index)

@@ -38,7 +38,8 @@ def convergence(idata: xr.DataTree) -> Figure:
         raise InputError(f"A plot of convergence needs {_FEWEST_DRAWS} draws or more per chain.")
     slowest = [_slowest(array) for array in idata["posterior"].data_vars.values()]
     series = [each for score, each in sorted(slowest, key=lambda pair: -pair[0]) if score >= 0]
-    if not (series := series[:_MOST_ROWS]):
+    series = series[:_MOST_ROWS]
+    if not series:
         raise InputError("No parameter of this fit varies, so there is nothing to plot.")
 
     posterior = xr.Dataset({each.name: each.reset_coords(drop=True) for each in series})

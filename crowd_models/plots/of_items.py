@@ -1,7 +1,6 @@
 """Figures of classes and labels."""
 
 from collections.abc import Hashable
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -32,7 +31,10 @@ from crowd_models.plots.canvas import (
     name_rows,
     panel,
 )
-from crowd_models.reporting.tables import SURE
+from crowd_models.reporting.tables import CI_PROB, SURE
+from crowd_models.stats.intervals import tails
+
+_BINS = 40
 
 
 def prevalence(
@@ -66,13 +68,17 @@ def prevalence(
     """
     fit = as_fit(idata)
     if by is None:
-        table, noun, n_rows = largest_classes(fit, MOST_ROWS), "class", len(fit.data.classes)
+        table = largest_classes(fit, MOST_ROWS)
+        noun = "class"
+        n_rows = len(fit.data.classes)
     else:
-        groups, classes = grouping("by", by, fit.data.items), fit.data.classes
+        groups = grouping("by", by, fit.data.items)
+        classes = fit.data.classes
         k = 1 if label is None and len(classes) == 2 else class_position(label, classes)
         table = class_by_group(fit, groups, group_shares(fit, groups), k)
         table, noun, n_rows = table[:MOST_ROWS], "group", len(table)
-    ax, rows = panel(ax, len(table)), np.arange(len(table))
+    ax = panel(ax, len(table))
+    rows = np.arange(len(table))
     ax.hlines(rows, table["low"], table["high"], color=MAIN)
     handles = [
         *ax.plot(table["share"], rows, "o", color=MAIN),
@@ -111,11 +117,12 @@ def probabilities(idata: xr.DataTree, *, ax: Axes | None = None) -> Axes:
     best = labels(fit)["probability"].to_numpy()[fit.data.codes.gold < 0]
     if not len(best):
         raise InputError("Every item is gold, so there are no probabilities to plot.")
-    edges = np.arange(40 // len(fit.data.classes), 41) / 40
+    edges = np.arange(_BINS // len(fit.data.classes), _BINS + 1) / _BINS
     counts = np.histogram(best.clip(edges[0], 1), edges)[0]
-    ax, sure = panel(ax), edges[:-1] >= SURE
+    ax = panel(ax)
+    sure = edges[:-1] >= SURE
     colours = np.where(sure, MAIN, GREY)
-    bars = ax.bar(edges[:-1], counts, 1 / 40, align="edge", color=colours, edgecolor="white")
+    bars = ax.bar(edges[:-1], counts, 1 / _BINS, align="edge", color=colours, edgecolor="white")
     n_sure = counts[sure].sum()
     names = [f"Under {SURE}: {len(best) - n_sure:,}", f"{SURE} or more: {n_sure:,}"]
     legend_above(ax, [bars[0], bars[-1]], names)
@@ -152,9 +159,11 @@ def uncertain_items(idata: xr.DataTree, *, n: int = 15, ax: Axes | None = None) 
     values = table.to_numpy()[:, shown]
     names = told_apart(table.columns[shown], NAME_WIDTH)
     if len(shown) < table.shape[1]:
-        values, names = np.column_stack([values, 1 - values.sum(axis=1)]), [*names, "All others"]
+        values = np.column_stack([values, 1 - values.sum(axis=1)])
+        names = [*names, "All others"]
 
-    ax, starts = panel(ax, len(table) + len(names) // 3), values.cumsum(axis=1) - values
+    ax = panel(ax, len(table) + len(names) // 3)
+    starts = values.cumsum(axis=1) - values
     bars = [
         ax.barh(range(len(table)), width, left=left, color=colour, edgecolor="white", linewidth=0.5)
         for width, left, colour in zip(values.T, starts.T, [*PALETTE, GREY], strict=False)
@@ -193,16 +202,24 @@ def reliability(
     table = result if isinstance(result, pd.DataFrame) else label_probabilities(as_fit(result))
     items, claimed, right = evaluation.reliability(*evaluation.align(table, truth)[:2])
     # Jeffreys's interval, which reaches the edge when none or all are right.
-    low, high = betaincinv(items * right + 0.5, items * (1 - right) + 0.5, [[0.05], [0.95]])
-    low, high = np.minimum(low, right), np.maximum(high, right)
+    low, high = betaincinv(items * right + 0.5, items * (1 - right) + 0.5, tails(CI_PROB)[:, None])
+    low = np.minimum(low, right)
+    high = np.maximum(high, right)
 
     ax = panel(ax)
     diagonal = ax.axline((0, 0), (1, 1), color=GREY, linestyle="--", linewidth=1)
     ax.vlines(claimed, low, high, color=MAIN, linewidth=1)
     (curve,) = ax.plot(claimed, right, "o-", color=MAIN)
     for count, x, y in zip(items, claimed, low, strict=True):
-        style: dict[str, Any] = {"ha": "center", "va": "top", "fontsize": "x-small"}
-        ax.annotate(f"{count:,}", (x, y), (0, -5), textcoords="offset points", **style)
+        ax.annotate(
+            f"{count:,}",
+            (x, y),
+            (0, -5),
+            textcoords="offset points",
+            ha="center",
+            va="top",
+            size="x-small",
+        )
     legend_above(ax, [curve, diagonal], ["Observed, with number of items", "Perfect calibration"])
     least = 1 / table.shape[1]
     bottom = min(least, low.min())

@@ -38,6 +38,7 @@ _MOST_TICKS = 20
 _SIDEWAYS = 0.04  # of a factor of ten, either way
 _GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly, with no random numbers
 _NAME_WIDTH = 12
+_DARK = 0.55  # a probability whose cell needs white text
 
 
 def workers(idata: xr.DataTree, *, ax: Axes | None = None) -> Axes:
@@ -62,7 +63,8 @@ def workers(idata: xr.DataTree, *, ax: Axes | None = None) -> Axes:
     >>> cm.plots.workers(fit).figure.savefig("workers.png")
     """
     fit = as_fit(idata)
-    table = class_workers(fit, CI_PROB).assign(flagged=class_workers(fit, CI_PROB)["flag"] != "")
+    table = class_workers(fit, CI_PROB)
+    table = table.assign(flagged=table["flag"] != "")
     table = table[table["votes"] > 0].sort_values(["votes", "accuracy"], ascending=False)
     ax = _rows(ax, table) if len(table) <= MOST_ROWS else _cloud(ax, table)
     if table["flagged"].any():
@@ -72,7 +74,7 @@ def workers(idata: xr.DataTree, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def _mark(flagged: Any) -> dict[str, Any]:
+def _mark(flagged: object) -> dict[str, Any]:
     return {"color": FLAG, "marker": "s"} if flagged else {"color": MAIN, "marker": "o"}
 
 
@@ -95,19 +97,22 @@ def _rows(ax: Axes | None, table: pd.DataFrame) -> Axes:
 
 
 def _cloud(ax: Axes | None, table: pd.DataFrame) -> Axes:
-    ax, equals = panel(ax), table.groupby("votes")["accuracy"]
+    ax = panel(ax)
+    equals = table.groupby("votes")["accuracy"]
     # Work comes in batches, so many workers cast the same number of votes. Fan them out.
     place = (equals.cumcount() * _GOLDEN + 0.5) % 1 * 2 - 1
     table = table.assign(x=table["votes"] * 10 ** (_SIDEWAYS * place))
     for flagged, part in table.groupby("flagged"):
-        mark, ink = _mark(flagged), min(max(5 / np.sqrt(len(part)), 0.1), 1)
+        mark = _mark(flagged)
+        ink = min(max(5 / np.sqrt(len(part)), 0.1), 1)
         bounds = part["accuracy_low"], part["accuracy_high"]
         # An opaque tint, since hundreds of translucent lines would add up and hide the points.
         tint = 1 - 0.7 * max(ink, 0.3) * (1 - np.array(to_rgb(mark["color"])))
         ax.vlines(part["x"], *bounds, color=tint, linewidth=0.8, zorder=1)
         mark |= {"linestyle": "", "markersize": 3 + 2 * ink, "markeredgewidth": 0}
         ax.plot(part["x"], part["accuracy"], alpha=0.5 + ink / 2, **mark)
-    fewest, most = table["votes"].min(), table["votes"].max()
+    fewest = table["votes"].min()
+    most = table["votes"].max()
     ax.set(xscale="log", xlim=(fewest / 1.5, most * 1.5), ylabel=_accuracy_label(table))
     ax.set_ylim(top=1.005)
     ax.set_xlabel("Votes cast" + (" (equal numbers fanned out)" if place.any() else ""))
@@ -139,7 +144,8 @@ def confusion(idata: xr.DataTree, *, workers: Iterable[Hashable] | None = None) 
     >>> cm.plots.confusion(fit, workers=[0, 3]).savefig("confusion.png")
     """
     fit = as_fit(idata)
-    data, n_classes = fit.data, len(fit.data.classes)
+    data = fit.data
+    n_classes = len(fit.data.classes)
     votes = np.bincount(data.codes.worker, minlength=len(data.workers))
     if workers is None:
         chosen = np.argsort(-votes, kind="stable")[: 11 if n_classes <= 5 else 5]
@@ -154,7 +160,8 @@ def confusion(idata: xr.DataTree, *, workers: Iterable[Hashable] | None = None) 
     n_rows = -(-len(panels) // (4 if n_classes <= 5 else 3))
     n_columns = -(-len(panels) // n_rows)
     names = told_apart(data.classes, 18)
-    side, margin = np.clip(0.3 * n_classes + 0.3, 1.6, 2.8), 0.075 * max(map(len, names))
+    side = np.clip(0.3 * n_classes + 0.3, 1.6, 2.8)
+    margin = 0.075 * max(map(len, names))
     figure, grid = plt.subplots(
         n_rows,
         n_columns,
@@ -174,7 +181,7 @@ def confusion(idata: xr.DataTree, *, workers: Iterable[Hashable] | None = None) 
     return figure
 
 
-def _positions(wanted: Any, known: pd.Index) -> np.ndarray:
+def _positions(wanted: Iterable[Hashable], known: pd.Index) -> np.ndarray:
     ids = pd.Index(list(wanted) if pd.api.types.is_list_like(wanted) else [wanted])
     if not 1 <= len(ids) <= MOST_ROWS:
         raise InputError(f"workers must name 1 to {MOST_ROWS} workers, not {len(ids):,}.")
@@ -187,7 +194,8 @@ def _positions(wanted: Any, known: pd.Index) -> np.ndarray:
 def _matrix(ax: Axes, matrix: np.ndarray, names: list[str]) -> AxesImage:
     image = ax.imshow(matrix, cmap="Blues", vmin=0, vmax=1, interpolation="none")
     step = -(-len(names) // _MOST_TICKS)
-    ticks, shown = range(0, len(names), step), names[::step]
+    ticks = range(0, len(names), step)
+    shown = names[::step]
     crowded = max(map(len, shown)) * len(shown) > 20
     ax.set_xticks(ticks, shown, rotation=90 * crowded, **AS_TYPED)
     ax.set_yticks(ticks, shown, **AS_TYPED)
@@ -198,8 +206,8 @@ def _matrix(ax: Axes, matrix: np.ndarray, names: list[str]) -> AxesImage:
         for true, given in np.argwhere(matrix >= (0 if few else 0.1)):
             value = matrix[true, given]
             text = f"{value:.2f}".removeprefix("0")
-            style: dict[str, Any] = {"ha": "center", "va": "center", "size": 8 if few else 7}
-            ax.text(given, true, text, color="white" if value > 0.55 else "black", **style)
+            colour = "white" if value > _DARK else "black"
+            ax.text(given, true, text, color=colour, ha="center", va="center", size=8 if few else 7)
     return image
 
 
@@ -231,7 +239,8 @@ def membership(idata: xr.DataTree, *, ax: Axes | None = None) -> Axes:
     ax = panel(ax, len(order) if named else None)
 
     # One outline per community, however many workers there are.
-    edges, bounds = np.arange(len(order) + 1) - 0.5, shares[order].cumsum(axis=1).T
+    edges = np.arange(len(order) + 1) - 0.5
+    bounds = shares[order].cumsum(axis=1).T
     colours = plt.colormaps["cividis_r"](np.linspace(0.1, 0.9, len(capacity)))
     areas = [
         ax.stairs(high, edges, baseline=low, orientation="horizontal", fill=True, color=colour)
@@ -273,8 +282,10 @@ def pair_agreement(idata: xr.DataTree, *, n: int = 25, ax: Axes | None = None) -
     table = diagnosis.pair_agreement(as_fit(idata))
     if table.empty:
         raise InputError(f"No two workers share {diagnosis.FEWEST_SHARED} items: there is no pair.")
-    above, below = table["observed"] > table["high"], table["observed"] < table["low"]
-    excess, reach = table["observed"] - table["expected"], table["high"] - table["expected"]
+    above = table["observed"] > table["high"]
+    below = table["observed"] < table["low"]
+    excess = table["observed"] - table["expected"]
+    reach = table["high"] - table["expected"]
     reach = reach.where(excess > 0, table["expected"] - table["low"])
     surprise = excess / np.maximum(reach, 0.5 / table["items"])
     order = surprise[surprise.abs().nlargest(integer("n", n, 1)).index].sort_values(ascending=False)
@@ -285,11 +296,7 @@ def pair_agreement(idata: xr.DataTree, *, n: int = 25, ax: Axes | None = None) -
     for outside, colour, marker in (False, MAIN, "o"), (True, FLAG, "s"):
         part = shown[shown["outside"] == outside]
         ax.plot(part["observed"], part.index, marker, color=colour, markersize=5)
-    names = [
-        "Predicted, 90%",
-        "Inside",
-        f"Outside: {above.sum():,} above, {below.sum():,} below",
-    ]
+    names = ["Predicted, 90%", "Inside", f"Outside: {above.sum():,} above, {below.sum():,} below"]
     title = f"{(above | below).mean():.0%} of pairs are outside; chance explains about 10%"
     legend_above(ax, [bars, *ax.lines[-2:]], names, title)
     ids = told_apart([*shown["worker"], *shown["other"]], _NAME_WIDTH)

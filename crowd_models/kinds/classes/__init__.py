@@ -15,9 +15,16 @@ from crowd_models.core.kind import (
     Run,
 )
 from crowd_models.io.options import Form
-from crowd_models.kinds.classes import calibrating, findings, fitting, joining, posterior, reading
+from crowd_models.kinds.classes import (
+    calibrating,
+    findings,
+    fitting,
+    joining,
+    posterior,
+    reading,
+    sampling,
+)
 from crowd_models.kinds.classes.data import Annotations, units
-from crowd_models.kinds.classes.gibbs import run_gibbs
 from crowd_models.kinds.classes.models import MODEL_NAMES, model_named
 from crowd_models.kinds.classes.results import diagnosis, evaluation, groups
 from crowd_models.kinds.classes.results.labels import label_probabilities, labels, predict
@@ -43,7 +50,7 @@ class ClassesKind(
     parse = staticmethod(reading.parse)
     units = staticmethod(units)
     updated = staticmethod(joining.updated)
-    simulate = staticmethod(fitting.simulate)
+    simulate = staticmethod(sampling.simulate)
     aggregate = staticmethod(fitting.aggregate)
     checked = staticmethod(posterior.checked)
     upgraded = staticmethod(calibrating.upgraded)
@@ -68,7 +75,7 @@ class ClassesKind(
 
     @property
     def samplers(self) -> Mapping[str, Callable[..., Run]]:
-        return {"gibbs": run_gibbs, "nuts": fitting.nuts_from_majority}
+        return {"gibbs": sampling.run_gibbs, "nuts": sampling.nuts_from_majority}
 
     def factory(self, model: str) -> Callable[..., pm.Model]:
         return model_named(model).factory

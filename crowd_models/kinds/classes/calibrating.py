@@ -1,13 +1,17 @@
 """Give a fit probabilities that allow for the mistakes that workers share."""
 
+from __future__ import annotations
+
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import xarray as xr
 from scipy.special import logit
 
+from crowd_models._util.arguments import Settings
 from crowd_models._util.work import Budget
 from crowd_models.core.diagnosis import afresh_notes
 from crowd_models.core.fit import info_of, with_info
@@ -15,8 +19,7 @@ from crowd_models.kinds.classes.calibration.assessment import (
     MOST_ITERATIONS,
     TOLERANCE,
     Assessment,
-    InMemory,
-    assess,
+    assess_votes,
     with_gold,
 )
 from crowd_models.kinds.classes.calibration.calibrated import (
@@ -27,27 +30,29 @@ from crowd_models.kinds.classes.calibration.calibrated import (
     calibrated_from,
     stored_calibration,
 )
-from crowd_models.kinds.classes.calibration.classifier import informed
+from crowd_models.kinds.classes.calibration.classifier import Screened, screen_covariates
 from crowd_models.kinds.classes.calibration.dependence import describe
 from crowd_models.kinds.classes.calibration.gold import GoldReview, regress_on_gold, review_gold
+from crowd_models.kinds.classes.constants import CONSTANTS
 from crowd_models.kinds.classes.data import Annotations
 from crowd_models.kinds.classes.em import run_em
 from crowd_models.kinds.classes.emissions import ByWorker, Dense, margins_of
-from crowd_models.kinds.classes.models.sturdy_worker import USUAL_CORRELATION, weighted_guess
+from crowd_models.kinds.classes.models.sturdy_worker import weighted_guess
 from crowd_models.kinds.classes.posterior import (
     ClassFit,
     Point,
     as_fit,
     as_fitted,
     mean_point,
-    weights_of,
+    weighs_votes,
     worker_model_of,
 )
+from crowd_models.kinds.classes.results.prevalence import totals_of
 from crowd_models.kinds.classes.results.suspects import changes, check_votes
-from crowd_models.kinds.classes.results.totals import totals_of
 from crowd_models.kinds.classes.results.workers import REVISED
 from crowd_models.kinds.classes.specification import unchanged
 from crowd_models.kinds.classes.tallies import (
+    smoothed_rate,
     some_items,
     votes_by_worker,
     without_covariates,
@@ -56,10 +61,16 @@ from crowd_models.kinds.classes.tallies import (
 from crowd_models.kinds.classes.weights import Weights
 from crowd_models.stats.design import ENOUGH_GOLD
 
-_PRIOR_VOTES = 4  # by which a worker's record is drawn to the crowd's
+if TYPE_CHECKING:
+    from sklearn.base import BaseEstimator
+
+
 _SAMPLING = ("method", "draws", "tune", "chains")
 _EARLIER_GROUPS = ["correction", "forecast", "forecast_without_gold"]
-_FEWEST_VOTES = 1.1  # per item, for format 2 to have recorded their correlation
+_FORMAT_2_FEWEST_VOTES = 1.1  # per item, for it to have recorded their correlation
+_FORMAT_2_RARITY = 0.05
+_FORMAT_2_TEMPERING = 29.5
+_GOLD_COST = 10  # passes over a vote, as a check counts them
 
 
 def calibrate(idata: xr.DataTree) -> xr.DataTree:
@@ -90,73 +101,71 @@ def calibrate(idata: xr.DataTree) -> xr.DataTree:
     fit = as_fit(idata)
     if fit.info.aggregate is not None:
         priors = {k: v for k, v in fit.info.aggregate.items() if k not in _SAMPLING}
-        known = informed(fit.data)
-        blind = assess(InMemory(without_gold(known.modelled)), priors, known.most_trust)
-        point = with_gold(blind, known.modelled, priors, known.most_trust).point
-        is_own = fit.info.model == blind.specification.worker_model.name
-        return with_calibration(fit, blind, blind.point, point, is_own=is_own, notes=known.notes)
+        return with_default_calibration(fit, fit_default(fit.data, priors))
 
-    found = assess(InMemory(without_gold(without_covariates(fit.data))), {})
-    own = mean_point(fit)
-    weights = found.survey.weights
-    is_own = weights.are_plain or weights_of(fit) is not None
-    point = own if is_own else _refitted(fit, fit.data, found)
-    has_gold = fit.data.codes.gold.max() >= 0
-    blind_point = _refitted(fit, without_gold(fit.data), found) if has_gold else point
-    return with_calibration(fit, found, blind_point, point, is_own=is_own)
+    assessment = assess_votes(without_covariates(fit.data))
+    is_own = assessment.survey.weights.are_plain or weighs_votes(fit)
+    point = mean_point(fit) if is_own else _refitted(fit, fit.data, assessment)
+    has_gold = fit.data.is_gold.any()
+    unsupervised_point = _refitted(fit, without_gold(fit.data), assessment) if has_gold else point
+    return _with_calibration(fit, assessment, unsupervised_point, point, is_own)
 
 
-def _refitted(fit: ClassFit, data: Annotations, found: Assessment) -> Point:
-    """The fit's model under its own priors, on the weighted votes of ``data``."""
-    model, weights = worker_model_of(fit), found.survey.weights
-    if not (model and fit.info.settings is not None and isinstance(model.emission, ByWorker)):
-        # This model cannot be fitted again here, and copies would have misled its workers.
-        own = mean_point(fit)
-        return own._replace(matrices=found.point.matrices) if weights.copy_overlap.any() else own
-    specification = unchanged(model.factory(data, **fit.info.settings), "calibrate")[1]
-    solution = run_em(
-        specification._replace(
-            weights=specification.weights or weights._replace(alone=np.ones_like(weights.alone))
-        ),
-        data,
-        max_iter=MOST_ITERATIONS,
-        tol=TOLERANCE,
-        guess=weighted_guess(data, weights, found.point.prevalence / 10),
+class DefaultFit(NamedTuple):
+    """Sturdy Worker's estimates by EM, without the gold and with it."""
+
+    screened: Screened
+    unsupervised: Assessment
+    final: Assessment
+
+
+def fit_default(
+    data: Annotations, priors: Settings, classifier: BaseEstimator | None = None
+) -> DefaultFit:
+    screened = screen_covariates(data, classifier)
+    unsupervised = assess_votes(screened.modelled, priors, screened.most_trust)
+    final = with_gold(unsupervised, screened.modelled, priors, screened.most_trust)
+    return DefaultFit(screened, unsupervised, final)
+
+
+def with_default_calibration(fit: ClassFit, default: DefaultFit) -> xr.DataTree:
+    """The draws can be of another model, if an earlier release's `aggregate` made them."""
+    screened, unsupervised, final = default
+    return _with_calibration(
+        fit, unsupervised, unsupervised.point, final.point, weighs_votes(fit), screened.notes
     )
-    draws = {name: value[0] for name, value in solution.estimate.as_draws().items() if value.size}
-    return Point(solution.estimate.classes.terms, Dense(model.emission.confusion(draws)[0]))
 
 
-def with_calibration(
+def _with_calibration(
     fit: ClassFit,
-    found: Assessment,
-    blind_point: Point,
+    assessment: Assessment,
+    unsupervised_point: Point,
     point: Point,
-    *,
     is_own: bool,
     notes: Sequence[str] = (),
 ) -> xr.DataTree:
-    """``point`` is the estimate to calibrate, and ``blind_point`` the same without the gold.
+    """``point`` is the estimate to calibrate, and ``unsupervised_point`` the same without the gold.
     ``is_own`` says that the fit's own draws describe it."""
-    data, drift = fit.data, _drift(fit.data, point, found.survey.weights)
-    blind, final = (
-        replace(found.calibrated(each), drift=drift, n_items=len(data.items))
-        for each in (blind_point, point)
+    data = fit.data
+    drift = _drift(fit.data, point, assessment.survey.weights)
+    unsupervised = replace(
+        assessment.calibrated(unsupervised_point), drift=drift, n_items=len(data.items)
     )
-    probabilities = blind.probabilities(without_gold(data))
+    final = replace(assessment.calibrated(point), drift=drift, n_items=len(data.items))
+    probabilities = unsupervised.probabilities(without_gold(data))
     gold = review_gold(probabilities, data)
     if gold.usable.any():
-        items = some_items(data, gold.usable, Budget.check // (10 * len(data.classes)))
+        items = some_items(data, gold.usable, Budget.check // (_GOLD_COST * len(data.classes)))
         known = as_fitted(data.select(items=items), len(data.workers) + 1)
-        final = replace(final, gold=regress_on_gold(blind, known, gold.sample.random[items]))
+        final = replace(final, gold=regress_on_gold(unsupervised, known, gold.sample.random[items]))
 
-    dependence = describe(data, found, probabilities, gold, allowed_for=True)
+    dependence = describe(data, assessment, probabilities, gold, allowed_for=True)
     dependence = replace(dependence, notes=(*notes, *dependence.notes))
     groups = {CALIBRATED: stored_calibration(final)}
     if gold.sample.known.any():
-        groups[CALIBRATED_WITHOUT_GOLD] = stored_calibration(blind)
+        groups[CALIBRATED_WITHOUT_GOLD] = stored_calibration(unsupervised)
     if gold.sample.random.any() or not is_own:
-        right = _revised(blind, final, data, gold)
+        right = _revised(unsupervised, final, data, gold)
         groups[REVISED] = xr.Dataset({"right": (("worker", "true_class"), right)})
     earlier = [CALIBRATED, CALIBRATED_WITHOUT_GOLD, REVISED]
     result = with_info(
@@ -175,34 +184,56 @@ def _drift(data: Annotations, point: Point, weights: Weights) -> Drift:
         return drift
     checks = check_votes(data, point, weights)
     for worker, change in changes(checks, data.periods.codes[checks.checked]).items():
-        right, n = np.array(change.right), np.array(change.checks)
-        mean = (right.sum() + 0.5) / (n.sum() + 1)
-        at_the_time = (right + _PRIOR_VOTES * mean) / (n + _PRIOR_VOTES)
+        right = np.array(change.right)
+        n = np.array(change.checks)
+        mean = smoothed_rate(right.sum(), n.sum())
+        at_the_time = (right + CONSTANTS.prior_votes * mean) / (n + CONSTANTS.prior_votes)
         drift.period[worker] = change.period
         drift.before[worker], drift.after[worker] = logit(at_the_time) - logit(mean)
     return drift
 
 
 def _revised(
-    blind: Calibrated, final: Calibrated, data: Annotations, gold: GoldReview
+    unsupervised: Calibrated, final: Calibrated, data: Annotations, gold: GoldReview
 ) -> np.ndarray:
     """Each worker's chance of a right vote by class. No model of the votes can see that the whole
     crowd is wrong, so with random gold they are judged by the probabilities that it corrected."""
-    of_votes, prior_votes = final.weights.of_votes(data.codes), _PRIOR_VOTES / len(data.classes)
+    of_votes = final.weights.of_votes(data.codes)
+    prior_votes = CONSTANTS.prior_votes / len(data.classes)
 
     def judged_by(classes: np.ndarray) -> np.ndarray:
         votes = margins_of(data.codes, len(data.workers), of_votes, classes)
-        crowd = (votes.diagonal.sum(axis=0) + 0.5) / (votes.by_true.sum(axis=0) + 1)
+        crowd = smoothed_rate(votes.diagonal.sum(axis=0), votes.by_true.sum(axis=0))
         return (votes.diagonal + prior_votes * crowd) / (votes.by_true + prior_votes)
 
     # Calibration's caution makes workers look worse than they are, if the model can be believed.
-    caution = blind.point.matrices.diagonal[:-1] - judged_by(
-        blind.probabilities(without_gold(data))
-    )
+    from_votes = unsupervised.probabilities(without_gold(data))
+    caution = unsupervised.point.matrices.diagonal[:-1] - judged_by(from_votes)
     caution = np.average(caution, axis=0, weights=votes_by_worker(data))
-    judged = judged_by(final.probabilities(data)) + (1 - final.doubt) * caution
+    judged = judged_by(final.probabilities(data)) + (1 - final.misspecification) * caution
     share = min(gold.sample.random.sum() / ENOUGH_GOLD, 1)
     return share * judged.clip(1e-6, 1 - 1e-6) + (1 - share) * final.point.matrices.diagonal[:-1]
+
+
+def _refitted(fit: ClassFit, data: Annotations, assessment: Assessment) -> Point:
+    """The fit's model under its own priors, on the weighted votes of ``data``."""
+    model = worker_model_of(fit)
+    weights = assessment.survey.weights
+    if not (model and fit.info.settings is not None and isinstance(model.emission, ByWorker)):
+        # This model cannot be fitted again here, and copies would have misled its workers.
+        own = mean_point(fit)
+        return (
+            own._replace(matrices=assessment.point.matrices) if weights.copy_overlap.any() else own
+        )
+    specification = unchanged(model.factory(data, **fit.info.settings), "calibrate")[1]
+    if specification.weights is None:
+        specification = specification._replace(
+            weights=weights._replace(alone=np.ones_like(weights.alone))
+        )
+    guess = weighted_guess(data, weights, assessment.point.prevalence * CONSTANTS.refit_smoothing)
+    solution = run_em(specification, data, max_iter=MOST_ITERATIONS, tol=TOLERANCE, guess=guess)
+    draws = {name: value[0] for name, value in solution.estimate.as_draws().items() if value.size}
+    return Point(solution.estimate.classes.terms, Dense(model.emission.confusion(draws)[0]))
 
 
 def upgraded(fit: ClassFit) -> xr.DataTree:
@@ -221,13 +252,15 @@ def upgraded(fit: ClassFit) -> xr.DataTree:
 
 def _without_votes(fit: ClassFit) -> xr.DataTree:
     """A fit of a Dask frame has only its estimate, and what format 2 recorded of each worker."""
-    earlier, totals = fit.idata["forecast"].to_dataset(), totals_of(fit)
+    earlier = fit.idata["forecast"].to_dataset()
+    totals = totals_of(fit)
     weight = earlier["weight"].to_numpy()[:-1]
-    n_workers, is_constant = len(weight), weight == 0
+    n_workers = len(weight)
+    is_constant = weight == 0
     evidence = earlier["evidence"].to_numpy()[range(n_workers), totals.answers.argmax(axis=1)]
     weights = Weights(
         # Format 2 gave each copy a fixed share of a vote, and did not record the groups.
-        voice=weight,
+        answer_weight=weight,
         exposure=np.where(is_constant[:, None], evidence, 0),
         repeat_overlap=earlier["repeat_overlap"].to_numpy()[:-1],
         copy_group=np.full(n_workers, -1),
@@ -238,9 +271,9 @@ def _without_votes(fit: ClassFit) -> xr.DataTree:
     votes = weight * totals.answers.sum(axis=1) * without_repeats
     per_item = max(votes.sum() / totals.class_sizes.sum(), 1)
     correlation = _earlier_correlation(earlier, per_item)
-    found = calibrated_from(mean_point(fit), weights, votes, correlation, per_item)
+    calibrated = calibrated_from(mean_point(fit), weights, votes, correlation, per_item)
     result = fit.idata.copy()
-    result[CALIBRATED] = stored_calibration(found)
+    result[CALIBRATED] = stored_calibration(calibrated)
     return result
 
 
@@ -249,10 +282,12 @@ def _earlier_correlation(earlier: xr.Dataset, votes_per_item: float) -> float:
 
     prior_score = log(π r) / T - log r,  where r = 1 + 0.05 max π / π and T = 1 + 29.5 ρ √(n - 1)
     """
-    if votes_per_item < _FEWEST_VOTES:
-        return USUAL_CORRELATION
-    shares, score = earlier["prevalence"].to_numpy(), earlier["prior_score"].to_numpy()
+    if votes_per_item < _FORMAT_2_FEWEST_VOTES:
+        return CONSTANTS.usual_correlation
+    shares = earlier["prevalence"].to_numpy()
+    score = earlier["prior_score"].to_numpy()
     rarest = shares.argmin()
-    rarity = 1 + 0.05 * shares.max() / shares[rarest]
+    rarity = 1 + _FORMAT_2_RARITY * shares.max() / shares[rarest]
     temperature = np.log(shares[rarest] * rarity) / (score[rarest] + np.log(rarity))
-    return float(np.clip((temperature - 1) / (29.5 * np.sqrt(votes_per_item - 1)), 0, 1))
+    correlation = (temperature - 1) / (_FORMAT_2_TEMPERING * np.sqrt(votes_per_item - 1))
+    return float(np.clip(correlation, 0, 1))

@@ -7,8 +7,10 @@ tetrad rule), with no fit that the group could mislead:
     λ_g² = R_go² / R_oo        overlap = (R_gg - λ_g²) / (1 - λ_g²)
 
 The overlap is the share of their mistakes that members have in common. It is believed only as far
-as the evidence goes: each of the ramps below takes that belief from 0 to 1.
+as the evidence goes: each `Ramp` in the constants takes that belief from 0 to 1.
 """
+
+from __future__ import annotations
 
 import math
 from collections.abc import Iterator
@@ -19,26 +21,60 @@ from scipy.cluster.hierarchy import linkage
 from scipy.sparse import csc_array, csr_array
 from scipy.spatial.distance import squareform
 
+from crowd_models.kinds.classes.constants import CONSTANTS
 from crowd_models.kinds.classes.data import Annotations
 from crowd_models.kinds.classes.tallies import repeats, tally
 
 _MOST_WORKERS = 150  # the busiest
-_FEWEST_VOTES = 20
-_PRIOR_ITEMS = 2  # at a correlation of 0, so that a short run of luck forms no group
-_LARGE = 0.35, 0.55  # the overlap. Hard items alone give an ordinary crowd up to the first.
-_SIGNIFICANT = 0.5, 2  # standard errors, beyond luck
-_RELATED = 3, 5  # standard errors, for the others to serve as a yardstick
-_SEEN = 3, 10  # shared mistakes
-_DISTINCT = 0.1, 0.3
-_LEANING = 0.1, 0.25  # how far the others favour the same answer
-_RIVAL = 0.25, 0.35  # the others' overlap, if the group were the yardstick
-_TOGETHER = 0.3, 0.7  # the share of the other members who are on a member's item
-_IDENTICAL = 0.92, 0.98  # an overlap that no good workers would reach
-_MANY = 0.1, 0.2  # a share of the votes that can sway a fit
-_FAINT = 0.01  # the least correlation that the others are taken to have
-_COHESIVE = 0.2  # the correlation within a camp
-_FEWEST_SHARED = 10  # items, for the average pair of workers in two camps
-_FEWEST_MATCHES = 100  # of twins' answers to a balanced question; fewer could be luck
+
+
+class Copies(NamedTuple):
+    workers: np.ndarray
+    overlap: float
+    """As far as it is believed."""
+    disputes: int
+    """The items on which members met, and one of them went against most of the other workers."""
+    shared: int
+    """Those on which members gave the same such answer."""
+
+
+class Groups(NamedTuple):
+    copies: list[Copies]
+    twins: np.ndarray
+    """Workers who agree very closely, where the others cannot tell copies from experts."""
+    unresolved: float
+    """From 0 to 1: how far that is so."""
+    camps: list[np.ndarray]
+    """Two sets of workers, if the votes cannot show that they follow one truth. Otherwise none."""
+
+
+def find_groups(data: Annotations) -> Groups:
+    pairs = pairs_of(data)
+    groups = clusters(pairs)
+    camps = [group for group in groups if _is_a_camp(pairs, group)]
+    cleanest = min(camps, key=lambda group: pairs.pooled(group, ~group), default=None)
+    sides = [] if cleanest is None else [pairs.workers[cleanest], pairs.workers[~cleanest]]
+
+    copies = []
+    unclear = [(0.0, np.zeros(len(pairs.workers), bool))]
+    for group, verdict in _suspects(pairs, groups, one_truth=not camps):
+        workers = pairs.workers[group]
+        disputes, shared = _count_mistakes(data, workers)
+        belief = _ramp(shared, CONSTANTS.shared_mistakes)
+        if belief * verdict.believed:
+            copies.append(Copies(workers, belief * verdict.believed, disputes, shared))
+        unclear.append((belief * verdict.unresolved, group))
+    charged = np.zeros(len(pairs.workers))
+    for each in copies:
+        charged[np.isin(pairs.workers, each.workers)] = each.overlap
+    unclear += [(1 - charged[each].max(), each) for each in groups if _are_twins(pairs, each)]
+    unclear = [
+        (part * _ramp(_share(pairs, group), CONSTANTS.swaying_share), group)
+        for part, group in unclear
+    ]
+    unresolved, twins = max(unclear, key=lambda each: each[0])
+
+    return Groups(copies, pairs.workers[twins], unresolved, sorted(sides, key=len))
 
 
 class Correlation(NamedTuple):
@@ -87,7 +123,7 @@ class Pairs(NamedTuple):
         variety = first @ self.scale @ second / max(first @ self.items @ second, 1)
         return Correlation(self.pooled(first, second), max(2 * variety * meetings, 1e-6))
 
-    def without_pairs_in(self, group: np.ndarray) -> "Pairs":
+    def without_pairs_in(self, group: np.ndarray) -> Pairs:
         kept = ~np.outer(group, group)
         return self._replace(
             items=self.items * kept, covariance=self.covariance * kept, scale=self.scale * kept
@@ -95,11 +131,16 @@ class Pairs(NamedTuple):
 
 
 def pairs_of(data: Annotations) -> Pairs:
-    workers, n_classes = _busiest(data), len(data.classes)
+    workers = _busiest(data)
+    n_classes = len(data.classes)
     data = data.select(votes=np.isin(data.codes.worker, workers))
-    item, label, n = data.codes.item, data.codes.label, len(workers)
-    worker, once = workers.searchsorted(data.codes.worker), 1 / repeats(data.codes)
-    n_items, row = len(data.items), worker * n_classes + label
+    item = data.codes.item
+    label = data.codes.label
+    n = len(workers)
+    worker = workers.searchsorted(data.codes.worker)
+    once = 1 / repeats(data.codes)
+    n_items = len(data.items)
+    row = worker * n_classes + label
 
     presence = csc_array((once, (item, worker)), (n_items, n))
     cell = np.unique(item.astype(np.int64) * n_classes + label, return_inverse=True)[1]
@@ -109,7 +150,8 @@ def pairs_of(data: Annotations) -> Pairs:
 
     # Each one's answers on the items that the two share: by pair, and by class.
     shared = (csr_array((once, (row, item)), (n * n_classes, n_items)) @ presence).tocoo()
-    (first, given), second = np.divmod(shared.coords[0], n_classes), shared.coords[1]
+    first, given = np.divmod(shared.coords[0], n_classes)
+    second = shared.coords[1]
     own = csr_array((shared.data, (first * n + second, given)), (n * n, n_classes))
     theirs = csr_array((shared.data, (second * n + first, given)), (n * n, n_classes))
     per_item = (items > 0) / np.maximum(items, 1)
@@ -122,18 +164,19 @@ def pairs_of(data: Annotations) -> Pairs:
 
 def _busiest(data: Annotations) -> np.ndarray:
     """Among the equally busy, those who agree most with the rest, so that names decide nothing."""
-    codes, n_workers = data.codes, len(data.workers)
+    codes = data.codes
+    n_workers = len(data.workers)
     votes = np.bincount(codes.worker, 1 / repeats(codes), n_workers).round()
     support = np.bincount(codes.worker, tally(data)[codes.item, codes.label], n_workers)
     busiest = np.lexsort((-support, -votes))[:_MOST_WORKERS]
-    return np.sort(busiest[votes[busiest] >= _FEWEST_VOTES])
+    return np.sort(busiest[votes[busiest] >= CONSTANTS.fewest_votes])
 
 
 def clusters(pairs: Pairs) -> list[np.ndarray]:
     """Masks of the groups that average linkage forms, the tightest first, short of everybody."""
     if len(pairs.workers) < 3:
         return []
-    distance = 1 - pairs.covariance / (pairs.scale + _PRIOR_ITEMS)
+    distance = 1 - pairs.covariance / (pairs.scale + CONSTANTS.unrelated_items)
     # A tie would go by the workers' order. It goes to the pair that is closer to everybody.
     remoteness = distance.mean(axis=1)
     distance += 1e-8 * np.add.outer(remoteness, remoteness)
@@ -143,56 +186,11 @@ def clusters(pairs: Pairs) -> list[np.ndarray]:
     return members[len(distance) : -1]
 
 
-class Copies(NamedTuple):
-    workers: np.ndarray
-    overlap: float
-    """As far as it is believed."""
-    disputes: int
-    """The items on which members met, and one of them went against most of the other workers."""
-    shared: int
-    """Those on which members gave the same such answer."""
-
-
 class Verdict(NamedTuple):
     believed: float
     """The overlap, as far as it is believed."""
     unresolved: float
     """The part that is not believed only because the others may be no yardstick."""
-
-
-class Groups(NamedTuple):
-    copies: list[Copies]
-    twins: np.ndarray
-    """Workers who agree very closely, where the others cannot tell copies from experts."""
-    unresolved: float
-    """From 0 to 1: how far that is so."""
-    camps: list[np.ndarray]
-    """Two sets of workers, if the votes cannot show that they follow one truth. Otherwise none."""
-
-
-def find_groups(data: Annotations) -> Groups:
-    pairs = pairs_of(data)
-    groups = clusters(pairs)
-    camps = [group for group in groups if _is_a_camp(pairs, group)]
-    cleanest = min(camps, key=lambda group: pairs.pooled(group, ~group), default=None)
-    sides = [] if cleanest is None else [pairs.workers[cleanest], pairs.workers[~cleanest]]
-
-    copies, doubts = [], [(0.0, np.zeros(len(pairs.workers), bool))]
-    for group, verdict in _suspects(pairs, groups, one_truth=not camps):
-        workers = pairs.workers[group]
-        disputes, shared = _count_mistakes(data, workers)
-        belief = _ramp(shared, _SEEN)
-        if belief * verdict.believed:
-            copies.append(Copies(workers, belief * verdict.believed, disputes, shared))
-        doubts.append((belief * verdict.unresolved, group))
-    charged = np.zeros(len(pairs.workers))
-    for each in copies:
-        charged[np.isin(pairs.workers, each.workers)] = each.overlap
-    doubts += [(1 - charged[each].max(), each) for each in groups if _are_twins(pairs, each)]
-    doubts = [(doubt * _ramp(_share(pairs, group), _MANY), group) for doubt, group in doubts]
-    unresolved, twins = max(doubts, key=lambda each: each[0])
-
-    return Groups(copies, pairs.workers[twins], unresolved, sorted(sides, key=len))
 
 
 def _suspects(
@@ -213,39 +211,54 @@ def _suspects(
 def _verdict(pairs: Pairs, group: np.ndarray, one_truth: bool) -> Verdict:
     # Members who seldom meet may have had unlike batches, and two camps have no common yardstick.
     # Then only answers that are nearly identical show anything.
-    comparable = one_truth * _ramp(_togetherness(pairs, group), _TOGETHER)
-    if pairs.pooled(group, group) <= (_LARGE if comparable else _IDENTICAL)[0]:
+    comparable = one_truth * _ramp(_togetherness(pairs, group), CONSTANTS.together)
+    if (
+        pairs.pooled(group, group)
+        <= (CONSTANTS.large_overlap if comparable else CONSTANTS.identical)[0]
+    ):
         return Verdict(0, 0)
     link_value, among_value = _yardstick(pairs, group)
-    if not _overlap(pairs.pooled(group, group), link_value, max(among_value, _FAINT)) > _LARGE[0]:
+    if (
+        not _overlap(pairs.pooled(group, group), link_value, max(among_value, CONSTANTS.faint))
+        > CONSTANTS.large_overlap[0]
+    ):
         return Verdict(0, 0)
     within = pairs.correlation(group, group)
     link = pairs.correlation(group, ~group)._replace(value=link_value)
-    among = pairs.correlation(~group, ~group)._replace(value=max(among_value, _FAINT))
-    overlap, ratio = _overlap(within.value, link.value, among.value), link.value / among.value
+    among = pairs.correlation(~group, ~group)._replace(value=max(among_value, CONSTANTS.faint))
+    overlap = _overlap(within.value, link.value, among.value)
+    ratio = link.value / among.value
     explained = within._replace(value=ratio * link.value)
     variance = explained.variance + 4 * ratio**2 * link.variance + ratio**4 * among.variance
     # The largest of so many pairs' errors would be about this many standard errors by luck.
     by_luck = math.sqrt(2 * math.log(math.comb(len(group), 2)))
     significance = (within.value - explained.value) / math.sqrt(variance) - by_luck
-    apparent = min(overlap, 1) * _ramp(overlap, _LARGE) * _ramp(significance, _SIGNIFICANT)
-    apparent *= _ramp(_distinctness(pairs, group), _DISTINCT)
-    if not apparent or among.n < _FEWEST_SHARED:
+    apparent = (
+        min(overlap, 1)
+        * _ramp(overlap, CONSTANTS.large_overlap)
+        * _ramp(significance, CONSTANTS.significant_overlap)
+    )
+    apparent *= _ramp(_distinctness(pairs, group), CONSTANTS.distinct)
+    if not apparent or among.n < CONSTANTS.fewest_shared:
         return Verdict(0, 0)
 
     # Experts would cast the same votes, if the others were asleep or shared their mistakes.
-    related = _ramp(among.value / math.sqrt(among.variance), _RELATED)
-    rival = _ramp(_overlap(_typical(pairs, ~group), link.value, within.value), _RIVAL)
-    believed = apparent * max(comparable * related * (1 - rival), _ramp(overlap, _IDENTICAL))
+    related = _ramp(among.value / math.sqrt(among.variance), CONSTANTS.related)
+    rival = _ramp(_overlap(_typical(pairs, ~group), link.value, within.value), CONSTANTS.rival)
+    believed = apparent * max(
+        comparable * related * (1 - rival), _ramp(overlap, CONSTANTS.identical)
+    )
     # Others who are awake show no correlation either, if nearly every item is of one class.
     lean = np.average(pairs.lean, weights=pairs.scale * np.outer(~group, ~group))
-    awake = max(related, _ramp(lean, _LEANING))
+    awake = max(related, _ramp(lean, CONSTANTS.leaning))
     return Verdict(believed, max(apparent * comparable * awake - believed, 0))
 
 
 def _distinctness(pairs: Pairs, group: np.ndarray) -> float:
     """How far the members are closer to one another than the nearest other worker is to them."""
-    links = (group @ pairs.covariance) / (group @ pairs.scale + _FEWEST_SHARED * group.sum())
+    links = (group @ pairs.covariance) / (
+        group @ pairs.scale + CONSTANTS.fewest_shared * group.sum()
+    )
     nearest = max(links[~group].max(), 0)
     return float((pairs.pooled(group, group) - nearest) / (1 - nearest))
 
@@ -287,7 +300,8 @@ def _ramp(value: float, ends: tuple[float, float]) -> float:
 
 def _count_mistakes(data: Annotations, workers: np.ndarray) -> tuple[int, int]:
     """`Copies.disputes` and `Copies.shared`."""
-    once, is_member = 1 / repeats(data.codes), np.isin(data.codes.worker, workers)
+    once = 1 / repeats(data.codes)
+    is_member = np.isin(data.codes.worker, workers)
     members = tally(data, once * is_member).round(6)
     others = tally(data, once * ~is_member).round(6)
     present = members.sum(axis=1)
@@ -307,26 +321,29 @@ def _is_a_camp(pairs: Pairs, group: np.ndarray) -> bool:
     sides = (group, group), (group, ~group), (~group, ~group)
     own, link, theirs = (pairs.pooled(*each) for each in sides)
     # Under one truth, the link would be the root of the product of the other two.
-    if min(own, theirs) < _COHESIVE or link > math.sqrt(own * theirs) / 2:
+    if min(own, theirs) < CONSTANTS.cohesive or link > math.sqrt(own * theirs) / 2:
         return False
-    if _share(pairs, group) < _MANY[1]:
+    if _share(pairs, group) < CONSTANTS.swaying_share[1]:
         return False
     # Where workers seldom meet, a side can be a chain of strangers with unlike batches of items.
-    if min(pairs.items[np.ix_(*each)].mean() for each in sides) < _FEWEST_SHARED:
+    if min(pairs.items[np.ix_(*each)].mean() for each in sides) < CONSTANTS.fewest_shared:
         return False
-    if min(pairs.pooled(member, group) for member in np.diag(group)[group]) < _COHESIVE:
+    if min(pairs.pooled(member, group) for member in np.diag(group)[group]) < CONSTANTS.cohesive:
         return False
     errors = [math.sqrt(pairs.correlation(*each, alike=True).variance) for each in sides]
-    agree = min(own / errors[0], theirs / errors[2]) > _RELATED[0]
+    agree = min(own / errors[0], theirs / errors[2]) > CONSTANTS.related[0]
     return agree and link < 2 * errors[1] and link + 2 * errors[1] < math.sqrt(own * theirs) / 2
 
 
 def _are_twins(pairs: Pairs, group: np.ndarray) -> bool:
     """They are as one, and the others, who are far from them, do not show them to be experts."""
-    if pairs.pooled(group, group) < _IDENTICAL[1]:
+    if pairs.pooled(group, group) < CONSTANTS.identical[1]:
         return False
     matches = pairs.correlation(group, group, alike=True).n * (group.sum() - 1)
-    link, among = pairs.pooled(group, ~group), pairs.correlation(~group, ~group)
-    is_yardstick = among.value > _RELATED[1] * math.sqrt(among.variance)
-    are_experts = is_yardstick and link**2 >= 0.7 * among.value
-    return bool(matches >= _FEWEST_MATCHES and link < 0.8 and not are_experts)
+    link = pairs.pooled(group, ~group)
+    among = pairs.correlation(~group, ~group)
+    is_yardstick = among.value > CONSTANTS.related[1] * math.sqrt(among.variance)
+    are_experts = is_yardstick and link**2 >= CONSTANTS.expert_loading * among.value
+    return bool(
+        matches >= CONSTANTS.fewest_matches and link < CONSTANTS.twins_link and not are_experts
+    )

@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
 
 from crowd_models._util.errors import InputError, listed, named, warn
 from crowd_models.data.ids import (
@@ -20,6 +21,7 @@ from crowd_models.data.ids import (
     plain,
 )
 from crowd_models.data.item_tables import ItemTables, aligned, group_column
+from crowd_models.kinds.classes.constants import CONSTANTS, MOST_VALUES
 
 _NAMES = "covariate_names"
 _TABLES = {
@@ -38,12 +40,11 @@ _CONSTANTS = {
     "classifier_intercept": ("true_class",),
     "classifier_shares": ("true_class",),
 }
+_FEW_CATEGORIES = 20  # allowed however few the items are
 _MOST_CATEGORIES = 1000
-_MOST_VALUES = 250_000_000
-_SMOOTHING = 1e-3  # the share of a classifier's probability that is spread over all classes
+_MOSTLY_NUMBERS = 0.8  # of a column's values: the rest are then taken for slips
 _LEAST_SMOOTHING = 1e-30
-_LOW_QUANTILE = 0.02
-_ROUNDING = 0.02
+_ROUNDING = 0.02  # of the sum of an item's probabilities
 
 
 def _no_names() -> pd.Index:
@@ -79,10 +80,19 @@ class Covariates:
         """Whether the items of one group can differ."""
         return bool(self.tables.keys() & {"item_prior", "features", "predicted"})
 
+    @property
+    def group(self) -> np.ndarray:
+        """By item. Without groups, all items are in one."""
+        return self["groups"] if "groups" in self else np.zeros(len(self.row), np.int32)
+
+    def members(self) -> csr_array:
+        """Groups by items."""
+        return indicators(self.group, len(self.group_names) if "groups" in self else 1)
+
     def without(self, *names: str) -> Self:
         return replace(self, tables={k: v for k, v in self.tables.items() if k not in names})
 
-    def coordinates(self) -> dict[str, list[Any]]:
+    def coordinates(self) -> dict[str, list[int | str]]:
         groups = self.group_names
         groups = as_text(groups) if is_typed(groups) or groups.dtype.kind != "i" else groups
         features = [name if kind is None else f"{name}={kind}" for name, kind in self.feature_names]
@@ -111,86 +121,22 @@ class Covariates:
         return cls(np.arange(n_items), tables, constants, names["group"], names["feature"])
 
 
+def indicators(group: np.ndarray, n_groups: int) -> csr_array:
+    """Groups by members: the matrix that sums rows by their ``group``."""
+    return csr_array((np.ones(len(group)), (group, np.arange(len(group)))), (n_groups, len(group)))
+
+
 def stored_name(table: str) -> str:
     return "item_" + table.removeprefix("item_")
 
 
-def read_features(
-    known: Covariates, frame: pd.DataFrame, _: pd.Index
-) -> tuple[Covariates, np.ndarray]:
-    """By the columns and scales in ``known``. If it has none, they are found and added to it."""
-    frame = frame.set_axis(frame.columns.map(str), axis=1).infer_objects()
-    if frame.columns.has_duplicates or not frame.shape[1]:
-        raise InputError(
-            f"features needs columns with different names, not {listed(frame.columns)}."
-        )
-    names = known.feature_names if len(known.feature_names) else _feature_names(frame)
-    if differing := sorted(set(frame.columns) ^ {column for column, _ in names}):
-        raise InputError(
-            f"features must have the fit's columns, but differs in {listed(differing)}."
-        )
-    if len(frame) * len(names) > _MOST_VALUES:
-        raise InputError(
-            f"features has {len(frame):,} items and {len(names):,} numbers and categories, over "
-            f"the limit of {_MOST_VALUES:,} values. Reduce them, or give item_prior instead."
-        )
-    mean, scale = (
-        known.constants.get(name, np.full(len(names), np.nan)).copy()
-        for name in ("feature_mean", "feature_scale")
-    )
-    table, places = np.empty((len(frame), len(names)), np.float32), pd.Series(range(len(names)))
-    for column, at in places.groupby([column for column, _ in names], sort=False).indices.items():
-        kinds = [kind for _, kind in names[at]]
-        values = _as_numbers(frame[column], kinds)
-        if np.isnan(mean[at[0]]):
-            # Categories are not scaled, which would blow up the rare ones.
-            mean[at], scale[at] = (
-                values.mean(axis=0),
-                values.std() if kinds == [None] and np.ptp(values) else 1,
-            )
-        table[:, at] = (values - mean[at]) / scale[at]
-    constants = {**known.constants, "feature_mean": mean, "feature_scale": scale}
-    return replace(known, constants=constants, feature_names=names), table
-
-
-def _feature_names(frame: pd.DataFrame) -> pd.Index:
-    names: list[tuple[str, str | None]] = []
-    for column, values in frame.items():
-        if values.dtype.kind in "biufMm":
-            names.append((column, None))
-            continue
-        kinds = as_text(distinct_ids(values, f"feature {column!r}").sorted().values)
-        numbers = pd.to_numeric(kinds, errors="coerce").notna()
-        if not isinstance(values.dtype, pd.CategoricalDtype) and 0.8 < numbers.mean() < 1:
-            raise InputError(
-                f"The feature {column!r} has text among numbers: {listed(kinds[~numbers])}."
-            )
-        if len(kinds) > min(_MOST_CATEGORIES, max(len(frame) // 2, 20)):
-            raise InputError(
-                f"The feature {column!r} has {len(kinds):,} different texts, too many to be "
-                "categories. Leave it out, or turn it into numbers such as embeddings."
-            )
-        names += [(column, kind) for kind in kinds] or [(column, None)]
-    return pd.Index(names, tupleize_cols=False)
-
-
-def _as_numbers(values: pd.Series, kinds: list[str | None]) -> np.ndarray:
-    """Items by ``kinds``: one column of numbers, or a column of 0 and 1 for each category."""
-    if kinds == [None]:
-        numbers = pd.to_numeric(values, errors="coerce").to_numpy(float, na_value=np.nan)[:, None]
-        missing = ~np.isfinite(numbers[:, 0]) | values.isna().to_numpy()
-    else:
-        codes, found = factorize(values)
-        at, missing = pd.Index(kinds).get_indexer(as_text(found)), codes < 0
-        if (at < 0).any():
-            warn(f"The fit has not seen {listed(found[at < 0])} in the feature {values.name!r}.")
-        numbers = np.append(at, -1)[codes, None] == np.arange(len(kinds))
-    if missing.any():
-        raise InputError(
-            f"The feature {values.name!r} is missing, or not a finite number, for "
-            f"{named('item', values.index[missing])}."
-        )
-    return numbers
+def read_covariates(tables: ItemTables, items: pd.Index, classes: pd.Index) -> Covariates:
+    """The tables must describe every one of ``items``."""
+    known = Covariates(np.arange(len(items)))
+    for name, frame in tables.frames().items():
+        known, table = READERS[name](known, aligned(name, frame, items), classes)
+        known = replace(known, tables={**known.tables, name: table})
+    return known
 
 
 def _read_groups(
@@ -201,6 +147,16 @@ def _read_groups(
         positions, names = extend(known.group_names.rename("item"), names)
         codes = positions[codes]
     return replace(known, group_names=plain(names).rename(None)), codes.astype(np.int32)
+
+
+def _read_item_prior(
+    known: Covariates, frame: pd.DataFrame, classes: pd.Index
+) -> tuple[Covariates, np.ndarray]:
+    values = by_class("item_prior", frame, classes)
+    constants = {"item_prior_smoothing": _smoothing_for(values), **known.constants}
+    values = smoothed(values, float(constants["item_prior_smoothing"]))
+    constants = {"item_prior_mean": values.mean(axis=0), **constants}
+    return replace(known, constants=constants), np.log(values / constants["item_prior_mean"])
 
 
 def by_class(name: str, frame: pd.DataFrame, classes: pd.Index) -> np.ndarray:
@@ -222,35 +178,102 @@ def by_class(name: str, frame: pd.DataFrame, classes: pd.Index) -> np.ndarray:
     return values[:, np.argsort(at)]
 
 
-def _read_item_prior(
-    known: Covariates, frame: pd.DataFrame, classes: pd.Index
-) -> tuple[Covariates, np.ndarray]:
-    values = by_class("item_prior", frame, classes)
-    constants = {"item_prior_smoothing": _smoothing_for(values), **known.constants}
-    values = smoothed(values, float(constants["item_prior_smoothing"]))
-    constants = {"item_prior_mean": values.mean(axis=0), **constants}
-    return replace(known, constants=constants), np.log(values / constants["item_prior_mean"])
-
-
 def _smoothing_for(probabilities: np.ndarray) -> np.ndarray:
     """Less for an overconfident classifier, whose sure and very sure items would look alike."""
-    low = np.quantile(probabilities[probabilities > 0], _LOW_QUANTILE) * probabilities.shape[1]
-    return np.array(np.clip(low, _LEAST_SMOOTHING, _SMOOTHING))
+    low = (
+        np.quantile(probabilities[probabilities > 0], CONSTANTS.low_quantile)
+        * probabilities.shape[1]
+    )
+    return np.array(np.clip(low, _LEAST_SMOOTHING, CONSTANTS.classifier_smoothing))
 
 
-def smoothed(probabilities: np.ndarray, spread: float = _SMOOTHING) -> np.ndarray:
+def smoothed(
+    probabilities: np.ndarray, spread: float = CONSTANTS.classifier_smoothing
+) -> np.ndarray:
     """So that a classifier's exact 0 does not rule a class out."""
     shares = probabilities / probabilities.sum(axis=1, keepdims=True)
     return (1 - spread) * shares + spread / shares.shape[1]
 
 
-READERS = {"groups": _read_groups, "item_prior": _read_item_prior, "features": read_features}
+def _read_features(
+    known: Covariates, frame: pd.DataFrame, _: pd.Index
+) -> tuple[Covariates, np.ndarray]:
+    """By the columns and scales in ``known``. If it has none, they are found and added to it."""
+    frame = frame.set_axis(frame.columns.map(str), axis=1).infer_objects()
+    if frame.columns.has_duplicates or not frame.shape[1]:
+        raise InputError(
+            f"features needs columns with different names, not {listed(frame.columns)}."
+        )
+    names = known.feature_names if len(known.feature_names) else _feature_names(frame)
+    if differing := sorted(set(frame.columns) ^ {column for column, _ in names}):
+        raise InputError(
+            f"features must have the fit's columns, but differs in {listed(differing)}."
+        )
+    if len(frame) * len(names) > MOST_VALUES:
+        raise InputError(
+            f"features has {len(frame):,} items and {len(names):,} numbers and categories, over "
+            f"the limit of {MOST_VALUES:,} values. Reduce them, or give item_prior instead."
+        )
+    mean, scale = (
+        known.constants.get(name, np.full(len(names), np.nan)).copy()
+        for name in ("feature_mean", "feature_scale")
+    )
+    table = np.empty((len(frame), len(names)), np.float32)
+    places = pd.Series(range(len(names)))
+    for column, at in places.groupby([column for column, _ in names], sort=False).indices.items():
+        kinds = [kind for _, kind in names[at]]
+        values = _as_numbers(frame[column], kinds)
+        if np.isnan(mean[at[0]]):
+            # Categories are not scaled, which would blow up the rare ones.
+            mean[at] = values.mean(axis=0)
+            scale[at] = values.std() if kinds == [None] and np.ptp(values) else 1
+        table[:, at] = (values - mean[at]) / scale[at]
+    constants = {**known.constants, "feature_mean": mean, "feature_scale": scale}
+    return replace(known, constants=constants, feature_names=names), table
 
 
-def read_covariates(tables: ItemTables, items: pd.Index, classes: pd.Index) -> Covariates:
-    """The tables must describe every one of ``items``."""
-    known = Covariates(np.arange(len(items)))
-    for name, frame in tables.frames().items():
-        known, table = READERS[name](known, aligned(name, frame, items), classes)
-        known = replace(known, tables={**known.tables, name: table})
-    return known
+def _feature_names(frame: pd.DataFrame) -> pd.Index:
+    names: list[tuple[str, str | None]] = []
+    for column, values in frame.items():
+        if values.dtype.kind in "biufMm":
+            names.append((column, None))
+            continue
+        kinds = as_text(distinct_ids(values, f"feature {column!r}").sorted().values)
+        numbers = pd.to_numeric(kinds, errors="coerce").notna()
+        if (
+            not isinstance(values.dtype, pd.CategoricalDtype)
+            and _MOSTLY_NUMBERS < numbers.mean() < 1
+        ):
+            raise InputError(
+                f"The feature {column!r} has text among numbers: {listed(kinds[~numbers])}."
+            )
+        if len(kinds) > min(_MOST_CATEGORIES, max(len(frame) // 2, _FEW_CATEGORIES)):
+            raise InputError(
+                f"The feature {column!r} has {len(kinds):,} different texts, too many to be "
+                "categories. Leave it out, or turn it into numbers such as embeddings."
+            )
+        names += [(column, kind) for kind in kinds] or [(column, None)]
+    return pd.Index(names, tupleize_cols=False)
+
+
+def _as_numbers(values: pd.Series, kinds: list[str | None]) -> np.ndarray:
+    """Items by ``kinds``: one column of numbers, or a column of 0 and 1 for each category."""
+    if kinds == [None]:
+        numbers = pd.to_numeric(values, errors="coerce").to_numpy(float, na_value=np.nan)[:, None]
+        missing = ~np.isfinite(numbers[:, 0]) | values.isna().to_numpy()
+    else:
+        codes, found = factorize(values)
+        at = pd.Index(kinds).get_indexer(as_text(found))
+        missing = codes < 0
+        if (at < 0).any():
+            warn(f"The fit has not seen {listed(found[at < 0])} in the feature {values.name!r}.")
+        numbers = np.append(at, -1)[codes, None] == np.arange(len(kinds))
+    if missing.any():
+        raise InputError(
+            f"The feature {values.name!r} is missing, or not a finite number, for "
+            f"{named('item', values.index[missing])}."
+        )
+    return numbers
+
+
+READERS = {"groups": _read_groups, "item_prior": _read_item_prior, "features": _read_features}

@@ -1,16 +1,12 @@
-"""Priors on workers, in the coordinates that suit NUTS.
+"""Priors on workers that PyMC lacks, or has only in a slower form.
+
+A confusion matrix is sampled by the log-odds of its mistakes:
 
     y[j, k, ·] = log(C[j, k, l] / C[j, k, k]) for l ≠ k
 
 The diagonal is the best-determined entry of a row, so these coordinates are nearly independent,
 which suits NUTS. One kernel each way costs a fraction of PyMC's general simplex transform.
-
-`pm.Mixture` has no cheap form for vectors, and `pm.CustomDist` makes a class that `pickle` cannot
-store.
 """
-
-from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pymc as pm
@@ -18,12 +14,12 @@ import pytensor.tensor as pt
 from pymc.distributions.distribution import Continuous, SymbolicRandomVariable
 from pymc.logprob.transforms import Transform
 from pymc.pytensorf import normalize_rng_param
-from pytensor.graph import Apply
+from pytensor.graph import Apply, Variable
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.basic import DirichletRV
 from pytensor.tensor.random.utils import normalize_size_param
 
-from crowd_models.inference.ops import KernelOp
+from crowd_models.inference.ops import KernelOp, Shapes, Tensors
 from crowd_models.kernels.compilation import compiled
 
 
@@ -76,29 +72,31 @@ class LogConfusion(_MatrixOp):
 
     kernel = staticmethod(_log_confusion)
 
-    def as_graph(self, *inputs: TensorVariable) -> list[TensorVariable]:
-        [odds], below = inputs, np.tri(self.n_classes, k=-1)
+    def as_graph(self, *inputs: TensorVariable) -> Tensors:
+        [odds] = inputs
+        below = np.tri(self.n_classes, k=-1)
         zero = pt.zeros_like(odds[..., :1])
-        left, right = pt.concatenate([odds, zero], axis=-1), pt.concatenate([zero, odds], axis=-1)
+        left = pt.concatenate([odds, zero], axis=-1)
+        right = pt.concatenate([zero, odds], axis=-1)
         scores = left * below + right * below.T
         return [scores - pt.logsumexp(scores, axis=-1, keepdims=True)]
 
-    def infer_shape(self, node: Apply, shapes: Sequence[Any]) -> list[Any]:
+    def infer_shape(self, node: Apply, shapes: Shapes) -> Shapes:
         return [(shapes[0][0], self.n_classes, self.n_classes)]
 
-    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[TensorVariable]:
+    def pullback(self, inputs: Tensors, outputs: Tensors, cotangents: Tensors) -> Tensors:
         return [LogConfusionPullback(self.n_classes)(pt.exp(outputs[0]), cotangents[0])]
 
 
 class LogConfusionPullback(_MatrixOp):
     kernel = staticmethod(_pullback)
 
-    def as_graph(self, *inputs: TensorVariable) -> list[TensorVariable]:
+    def as_graph(self, *inputs: TensorVariable) -> Tensors:
         confusion, cotangent = inputs
         by_score = cotangent - cotangent.sum(axis=-1, keepdims=True) * confusion
         return [_off_diagonal(by_score, self.n_classes)]
 
-    def infer_shape(self, node: Apply, shapes: Sequence[Any]) -> list[Any]:
+    def infer_shape(self, node: Apply, shapes: Shapes) -> Shapes:
         return [(shapes[0][0], self.n_classes, self.n_classes - 1)]
 
 
@@ -111,15 +109,15 @@ class MistakeOdds(Transform):
     def __init__(self, n_classes: int) -> None:
         self.n_classes = n_classes
 
-    def forward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
+    def forward(self, value: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
         logs = pt.log(value)
         right = pt.diagonal(logs, axis1=-2, axis2=-1)
         return _off_diagonal(logs, self.n_classes) - right[..., None]
 
-    def backward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
+    def backward(self, value: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
         return pt.exp(LogConfusion(self.n_classes)(value))
 
-    def log_jac_det(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
+    def log_jac_det(self, value: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
         return LogConfusion(self.n_classes)(value).sum(axis=-1)
 
 
@@ -143,9 +141,12 @@ class _MixtureRV(SymbolicRandomVariable):
     _print_name = ("NormalMixture", "\\operatorname{NormalMixture}")
 
     @classmethod
-    def rv_op(cls, *parameters: Any, size: Any = None, rng: Any = None) -> TensorVariable:
+    def rv_op(
+        cls, *parameters: TensorVariable, size: int | None = None, rng: Variable | None = None
+    ) -> TensorVariable:
         log_weights, centre, spread = map(pt.as_tensor, parameters)
-        rng, size = normalize_rng_param(rng), normalize_size_param(size)
+        rng = normalize_rng_param(rng)
+        size = normalize_size_param(size)
         state, member = pt.random.categorical(
             pt.exp(log_weights), size=size, rng=rng, return_next_rng=True
         )
@@ -160,25 +161,33 @@ class _VectorMixtureRV(_MixtureRV):
 
 
 class NormalMixture(Continuous):
-    """Row j is Normal(``centre[m]``, ``spread``) with probability exp(``log_weights[j, m]``)."""
+    """Row j is Normal(``centre[m]``, ``spread``) with probability exp(``log_weights[j, m]``).
+
+    `pm.Mixture` has no cheap form for vectors, and `pickle` cannot store a `pm.CustomDist`.
+    """
 
     rv_type = _MixtureRV
     rv_op = _MixtureRV.rv_op
 
     @classmethod
-    def dist(cls, *parameters: Any, **kwargs: Any) -> TensorVariable:
+    def dist(cls, *parameters: TensorVariable, **kwargs: object) -> TensorVariable:
         return super().dist(list(parameters), **kwargs)
 
     def logp(value: TensorVariable, *parameters: TensorVariable) -> TensorVariable:
         return pt.logsumexp(log_joint(value, *parameters), axis=-1)
 
-    def support_point(rv: TensorVariable, size: Any, *parameters: Any) -> TensorVariable:
+    def support_point(
+        rv: TensorVariable, size: TensorVariable, *parameters: TensorVariable
+    ) -> TensorVariable:
         log_weights, centre, _ = parameters
         return pt.exp(log_weights) @ centre
 
 
 def log_joint(
-    value: TensorVariable, log_weights: TensorVariable, centre: TensorVariable, spread: Any
+    value: TensorVariable,
+    log_weights: TensorVariable,
+    centre: TensorVariable,
+    spread: TensorVariable,
 ) -> TensorVariable:
     """log p(component, value), by row and component."""
     density = pm.logp(pm.Normal.dist(centre, spread), value[:, None])

@@ -7,7 +7,7 @@ add up, so the shards can be anywhere.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial, reduce
@@ -17,7 +17,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import xarray as xr
-from scipy.sparse import csr_array
 
 from crowd_models._util.arguments import integer
 from crowd_models._util.errors import InputError, warn
@@ -25,6 +24,8 @@ from crowd_models._util.work import in_threads, report_progress, showing_progres
 from crowd_models.inference.labelling import assemble, posterior_of
 from crowd_models.kernels.marginal import KernelVotes, expected_counts
 from crowd_models.kinds.classes.class_prior import ClassEstimate, Terms
+from crowd_models.kinds.classes.constants import BLOCK_CELLS
+from crowd_models.kinds.classes.covariates import indicators
 from crowd_models.kinds.classes.data import Annotations, Codes
 from crowd_models.kinds.classes.emissions import (
     Design,
@@ -35,14 +36,7 @@ from crowd_models.kinds.classes.emissions import (
 )
 from crowd_models.kinds.classes.kernels.conditionals import State, maximiser
 from crowd_models.kinds.classes.specification import Specification, unchanged
-from crowd_models.kinds.classes.tallies import (
-    answers_by_worker,
-    by_item,
-    by_row,
-    first_guess,
-    runs,
-    votes_by_worker,
-)
+from crowd_models.kinds.classes.tallies import by_item, by_row, first_guess, runs
 from crowd_models.kinds.classes.weights import Voters, voters_of
 
 if TYPE_CHECKING:
@@ -50,9 +44,6 @@ if TYPE_CHECKING:
 
 _VOTES_PER_SHARD = 200_000
 _MOST_SHARDS = 8
-_BLOCK_CELLS = 2_000_000  # of items × classes
-_OTHER_CAMP = 0.2  # the weight of its votes
-_POWER_STEPS = 12
 
 
 class Estimate(NamedTuple):
@@ -178,7 +169,7 @@ def run_em(
 
 def iterate(
     specification: Specification,
-    parameters: Any,
+    parameters: NamedTuple,
     terms: Terms | None,
     statistics: Statistics,
     expect: EStep,
@@ -193,7 +184,8 @@ def iterate(
     converged = False
     while len(objective) < max_iter and not converged:
         estimate = m_step(specification, parameters, statistics, design, terms)
-        terms, parameters = estimate.classes.terms, estimate.parameters
+        terms = estimate.classes.terms
+        parameters = estimate.parameters
         statistics = expect(estimate)
         objective.append(statistics.log_likelihood + (estimate.log_prior if prior else 0))
         gain = objective[-1] - objective[-2] if len(objective) > 1 else np.inf
@@ -212,7 +204,8 @@ def _share_done(objective: list[float], least_gain: float, max_iter: int) -> flo
 
 def e_step_of(specification: Specification, data: Annotations) -> EStep:
     """The E-step for votes in memory, with a thread for each shard."""
-    emission, row = specification.worker_model.emission, specification.class_prior.row
+    emission = specification.worker_model.emission
+    row = specification.class_prior.row
     n_rows = math.prod(emission.shape(data)[:2])
     if specification.weights is None:
         return partial(_in_threads, e_step, shards(emission.votes(data, row), n_rows))
@@ -228,17 +221,19 @@ def _in_threads[T](
 
 
 def e_step(estimate: Estimate, shard: KernelVotes) -> Statistics:
-    table, n_classes = np.asarray(estimate.table), len(estimate.prevalence)
-    sizes, counts = np.zeros(estimate.classes.table.shape), np.zeros(table.shape)
-    table, flat = table.reshape(-1, n_classes), counts.reshape(-1, n_classes)
-    return Statistics(
-        expected_counts(estimate.classes.table, table, shard, None, sizes, flat), sizes, counts
-    )
+    table = np.asarray(estimate.table)
+    n_classes = len(estimate.prevalence)
+    sizes = np.zeros(estimate.classes.table.shape)
+    counts = np.zeros(table.shape)
+    table = table.reshape(-1, n_classes)
+    flat = counts.reshape(-1, n_classes)
+    log_likelihood = expected_counts(estimate.classes.table, table, shard, None, sizes, flat)
+    return Statistics(log_likelihood, sizes, counts)
 
 
 def weighted_e_step(estimate: Estimate, voters: Voters) -> Statistics:
     if isinstance(estimate.table, Factored):
-        n_blocks = 1 + len(voters.votes[2]) * len(estimate.prevalence) // _BLOCK_CELLS
+        n_blocks = 1 + len(voters.votes[2]) * len(estimate.prevalence) // BLOCK_CELLS
         blocks = (voters._replace(votes=part) for part in _split(voters.votes, n_blocks))
         return reduce(add, map(partial(_margins, estimate.classes.table, estimate.table), blocks))
     found = e_step(estimate._replace(table=voters.table(estimate.table)), voters.votes)
@@ -247,7 +242,8 @@ def weighted_e_step(estimate: Estimate, voters: Voters) -> Statistics:
 
 def _margins(priors: np.ndarray, matrices: Factored, voters: Voters) -> Statistics:
     """The E-step with no table of workers × classes²."""
-    (offsets, rows, gold, prior_row), n_classes = voters.votes, priors.shape[1]
+    offsets, rows, gold, prior_row = voters.votes
+    n_classes = priors.shape[1]
     voter, label = np.divmod(rows[offsets[0] : offsets[-1]], n_classes)
     codes = Codes(offsets - offsets[0], voters.worker[voter], label, gold)
     weights = voters.weight[voter]
@@ -260,22 +256,23 @@ def _margins(priors: np.ndarray, matrices: Factored, voters: Voters) -> Statisti
     classes = np.exp(scores - best)
     totals = classes.sum(axis=1, keepdims=True)
     classes /= totals
-    items = np.arange(len(gold))
-    sizes = csr_array((np.ones(len(gold)), (prior_row, items)), (len(priors), len(gold))) @ classes
+    sizes = indicators(prior_row, len(priors)) @ classes
     counts = margins_of(codes, len(voters.exposure), weights, classes)
     return Statistics(float(np.sum(best + np.log(totals))), sizes, counts)
 
 
 def m_step(
     specification: Specification,
-    parameters: Any,
+    parameters: NamedTuple,
     statistics: Statistics,
     design: Design | None,
     terms: Terms | None = None,
 ) -> Estimate:
     """Better parameters. Where the best have no closed form, the step starts at ``parameters``
     and the class prior's ``terms``."""
-    model, counts, parameters = specification.worker_model, statistics.counts, deepcopy(parameters)
+    model = specification.worker_model
+    counts = statistics.counts
+    parameters = deepcopy(parameters)
     table = np.empty(0 if isinstance(counts, Margins) else counts.shape)
     maximise = model.maximise or maximiser(model.update)
     of_workers = maximise(parameters, specification.prior, counts, design, table)
@@ -297,47 +294,19 @@ def _split(votes: KernelVotes, n: int) -> list[KernelVotes]:
     return [(offsets[a : b + 1], rows, gold[a:b], prior_row[a:b]) for a, b in bounds]
 
 
-def dispersed_guesses(data: Annotations, n: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
-    """Each item's class under ``n`` different majorities, so that r_hat can see a second mode.
-
-    The first is the plain majority. The next two each favour one side of the main split among the
-    workers: the leading singular vector of who departs from the majority where. The rest weigh the
-    workers at random.
-    """
-    codes, plain = data.codes, first_guess(data).argmax(axis=1)
-    yield plain
-    votes, majority = np.maximum(votes_by_worker(data), 1), plain[codes.item]
-    agrees = codes.label == majority
-    agreement = np.bincount(codes.worker, agrees, len(votes)) / votes
-    by_chance = answers_by_worker(data) @ np.bincount(majority, minlength=len(data.classes))
-    # Favouring liars, or workers with one answer, would only lead to the mirror mode.
-    is_sane = agreement > by_chance / votes / max(data.n_votes, 1) + 0.05
-
-    residuals = (agrees - agreement[codes.worker]) * is_sane[codes.worker]
-    matrix = csr_array((residuals, codes.worker, codes.offsets), (len(data.items), len(votes)))
-    split = rng.standard_normal(len(votes))
-    for _ in range(_POWER_STEPS):
-        split = matrix.T @ (matrix @ split)
-        split /= max(np.abs(split).max(), 1e-300)
-    for chain in range(1, n):
-        side = split > 0.3 if chain == 1 else split < -0.3
-        weights = np.where(side, 1, _OTHER_CAMP) if chain < 3 else rng.exponential(size=len(votes))
-        yield first_guess(data, np.where(is_sane, weights, 1e-3)).argmax(axis=1)
-
-
 def starting_state(
     data: Annotations, specification: Specification, classes: np.ndarray
 ) -> tuple[Terms, State]:
     """The class prior's variables, and the counts and parameters, that go with a guess at the
     items' classes. The table of vote probabilities is not filled."""
-    emission, sizes = specification.worker_model.emission, specification.class_prior.sizes(classes)
+    emission = specification.worker_model.emission
+    sizes = specification.class_prior.sizes(classes)
     refuse_if_too_large(len(data.workers), len(data.classes))
     shape = emission.shape(data)
-    counts = by_row(data.codes, emission.votes(data)[1], shape[0] * shape[1], classes).reshape(
-        shape
-    )
+    rows = emission.votes(data)[1]
+    counts = by_row(data.codes, rows, shape[0] * shape[1], classes).reshape(shape)
     fields = specification.worker_model.start(specification.prior, counts, emission.design(data))
-    parameters = type(fields)(*(np.array(field, float, order="C") for field in fields))
+    parameters = fields._make(np.array(field, float, order="C") for field in fields)
     terms, shares, concentration, _ = specification.class_prior.m_step(sizes)
     return terms, State(shares, concentration, parameters, np.empty(shape), sizes, counts)
 
@@ -345,7 +314,7 @@ def starting_state(
 def warn_if_workers_never_meet(data: Annotations) -> None:
     if data.covariates.by_item:  # what is known about an item is a second opinion
         return
-    if len(runs(data.codes)[0]) == np.count_nonzero(data.codes.sizes) and data.codes.gold.max() < 0:
+    if len(runs(data.codes)[0]) == np.count_nonzero(data.codes.sizes) and not data.is_gold.any():
         warn(
             "No item has votes from two workers, and none is gold, so the quality of workers "
             "cannot be learned: the result only restates the votes and the prior."

@@ -1,10 +1,9 @@
 """How a model's variables give the probability of each vote.
 
-`Dense` holds every cell. `Factored` holds only vectors, so it serves any number of classes.
-
-The kernels read P(vote | true class) from a table, in which each vote has a row. Where a worker
-errs alike on every item, the rows are workers × given classes. Where items differ too, each vote
-has a row of its own.
+Confusion matrices come in two forms: `Dense` holds every cell, and `Factored` only vectors, so that
+it serves any number of classes. A model's `Emission` turns its draws into such matrices, and into
+the kernels' table of P(vote | true class). Where a worker errs alike on every item, the table's
+rows are workers × given classes (`ByWorker`). Where items differ, each vote has one (`ByVote`).
 """
 
 from collections.abc import Callable
@@ -19,14 +18,13 @@ from scipy.special import entr
 from crowd_models._util.errors import InputError
 from crowd_models.core.fit import Draws
 from crowd_models.kernels.marginal import ONE_ROW, KernelVotes
+from crowd_models.kinds.classes.constants import MOST_VALUES
 from crowd_models.kinds.classes.data import Annotations, Codes
 from crowd_models.kinds.classes.kernels.conditionals import FLOOR
 from crowd_models.kinds.classes.tallies import by_item, worker_rows
 
 if TYPE_CHECKING:
     from pytensor.tensor import TensorVariable
-
-_MOST_CELLS = 250_000_000
 
 
 @dataclass(frozen=True)
@@ -109,7 +107,8 @@ class Factored:
 
     @property
     def entropy(self) -> np.ndarray:
-        mistakes, erring = self._mistakes.T, self._erring
+        mistakes = self._mistakes.T
+        erring = self._erring
         of_factors = entr(erring) @ mistakes + erring @ entr(mistakes)
         return entr(self.diagonal) + entr(self.rows) * (erring @ mistakes) + self.rows * of_factors
 
@@ -174,10 +173,12 @@ class Margins:
 
 def margins_of(codes: Codes, n_workers: int, weights: np.ndarray, classes: np.ndarray) -> Margins:
     """If item i is of class k with probability ``classes[i, k]``."""
-    (n_items, n_classes), shape = classes.shape, (n_workers, classes.shape[1])
+    n_items, n_classes = classes.shape
+    shape = (n_workers, classes.shape[1])
     by_worker = csr_array((weights, codes.worker, codes.offsets), (n_items, n_workers)).T
     by_label = csr_array((weights, codes.label, codes.offsets), classes.shape).T
-    cell, size = codes.worker.astype(np.int64) * n_classes + codes.label, n_workers * n_classes
+    cell = codes.worker.astype(np.int64) * n_classes + codes.label
+    size = n_workers * n_classes
     given = np.bincount(cell, weights, size)
     right = np.bincount(cell, weights * classes[codes.item, codes.label], size)
     return Margins(
@@ -193,12 +194,17 @@ def information(matrices: Matrices, prevalence: np.ndarray) -> np.ndarray:
 
 def refuse_if_too_large(n_workers: int, n_classes: int) -> None:
     """Before anything builds a confusion matrix for every worker."""
-    if (cells := n_workers * n_classes**2) > _MOST_CELLS:
+    cells = n_workers * n_classes**2
+    if cells > MOST_VALUES:
         raise InputError(
             f"This needs a confusion matrix for each of {n_workers:,} workers in {n_classes:,} "
-            f"classes: {8e-9 * cells:.1f} GB, over the limit of {8e-9 * _MOST_CELLS:g} GB. "
+            f"classes: {over_the_limit(cells)}. "
             'aggregate, its tables and report, and next_votes with strategy="entropy" need none.'
         )
+
+
+def over_the_limit(n_values: int) -> str:
+    return f"{8 * n_values / 1e9:.1f} GB, over the limit of {8 * MOST_VALUES / 1e9:g} GB"
 
 
 def _log(values: np.ndarray) -> np.ndarray:
@@ -227,9 +233,8 @@ class ByWorker:
         own = {name: values for name, values in draws.items() if name in self.variables}
         first = {**draws, **{name: values[:, :1] for name, values in own.items()}}
         sizes = {values.shape[1:2] for values in own.values()}
-        return self.confusion(first).shape == (1, 1, *self.shape(data)[1:]) and sizes == {
-            (len(data.workers),)
-        }
+        has_classes = self.confusion(first).shape == (1, 1, *self.shape(data)[1:])
+        return has_classes and sizes == {(len(data.workers),)}
 
     def kinds(self, draws: Draws) -> list[np.ndarray]:
         """Equally likely values of ``confusion`` for an item not yet seen."""
@@ -297,7 +302,8 @@ class ByVote:
             offsets = np.append(0, np.bincount(group, minlength=n_groups).cumsum())
             return Grouping(offsets, np.argsort(group, kind="stable"), partner.copy())
 
-        item, worker = data.codes.item, data.codes.worker
+        item = data.codes.item
+        worker = data.codes.worker
         by_worker = grouping(worker, len(data.workers), item)
         return Design(by_worker, grouping(item, len(data.items), worker), data.codes.label.copy())
 
@@ -313,5 +319,6 @@ def as_table(confusion: np.ndarray) -> np.ndarray:
 
 def one_coin[T: (np.ndarray, "TensorVariable")](capacity: T, n_classes: int) -> T:
     """Confusion matrices, as arrays or tensors: right with ``capacity``, or else at random."""
-    capacity, right = capacity[..., None, None], np.eye(n_classes)
+    capacity = capacity[..., None, None]
+    right = np.eye(n_classes)
     return capacity * right + (1 - capacity) * ((1 - right) / (n_classes - 1))

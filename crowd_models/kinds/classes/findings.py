@@ -4,11 +4,9 @@ from __future__ import annotations
 
 from collections import Counter
 from math import comb
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import csr_array
 
 from crowd_models._util.arrays import tied_for_best
 from crowd_models.core.fit import remembered
@@ -24,15 +22,11 @@ from crowd_models.kinds.classes.results.groups import (
     group_shares,
     of_class,
 )
-from crowd_models.kinds.classes.results.labels import (
-    label_probabilities,
-    labels,
-    least_sure,
-)
+from crowd_models.kinds.classes.results.labels import label_probabilities, labels, least_sure
 from crowd_models.kinds.classes.results.planning import plan
 from crowd_models.kinds.classes.results.prevalence import class_by_group, prevalence, table_by_group
 from crowd_models.kinds.classes.results.workers import workers
-from crowd_models.kinds.classes.tallies import vote_shares
+from crowd_models.kinds.classes.tallies import by_row, vote_shares
 from crowd_models.reporting.tables import (
     CI_PROB,
     CONTRASTS,
@@ -46,10 +40,8 @@ from crowd_models.reporting.tables import (
     share_lines,
     template_beside,
 )
+from crowd_models.stats.design import ENOUGH_GOLD
 from crowd_models.stats.differences import MOST_GROUPS, differences
-
-if TYPE_CHECKING:
-    pass
 
 # These bound the page's size, whatever the data's.
 _MOST_CLASSES = 50
@@ -112,9 +104,12 @@ def by_group(fit: ClassFit) -> ByGroup:
     own = _own_groups(fit)
     if own is None:
         return not_compared({}, [], f"There are more than {MOST_SHARES:,}.")
-    (groups, shares), classes = own, fit.data.classes
+    groups, shares = own
+    classes = fit.data.classes
     table = table_by_group(fit, groups, shares, CI_PROB)
-    tables, lines, n = {GROUPS: table.reset_index()}, list[str](), len(groups.values)
+    tables = {GROUPS: table.reset_index()}
+    lines = list[str]()
+    n = len(groups.values)
     compared = [1] if len(classes) == 2 else range(len(classes))
     for k in compared if len(compared) * min(n, MOST_LINES) <= 2 * MOST_LINES else []:
         title = f"Share of {str(classes[k])!r} by group"
@@ -157,7 +152,8 @@ def _groups(fit: ClassFit) -> Row | None:
     own = _own_groups(fit)
     if own is None:
         return None
-    (groups, shares), classes = own, fit.data.classes
+    groups, shares = own
+    classes = fit.data.classes
     shown = np.sort(np.argsort(-_shares(fit)["share"].to_numpy())[:_MOST_GROUP_TABLES])
     tables = []
     for k in [1] if len(classes) == 2 else shown:
@@ -169,28 +165,26 @@ def _groups(fit: ClassFit) -> Row | None:
         "tables": tables,
         "n": len(groups.values),
         "on_gold": shares.on_gold,
+        "enough_gold": ENOUGH_GOLD,
         "unsampled": groups.values[shares.unsampled][:_MOST_GROUPS],
     }
 
 
 def _plan(fit: ClassFit) -> Row:
-    curve, votes = plan(fit.idata), labels(fit)["votes"]
-    now, enough = votes[votes > 0].mean(), curve.index[curve["enough"]]
-    floor, most = min(np.floor(10 * curve["low"].min()) / 10, 0.9), max(curve.index[-1], now)
+    curve = plan(fit.idata)
+    votes = labels(fit)["votes"]
+    now = votes[votes > 0].mean()
+    enough = curve.index[curve["enough"]]
+    floor = min(np.floor(10 * curve["low"].min()) / 10, 0.9)
+    most = max(curve.index[-1], now)
     heights = (1 - curve[["accuracy", "low", "high"]]) / (1 - floor)
+    across = np.log(curve.index) / np.log(most)
+    levels = np.arange(floor, 1.01, 0.1).round(1)
     return {
         "points": list(
-            zip(
-                curve.index,
-                curve["accuracy"],
-                np.log(curve.index) / np.log(most),
-                heights.to_numpy(),
-                strict=True,
-            )
+            zip(curve.index, curve["accuracy"], across, heights.to_numpy(), strict=True)
         ),
-        "ticks": [
-            (level, (1 - level) / (1 - floor)) for level in np.arange(floor, 1.01, 0.1).round(1)
-        ],
+        "ticks": [(level, (1 - level) / (1 - floor)) for level in levels],
         "now": now,
         "now_across": np.log(now) / np.log(most),
         "enough": enough[0] if len(enough) else None,
@@ -200,12 +194,9 @@ def _plan(fit: ClassFit) -> Row:
 
 def _mistakes(fit: ClassFit) -> list[Row]:
     """The commonest pairs of a true class and another answer."""
-    codes, classes = fit.data.codes, fit.data.classes
-    votes = csr_array(
-        (np.ones(len(codes.label)), codes.label, codes.offsets),
-        label_probabilities(fit, True).shape,
-    )
-    counts = (votes.T @ label_probabilities(fit, True).to_numpy()).T
+    codes = fit.data.codes
+    classes = fit.data.classes
+    counts = by_row(codes, codes.label, len(classes), label_probabilities(fit, True).to_numpy()).T
     wrong = counts * (1 - np.eye(len(classes)))
     cells = np.argsort(-wrong, axis=None, kind="stable")[:_MOST_MISTAKES]
     return [
@@ -222,7 +213,8 @@ def _mistakes(fit: ClassFit) -> list[Row]:
 
 def _labels(fit: ClassFit) -> Row:
     """How sure the labels are. Gold items count as sure, but not towards the expected accuracy."""
-    probability, gold = labels(fit)["probability"].to_numpy(), fit.data.codes.gold >= 0
+    probability = labels(fit)["probability"].to_numpy()
+    gold = fit.data.codes.gold >= 0
     floors = list(_BANDS.values())
     counts = np.histogram(probability, [*floors[::-1], np.inf])[0][::-1]
     # The chance of each label being wrong, added up from the least sure.
@@ -249,7 +241,8 @@ def _against_majority(fit: ClassFit) -> dict[str, int]:
 
 def _review(fit: ClassFit) -> list[Row]:
     """The least sure items, with the votes that they got."""
-    data, rows = fit.data, []
+    data = fit.data
+    rows = []
     for i in least_sure(labels(fit), _MOST_ITEMS):
         probabilities = label_probabilities(fit, True).iloc[i].nlargest(2)
         if probabilities.iloc[0] >= SURE:
@@ -277,9 +270,8 @@ def _crowd(fit: ClassFit) -> Row:
 
     def rows(positions: np.ndarray) -> list[Row]:
         some = table.iloc[positions]
-        return some.assign(name=some.index, across=np.log10(some["votes"]) / decades).to_dict(
-            "records"
-        )
+        across = np.log10(some["votes"]) / decades
+        return some.assign(name=some.index, across=across).to_dict("records")
 
     return {
         "suspects": rows(named),

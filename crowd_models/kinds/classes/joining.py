@@ -1,4 +1,6 @@
-"""Adding a batch of votes to earlier ones, so that no vote counts twice."""
+"""Adding to a fit's data: a batch of votes, of which none counts twice, gold, and new items."""
+
+from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -18,11 +20,34 @@ from crowd_models.data.item_tables import positions_of
 from crowd_models.data.periods import followed_by
 from crowd_models.data.votes import sort_dated_votes
 from crowd_models.kinds.classes.covariates import READERS, Covariates
-from crowd_models.kinds.classes.data import (
-    Annotations,
-    Codes,
-    gold_codes,
-)
+from crowd_models.kinds.classes.data import Annotations, Codes, gold_codes
+
+
+def updated(fit: Fit[Annotations], news: News) -> Annotations:
+    """A fit's votes, with all that `update` was given."""
+    data = fit.data
+    if news.answers is not None:
+        data = join(data, news.answers, dated=True).data
+    if news.gold is not None:
+        data = with_more_gold(data, news.gold, news.gold_chosen)
+    known = fit.data.covariates
+    is_users_own = "predicted" in known and "classifier_weights" not in known.constants
+    if is_users_own and news.classifier is None:
+        raise InputError(
+            "This fit was made with your own classifier. Give it again, as classifier=."
+        )
+    return extended(data, known.without("predicted", "taught"), news.tables.frames())
+
+
+def with_more_gold(data: Annotations, gold: Truth, gold_chosen: str | None) -> Annotations:
+    earlier = data.codes.gold
+    given = gold_codes([gold], data.items, data.classes)
+    chosen = declared(chosen_words(gold), gold_chosen, data.items, given >= 0)
+    changed = (earlier >= 0) & (given >= 0) & (given != earlier)
+    if changed.any():
+        warn(f"Replaced the earlier gold label of item {listed(data.items[changed])}.")
+    codes = data.codes._replace(gold=np.where(given >= 0, given, earlier))
+    return replace(data, codes=codes, chosen=np.where(given >= 0, chosen, data.chosen))
 
 
 class Joined(NamedTuple):
@@ -70,7 +95,8 @@ def join(earlier: Annotations, new_data: Answers | TableLike, *, dated: bool = F
     given = np.ravel_multi_index(new, shape)
     given = given[order := given.argsort(kind="stable")]
     is_fresh = np.arange(len(given)) - given.searchsorted(given) >= _copies(given, held)
-    fresh, periods = given[is_fresh], earlier.periods if dated else None
+    fresh = given[is_fresh]
+    periods = earlier.periods if dated else None
     if dated and len(fresh):
         later = new_data.periods and new_data.periods.only(order[is_fresh])
         periods = followed_by(periods, earlier.n_votes, later, len(fresh))
@@ -85,8 +111,10 @@ def join(earlier: Annotations, new_data: Answers | TableLike, *, dated: bool = F
 
     gold = np.append(earlier.codes.gold, np.full(len(items) - len(earlier.items), -1))
     known = new_data.codes.gold >= 0
-    at, truth = item[known], label[new_data.codes.gold[known]]
-    if len(conflicting := at[(gold[at] >= 0) & (gold[at] != truth)]):
+    at = item[known]
+    truth = label[new_data.codes.gold[known]]
+    conflicting = at[(gold[at] >= 0) & (gold[at] != truth)]
+    if len(conflicting):
         raise InputError(
             f"The new gold differs from the fit's for items {listed(items[conflicting])}."
         )
@@ -108,7 +136,8 @@ def _warn_of_second_votes(
     fresh: np.ndarray, held: np.ndarray, items: pd.Index, workers: pd.Index
 ) -> None:
     """Warn of second votes by a worker on an item: the batch may have reused ids."""
-    if len(second := fresh[_copies(fresh, held) > 0]):
+    second = fresh[_copies(fresh, held) > 0]
+    if len(second):
         item, worker = divmod(int(second[0]), len(workers))
         warn(
             f"Added {counted(len(second), 'vote')} by workers who had already voted on the same "
@@ -124,13 +153,16 @@ def extended(
     rest in the same ways, and can also replace what was known of the fit's items."""
     if extra := [name for name in frames if name not in earlier]:
         raise InputError(f"This fit was made without {option(extra[0])}, so it cannot use that.")
-    known, n_earlier, tables = earlier, len(earlier.row), {}
+    known = earlier
+    n_earlier = len(earlier.row)
+    tables = {}
     if not earlier.tables:
         return data
     for name in earlier.tables.keys() & READERS.keys():
         frame = frames.get(name, pd.DataFrame())
         at = positions_of(name, frame, data.items)
-        if len(lacking := np.setdiff1d(np.arange(n_earlier, len(data.items)), at)):
+        lacking = np.setdiff1d(np.arange(n_earlier, len(data.items)), at)
+        if len(lacking):
             raise InputError(
                 f"This fit uses {option(name)}, so give that for the new "
                 f"{named('item', data.items[lacking])}."
@@ -151,7 +183,8 @@ def with_items_of(
     data: Annotations, frames: Mapping[str, pd.DataFrame]
 ) -> tuple[Annotations, np.ndarray]:
     """``data`` with any further items that ``frames`` name, and the positions of all they name."""
-    items, positions = data.items, [np.arange(0)]
+    items = data.items
+    positions = [np.arange(0)]
     for frame in frames.values():
         found, items = extend(items, factorize(frame.index).values)
         positions.append(found)
@@ -160,7 +193,8 @@ def with_items_of(
 
 def with_items(data: Annotations, items: pd.Index) -> Annotations:
     """``items`` begins with those of ``data``. The rest get no votes. Covariates are dropped."""
-    more, codes = len(items) - len(data.items), data.codes
+    more = len(items) - len(data.items)
+    codes = data.codes
     codes = codes._replace(
         offsets=np.pad(codes.offsets, (0, more), "edge"),
         gold=np.pad(codes.gold, (0, more), constant_values=-1),
@@ -179,28 +213,3 @@ def with_items(data: Annotations, items: pd.Index) -> Annotations:
 
 def _lengthened(table: np.ndarray, n: int) -> np.ndarray:
     return np.concatenate([table, np.zeros((n - len(table), *table.shape[1:]), table.dtype)])
-
-
-def with_more_gold(data: Annotations, gold: Truth, gold_chosen: str | None) -> Annotations:
-    earlier, given = data.codes.gold, gold_codes([gold], data.items, data.classes)
-    chosen = declared(chosen_words(gold), gold_chosen, data.items, given >= 0)
-    if (changed := (earlier >= 0) & (given >= 0) & (given != earlier)).any():
-        warn(f"Replaced the earlier gold label of item {listed(data.items[changed])}.")
-    codes = data.codes._replace(gold=np.where(given >= 0, given, earlier))
-    return replace(data, codes=codes, chosen=np.where(given >= 0, chosen, data.chosen))
-
-
-def updated(fit: Fit[Annotations], news: News) -> Annotations:
-    """A fit's votes, with all that `update` was given."""
-    data = fit.data
-    if news.answers is not None:
-        data = join(data, news.answers, dated=True).data
-    if news.gold is not None:
-        data = with_more_gold(data, news.gold, news.gold_chosen)
-    known = fit.data.covariates
-    is_users_own = "predicted" in known and "classifier_weights" not in known.constants
-    if is_users_own and news.classifier is None:
-        raise InputError(
-            "This fit was made with your own classifier. Give it again, as classifier=."
-        )
-    return extended(data, known.without("predicted", "taught"), news.tables.frames())

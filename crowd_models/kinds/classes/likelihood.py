@@ -1,13 +1,14 @@
 """Attach votes to a model, as one observed variable with one log-likelihood per item."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 from numpy.typing import ArrayLike
 from pymc.distributions.distribution import Discrete
+from pytensor.graph import Apply
+from pytensor.link.numba.dispatch.basic import numba_njit
+from pytensor.link.numba.dispatch.random import numba_core_rv_funcify
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.op import RandomVariable
 
@@ -15,8 +16,8 @@ from crowd_models._util.errors import InputError
 from crowd_models.data.ids import as_text, is_typed
 from crowd_models.data.item_tables import aligned
 from crowd_models.inference.labelling import add_answers, model_ids
-from crowd_models.inference.ops import ItemLogLikelihood, draw_votes_with
-from crowd_models.kernels.compilation import compiled
+from crowd_models.inference.ops import ItemLogLikelihood
+from crowd_models.kernels.compilation import Kernel, compiled, source_hash
 from crowd_models.kernels.marginal import ONE_ROW, row_of
 from crowd_models.kinds.classes.covariates import by_class
 from crowd_models.kinds.classes.data import CONFUSION_DIMS, Annotations, VotesLike, as_annotations
@@ -60,14 +61,30 @@ class VotesRV(RandomVariable):
     dtype = "int32"
     _print_name = ("Votes", "\\operatorname{Votes}")
 
-    def rng_fn(self, rng: np.random.Generator, *args: Any) -> np.ndarray:
+    def rng_fn(self, rng: np.random.Generator, *args: np.ndarray) -> np.ndarray:
         *parameters, _, _, size = args  # weights say how votes count, not how they arise
         if size:
             raise NotImplementedError("Draw the votes one set at a time.")
         return draw_votes(rng, *parameters)
 
 
-draw_votes_with(VotesRV, draw_votes)
+@numba_core_rv_funcify.register(VotesRV)
+def _numba_form(op: VotesRV, node: Apply) -> tuple[Kernel, int]:
+    @numba_njit
+    def draw(
+        rng: np.random.Generator,
+        prior: np.ndarray,
+        confusion: np.ndarray,
+        offsets: np.ndarray,
+        source: np.ndarray,
+        gold: np.ndarray,
+        prior_row: np.ndarray,
+        weight: np.ndarray,
+        exposure: np.ndarray,
+    ) -> np.ndarray:
+        return draw_votes(rng, prior, confusion, offsets, source, gold, prior_row)
+
+    return draw, int(source_hash(draw_votes), 16)
 
 
 class Votes(Discrete):
@@ -76,7 +93,7 @@ class Votes(Discrete):
     rv_op = VotesRV()
 
     @classmethod
-    def dist(cls, *parameters: Any, **kwargs: Any) -> TensorVariable:
+    def dist(cls, *parameters: Tensor, **kwargs: object) -> TensorVariable:
         return super().dist([pt.as_tensor(value) for value in parameters], **kwargs)
 
     def logp(
@@ -97,7 +114,9 @@ class Votes(Discrete):
         rows = source * n_classes.astype("int32") + value
         return ItemLogLikelihood()(prior, table, offsets, rows, gold, prior_row)
 
-    def support_point(rv: TensorVariable, size: Any, *parameters: Any) -> TensorVariable:
+    def support_point(
+        rv: TensorVariable, size: TensorVariable, *parameters: TensorVariable
+    ) -> TensorVariable:
         return pt.zeros_like(parameters[3])
 
 
@@ -139,7 +158,8 @@ def observe_votes(data: VotesLike, *, prevalence: Tensor, confusion: Tensor) -> 
     >>> model.observed_RVs
     [votes]
     """
-    data, model = as_annotations(data), pm.modelcontext(None)
+    data = as_annotations(data)
+    model = pm.modelcontext(None)
     _write_typed_coordinates(model, data)
     for dim, ids in model_coordinates(data).items():
         if dim not in model.coords:
@@ -147,9 +167,8 @@ def observe_votes(data: VotesLike, *, prevalence: Tensor, confusion: Tensor) -> 
         elif [str(value) for value in model.coords[dim] or ids] != [str(value) for value in ids]:
             raise InputError(f"The model's {dim} coordinate must list the data's ids, in order.")
     if isinstance(prevalence, pd.DataFrame):
-        prevalence = by_class(
-            "prevalence", aligned("prevalence", prevalence, data.items), data.classes
-        )
+        rows = aligned("prevalence", prevalence, data.items)
+        prevalence = by_class("prevalence", rows, data.classes)
     by_item = pt.as_tensor(prevalence).ndim > 1
     prevalence = _recorded(model, "prevalence", prevalence, ("item",) * by_item + ("true_class",))
     confusion = _recorded(model, "confusion", confusion, CONFUSION_DIMS)
@@ -182,7 +201,8 @@ def attach_votes(
     if voters and (voters.exposure.any() or (voters.weight < 1).any()):
         source = pm.Data("vote_voter", voters.votes[1] // len(data.classes), dims="vote")
         confusion = pt.as_tensor(confusion)[voters.worker]
-        weight, exposure = voters.weight, voters.exposure[voters.worker]
+        weight = voters.weight
+        exposure = voters.exposure[voters.worker]
     parameters = prior, confusion, offsets, source, gold, row, weight, exposure
     return Votes("votes", *parameters, observed=label, dims="vote")
 
@@ -214,7 +234,8 @@ def check_probabilities(model: pm.Model, tensors: dict[str, TensorVariable]) -> 
     with np.errstate(all="ignore"):
         found = zip(tensors, evaluate(start), evaluate(_nudged(model, start)), strict=True)
     for name, values, nearby in found:
-        if len(outside := values[~((values >= 0) & (values <= 1 + 1e-9))]):
+        outside = values[~((values >= 0) & (values <= 1 + 1e-9))]
+        if len(outside):
             raise InputError(
                 f"{name} must hold probabilities, from 0 to 1, but holds {outside[0]:g} at the "
                 "model's initial point."
@@ -224,7 +245,8 @@ def check_probabilities(model: pm.Model, tensors: dict[str, TensorVariable]) -> 
 
 
 def _nudged(model: pm.Model, point: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    rng, moved = np.random.default_rng(0), dict(point)
+    rng = np.random.default_rng(0)
+    moved = dict(point)
     for variable in model.free_RVs:
         name = model.rvs_to_values[variable].name
         # An untransformed vector, such as a simplex, could be moved out of its support.
@@ -237,7 +259,8 @@ def _nudged(model: pm.Model, point: dict[str, np.ndarray]) -> dict[str, np.ndarr
 def _check_sums(name: str, values: np.ndarray) -> None:
     tolerance = min(_ROUNDING * values.shape[-1], _MOST_ROUNDING) + 1e-9
     sums = np.atleast_1d(values.sum(axis=-1))
-    if not len(wrong := sums[np.abs(sums - 1) > tolerance]):
+    wrong = sums[np.abs(sums - 1) > tolerance]
+    if not len(wrong):
         return
     if values.ndim == 1:
         raise InputError(f"{name} must sum to 1, but sums to {wrong[0]:g}.")

@@ -1,6 +1,6 @@
 """A fit of classes as its model sees it, and the model's own class probabilities."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -15,8 +15,10 @@ from crowd_models.core.fit import CUSTOM, Draws, Fit, remembered
 from crowd_models.core.kind import need_kind
 from crowd_models.core.layout import read_fit
 from crowd_models.data.answers import MISMATCH, not_whole, require
-from crowd_models.kernels.marginal import add_posterior
-from crowd_models.kinds.classes.class_prior import OWN, TERM_DIMS, Terms, draws_of_rows, item_priors
+from crowd_models.kernels.marginal import ONE_ROW, add_posterior
+from crowd_models.kinds.classes.class_prior import OWN, TERM_DIMS, TRUSTS, Terms, lift_of
+from crowd_models.kinds.classes.constants import BLOCK_CELLS
+from crowd_models.kinds.classes.covariates import Covariates
 from crowd_models.kinds.classes.data import Annotations, Codes
 from crowd_models.kinds.classes.emissions import (
     ByVote,
@@ -33,10 +35,12 @@ from crowd_models.kinds.classes.models import model_named
 from crowd_models.kinds.classes.specification import WorkerModel
 from crowd_models.kinds.classes.tallies import by_item
 from crowd_models.kinds.classes.weights import Weights, survey
+from crowd_models.stats.intervals import tails
 
 _THREADS = 4
-_CHUNK_CELLS = 2_000_000
 _WEIGHTED_DRAWS = 100
+_PRIOR_COST = 50  # multiplications, for each item and class that has a prior of its own
+CELL_COST = 20  # and for each cell of a confusion matrix
 
 
 type ClassFit = Fit[Annotations]
@@ -51,8 +55,8 @@ def as_fit(idata: xr.DataTree, *, needs_votes: bool = True) -> ClassFit:
 def checked(fit: ClassFit) -> ClassFit:
     """Kernels trust their indices, and a result can have been sliced or damaged."""
     if fit.draws.get("prevalence", np.zeros(0)).ndim == 3:  # a user's model, with a row per item
-        by_item = fit.draws["prevalence"]
-        fit = replace(fit, draws=fit.draws | {OWN: by_item, "prevalence": by_item.mean(axis=1)})
+        rows = fit.draws["prevalence"]
+        fit = replace(fit, draws=fit.draws | {OWN: rows, "prevalence": rows.mean(axis=1)})
     try:
         require(_draws_match(fit), MISMATCH)
     except KeyError as missing:
@@ -80,6 +84,11 @@ def emission_of(fit: ClassFit) -> Emission:
     return model.emission if model else ByWorker()
 
 
+def weighs_votes(fit: ClassFit) -> bool:
+    model = worker_model_of(fit)
+    return model is not None and model.weighs_votes
+
+
 @remembered
 def factored_of(fit: ClassFit) -> Factored | None:
     """The matrices of a point estimate, if they can do without their cells."""
@@ -89,8 +98,7 @@ def factored_of(fit: ClassFit) -> Factored | None:
 @remembered
 def weights_of(fit: ClassFit) -> Weights | None:
     """Of the votes, if the model has them."""
-    model = worker_model_of(fit)
-    return survey(fit.data).weights if model and model.weighs_votes else None
+    return survey(fit.data).weights if weighs_votes(fit) else None
 
 
 def is_conditional(fit: ClassFit) -> bool:
@@ -118,7 +126,7 @@ def chunks(fit: ClassFit, positions: np.ndarray) -> Iterator[Draws]:
     cells = emission_of(fit).shape(data)[0] * len(data.classes) ** 2
     if is_conditional(fit):
         cells += len(data.items) * len(data.classes)
-    size = max(_CHUNK_CELLS // cells, 1)
+    size = max(BLOCK_CELLS // cells, 1)
     starts = range(0, len(positions), size)
     return (draws_at(fit, positions[first : first + size]) for first in starts)
 
@@ -133,6 +141,10 @@ class Point(NamedTuple):
     def prevalence(self) -> np.ndarray:
         return self.terms["prevalence"]
 
+    @property
+    def has_classifier(self) -> bool:
+        return bool(self.terms.keys() & TRUSTS.keys())
+
     def evidence(
         self, data: Annotations, weights: Weights | None = None, n_items: float = np.inf
     ) -> np.ndarray:
@@ -141,11 +153,14 @@ class Point(NamedTuple):
         codes = data.codes
         if weights is None:
             return self.matrices.log_likelihood(codes, np.ones(data.n_votes))
-        of_votes, voice = weights.of_votes(codes), weights.voice[codes.worker]
-        total = self.matrices.log_likelihood(codes, of_votes * voice)
+        of_votes = weights.of_votes(codes)
+        answer_weight = weights.answer_weight[codes.worker]
+        total = self.matrices.log_likelihood(codes, of_votes * answer_weight)
         if weights.exposure.any():
             is_new = (data.covariates.row >= n_items)[codes.item]
-            total += by_item(codes, codes.worker, weights.exposure, of_votes * (1 - is_new * voice))
+            total += by_item(
+                codes, codes.worker, weights.exposure, of_votes * (1 - is_new * answer_weight)
+            )
         return total
 
     def classes(
@@ -164,7 +179,7 @@ def class_mix(prevalence: np.ndarray, weights: Weights | None) -> np.ndarray:
     """The class shares on which each worker is judged: everybody's, or a rule's own items'."""
     if weights is None:
         return prevalence[..., None, :]
-    own = np.exp(weights.exposure * (1 - weights.voice[:, None]))
+    own = np.exp(weights.exposure * (1 - weights.answer_weight[:, None]))
     return mean_shares(prevalence[..., None, :] * own)
 
 
@@ -173,10 +188,74 @@ def log_priors(terms: Terms, data: Annotations) -> np.ndarray:
     return np.log(item_priors(terms, data.covariates) + FLOOR)
 
 
+def prior_rows(terms: Terms, covariates: Covariates) -> tuple[np.ndarray, np.ndarray]:
+    """The kernels' ``prior`` and ``prior_row``. New groups and items get a last, typical row."""
+    if OWN in terms:
+        shares = np.vstack([terms[OWN], terms["prevalence"]])
+        row = covariates.row
+    elif "group_prevalence" in terms:
+        shares = np.vstack([terms["group_prevalence"], terms["base_rate"]])
+        row = covariates["groups"]
+    else:
+        shares = np.array([terms.get("base_rate", terms["prevalence"])])
+        row = ONE_ROW
+    shares, row = shares.astype(float), np.minimum(row, len(shares) - 1).astype(np.int32)
+    lift = lift_of(terms, covariates)
+    if lift is None:
+        return shares, row
+    logs = np.log(np.maximum(shares, FLOOR))
+    lifted = softmax(lift + (logs[row] if len(row) else logs), axis=1)
+    return np.maximum(lifted, FLOOR), np.arange(len(lift), dtype=np.int32)
+
+
+def item_priors(terms: Terms, covariates: Covariates) -> np.ndarray:
+    """Items by classes, or one row for all."""
+    shares, row = prior_rows(terms, covariates)
+    return shares[row] if len(row) else shares
+
+
+def draws_of_rows(
+    draws: Mapping[str, np.ndarray], covariates: Covariates
+) -> tuple[np.ndarray, np.ndarray]:
+    """`prior_rows` for variables that have a leading axis of draws."""
+    names = draws.keys() & TERM_DIMS.keys()
+    if not names - {"prevalence"}:
+        return np.array(draws["prevalence"][:, None], float), ONE_ROW
+    each = [
+        prior_rows({name: draws[name][d] for name in names}, covariates)
+        for d in range(len(draws["prevalence"]))
+    ]
+    return np.stack([shares for shares, _ in each]), each[0][1]
+
+
 def as_fitted(data: Annotations, n_workers: int) -> Annotations:
     """With that many workers, of whom the last stands for all the rest."""
     codes = data.codes._replace(worker=np.minimum(data.codes.worker, n_workers - 1))
     return replace(data, workers=pd.RangeIndex(n_workers), codes=codes)
+
+
+def mean_point(fit: ClassFit, positions: np.ndarray | None = None) -> Point:
+    """Over those draws, or over all that the budget allows."""
+    if factored_of(fit) or positions is None:
+        terms = {name: fit.means[name].astype(float) for name in TERM_DIMS if name in fit.means}
+    else:
+        draws = draws_at(fit, positions)
+        terms = {name: draws[name].mean(axis=0, dtype=float) for name in TERM_DIMS if name in draws}
+    return Point(terms, factored_of(fit) or Dense(mean_confusion(fit, positions)))
+
+
+def mean_confusion(fit: ClassFit, positions: np.ndarray | None = None) -> np.ndarray:
+    """By worker, true class and given class."""
+    positions = confusion_draws(fit) if positions is None else positions
+    total = np.zeros(())
+    for draws in chunks(fit, positions):
+        total = total + emission_of(fit).confusion(draws).sum(axis=0, dtype=float)
+    return total / len(positions)
+
+
+def confusion_draws(fit: ClassFit) -> np.ndarray:
+    """The draws over which the workers' matrices can be averaged within the budget."""
+    return fit.affordable(CELL_COST * len(fit.data.workers) * len(fit.data.classes) ** 2)
 
 
 @dataclass(frozen=True)
@@ -185,14 +264,15 @@ class Posterior:
 
     fit: ClassFit
     most_draws: int | None = None
-    doubt = 0.0
+    misspecification = 0.0
 
     @property
     def prevalence(self) -> np.ndarray:
         return self.fit.means["prevalence"]
 
     def probabilities(self, data: Annotations) -> np.ndarray:
-        fitted, n_classes = self.fit.data, len(data.classes)
+        fitted = self.fit.data
+        n_classes = len(data.classes)
         per_vote = isinstance(emission_of(self.fit), ByVote)
         if factored_of(self.fit) or _are_weighted(self.fit):
             return _by_points(self.fit, data, self.fit.thinned(self.most_draws or _WEIGHTED_DRAWS))
@@ -207,7 +287,7 @@ class Posterior:
 
     def _positions(self, work: int) -> np.ndarray:
         data = self.fit.data
-        work += 50 * data.covariates.by_item * len(data.items) * len(data.classes)
+        work += _PRIOR_COST * data.covariates.by_item * len(data.items) * len(data.classes)
         return self.fit.thinned(self.most_draws) if self.most_draws else self.fit.affordable(work)
 
     def _and_newcomer(self, confusion: np.ndarray) -> np.ndarray:
@@ -219,8 +299,11 @@ class Posterior:
     def _with_newcomers(self, data: Annotations, per_vote: bool) -> np.ndarray:
         """A new item's kind, such as its easiness, is unknown. It is summed out with the class: the
         kernel is given each pair of a kind and a class as if it were a class."""
-        fit, (offsets, worker, label, gold) = self.fit, data.codes
-        n_items, n_workers, n_classes = len(data.items), len(fit.data.workers), len(data.classes)
+        fit = self.fit
+        offsets, worker, label, gold = data.codes
+        n_items = len(data.items)
+        n_workers = len(fit.data.workers)
+        n_classes = len(data.classes)
         rows = np.minimum(worker, n_workers) * np.int32(n_classes) + label
         n_kinds = len(emission_of(fit).kinds(draws_at(fit, fit.thinned(1))))
 
@@ -233,7 +316,8 @@ class Posterior:
         rows[own] = (n_workers + 1) * n_classes + np.arange(len(own))
 
         work = (max(data.n_votes, fit.data.n_votes) + n_workers * n_classes) * n_classes
-        positions, total = self._positions(work), np.zeros((n_items, n_kinds * n_classes))
+        positions = self._positions(work)
+        total = np.zeros((n_items, n_kinds * n_classes))
         votes = offsets.copy(), rows, np.full_like(gold, -1)
         for draws in chunks(fit, positions):
             kinds = [as_table(self._and_newcomer(kind)) for kind in emission_of(fit).kinds(draws)]
@@ -283,26 +367,7 @@ def _by_points(fit: ClassFit, data: Annotations, positions: np.ndarray) -> np.nd
     return total / len(positions)
 
 
-def mean_confusion(fit: ClassFit, positions: np.ndarray | None = None) -> np.ndarray:
-    """By worker, true class and given class."""
-    positions = confusion_draws(fit) if positions is None else positions
-    sums = (
-        emission_of(fit).confusion(draws).sum(axis=0, dtype=float)
-        for draws in chunks(fit, positions)
-    )
-    return sum(sums, np.zeros(())) / len(positions)
-
-
-def mean_point(fit: ClassFit, positions: np.ndarray | None = None) -> Point:
-    """Over those draws, or over all that the budget allows."""
-    if factored_of(fit) or positions is None:
-        terms = {name: fit.means[name].astype(float) for name in TERM_DIMS if name in fit.means}
-    else:
-        draws = draws_at(fit, positions)
-        terms = {name: draws[name].mean(axis=0, dtype=float) for name in TERM_DIMS if name in draws}
-    return Point(terms, factored_of(fit) or Dense(mean_confusion(fit, positions)))
-
-
-def confusion_draws(fit: ClassFit) -> np.ndarray:
-    """The draws over which the workers' matrices can be averaged within the budget."""
-    return fit.affordable(20 * len(fit.data.workers) * len(fit.data.classes) ** 2)
+def posterior_interval(fit: ClassFit, draws: np.ndarray, ci_prob: float) -> np.ndarray:
+    """Equal-tailed; NaN for a point estimate."""
+    bounds = np.quantile(draws, tails(ci_prob), axis=0)
+    return np.full_like(bounds, np.nan) if fit.is_point else bounds

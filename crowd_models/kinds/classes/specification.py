@@ -1,24 +1,30 @@
-"""The second half of a model: how workers vote, given an item's class."""
+"""A built-in model as Gibbs and EM see it: a class prior, and a model of how workers vote.
+
+This also holds what the factories share: the reading of their priors, and parts of a docstring.
+"""
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from string import Template
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from crowd_models._util.arguments import ById, positive
-from crowd_models._util.errors import InputError
+from crowd_models._util.arguments import ById, Settings, positive
+from crowd_models._util.arrays import mean_shares
+from crowd_models._util.errors import InputError, listed
 from crowd_models.core.fit import Draws
 from crowd_models.core.kind import need_kind
 from crowd_models.data.answers import LABEL
 from crowd_models.data.ids import by_id
 from crowd_models.inference.labelling import answers_in, is_unchanged, label_model
 from crowd_models.kernels.compilation import Kernel
-from crowd_models.kinds.classes.class_prior import ClassPrior
+from crowd_models.kinds.classes.class_prior import ClassPrior, ConditionalPrior, SharedPrior, Shares
 from crowd_models.kinds.classes.data import CONFUSION_DIMS, Annotations
 from crowd_models.kinds.classes.emissions import ByWorker, Emission
 from crowd_models.kinds.classes.models import model_named
@@ -28,8 +34,30 @@ if TYPE_CHECKING:
     import pymc as pm
 
 
-def zeroed(prior: Any) -> Any:
-    return type(prior)(*(0 * part for part in prior))
+_ROUNDING = 0.011  # of the sum of shares that were written with two decimals
+_DOCS = {
+    "data": """data
+    `Annotations`, or a table with one row per vote.""",
+    "prevalence": """prevalence
+    Fixes the class shares: "uniform", a sequence, or a mapping from class to share.""",
+    "prevalence_prior": """prevalence_prior
+    Otherwise the shares are learned, under a Dirichlet with this concentration: one number, or
+    one per class. The default, 1, is flat, so a class can be rare.""",
+    "item_tables": """groups, item_prior, features
+    What is known about the items, by item id: a Series of groups, whose class shares are
+    partly pooled; a classifier's probabilities, items by classes, whose ``trust`` is learned;
+    a frame of numbers or categories, for a multinomial regression with ``coefficients``.""",
+}
+
+
+def with_shared_docs[F: Callable[..., object]](factory: F) -> F:
+    """Fill in the ``$names`` in a factory's docstring: the arguments that every factory has."""
+    factory.__doc__ = Template(inspect.getdoc(factory) or "").substitute(_DOCS)
+    return factory
+
+
+def _zeroed(prior: NamedTuple) -> NamedTuple:
+    return prior._make(0 * part for part in prior)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,16 +71,16 @@ class WorkerModel:
     name: str
     """The name of the model's file. Saved fits record it."""
 
-    factory: Callable[..., Any]
+    factory: Callable[..., pm.Model]
     """Builds the `pm.Model`."""
 
     emission: Emission = field(default_factory=ByWorker)
 
-    start: Callable[..., Any]
+    start: Callable[..., NamedTuple]
     """``start(prior, counts, design)``: the first parameters, from a guess at the classes."""
 
     update: Kernel
-    """Overwrites the parameters, for Gibbs or EM; see `kernels.sweeps`."""
+    """Overwrites the parameters, for Gibbs or EM; see `kernels.conditionals`."""
 
     maximise: Kernel | None = None
     """EM's step, if that is not ``update``. It has the same arguments, without the generator."""
@@ -60,7 +88,7 @@ class WorkerModel:
     overrelax: Kernel | None = None
     """Like ``update`` under Gibbs, but moves to the far side of each conditional distribution."""
 
-    flatten: Callable[[Any], Any] = zeroed
+    flatten: Callable[..., NamedTuple] = _zeroed
     """The prior under which EM gives maximum likelihood."""
 
     weighs_votes: bool = False
@@ -79,14 +107,14 @@ class Specification(NamedTuple):
     class_prior: ClassPrior
     worker_model: WorkerModel
     prior: Any
-    worker_settings: dict[str, Any]
+    worker_settings: Settings
     """The factory's arguments for the workers, as JSON values."""
     newcomer: np.ndarray | None = None
     """The prior's mean confusion matrix; None for a model that learns its population."""
     weights: Weights | None = None
 
     @property
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> Settings:
         return self.class_prior.settings | self.worker_settings
 
     def flattened(self) -> Specification:
@@ -95,13 +123,47 @@ class Specification(NamedTuple):
         return self._replace(class_prior=class_prior, prior=self.worker_model.flatten(self.prior))
 
 
+def read_class_prior(data: Annotations, shares: Shares | None, prior: ById | None) -> ClassPrior:
+    """Read a factory's ``prevalence`` and ``prevalence_prior``."""
+    if shares is None:
+        prior = 1 if prior is None else prior
+        concentration = _by_class("prevalence_prior", prior, data.classes)
+        if data.covariates.tables:
+            return ConditionalPrior(concentration, data.covariates)
+        return SharedPrior(mean_shares(concentration), concentration)
+    if data.covariates.tables:
+        raise InputError(
+            "prevalence fixes the class shares, so it cannot be used with groups, item_prior or "
+            "features. Use prevalence_prior."
+        )
+    if prior is not None:
+        raise InputError("Give prevalence to fix the class shares, or prevalence_prior, not both.")
+    if isinstance(shares, str):
+        if shares != "uniform":
+            raise InputError(f'prevalence must be "uniform" or the class shares, not {shares!r}.')
+        shares = 1 / len(data.classes)
+    fixed = _by_class("prevalence", shares, data.classes)
+    if abs(fixed.sum() - 1) > _ROUNDING:
+        raise InputError(f"The shares in prevalence must sum to 1, not {fixed.sum():g}.")
+    return SharedPrior(mean_shares(fixed), np.empty(0))
+
+
+def _by_class(name: str, value: ById, classes: pd.Index) -> np.ndarray:
+    given = by_id(name, value, classes)
+    if given is not None:
+        if missing := [label for position, label in enumerate(classes) if position not in given]:
+            raise InputError(f"{name} lacks the class {listed(missing)}.")
+        value = [given[position] for position in range(len(classes))]
+    return positive(name, value, (len(classes),))
+
+
 class WorkerPrior(NamedTuple):
     """A prior that all workers share, or that has a leading axis of workers."""
 
     values: np.ndarray
     each: np.ndarray
     """Always with that axis."""
-    setting: Any
+    setting: list | dict[str, list]
     """As JSON values that the factory accepts, also for data with more workers."""
 
 
@@ -112,10 +174,11 @@ def worker_prior(
     workers: pd.Index,
     shape: tuple[int, ...],
     *,
-    read: Callable[[str, Any], np.ndarray] = positive,
+    read: Callable[[str, ById], np.ndarray] = positive,
 ) -> WorkerPrior:
     """Read one value for all, an array with one per worker, or a mapping for some workers."""
-    if (given := by_id(name, value, workers)) is not None:
+    given = by_id(name, value, workers)
+    if given is not None:
         entries = [read(name, given.get(position, default)) for position in range(len(workers))]
         if wrong := [entry.shape for entry in entries if entry.shape != shape]:
             raise InputError(f"{name} has an entry of shape {wrong[0]}, but needs shape {shape}.")
@@ -123,9 +186,7 @@ def worker_prior(
     else:
         values = read(name, value)
     if values.shape == shape:
-        return WorkerPrior(
-            values, np.tile(values, (len(workers), *[1] * len(shape))), values.tolist()
-        )
+        return WorkerPrior(values, np.full((len(workers), *shape), values), values.tolist())
     if values.shape != (len(workers), *shape):
         raise InputError(
             f"{name} has shape {values.shape}, but needs shape {shape}, "
@@ -158,8 +219,8 @@ def specification_of(model: pm.Model) -> Specification | None:
 
 def unchanged(model: pm.Model, method: str) -> tuple[Annotations, Specification]:
     """The votes and specification of a model to which its worker model's updates still apply."""
-
-    data, specification = votes_of(model), specification_of(model)
+    data = votes_of(model)
+    specification = specification_of(model)
     if specification is None:
         cause = "this one is your own"
     elif not is_unchanged(model):

@@ -1,4 +1,4 @@
-"""Sums over votes, by item and by worker."""
+"""Sums over the votes, by item and by worker, and views of a study with less in it."""
 
 import math
 from dataclasses import replace
@@ -19,52 +19,6 @@ def by_item(
     return csr_array((weights, rows, codes.offsets), (len(codes.gold), len(values))) @ values
 
 
-def tally(data: Annotations, weights: np.ndarray | None = None) -> np.ndarray:
-    """The number of votes by item and class, or the sum of their ``weights``."""
-    weights = np.ones(data.n_votes) if weights is None else weights
-    shape = len(data.items), len(data.classes)
-    return csr_array((weights, data.codes.label, data.codes.offsets), shape).toarray()
-
-
-def answers_by_worker(data: Annotations, weights: np.ndarray | None = None) -> np.ndarray:
-    """The number of votes by worker and class, or the sum of their ``weights``."""
-    shape = len(data.workers), len(data.classes)
-    return np.bincount(worker_rows(data), weights, math.prod(shape)).reshape(shape)
-
-
-def runs(codes: Codes) -> tuple[np.ndarray, np.ndarray]:
-    """Where each worker's votes on each item start, and how many there are: usually one."""
-    is_first = np.append(True, codes.worker[1:] != codes.worker[:-1])[: len(codes.worker)]
-    is_first[codes.offsets[codes.offsets < len(is_first)]] = True
-    starts = np.flatnonzero(is_first)
-    return starts, np.diff(starts, append=len(is_first))
-
-
-def repeats(codes: Codes) -> np.ndarray:
-    """For each vote, how many its worker gave on its item."""
-    lengths = runs(codes)[1]
-    return lengths if len(lengths) == len(codes.worker) else np.repeat(lengths, lengths)
-
-
-def some_items(data: Annotations, eligible: np.ndarray, most_votes: int) -> np.ndarray:
-    """The positions of evenly spaced ``eligible`` items, with at most about ``most_votes``."""
-    return np.flatnonzero(eligible)[:: 1 + data.codes.sizes[eligible].sum() // most_votes]
-
-
-def vote_shares(data: Annotations, weights: np.ndarray | None = None) -> np.ndarray:
-    """Each item's share of votes by class, even where it has none. ``weights`` is by worker."""
-    counts = tally(data, None if weights is None else weights[data.codes.worker])
-    counts[~counts.any(axis=1)] = 1
-    return mean_shares(counts)
-
-
-def first_guess(data: Annotations, weights: np.ndarray | None = None) -> np.ndarray:
-    """The vote shares, or the gold class where there is one."""
-    shares, gold = vote_shares(data, weights), data.codes.gold
-    shares[gold >= 0] = gold[gold >= 0, None] == np.arange(len(data.classes))
-    return shares
-
-
 def worker_rows(data: Annotations) -> np.ndarray:
     """Each vote's row in a table of workers × given classes."""
     return data.codes.worker * np.int32(len(data.classes)) + data.codes.label
@@ -82,17 +36,73 @@ def by_row(
     return csr_array((weights, rows, codes.offsets), (len(values), n_rows)).T @ values
 
 
-def count_votes(
-    data: Annotations, classes: np.ndarray, weights: np.ndarray | None = None
-) -> np.ndarray:
-    """``counts[worker, given, true]``, if item i is of class k with weight ``classes[i, k]``."""
-    n_workers, n_classes = len(data.workers), len(data.classes)
-    counts = by_row(data.codes, worker_rows(data), n_workers * n_classes, classes, weights)
-    return counts.reshape(n_workers, n_classes, n_classes)
+def tally(data: Annotations, weights: np.ndarray | None = None) -> np.ndarray:
+    """The number of votes by item and class, or the sum of their ``weights``."""
+    weights = np.ones(data.n_votes) if weights is None else weights
+    shape = len(data.items), len(data.classes)
+    return csr_array((weights, data.codes.label, data.codes.offsets), shape).toarray()
+
+
+def answers_by_worker(data: Annotations, weights: np.ndarray | None = None) -> np.ndarray:
+    """The number of votes by worker and class, or the sum of their ``weights``."""
+    shape = len(data.workers), len(data.classes)
+    return np.bincount(worker_rows(data), weights, math.prod(shape)).reshape(shape)
 
 
 def votes_by_worker(data: Annotations) -> np.ndarray:
     return np.bincount(data.codes.worker, minlength=len(data.workers))
+
+
+def count_votes(
+    data: Annotations, classes: np.ndarray, weights: np.ndarray | None = None
+) -> np.ndarray:
+    """``counts[worker, given, true]``, if item i is of class k with weight ``classes[i, k]``."""
+    n_workers = len(data.workers)
+    n_classes = len(data.classes)
+    counts = by_row(data.codes, worker_rows(data), n_workers * n_classes, classes, weights)
+    return counts.reshape(n_workers, n_classes, n_classes)
+
+
+def runs(codes: Codes) -> tuple[np.ndarray, np.ndarray]:
+    """Where each worker's votes on each item start, and how many there are: usually one."""
+    is_first = np.append(True, codes.worker[1:] != codes.worker[:-1])[: len(codes.worker)]
+    is_first[codes.offsets[codes.offsets < len(is_first)]] = True
+    starts = np.flatnonzero(is_first)
+    return starts, np.diff(starts, append=len(is_first))
+
+
+def repeats(codes: Codes) -> np.ndarray:
+    """For each vote, how many its worker gave on its item."""
+    lengths = runs(codes)[1]
+    return lengths if len(lengths) == len(codes.worker) else np.repeat(lengths, lengths)
+
+
+def vote_shares(data: Annotations, weights: np.ndarray | None = None) -> np.ndarray:
+    """Each item's share of votes by class, even where it has none. ``weights`` is by worker."""
+    counts = tally(data, None if weights is None else weights[data.codes.worker])
+    counts[~counts.any(axis=1)] = 1
+    return mean_shares(counts)
+
+
+def first_guess(data: Annotations, weights: np.ndarray | None = None) -> np.ndarray:
+    """The vote shares, or the gold class where there is one."""
+    return with_known(vote_shares(data, weights), data.codes.gold)
+
+
+def with_known(classes: np.ndarray, gold: np.ndarray) -> np.ndarray:
+    """Put all the weight of each gold item on its class, in place."""
+    classes[gold >= 0] = gold[gold >= 0, None] == np.arange(classes.shape[1])
+    return classes
+
+
+def smoothed_rate(hits: np.ndarray, tries: np.ndarray) -> np.ndarray:
+    """The posterior mean under Jeffreys's prior, which is never 0 or 1."""
+    return (hits + 0.5) / (tries + 1)
+
+
+def some_items(data: Annotations, eligible: np.ndarray, most_votes: int) -> np.ndarray:
+    """The positions of evenly spaced ``eligible`` items, with at most about ``most_votes``."""
+    return np.flatnonzero(eligible)[:: 1 + data.codes.sizes[eligible].sum() // most_votes]
 
 
 def without_gold(data: Annotations) -> Annotations:

@@ -10,45 +10,31 @@ With ρ the correlation of mistakes, n the votes per item and κ the workers' me
 Independent workers have λ near 1, and keep their posterior.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import xarray as xr
-from scipy.special import softmax
+from numpy.typing import ArrayLike
+from scipy.special import betaincinv, softmax
 
 from crowd_models._util.arrays import mean_shares, never_certain
 from crowd_models._util.errors import InputError
+from crowd_models.kinds.classes.constants import CONSTANTS, Calibration
 from crowd_models.kinds.classes.data import Annotations
 from crowd_models.kinds.classes.emissions import Dense, Factored
 from crowd_models.kinds.classes.posterior import ClassFit, Point, Posterior, as_fitted, log_priors
 from crowd_models.kinds.classes.tallies import tally
 from crowd_models.kinds.classes.weights import Weights
+from crowd_models.stats.intervals import hull, tails
 
-_HALF_DOUBT = 0.02  # the correlation at which the posterior's intervals are half believed
 CALIBRATED = "calibrated"
 CALIBRATED_WITHOUT_GOLD = "calibrated_without_gold"
 ROUGH = 20
 """Enough draws for a check or a ranking."""
 _SCALARS = ("n_items", "correlation", "votes_per_item", "skill")
-
-
-class Constants(NamedTuple):
-    """Fitted by `python -m benchmarks.calibration`, which also scores them on studies left out."""
-
-    tempering: float = 33.0
-    """β."""
-    exponent: float = 0.58
-    """γ."""
-    smoothing: float = 0.33
-    """b."""
-    hedging: float = 0.44
-    """η."""
-
-    def freshness(self, correlation: float, votes_per_item: float) -> float:
-        """λ: a power of Kish's design effect."""
-        return float((1 + self.tempering * correlation * (votes_per_item - 1)) ** -self.exponent)
 
 
 class Drift(NamedTuple):
@@ -73,11 +59,11 @@ class Drift(NamedTuple):
 
 
 class GoldFit(NamedTuple):
-    """The coefficients of `gold_regression`."""
+    """The coefficients of `regress_on_gold`."""
 
     power: float
     lift: float
-    belief: np.ndarray
+    worker_power: np.ndarray
     """By worker."""
     record: np.ndarray
     """By worker, true class and given class: a factor for each vote. It can be empty."""
@@ -98,7 +84,7 @@ class Calibrated:
     correlation: float
     votes_per_item: float
     skill: float
-    constants: Constants
+    constants: Calibration
     gold: GoldFit | None = None
 
     @property
@@ -110,20 +96,21 @@ class Calibrated:
         return self.constants.freshness(self.correlation, self.votes_per_item)
 
     @property
-    def doubt(self) -> float:
-        return self.correlation**2 / (self.correlation**2 + _HALF_DOUBT**2)
+    def misspecification(self) -> float:
+        return self.correlation**2 / (self.correlation**2 + CONSTANTS.half_misspecified**2)
 
     @cached_property
     def informativeness(self) -> np.ndarray:
         """By worker and answer: how far one such vote takes its class towards certainty."""
-        matrices, voice = self.point.matrices, self.weights.voice[:, None]
+        matrices = self.point.matrices
+        answer_weight = self.weights.answer_weight[:, None]
         mix = mean_shares(self.prevalence * np.exp(self.weights.exposure))
         precision = mix * matrices.diagonal / np.maximum(matrices.scaled(mix).by_given, 1e-300)
-        gain = voice * precision + (1 - voice) * mix - self.prevalence
+        gain = answer_weight * precision + (1 - answer_weight) * mix - self.prevalence
         return np.maximum(gain, 0) / np.maximum(1 - self.prevalence, 1e-12)
 
     def probabilities(self, data: Annotations) -> np.ndarray:
-        data = as_fitted(data, len(self.weights.voice))
+        data = as_fitted(data, len(self.weights.answer_weight))
         probabilities = self.without_gold(data)
         if self.gold is not None:
             probabilities = self._corrected(probabilities, data, self.gold)
@@ -139,7 +126,8 @@ class Calibrated:
 
     def sums(self, data: Annotations) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """By item and class: the log of P, the informative votes, and the log of the prior."""
-        codes, of_votes = data.codes, self.weights.of_votes(data.codes)
+        codes = data.codes
+        of_votes = self.weights.of_votes(data.codes)
         priors = log_priors(self.point.terms, data)
         scores = self.point.evidence(data, self.weights, self.n_items) + priors
         if self.drift.after.any():
@@ -152,20 +140,19 @@ class Calibrated:
         hedge = min(self.constants.hedging * (1 - self.freshness) * (1 - self.skill) ** 0.5, 1)
         return (1 - hedge) * softmax(self.freshness * scores, axis=1) + hedge * shares
 
-    def _corrected(self, blind: np.ndarray, data: Annotations, gold: GoldFit) -> np.ndarray:
-        codes, heard = data.codes, self.heard(data)
-        votes = np.bincount(codes.item, heard, len(blind))[codes.item]
-        heard *= gold.most_votes / np.maximum(votes, gold.most_votes)
-        logits = gold.power * np.log(np.maximum(blind, 1e-300)) + gold.offset
+    def _corrected(self, unsupervised: np.ndarray, data: Annotations, gold: GoldFit) -> np.ndarray:
+        codes = data.codes
+        weights = self.weights.of_answers(data.codes)
+        votes = np.bincount(codes.item, weights, len(unsupervised))[codes.item]
+        weights *= gold.most_votes / np.maximum(votes, gold.most_votes)
+        logits = gold.power * np.log(np.maximum(unsupervised, 1e-300)) + gold.offset
         logits += gold.lift * self.lift(data)
-        logits += self.point.matrices.log_likelihood(codes, heard * gold.belief[codes.worker])
+        logits += self.point.matrices.log_likelihood(
+            codes, weights * gold.worker_power[codes.worker]
+        )
         if gold.record.size:
-            logits += Dense(gold.record).log_likelihood(codes, heard)
-        return np.where(codes.sizes[:, None] > 0, softmax(logits, axis=1), blind)
-
-    def heard(self, data: Annotations) -> np.ndarray:
-        """By vote: the weight of its answer."""
-        return self.weights.of_votes(data.codes) * self.weights.voice[data.codes.worker]
+            logits += Dense(gold.record).log_likelihood(codes, weights)
+        return np.where(codes.sizes[:, None] > 0, softmax(logits, axis=1), unsupervised)
 
     def lift(self, data: Annotations) -> np.ndarray:
         """What is known of each item, as a log-ratio to the class shares."""
@@ -173,16 +160,18 @@ class Calibrated:
 
     def vote_likelihoods(self) -> np.ndarray:
         confusion = self.point.matrices.dense()
-        strength = self.weights.voice * self.freshness
+        strength = self.weights.answer_weight * self.freshness
         if self.gold is not None:
-            strength = self.gold.power * strength + self.weights.voice * self.gold.belief
+            strength = (
+                self.gold.power * strength + self.weights.answer_weight * self.gold.worker_power
+            )
         # A copy adds little once the rest of its group has voted.
         group = self.weights.copy_group + 1
         strength = strength / (1 + (np.bincount(group)[group] - 1) * self.weights.copy_overlap)
         evidence = strength[:, None, None] * np.log(confusion + 1e-100)
         evidence += self.freshness * self.drift.after[:, None, None] * np.eye(len(self.prevalence))
         if self.gold is not None and self.gold.record.size:
-            evidence += self.weights.voice[:, None, None] * np.log(self.gold.record)
+            evidence += self.weights.answer_weight[:, None, None] * np.log(self.gold.record)
         after = softmax(evidence + np.log(self.prevalence + 1e-100)[:, None], axis=1)
         return mean_shares((self.prevalence @ confusion)[:, None] * after + 1e-300)
 
@@ -201,7 +190,7 @@ def calibrated_from(
         correlation=correlation,
         votes_per_item=votes_per_item,
         skill=float(np.clip((accuracy - chance) / (1 - chance), 0, 1)),
-        constants=Constants(),
+        constants=CONSTANTS.calibration,
     )
 
 
@@ -211,8 +200,8 @@ class Predictor(Protocol):
         """The probabilities of an item with no votes."""
 
     @property
-    def doubt(self) -> float:
-        """From 0, where the model's posterior is taken at its word, to 1."""
+    def misspecification(self) -> float:
+        """How far the model is taken to be wrong: from 0, where its posterior stands, to 1."""
 
     def probabilities(self, data: Annotations) -> np.ndarray:
         """Items by classes. The workers of ``data`` are the fit's, and then any new ones."""
@@ -221,31 +210,39 @@ class Predictor(Protocol):
         """P(given | true) as a vote is weighed, for each of the fit's workers and one newcomer."""
 
 
-def predictor_of(fit: ClassFit, *, blind: bool = False, most_draws: int | None = None) -> Predictor:
+def predictor_of(
+    fit: ClassFit, *, unsupervised: bool = False, most_draws: int | None = None
+) -> Predictor:
     """The fit's calibration if it has one, or else its posterior.
 
-    ``blind`` asks for the calibration that the votes give without the gold.
+    ``unsupervised`` asks for the calibration that the votes give without the gold.
     """
     if not fit.info.calibrated:
         return Posterior(fit, most_draws)
-    group = (
-        CALIBRATED_WITHOUT_GOLD
-        if blind and CALIBRATED_WITHOUT_GOLD in fit.idata.children
-        else CALIBRATED
-    )
+    has_both = CALIBRATED_WITHOUT_GOLD in fit.idata.children
+    group = CALIBRATED_WITHOUT_GOLD if unsupervised and has_both else CALIBRATED
     try:
-        found = _restored(fit.idata[group].to_dataset())
+        calibrated = _restored(fit.idata[group].to_dataset())
     except (KeyError, TypeError):
         raise InputError("This fit's calibration is missing. Run calibrate again.") from None
     shape = len(fit.data.workers) + 1, len(fit.data.classes)
-    if not shape == found.weights.exposure.shape == found.point.matrices.diagonal.shape:
+    if not shape == calibrated.weights.exposure.shape == calibrated.point.matrices.diagonal.shape:
         raise InputError("This fit's calibration does not match its votes. Run calibrate again.")
-    return found
+    return calibrated
+
+
+def widened_interval(
+    share: np.ndarray, n: ArrayLike, misspecification: float, n_gold: int, ci_prob: float
+) -> np.ndarray:
+    """Jeffreys's interval for a share of ``n``, widened for the chance that all are misjudged."""
+    worth = 1 / (1 / np.asarray(n) + misspecification / (CONSTANTS.worth_without_gold + n_gold))
+    bounds = betaincinv(worth * share + 0.5, worth * (1 - share) + 0.5, tails(ci_prob)[:, None])
+    return hull(bounds, share)
 
 
 def stored_calibration(calibrated: Calibrated) -> xr.Dataset:
     """Each array is named by its part and its field."""
-    parts: dict[str, Any] = {
+    parts: dict[str, Mapping[str, ArrayLike]] = {
         "prior": calibrated.point.terms,
         "confusion": vars(calibrated.point.matrices),
         "weight": calibrated.weights._asdict(),
@@ -266,11 +263,11 @@ def _restored(dataset: xr.Dataset) -> Calibrated:
         part, _, name = str(variable).partition("_")
         parts.setdefault(part, {})[name] = array.to_numpy() if array.ndim else array.item()
     form = Dense if "values" in parts["confusion"] else Factored
-    found = Calibrated(
+    calibrated = Calibrated(
         point=Point(parts["prior"], form(**parts["confusion"])),
         weights=Weights(**parts["weight"]),
         drift=Drift(**parts["drift"]),
-        constants=Constants(**parts["constant"]),
+        constants=Calibration(**parts["constant"]),
         **parts["crowd"],
     )
-    return replace(found, gold=GoldFit(**parts["gold"])) if "gold" in parts else found
+    return replace(calibrated, gold=GoldFit(**parts["gold"])) if "gold" in parts else calibrated

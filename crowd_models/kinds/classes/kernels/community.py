@@ -1,4 +1,4 @@
-"""The Gibbs and EM updates of the Community model; `models.classes.community` states it.
+"""The Gibbs and EM updates of the Community model; `models.community` states it.
 
 A worker's skill is a vector: of one entry, logit capacity, or of one for each possible mistake.
 """
@@ -56,10 +56,13 @@ def update(
 
     Gibbs draws one community for each worker. EM shares the worker out by probability.
     """
-    skill, shares = parameters.skill, parameters.membership
+    skill = parameters.skill
+    shares = parameters.membership
     centres = _centres(parameters)
     n_communities, n_skills = centres.shape
-    sizes, unknown, sums = np.zeros(n_communities), np.zeros(n_communities), np.zeros(centres.shape)
+    sizes = np.zeros(n_communities)
+    unknown = np.zeros(n_communities)
+    sums = np.zeros(centres.shape)
     pulled_to = np.empty(n_skills)
 
     for j in range(len(skill)):
@@ -140,8 +143,10 @@ def _draw_community(
 
     Given the skill, membership is nearly certain, so without that move it would seldom change.
     """
-    skill, shares = parameters.skill[j], parameters.membership[j]
-    current, offered = categorical(rng, shares), categorical(rng, parameters.community_weights)
+    skill = parameters.skill[j]
+    shares = parameters.membership[j]
+    current = categorical(rng, shares)
+    offered = categorical(rng, parameters.community_weights)
     if offered != current:
         for d in range(len(skill)):
             moved[d] = skill[d] + centres[offered, d] - centres[current, d]
@@ -175,7 +180,8 @@ def _update_skill(
         else:
             true, m = divmod(d, n_mistakes)
             misses = counts[m + (m >= true), true]
-            hits, rest = counts[:, true].sum() - misses, float(n_mistakes)
+            hits = counts[:, true].sum() - misses
+            rest = float(n_mistakes)
             for other in range(n_mistakes):
                 rest += (other != m) * np.exp(-skill[true * n_mistakes + other])
             offset = np.log(rest)
@@ -203,9 +209,12 @@ def _update_capacities(
     sums: np.ndarray,
     n_classes: int,
 ) -> float:
-    capacity, gaps = parameters.community_capacity, parameters.community_gaps
-    chance, jacobian = 1 / n_classes, 1.0 if rng is None else 0.0
-    low, log_prior = chance, 0.0
+    capacity = parameters.community_capacity
+    gaps = parameters.community_gaps
+    chance = 1 / n_classes
+    jacobian = 1.0 if rng is None else 0.0
+    low = chance
+    log_prior = 0.0
     for m in range(len(capacity)):
         high = capacity[m + 1] if m + 1 < len(capacity) else 1.0
         powers = (prior.gaps[m] - 1 + jacobian, prior.gaps[m + 1] - 1 + jacobian)
@@ -213,7 +222,8 @@ def _update_capacities(
         args = (low, high, powers, sums[m].sum() / n, n * prior.precision)
         width = 0.4 / np.sqrt(1 + n * prior.precision)
         capacity[m] = step(rng, _capacity_density, capacity[m], width, args)
-        gaps[m], low = (capacity[m] - low) / (1 - chance), capacity[m]
+        gaps[m] = (capacity[m] - low) / (1 - chance)
+        low = capacity[m]
     gaps[-1] = (1 - low) / (1 - chance)
     for m in range(len(gaps)):
         log_prior += prior.gaps[m] * np.log(gaps[m])
@@ -241,8 +251,10 @@ def _update_biases(
 @jitable
 def _update_memberships(parameters: Parameters, prior: Prior, centres: np.ndarray) -> float:
     """Set p(community | skill) for every worker, and return log p(skills)."""
-    skill, shares = parameters.skill, parameters.membership
-    log_weights, log_prior = np.log(parameters.community_weights), 0.0
+    skill = parameters.skill
+    shares = parameters.membership
+    log_weights = np.log(parameters.community_weights)
+    log_prior = 0.0
     for j, known in enumerate(prior.known):
         top = -np.inf
         for m in range(len(centres)):

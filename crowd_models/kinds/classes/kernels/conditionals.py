@@ -1,19 +1,19 @@
-"""Updates of one parameter given the rest, shared by Gibbs and EM.
+"""Updates of one parameter given the rest, and the compiled loops that run them.
 
-With a generator as ``rng``, each draws from the conditional distribution. With ``None``, it moves
-to the mode, or towards it. Modes are taken on the log-odds scale, where NUTS works too: there a
-Dirichlet's mode is its mean, so no estimate is exactly 0 or 1.
+With a generator as ``rng``, an update draws from the conditional distribution, for Gibbs. With
+``None``, it moves to the mode or towards it, for EM. Modes are taken on the log-odds scale, where
+NUTS works too: there a Dirichlet's mode is its mean, so no estimate is exactly 0 or 1.
 
-``update(rng, parameters, prior, counts, design, table)`` is a `jitable` function. From the votes'
-``counts[worker, given, true]`` it updates the arrays in ``parameters`` and writes the vote
-probabilities that they imply to ``table``, of the same shape. ``rng`` is a generator for Gibbs.
-For EM it is None, the counts are expectations, and ``update`` returns the log prior. ``design``
-is None unless the table has a row for each vote.
+Each model builds from these its own `jitable` ``update(rng, parameters, prior, counts, design,
+table)``. From ``counts[worker, given, true]`` it updates the arrays in ``parameters``, and writes
+the vote probabilities that they imply to ``table``, of the same shape. For EM the counts are
+expectations, and it returns the log prior. ``design`` is whatever else it must know of the votes.
 """
 
+import math
 from collections.abc import Callable
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,6 +23,11 @@ from crowd_models.kernels.marginal import KernelVotes, redraw_labels
 # Keeps logs finite under maximum likelihood, and when a gamma draw of tiny shape underflows.
 FLOOR = 1e-100
 _REFLECTIONS = 8
+_LEAST_SYMMETRIC = 4  # a gamma of smaller shape is too skewed to reflect
+_MOST_SHRINKS = 100
+_MOST_HALVINGS = 8
+_MOST_LEAPS = 24
+_LEAP_LENGTHS = 0.4, 1.2  # times the dimension to the power -1/4
 
 
 type Rng = np.random.Generator | None
@@ -40,7 +45,8 @@ def log_sigmoid(x: float) -> float:
 
 @inlined
 def categorical(rng: np.random.Generator, probabilities: np.ndarray) -> int:
-    point, k = rng.random(), 0
+    point = rng.random()
+    k = 0
     while k < len(probabilities) - 1 and point >= probabilities[k]:
         point -= probabilities[k]
         k += 1
@@ -89,10 +95,12 @@ def reflect_dirichlet(
     shape = 0.0
     for k in range(len(out)):
         shape += prior[k] + counts[k]
-    scale, total = _gamma(rng, shape), 0.0
+    scale = _gamma(rng, shape)
+    total = 0.0
     for k in range(len(out)):
-        shape, gamma = prior[k] + counts[k], scale * out[k]
-        if shape < 4:  # too skewed
+        shape = prior[k] + counts[k]
+        gamma = scale * out[k]
+        if shape < _LEAST_SYMMETRIC:
             gamma = _gamma(rng, shape)
         else:
             root = np.sqrt(gamma)
@@ -108,7 +116,7 @@ def reflect_dirichlet(
 
 
 @jitable
-def step(rng: Rng, log_density: Callable[..., float], x: float, width: float, args: Any) -> float:
+def step(rng: Rng, log_density: Callable[..., float], x: float, width: float, args: tuple) -> float:
     """Update a scalar whose conditional is ``log_density(x, *args)``, a `jitable` function.
 
     ``width`` is about twice the conditional's standard deviation. It affects only speed, but must
@@ -121,13 +129,13 @@ def step(rng: Rng, log_density: Callable[..., float], x: float, width: float, ar
 
 @jitable
 def _slice_sample(
-    rng: np.random.Generator, log_density: Callable[..., float], x: float, width: float, args: Any
+    rng: np.random.Generator, log_density: Callable[..., float], x: float, width: float, args: tuple
 ) -> float:
     """Shrink a randomly placed interval (Neal 2003). A wide one is cheaper than stepping out."""
     level = log_density(x, *args) - rng.standard_exponential()
     low = x - 4 * width * rng.random()
     high = low + 4 * width
-    for _ in range(100):
+    for _ in range(_MOST_SHRINKS):
         proposal = low + (high - low) * rng.random()
         if log_density(proposal, *args) >= level:
             return proposal
@@ -139,17 +147,41 @@ def _slice_sample(
 
 
 @jitable
-def _ascend(log_density: Callable[..., float], x: float, width: float, args: Any) -> float:
+def _ascend(log_density: Callable[..., float], x: float, width: float, args: tuple) -> float:
     """Take a Newton step from finite differences, halved until the density rises."""
     h = 1e-3 * width
-    below, here, above = log_density(x - h, *args), log_density(x, *args), log_density(x + h, *args)
-    slope, curvature = (above - below) / (2 * h), (2 * here - above - below) / h**2
+    below = log_density(x - h, *args)
+    here = log_density(x, *args)
+    above = log_density(x + h, *args)
+    slope = (above - below) / (2 * h)
+    curvature = (2 * here - above - below) / h**2
     move = slope / max(curvature, abs(slope) / (4 * width), FLOOR)
-    for _ in range(8):
+    for _ in range(_MOST_HALVINGS):
         if log_density(x + move, *args) > here:
             return x + move
         move /= 2
     return x
+
+
+def hamiltonian_move(
+    rng: np.random.Generator,
+    loss: Callable[[np.ndarray], tuple[float, np.ndarray]],
+    start: np.ndarray,
+    n_classes: int,
+) -> np.ndarray:
+    """One HMC transition, for a target of about unit scale whose rows sum to 0."""
+    noise = rng.standard_normal(len(start)).reshape(-1, n_classes)
+    momentum = (noise - noise.mean(axis=1, keepdims=True)).ravel()
+    length = rng.uniform(*_LEAP_LENGTHS) * len(start) ** -0.25
+    x = start
+    value, gradient = loss(start)
+    energy = value + momentum @ momentum / 2
+    for _ in range(min(math.ceil(2 / length), _MOST_LEAPS)):
+        momentum = momentum - length / 2 * gradient
+        x = x + length * momentum
+        value, gradient = loss(x)
+        momentum -= length / 2 * gradient
+    return x if value + momentum @ momentum / 2 - energy < rng.standard_exponential() else start
 
 
 @inlined
@@ -179,7 +211,7 @@ class State(NamedTuple):
     class_prior: np.ndarray
     concentration: np.ndarray
     """Of the Dirichlet on each row of ``class_prior``; empty if the sweeps leave that as it is."""
-    parameters: Any
+    parameters: NamedTuple
     table: np.ndarray
     class_sizes: np.ndarray
     counts: np.ndarray
@@ -190,7 +222,11 @@ def maximiser(update: Kernel) -> Kernel:
     """Compile ``update`` for EM."""
 
     def maximise(
-        parameters: Any, prior: Any, counts: np.ndarray, design: Any, table: np.ndarray
+        parameters: NamedTuple,
+        prior: NamedTuple,
+        counts: np.ndarray,
+        design: tuple | None,
+        table: np.ndarray,
     ) -> float:
         return update(None, parameters, prior, counts, design, table)
 
@@ -208,16 +244,19 @@ def gibbs_loop(update: Kernel, overrelax: Kernel) -> Kernel:
     def chain(
         rng: np.random.Generator,
         state: State,
-        prior: Any,
-        design: Any,
+        prior: NamedTuple,
+        design: tuple | None,
         votes: KernelVotes,
         labels: np.ndarray,
         values: np.ndarray,
         sweeps: int,
         draws: np.ndarray,
     ) -> None:
-        shares, sizes, shape = state.class_prior, state.class_sizes, (-1, state.table.shape[-1])
-        table, counts = state.table.reshape(shape), state.counts.reshape(shape)
+        shares = state.class_prior
+        sizes = state.class_sizes
+        shape = (-1, state.table.shape[-1])
+        table = state.table.reshape(shape)
+        counts = state.counts.reshape(shape)
         for draw in range(len(draws)):
             for left in range(sweeps - 1, -1, -1):
                 if left % _REFLECTIONS:

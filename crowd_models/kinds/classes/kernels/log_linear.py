@@ -33,6 +33,10 @@ class Prior(NamedTuple):
     quirk: Gamma
     """Empty in a study that is too large for a matrix per worker."""
 
+    @property
+    def has_quirks(self) -> bool:
+        return bool(self.quirk.shape.size)
+
 
 class Parameters(NamedTuple):
     crowd_error: np.ndarray
@@ -62,7 +66,9 @@ def update(
             for given in range(n):
                 seen[worker[voter], k, given] += weight[voter] * counts[voter, given, k]
 
-    crowd_seen, crowd_due, due = np.zeros((n, n)), np.zeros((n, n)), np.empty((n, n))
+    crowd_seen = np.zeros((n, n))
+    crowd_due = np.zeros((n, n))
+    due = np.empty((n, n))
     for j in range(n_workers):
         _update_worker(rng, p, prior, j, seen[j], due)
         for k in range(n):
@@ -134,7 +140,8 @@ def _update_worker(
     _scale_off_diagonal(due, ratio)
 
     for given in range(n):
-        shape, rate = prior.habit.shape[j, given], prior.habit.rate[j, given] * p.habit[j, given]
+        shape = prior.habit.shape[j, given]
+        rate = prior.habit.rate[j, given] * p.habit[j, given]
         for k in range(n):
             shape += seen[k, given]
             rate += due[k, given]
@@ -175,7 +182,8 @@ def _trade(rng: np.random.Generator, power: float, up: float, down: float) -> fl
     its mode, and accepted by Metropolis and Hastings's rule.
     """
     curvature = np.sqrt(power**2 + 4 * up * down)
-    mode, scale = np.log((curvature + power) / (2 * up)), _PROPOSAL_SCALE / np.sqrt(curvature)
+    mode = np.log((curvature + power) / (2 * up))
+    scale = _PROPOSAL_SCALE / np.sqrt(curvature)
     uniform = max(rng.random(), FLOOR)
     x = mode + scale * np.log(uniform / (1 - uniform))
     gain = power * x - up * np.expm1(x) - down * np.expm1(-x)
@@ -196,7 +204,8 @@ def _trade_with(
 ) -> float:
     """`_trade` with a vector of finer factors. Those at multiples of ``period``, if that is not 0,
     are a matrix's diagonal, and take no part."""
-    power, down = shape, 0.0
+    power = shape
+    down = 0.0
     for i in range(len(parts)):
         if not period or i % period:
             power -= shapes[i]
@@ -239,11 +248,15 @@ def _move_along_ridges(rng: np.random.Generator, p: Parameters, prior: Prior) ->
         return
 
     for j in range(n_workers):
-        own, shapes, rates = p.quirk[j], quirks.shape[j], quirks.rate[j]
-        up, cells = errors.rate[j] * p.error[j], (own.ravel(), shapes.ravel(), rates.ravel())
+        own = p.quirk[j]
+        shapes = quirks.shape[j]
+        rates = quirks.rate[j]
+        up = errors.rate[j] * p.error[j]
+        cells = (own.ravel(), shapes.ravel(), rates.ravel())
         p.error[j] *= _trade_with(rng, errors.shape[j], up, *cells, n + 1)
         for k in range(n):
-            up, column = habits.rate[j, k] * p.habit[j, k], (own[:, k], shapes[:, k], rates[:, k])
+            up = habits.rate[j, k] * p.habit[j, k]
+            column = (own[:, k], shapes[:, k], rates[:, k])
             p.habit[j, k] *= _trade_with(rng, habits.shape[j, k], up, *column, 0)
             _rescale(rng, own[k], shapes[k], rates[k])
     for k in range(n):

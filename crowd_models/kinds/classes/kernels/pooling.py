@@ -8,9 +8,9 @@ Seat the votes of each cell at the tables of a Chinese restaurant with concentra
 2006). Given t tables, the cell's factor is proportional to α_l^t, so each table is one draw from
 the mixture that makes up α_l, and the mixture's weights are conjugate.
 
-The rows of confusion are integrated out variationally. What they shrink towards is raised by
-Minka's fixed point: the update of `pooling.update_targets`, with the expected number of tables in
-place of a draw. `crowd_skill` stays where it started.
+EM integrates the rows of confusion out variationally. What they shrink towards is raised by Minka's
+fixed point, which is `update_targets` with the expected number of tables in place of a draw.
+`crowd_skill` stays where it started.
 """
 
 from math import lgamma
@@ -33,6 +33,8 @@ from crowd_models.kinds.classes.kernels.conditionals import (
 UNSKILLED = 2.0
 """The second shape of the Beta from which skills come."""
 _TRACE = 1e-9  # an expected count below this is taken for 0; with many classes, nearly all are
+_LONGEST_PRODUCT = 12
+_RARE_TABLES = 12  # votes for each new table
 
 
 class Prior(NamedTuple):
@@ -56,7 +58,7 @@ class Parameters(NamedTuple):
 @inlined
 def _log_rising(x: float, n: float) -> float:
     """log Γ(x + n) / Γ(x). Most counts are small, and then a product is quicker."""
-    if n > 12:
+    if n > _LONGEST_PRODUCT:
         return lgamma(x + n) - lgamma(x)
     product = 1.0
     for term in range(int(n)):
@@ -85,7 +87,7 @@ def _tables(
     n_first = n_two = n_three = seated = 0.0
     while seated < votes:
         span = total + seated
-        if span > 12 * total:
+        if span > _RARE_TABLES * total:
             # New tables are now rare. Skip ahead at today's rate, and thin down to the true one.
             seated += np.floor(rng.standard_exponential() / -np.log1p(-total / span))
             span = total * (total + seated) / span
@@ -103,7 +105,8 @@ def _tables(
 def _pooling_density(log_pooling: float, p: Parameters, prior: Prior, counts: np.ndarray) -> float:
     """The density of log `pooling` given the counts, which mixes faster than given the tables."""
     n_workers, n_classes, _ = counts.shape
-    scale, row_total = np.exp(log_pooling) / p.pooling[0], np.exp(log_pooling) + prior.floor.sum()
+    scale = np.exp(log_pooling) / p.pooling[0]
+    row_total = np.exp(log_pooling) + prior.floor.sum()
     density = -0.5 * ((log_pooling - prior.pooling[0]) / prior.pooling[1]) ** 2
     for j in range(n_workers):
         for true in range(n_classes):
@@ -136,8 +139,10 @@ def update_targets(
 ) -> None:
     """Draw what the rows shrink towards."""
     n_workers, n_classes, _ = counts.shape
-    known, guessed = np.zeros(n_workers), np.zeros(n_workers)
-    mistakes, habit = np.zeros((n_classes, n_classes)), np.empty(n_classes)
+    known = np.zeros(n_workers)
+    guessed = np.zeros(n_workers)
+    mistakes = np.zeros((n_classes, n_classes))
+    habit = np.empty(n_classes)
     for j in range(n_workers):
         shared = own = 0.0
         for given in range(n_classes):
@@ -204,7 +209,8 @@ def maximise(
     """Overwrite ``p`` and ``table``. Return what the objective holds besides the likelihood."""
     if not prior.floor.any():  # maximum likelihood, in which the targets play no part
         p.confusion[:] = mean_shares(np.maximum(counts.mT, FLOOR))
-        table[:], p.pooling[0] = p.confusion.mT, 0
+        table[:] = p.confusion.mT
+        p.pooling[0] = 0
         for field in (p.skill, p.conformity, p.habit, p.mistakes, p.crowd_skill):
             field[:] = np.nan
         return 0.0
@@ -213,30 +219,35 @@ def maximise(
     cells = _Cells(worker, true, given, counts[at], row_votes[row_votes > _TRACE])
     evidence = _raise_evidence(p, prior, cells)
 
-    rows = concentration(p, prior) + counts.mT
+    rows = _concentration(p, prior) + counts.mT
     totals = rows.sum(axis=2, keepdims=True)
-    p.confusion[:], expected_logs = rows / totals, (digamma(rows) - digamma(totals)).mT
+    p.confusion[:] = rows / totals
+    expected_logs = (digamma(rows) - digamma(totals)).mT
     np.exp(expected_logs, out=table)
     return evidence - float(cells.votes @ expected_logs[at])
 
 
-def concentration(p: Parameters, prior: Prior) -> np.ndarray:
+def _concentration(p: Parameters, prior: Prior) -> np.ndarray:
     """The Dirichlet prior of each row of confusion, given the other parameters."""
-    skill, conformity = p.skill[:, None, None], p.conformity[:, None, None]
+    skill = p.skill[:, None, None]
+    conformity = p.conformity[:, None, None]
     guess = conformity * p.mistakes + (1 - conformity) * p.habit[:, None]
     return p.pooling * (skill * np.eye(len(prior.floor)) + (1 - skill) * guess) + prior.floor
 
 
 def _raise_evidence(p: Parameters, prior: Prior, cells: _Cells) -> float:
     """Minka's step can overshoot where an expected count is below 1. Then halve or undo it."""
-    sources, width = _expected_sources(p, cells), min(prior.pooling[1], 2 / len(p.skill) ** 0.5)
+    sources = _expected_sources(p, cells)
+    width = min(prior.pooling[1], 2 / len(p.skill) ** 0.5)
     arguments = sources.sum(axis=0), prior, cells
     p.pooling[0] = np.exp(step(None, _log_density, np.log(p.pooling[0]), width, arguments))
     fields = p.skill, p.conformity, p.habit, p.mistakes
-    before, earlier = _log_evidence(p, prior, cells), [field.copy() for field in fields]
-    _update_targets(p, prior, cells, p.pooling[0] * sources)
+    before = _log_evidence(p, prior, cells)
+    earlier = [field.copy() for field in fields]
+    _raise_targets(p, prior, cells, p.pooling[0] * sources)
     for keep in (0.5, 0.5, 0.0):
-        if (evidence := _log_evidence(p, prior, cells)) >= before:
+        evidence = _log_evidence(p, prior, cells)
+        if evidence >= before:
             return evidence
         for field, old in zip(fields, earlier, strict=True):
             field[:] = keep * field + (1 - keep) * old
@@ -245,14 +256,16 @@ def _raise_evidence(p: Parameters, prior: Prior, cells: _Cells) -> float:
 
 def _expected_sources(p: Parameters, cells: _Cells) -> np.ndarray:
     """What skill, the crowd's mistakes and habit each add to each cell's target."""
-    skill, conformity = p.skill[cells.worker], p.conformity[cells.worker]
+    skill = p.skill[cells.worker]
+    conformity = p.conformity[cells.worker]
     shared = (1 - skill) * conformity * p.mistakes[cells.true, cells.given]
     own = (1 - skill) * (1 - conformity) * p.habit[cells.worker, cells.given]
     return np.array([skill * (cells.true == cells.given), shared, own])
 
 
-def _update_targets(p: Parameters, prior: Prior, cells: _Cells, sources: np.ndarray) -> None:
-    (n_workers, n), total = p.habit.shape, sources.sum(axis=0) + prior.floor[cells.given]
+def _raise_targets(p: Parameters, prior: Prior, cells: _Cells, sources: np.ndarray) -> None:
+    n_workers, n = p.habit.shape
+    total = sources.sum(axis=0) + prior.floor[cells.given]
     tables = sources * (digamma(total + cells.votes) - digamma(total))
     known, shared, own = (np.bincount(cells.worker, each, n_workers) for each in tables)
     habits = np.bincount(cells.worker * n + cells.given, tables[2], p.habit.size)
@@ -272,7 +285,8 @@ def _skilled(p: Parameters) -> float:
 def _log_density(log_pooling: float, target: np.ndarray, prior: Prior, cells: _Cells) -> float:
     """log p(counts, log pooling | targets), up to a constant."""
     pooling = np.exp(log_pooling)
-    cell, row = pooling * target + prior.floor[cells.given], pooling + prior.floor.sum()
+    cell = pooling * target + prior.floor[cells.given]
+    row = pooling + prior.floor.sum()
     of_cells = (gammaln(cell + cells.votes) - gammaln(cell)).sum()
     of_rows = (gammaln(row + cells.row_votes) - gammaln(row)).sum()
     return of_cells - of_rows - ((log_pooling - prior.pooling[0]) / prior.pooling[1]) ** 2 / 2

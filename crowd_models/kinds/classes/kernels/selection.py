@@ -61,8 +61,11 @@ def empty_batch(size: int, n_items: int) -> Batch:
 
 @inlined
 def _add(batch: Batch, offers: Offers, size: int, item: int, worker: int, score: float) -> None:
-    batch.item[size], batch.worker[size], batch.score[size] = item, worker, score
-    batch.earlier[size], batch.latest[item] = batch.latest[item], size
+    batch.item[size] = item
+    batch.worker[size] = worker
+    batch.score[size] = score
+    batch.earlier[size] = batch.latest[item]
+    batch.latest[item] = size
     offers.room[worker] -= 1
 
 
@@ -81,8 +84,10 @@ def _mark_asked(batch: Batch, offers: Offers, item: int, asked: np.ndarray) -> N
 def _after_vote(outcomes: np.ndarray, confusion: np.ndarray) -> np.ndarray:
     """Rows of P(answers, class), with one more answer. If too many, an evenly spaced sample."""
     n_classes = len(confusion)
-    grown, chance = np.empty((len(outcomes) * n_classes, n_classes)), 0.0
-    kept, is_sampled = 0, len(grown) > _MOST_OUTCOMES
+    grown = np.empty((len(outcomes) * n_classes, n_classes))
+    chance = 0.0
+    kept = 0
+    is_sampled = len(grown) > _MOST_OUTCOMES
     for given in range(n_classes):
         for outcome in range(len(outcomes)):
             weight = 0.0
@@ -90,7 +95,8 @@ def _after_vote(outcomes: np.ndarray, confusion: np.ndarray) -> np.ndarray:
                 grown[kept, k] = outcomes[outcome, k] * confusion[k, given]
                 weight += grown[kept, k]
             if is_sampled and weight > 0:
-                before, chance = chance, chance + weight * _MOST_OUTCOMES
+                before = chance
+                chance = chance + weight * _MOST_OUTCOMES
                 copies = np.floor(chance + 0.5) - np.floor(before + 0.5)
                 for k in range(n_classes):
                     grown[kept, k] *= copies / (_MOST_OUTCOMES * weight)
@@ -120,7 +126,8 @@ def _entropy_left(outcomes: np.ndarray) -> float:
 @inlined
 def _information(outcomes: np.ndarray, crowd: Crowd, worker: int) -> float:
     """I(class; the worker's vote | answers)."""
-    bits, n_classes = 0.0, outcomes.shape[1]
+    bits = 0.0
+    n_classes = outcomes.shape[1]
     for outcome in range(len(outcomes)):
         total = 0.0
         for k in range(n_classes):
@@ -140,15 +147,20 @@ def _best_worker(
 ) -> tuple[int, float]:
     """Who is worth most on an item, of those from ``start`` on, and how much; or -1."""
     offered = offers.offered[offers.first[item] : offers.last[item]]
-    entropy, best, most, tried = _entropy_left(outcomes), -1, -1.0, 0
+    entropy = _entropy_left(outcomes)
+    best = -1
+    most = -1.0
+    tried = 0
     for worker in offered[np.searchsorted(offered, start) :]:
         if entropy * crowd.contraction[worker] <= most or tried == MOST_TRIED:
             break
         if offers.room[worker] > 0 and asked[worker] != item:
-            bits, tried = _information(outcomes, crowd, worker), tried + 1
+            bits = _information(outcomes, crowd, worker)
+            tried = tried + 1
             # Among equals, such as new workers, the one with the most room: they share the work.
             if bits > most or (bits == most and offers.room[worker] > offers.room[best]):
-                best, most = worker, bits
+                best = worker
+                most = bits
     return best, most
 
 
@@ -170,7 +182,8 @@ def by_information(
     stop: int,
 ) -> int:
     """Grow a batch from ``size`` towards ``stop`` votes, all on ``items``. Return its new size."""
-    asked, start = np.full(len(offers.room), -1), _first_with_room(offers, 0)
+    asked = np.full(len(offers.room), -1)
+    start = _first_with_room(offers, 0)
     if size == stop or start == len(offers.room):
         return size
     most = crowd.contraction[start] * crowd.scale
@@ -178,7 +191,8 @@ def by_information(
     heapq.heapify(heap)
     while heap and size < stop and start < len(offers.room):
         bound, item = heapq.heappop(heap)
-        outcomes, vote = probabilities[item : item + 1], batch.latest[item]
+        outcomes = probabilities[item : item + 1]
+        vote = batch.latest[item]
         while vote >= 0:
             outcomes = _after_vote(outcomes, crowd.confusion[batch.worker[vote]])
             vote = batch.earlier[vote]
@@ -189,7 +203,8 @@ def by_information(
         bits = min(bits * crowd.scale[item], -bound)  # sampled outcomes can overshoot
         if not heap or bits >= -heap[0][0]:
             _add(batch, offers, size, item, worker, bits)
-            size, start = size + 1, _first_with_room(offers, start)
+            size = size + 1
+            start = _first_with_room(offers, start)
         heapq.heappush(heap, (-bits, item))
     return size
 
@@ -200,7 +215,9 @@ def in_rounds(items: np.ndarray, scores: np.ndarray, offers: Offers, batch: Batc
 
     Workers take turns, from a place that moves with the number of votes cast.
     """
-    asked, size, waiting = np.full(len(offers.room), -1), 0, len(items)
+    asked = np.full(len(offers.room), -1)
+    size = 0
+    waiting = len(items)
     while waiting:
         served = 0
         for item in items[:waiting]:
@@ -213,7 +230,8 @@ def in_rounds(items: np.ndarray, scores: np.ndarray, offers: Offers, batch: Batc
                 if offers.room[worker] > 0 and asked[worker] != item:
                     _add(batch, offers, size, item, worker, scores[item])
                     items[served] = item
-                    size, served = size + 1, served + 1
+                    size = size + 1
+                    served = served + 1
                     break
         waiting = served
     return size

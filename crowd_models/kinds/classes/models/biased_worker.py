@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -10,14 +10,16 @@ from crowd_models._util.arguments import ById, TableLike, positive
 from crowd_models._util.arrays import mean_shares
 from crowd_models.data.item_tables import Groups
 from crowd_models.kernels.compilation import Kernel, inlined
-from crowd_models.kinds.classes.class_prior import Shares, read_class_prior
+from crowd_models.kinds.classes.class_prior import Shares
 from crowd_models.kinds.classes.data import CONFUSION_DIMS, VotesLike, described_votes
 from crowd_models.kinds.classes.emissions import refuse_if_too_large
 from crowd_models.kinds.classes.kernels.conditionals import Rng, dirichlet, reflect_dirichlet
 from crowd_models.kinds.classes.specification import (
     Specification,
     WorkerModel,
+    read_class_prior,
     specified,
+    with_shared_docs,
     worker_prior,
 )
 
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
 _CONFUSION_PRIOR = (5, 1)
 
 
+@with_shared_docs
 def biased_worker(
     data: VotesLike,
     *,
@@ -43,20 +46,13 @@ def biased_worker(
 
     Parameters
     ----------
-    data
-        `Annotations`, or a table with one row per vote.
+    $data
     confusion_prior
         A pair (on the diagonal, off it) or a K × K matrix, with the true class in its rows. Or an
         array with one matrix per worker, or a mapping from some workers to a pair or matrix.
-    prevalence
-        Fixes the class shares: "uniform", a sequence, or a mapping from class to share.
-    prevalence_prior
-        Otherwise the shares are learned, under a Dirichlet with this concentration: one number, or
-        one per class. The default, 1, is flat, so a class can be rare.
-    groups, item_prior, features
-        What is known about the items, by item id: a Series of groups, whose class shares are
-        partly pooled; a classifier's probabilities, items by classes, whose ``trust`` is learned;
-        a frame of numbers or categories, for a multinomial regression with ``coefficients``.
+    $prevalence
+    $prevalence_prior
+    $item_tables
 
     Returns
     -------
@@ -70,15 +66,16 @@ def biased_worker(
     >>> cm.confusion(cm.fit_em(model)).dims
     ('worker', 'true_class', 'given_class')
     """
-    import pymc as pm  # slow, and `aggregate` uses this file without it
+    import pymc as pm
 
     from crowd_models.kinds.classes.distributions import DirichletRows, MistakeOdds
     from crowd_models.kinds.classes.likelihood import attach_votes, model_coordinates
 
     data = described_votes(data, groups, item_prior, features)
-    refuse_if_too_large(len(data.workers), n_classes := len(data.classes))
+    n_classes = len(data.classes)
+    refuse_if_too_large(len(data.workers), n_classes)
 
-    def as_matrix(name: str, value: Any) -> np.ndarray:
+    def as_matrix(name: str, value: ById) -> np.ndarray:
         array = positive(name, value)
         return np.where(np.eye(n_classes), *array) if array.shape == (2,) else array
 
@@ -96,9 +93,8 @@ def biased_worker(
 
     newcomer = mean_shares(prior.values).reshape(-1, *shape).mean(axis=0)
     settings = {"confusion_prior": prior.setting}
-    return specified(
-        model, Specification(class_prior, WORKER_MODEL, Prior(prior.each), settings, newcomer)
-    )
+    specification = Specification(class_prior, WORKER_MODEL, Prior(prior.each), settings, newcomer)
+    return specified(model, specification)
 
 
 class Prior(NamedTuple):

@@ -5,8 +5,6 @@ summed out: the votes couple them. So each worker has a skill of their own, clos
 community's, and membership is summed out of that mixture prior.
 """
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -18,15 +16,25 @@ from crowd_models._util.errors import InputError
 from crowd_models.core.fit import Draws
 from crowd_models.data.ids import by_id
 from crowd_models.data.item_tables import Groups
-from crowd_models.kinds.classes.class_prior import Shares, read_class_prior
+from crowd_models.kinds.classes.class_prior import Shares
+from crowd_models.kinds.classes.constants import CONSTANTS
 from crowd_models.kinds.classes.data import CONFUSION_DIMS, VotesLike, described_votes
 from crowd_models.kinds.classes.distributions import LogConfusion, NormalMixture, log_joint
 from crowd_models.kinds.classes.emissions import ByWorker, one_coin
 from crowd_models.kinds.classes.kernels.community import Parameters, Prior, update
 from crowd_models.kinds.classes.likelihood import attach_votes, model_coordinates
-from crowd_models.kinds.classes.specification import Specification, WorkerModel, specified
+from crowd_models.kinds.classes.specification import (
+    Specification,
+    WorkerModel,
+    read_class_prior,
+    specified,
+    with_shared_docs,
+)
+
+_APART = 0.2  # the weight of even gaps in the first capacities, so that no two are equal
 
 
+@with_shared_docs
 def community(
     data: VotesLike,
     *,
@@ -53,8 +61,7 @@ def community(
 
     Parameters
     ----------
-    data
-        `Annotations`, or a table with one row per vote.
+    $data
     n_communities
         How many kinds of worker there are.
     membership
@@ -75,15 +82,9 @@ def community(
         One concentration, or one per community.
     bias_spread
         The standard deviation of ``community_bias``, with ``confusion``.
-    prevalence
-        Fixes the class shares: "uniform", a sequence, or a mapping from class to share.
-    prevalence_prior
-        Otherwise the shares are learned, under a Dirichlet with this concentration: one number, or
-        one per class. The default, 1, is flat, so a class can be rare.
-    groups, item_prior, features
-        What is known about the items, by item id: a Series of groups, whose class shares are
-        partly pooled; a classifier's probabilities, items by classes, whose ``trust`` is learned;
-        a frame of numbers or categories, for a multinomial regression with ``coefficients``.
+    $prevalence
+    $prevalence_prior
+    $item_tables
 
     Returns
     -------
@@ -98,14 +99,15 @@ def community(
     ('worker', 'community')
     """
     data = described_votes(data, groups, item_prior, features)
-    n_classes, n = len(data.classes), integer("n_communities", n_communities, 1)
+    n_classes = len(data.classes)
+    n = integer("n_communities", n_communities, 1)
     class_prior = read_class_prior(data, prevalence, prevalence_prior)
     known = _read_membership(membership, data.workers, n)
     gaps = positive("gaps_prior", [1] + [2] * n if gaps_prior is None else gaps_prior, (n + 1,))
     weights = positive("weights_prior", weights_prior, (n,))
-    spread = float(
-        positive("spread", (0.8 if confusion else 0.4) if spread is None else spread, ())
-    )
+    if spread is None:
+        spread = CONSTANTS.matrix_spread if confusion else CONSTANTS.capacity_spread
+    spread = float(positive("spread", spread, ()))
     bias_spread = float(positive("bias_spread", bias_spread, ()))
     n_skills = n_classes * (n_classes - 1) if confusion else 1
     # Known members are evidence on the weights, and the update is conjugate.
@@ -169,16 +171,17 @@ def _matrices(skill: TensorVariable, n_classes: int) -> TensorVariable:
     return pt.exp(LogConfusion(n_classes)(odds))
 
 
-def _read_membership(membership: Any, workers: pd.Index, n_communities: int) -> np.ndarray:
+def _read_membership(membership: ById | None, workers: pd.Index, n_communities: int) -> np.ndarray:
     """Each worker's community, or -1."""
     given = {} if membership is None else by_id("membership", membership, workers)
     if given is None:
-        if np.shape(membership) != workers.shape:
+        in_order = np.asarray(membership, object)
+        if in_order.shape != workers.shape:
             raise InputError(
-                f"membership has shape {np.shape(membership)}, but there are {len(workers)} "
+                f"membership has shape {in_order.shape}, but there are {len(workers)} "
                 "workers. To give it for some of them, use a mapping from worker to community."
             )
-        given = dict(enumerate(membership))
+        given = dict(enumerate(in_order))
     known = np.full(len(workers), -1)
     for position, value in given.items():
         if pd.isna(value):
@@ -199,7 +202,7 @@ def start(prior: Prior, counts: np.ndarray, design: None) -> Parameters:
     # Each community starts at a quantile of the workers' lead over chance.
     lead = np.clip((n_classes * accuracy - 1) / (n_classes - 1), 0, 1)
     levels = (np.arange(n) + 0.5) / n
-    cuts = 0.8 * np.quantile(lead, levels) + 0.2 * levels
+    cuts = (1 - _APART) * np.quantile(lead, levels) + _APART * levels
     capacity = (1 + (n_classes - 1) * cuts) / n_classes
     nearest = np.abs(accuracy[:, None] - capacity).argmin(axis=1)
     matrices = prior.n_skills > 1

@@ -1,6 +1,6 @@
 """GLAD: able workers, easy items (Whitehill et al. 2009)."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pymc as pm
@@ -13,23 +13,26 @@ from crowd_models.core.fit import Draws
 from crowd_models.data.item_tables import Groups
 from crowd_models.inference.labelling import add_answers
 from crowd_models.kernels.compilation import jitable
-from crowd_models.kinds.classes.class_prior import Shares, read_class_prior
+from crowd_models.kinds.classes.class_prior import Shares
+from crowd_models.kinds.classes.constants import MOST_VALUES
 from crowd_models.kinds.classes.data import Annotations, VotesLike, described_votes
-from crowd_models.kinds.classes.emissions import ByVote, Design, Grouping, one_coin
+from crowd_models.kinds.classes.emissions import ByVote, Design, Grouping, one_coin, over_the_limit
 from crowd_models.kinds.classes.kernels.conditionals import FLOOR, Rng, log_sigmoid, sigmoid, step
 from crowd_models.kinds.classes.likelihood import Votes, model_coordinates, no_weights
 from crowd_models.kinds.classes.specification import (
     Specification,
     WorkerModel,
+    read_class_prior,
     specified,
+    with_shared_docs,
     worker_prior,
 )
 
 _ABILITY_PRIOR = (1, 1)
-_MOST_CELLS = 250_000_000  # the graph holds a confusion matrix for each vote
 _ITEM_KINDS = 8
 
 
+@with_shared_docs
 def glad(
     data: VotesLike,
     *,
@@ -50,22 +53,15 @@ def glad(
 
     Parameters
     ----------
-    data
-        `Annotations`, or a table with one row per vote.
+    $data
     ability_prior
         ``(mean, sd)`` for all workers, an array with one pair per worker, or a mapping from some
         workers to their pair.
     easiness_spread
         The standard deviation of log easiness.
-    prevalence
-        Fixes the class shares: "uniform", a sequence, or a mapping from class to share.
-    prevalence_prior
-        Otherwise the shares are learned, under a Dirichlet with this concentration: one number, or
-        one per class. The default, 1, is flat, so a class can be rare.
-    groups, item_prior, features
-        What is known about the items, by item id: a Series of groups, whose class shares are
-        partly pooled; a classifier's probabilities, items by classes, whose ``trust`` is learned;
-        a frame of numbers or categories, for a multinomial regression with ``coefficients``.
+    $prevalence
+    $prevalence_prior
+    $item_tables
 
     Returns
     -------
@@ -81,10 +77,11 @@ def glad(
     """
     data = described_votes(data, groups, item_prior, features)
     n_classes = len(data.classes)
-    if (cells := data.n_votes * n_classes**2) > _MOST_CELLS:
+    cells = data.n_votes * n_classes**2  # the graph holds a confusion matrix for each vote
+    if cells > MOST_VALUES:
         raise InputError(
-            f"glad needs {8e-9 * cells:.1f} GB for {data.n_votes:,} votes in {n_classes} classes, "
-            f"over its limit of {8e-9 * _MOST_CELLS:g} GB. Use honest_worker or mace."
+            f"For {data.n_votes:,} votes in {n_classes} classes, glad needs "
+            f"{over_the_limit(cells)}. Use honest_worker or mace."
         )
     class_prior = read_class_prior(data, prevalence, prevalence_prior)
     able = worker_prior(
@@ -123,7 +120,8 @@ class Parameters(NamedTuple):
 
 def start(prior: Prior, counts: np.ndarray, design: Design) -> Parameters:
     by_worker, by_item, label = design
-    n_workers, n_classes = len(prior.ability_mean), counts.shape[-1]
+    n_workers = len(prior.ability_mean)
+    n_classes = counts.shape[-1]
     hits = np.bincount(by_item.partner, counts[np.arange(len(label)), 0, label], n_workers)
     odds = (hits + 2) / (np.diff(by_worker.offsets) - hits + 1)
     return Parameters(np.log(odds * (n_classes - 1)), np.ones(len(by_item.offsets) - 1))
@@ -143,12 +141,12 @@ def _log_likelihood(
 
 
 @jitable
-def _ability_density(x: float, mean: float, precision: float, votes: Any) -> float:
+def _ability_density(x: float, mean: float, precision: float, votes: tuple) -> float:
     return _log_likelihood(x, *votes) - precision * (x - mean) ** 2 / 2
 
 
 @jitable
-def _log_easiness_density(x: float, precision: float, votes: Any) -> float:
+def _log_easiness_density(x: float, precision: float, votes: tuple) -> float:
     return _log_likelihood(np.exp(x), *votes) - precision * x**2 / 2
 
 
@@ -157,7 +155,8 @@ def _scale_density(
     x: float, ability: np.ndarray, log_easiness: np.ndarray, prior: Prior, jacobian: int
 ) -> float:
     """The log prior after abilities are multiplied, and easinesses divided, by exp(x)."""
-    total, scale = 0.0, np.exp(x)
+    total = 0.0
+    scale = np.exp(x)
     for j in range(len(ability)):
         total += prior.ability_precision[j] * (ability[j] * scale - prior.ability_mean[j]) ** 2
     for i in range(len(log_easiness)):
@@ -178,7 +177,8 @@ def update(
     by_worker, by_item, label = design
     n_classes = counts.shape[-1]
     chance = -np.log(n_classes - 1)
-    hits, log_easiness = np.empty(len(label)), np.empty(len(easiness))
+    hits = np.empty(len(label))
+    log_easiness = np.empty(len(easiness))
     for vote in range(len(label)):
         hits[vote] = counts[vote, 0, label[vote]]
 
@@ -213,7 +213,8 @@ def _right(product: np.ndarray, draws: Draws) -> np.ndarray:
 
 
 def vote_table(draws: Draws, data: Annotations) -> np.ndarray:
-    codes, n_classes = data.codes, len(data.classes)
+    codes = data.codes
+    n_classes = len(data.classes)
     right = _right(draws["ability"][:, codes.worker] * draws["easiness"][:, codes.item], draws)
     table = np.repeat((1 - right[..., None]) / (n_classes - 1), n_classes, axis=-1)
     table[:, np.arange(data.n_votes), codes.label] = right

@@ -11,7 +11,7 @@ from crowd_models._util.arrays import mean_shares
 from crowd_models.core.fit import Draws
 from crowd_models.data.item_tables import Groups
 from crowd_models.kernels.compilation import inlined
-from crowd_models.kinds.classes.class_prior import Shares, read_class_prior
+from crowd_models.kinds.classes.class_prior import Shares
 from crowd_models.kinds.classes.data import VotesLike, described_votes
 from crowd_models.kinds.classes.emissions import ByWorker, Factored, one_coin, refuse_if_too_large
 from crowd_models.kinds.classes.kernels.conditionals import (
@@ -23,7 +23,9 @@ from crowd_models.kinds.classes.kernels.conditionals import (
 from crowd_models.kinds.classes.specification import (
     Specification,
     WorkerModel,
+    read_class_prior,
     specified,
+    with_shared_docs,
     worker_prior,
 )
 
@@ -33,6 +35,7 @@ if TYPE_CHECKING:
 _CAPACITY_PRIOR = (2, 1)
 
 
+@with_shared_docs
 def honest_worker(
     data: VotesLike,
     *,
@@ -52,20 +55,13 @@ def honest_worker(
 
     Parameters
     ----------
-    data
-        `Annotations`, or a table with one row per vote.
+    $data
     capacity_prior
         ``(a, b)`` for all workers, an array with one pair per worker, or a mapping from some
         workers to their pair, such as ``{"ann": (9, 1)}``.
-    prevalence
-        Fixes the class shares: "uniform", a sequence, or a mapping from class to share.
-    prevalence_prior
-        Otherwise the shares are learned, under a Dirichlet with this concentration: one number, or
-        one per class. The default, 1, is flat, so a class can be rare.
-    groups, item_prior, features
-        What is known about the items, by item id: a Series of groups, whose class shares are
-        partly pooled; a classifier's probabilities, items by classes, whose ``trust`` is learned;
-        a frame of numbers or categories, for a multinomial regression with ``coefficients``.
+    $prevalence
+    $prevalence_prior
+    $item_tables
 
     Returns
     -------
@@ -78,12 +74,13 @@ def honest_worker(
     >>> list(cm.workers(cm.fit_em(model))["capacity"] > 0.7)
     [True, True, True, True, True]
     """
-    import pymc as pm  # slow, and `aggregate` uses this file without it
+    import pymc as pm
 
     from crowd_models.kinds.classes.likelihood import attach_votes, model_coordinates
 
     data = described_votes(data, groups, item_prior, features)
-    refuse_if_too_large(len(data.workers), n_classes := len(data.classes))
+    n_classes = len(data.classes)
+    refuse_if_too_large(len(data.workers), n_classes)
     class_prior = read_class_prior(data, prevalence, prevalence_prior)
     prior = worker_prior("capacity_prior", capacity_prior, _CAPACITY_PRIOR, data.workers, (2,))
 
@@ -93,9 +90,8 @@ def honest_worker(
 
     newcomer = one_coin(mean_shares(prior.each)[:, 0], n_classes).mean(axis=0)
     settings = {"capacity_prior": prior.setting}
-    return specified(
-        model, Specification(class_prior, WORKER_MODEL, Prior(prior.each), settings, newcomer)
-    )
+    specification = Specification(class_prior, WORKER_MODEL, Prior(prior.each), settings, newcomer)
+    return specified(model, specification)
 
 
 class Prior(NamedTuple):
@@ -107,7 +103,8 @@ class Parameters(NamedTuple):
 
 
 def start(prior: Prior, counts: np.ndarray, design: None) -> Parameters:
-    hits, votes = np.einsum("jkk->j", counts), counts.sum(axis=(1, 2))
+    hits = np.einsum("jkk->j", counts)
+    votes = counts.sum(axis=(1, 2))
     return Parameters((hits + prior.capacity[:, 0]) / (votes + prior.capacity.sum(axis=1)))
 
 
@@ -136,7 +133,8 @@ def confusion(draws: Draws) -> np.ndarray:
 
 
 def factored(values: Draws) -> Factored:
-    capacity, n_classes = values["capacity"], len(values["prevalence"])
+    capacity = values["capacity"]
+    n_classes = len(values["prevalence"])
     right = np.outer(capacity, np.ones(n_classes))
     error = (1 - capacity) / capacity / (n_classes - 1)
     return Factored(right, np.ones((n_classes, n_classes)), np.ones(right.shape), error)

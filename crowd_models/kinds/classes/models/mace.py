@@ -1,16 +1,17 @@
 """MACE: a worker knows the answer, or guesses from habit (Hovy et al. 2013)."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pymc as pm
+from pytensor.tensor import TensorVariable
 
 from crowd_models._util.arguments import ById, TableLike, positive
 from crowd_models._util.arrays import mean_shares
 from crowd_models.core.fit import Draws
 from crowd_models.data.item_tables import Groups
 from crowd_models.kernels.compilation import jitable
-from crowd_models.kinds.classes.class_prior import Shares, read_class_prior
+from crowd_models.kinds.classes.class_prior import Shares
 from crowd_models.kinds.classes.data import VotesLike, described_votes
 from crowd_models.kinds.classes.emissions import ByWorker
 from crowd_models.kinds.classes.kernels.conditionals import Rng, beta, dirichlet
@@ -18,7 +19,9 @@ from crowd_models.kinds.classes.likelihood import attach_votes, model_coordinate
 from crowd_models.kinds.classes.specification import (
     Specification,
     WorkerModel,
+    read_class_prior,
     specified,
+    with_shared_docs,
     worker_prior,
 )
 
@@ -26,6 +29,7 @@ _COMPETENCE_PRIOR = (1, 1)
 _HABIT_PRIOR = 2
 
 
+@with_shared_docs
 def mace(
     data: VotesLike,
     *,
@@ -44,23 +48,16 @@ def mace(
 
     Parameters
     ----------
-    data
-        `Annotations`, or a table with one row per vote.
+    $data
     competence_prior
         ``(a, b)`` for all workers, an array with one pair per worker, or a mapping from some
         workers to their pair.
     habit_prior
         The concentration of a worker's guesses: one number, or one per class. It too can be given
         per worker, as an array or a mapping.
-    prevalence
-        Fixes the class shares: "uniform", a sequence, or a mapping from class to share.
-    prevalence_prior
-        Otherwise the shares are learned, under a Dirichlet with this concentration: one number, or
-        one per class. The default, 1, is flat, so a class can be rare.
-    groups, item_prior, features
-        What is known about the items, by item id: a Series of groups, whose class shares are
-        partly pooled; a classifier's probabilities, items by classes, whose ``trust`` is learned;
-        a frame of numbers or categories, for a multinomial regression with ``coefficients``.
+    $prevalence
+    $prevalence_prior
+    $item_tables
 
     Returns
     -------
@@ -77,7 +74,7 @@ def mace(
     data = described_votes(data, groups, item_prior, features)
     n_classes = len(data.classes)
 
-    def as_vector(name: str, value: Any) -> np.ndarray:
+    def as_vector(name: str, value: ById) -> np.ndarray:
         return positive(name, value, (n_classes,) if np.isscalar(value) else None)
 
     class_prior = read_class_prior(data, prevalence, prevalence_prior)
@@ -96,15 +93,11 @@ def mace(
     means = mean_shares(knows.each)[:, 0], mean_shares(guesses.each)
     newcomer = _confusion(*means, n_classes).mean(axis=0)
     settings = {"competence_prior": knows.setting, "habit_prior": guesses.setting}
-    return specified(
-        model,
-        Specification(
-            class_prior, WORKER_MODEL, Prior(knows.each, guesses.each), settings, newcomer
-        ),
-    )
+    prior = Prior(knows.each, guesses.each)
+    return specified(model, Specification(class_prior, WORKER_MODEL, prior, settings, newcomer))
 
 
-def _confusion(competence: Any, habit: Any, n_classes: int) -> Any:
+def _confusion[T: (np.ndarray, TensorVariable)](competence: T, habit: T, n_classes: int) -> T:
     competence = competence[..., None, None]
     return competence * np.eye(n_classes) + (1 - competence) * habit[..., None, :]
 
@@ -141,7 +134,8 @@ def update(
     guessed = np.empty(n_classes)
     log_prior = 0.0
     for j in range(n_workers):
-        competence, habit = parameters.competence[j], parameters.habit[j]
+        competence = parameters.competence[j]
+        habit = parameters.habit[j]
         n_known = 0.0
         for given in range(n_classes):
             hits = counts[j, given, given]

@@ -10,8 +10,9 @@ from crowd_models._util.arguments import ById, TableLike, positive
 from crowd_models._util.arrays import mean_shares
 from crowd_models.data.item_tables import Groups
 from crowd_models.kernels.compilation import jitable
-from crowd_models.kinds.classes.class_prior import Shares, read_class_prior
-from crowd_models.kinds.classes.data import CONFUSION_DIMS, Annotations, VotesLike, described_votes
+from crowd_models.kinds.classes.class_prior import Shares
+from crowd_models.kinds.classes.constants import CONSTANTS
+from crowd_models.kinds.classes.data import CONFUSION_DIMS, VotesLike, described_votes
 from crowd_models.kinds.classes.kernels.pooling import (
     UNSKILLED,
     Parameters,
@@ -21,16 +22,21 @@ from crowd_models.kinds.classes.kernels.pooling import (
     update_rows,
     update_targets,
 )
-from crowd_models.kinds.classes.specification import Specification, WorkerModel, specified
+from crowd_models.kinds.classes.specification import (
+    Specification,
+    WorkerModel,
+    read_class_prior,
+    specified,
+    with_shared_docs,
+)
 
 if TYPE_CHECKING:
     import pymc as pm
 
-# Votes added to each row, spread over its cells. Near zero, a concentration makes NUTS diverge.
-_FLOOR = 0.5
 _CROWD_SKILL_PRIOR = (2, 2)
 
 
+@with_shared_docs
 def pooled_worker(
     data: VotesLike,
     *,
@@ -62,8 +68,7 @@ def pooled_worker(
 
     Parameters
     ----------
-    data
-        `Annotations`, or a table with one row per vote.
+    $data
     crowd_skill_prior
         ``(a, b)`` of a Beta.
     pooling_prior
@@ -72,15 +77,9 @@ def pooled_worker(
     habit_prior, mistakes_prior
         Dirichlet concentrations: one number, or one per class. By default 1 / K for habits, and
         200 / K³, but at least 1, for mistakes.
-    prevalence
-        Fixes the class shares: "uniform", a sequence, or a mapping from class to share.
-    prevalence_prior
-        Otherwise the shares are learned, under a Dirichlet with this concentration: one number, or
-        one per class. The default, 1, is flat, so a class can be rare.
-    groups, item_prior, features
-        What is known about the items, by item id: a Series of groups, whose class shares are
-        partly pooled; a classifier's probabilities, items by classes, whose ``trust`` is learned;
-        a frame of numbers or categories, for a multinomial regression with ``coefficients``.
+    $prevalence
+    $prevalence_prior
+    $item_tables
 
     Returns
     -------
@@ -94,22 +93,30 @@ def pooled_worker(
     >>> cm.evaluate(point, truth).accuracy > 0.9
     True
     """
-    import pymc as pm  # slow, and `aggregate` uses this file without it
+    import pymc as pm
 
     from crowd_models.kinds.classes.distributions import MistakeOdds
     from crowd_models.kinds.classes.likelihood import attach_votes, model_coordinates
 
     data = described_votes(data, groups, item_prior, features)
-    specification = specify(
-        data,
-        crowd_skill_prior=crowd_skill_prior,
-        pooling_prior=pooling_prior,
-        habit_prior=habit_prior,
-        mistakes_prior=mistakes_prior,
-        prevalence=prevalence,
-        prevalence_prior=prevalence_prior,
-    )
-    prior, n_classes = specification.prior, len(data.classes)
+    n_classes = len(data.classes)
+    class_prior = read_class_prior(data, prevalence, prevalence_prior)
+    if habit_prior is None:
+        habit_prior = 1 / n_classes
+    if pooling_prior is None:
+        pooling_prior = n_classes**2, CONSTANTS.pooling_sd
+    if mistakes_prior is None:
+        # With few classes, skill and habit can mimic a shared mistake: a weak prior leaves a ridge.
+        mistakes_prior = max(CONSTANTS.pooled_mistakes / n_classes**3, 1)
+    given = {
+        "crowd_skill_prior": positive("crowd_skill_prior", crowd_skill_prior, (2,)),
+        "pooling_prior": positive("pooling_prior", pooling_prior, (2,)),
+        "habit_prior": positive("habit_prior", habit_prior, (n_classes,)),
+        "mistakes_prior": positive("mistakes_prior", mistakes_prior, (n_classes,)),
+    }
+    skills, (median, spread), habits, errors = given.values()
+    floor = np.full(n_classes, CONSTANTS.dirichlet_floor / n_classes)
+    prior = Prior(skills, np.array([np.log(median), spread]), habits, errors, floor)
 
     with pm.Model(coords=model_coordinates(data)) as model:
         crowd_skill = pm.Beta("crowd_skill", *prior.crowd_skill)
@@ -127,44 +134,16 @@ def pooled_worker(
             dims=CONFUSION_DIMS,
             default_transform=MistakeOdds(n_classes),
         )
-        attach_votes(data, specification.class_prior.variables(), confusion)
+        attach_votes(data, class_prior.variables(), confusion)
 
-    return specified(model, specification)
-
-
-def specify(
-    data: Annotations,
-    *,
-    crowd_skill_prior: ById = _CROWD_SKILL_PRIOR,
-    pooling_prior: ById | None = None,
-    habit_prior: ById | None = None,
-    mistakes_prior: ById | None = None,
-    prevalence: Shares | None = None,
-    prevalence_prior: ById | None = None,
-) -> Specification:
-    """`pooled_worker` without its PyMC graph, for the calibration's own fits."""
-    n_classes = len(data.classes)
-    class_prior = read_class_prior(data, prevalence, prevalence_prior)
-    habit_prior = 1 / n_classes if habit_prior is None else habit_prior
-    pooling_prior = (n_classes**2, 0.5) if pooling_prior is None else pooling_prior
-    # With few classes, skill and habit can mimic a shared mistake, so a weak prior leaves a ridge.
-    mistakes_prior = max(200 / n_classes**3, 1) if mistakes_prior is None else mistakes_prior
-    given = {
-        "crowd_skill_prior": positive("crowd_skill_prior", crowd_skill_prior, (2,)),
-        "pooling_prior": positive("pooling_prior", pooling_prior, (2,)),
-        "habit_prior": positive("habit_prior", habit_prior, (n_classes,)),
-        "mistakes_prior": positive("mistakes_prior", mistakes_prior, (n_classes,)),
-    }
-    skills, (median, spread), habits, errors = given.values()
-    floor = np.full(n_classes, _FLOOR / n_classes)
-    prior = Prior(skills, np.array([np.log(median), spread]), habits, errors, floor)
     settings = {name: value.tolist() for name, value in given.items()}
-    return Specification(class_prior, WORKER_MODEL, prior, settings)
+    return specified(model, Specification(class_prior, WORKER_MODEL, prior, settings))
 
 
 def start(prior: Prior, counts: np.ndarray, design: None) -> Parameters:
     n_classes = counts.shape[1]
-    votes, hits = counts.sum(axis=(1, 2)), np.einsum("jkk->j", counts)
+    votes = counts.sum(axis=(1, 2))
+    hits = np.einsum("jkk->j", counts)
     known = np.maximum(hits - (votes - hits) / (n_classes - 1), 0)
     skill = (known + 1) / (votes + 2)
     return Parameters(
@@ -194,9 +173,5 @@ def update(
 
 
 WORKER_MODEL = WorkerModel(
-    name="pooled_worker",
-    factory=pooled_worker,
-    start=start,
-    update=update,
-    maximise=maximise,
+    name="pooled_worker", factory=pooled_worker, start=start, update=update, maximise=maximise
 )

@@ -1,7 +1,8 @@
 """Sturdy Worker: the model that `aggregate` fits. It holds up when workers share their mistakes.
 
-It is `kernels.log_linear` with each draw replaced by its mean. It is in NumPy so that it needs no
-compiling, and so that with many classes it can work on sums, and never build a matrix.
+Its Gibbs updates are in `kernels.log_linear`. Its M-step, `maximise`, is those updates with each
+draw replaced by its mean. That is in NumPy so that it needs no compiling, and so that with many
+classes it can work on sums, and never build a matrix.
 """
 
 from __future__ import annotations
@@ -11,7 +12,6 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import xarray as xr
-from scipy.sparse import csr_array
 from scipy.special import softmax
 
 from crowd_models._util.arguments import ById, TableLike, numbers, positive
@@ -19,7 +19,8 @@ from crowd_models._util.arrays import mean_shares, tied_for_best
 from crowd_models._util.errors import InputError
 from crowd_models.core.fit import Draws
 from crowd_models.data.item_tables import Groups
-from crowd_models.kinds.classes.class_prior import TERM_DIMS, Shares, read_class_prior
+from crowd_models.kinds.classes.class_prior import TERM_DIMS, Shares
+from crowd_models.kinds.classes.constants import CONSTANTS
 from crowd_models.kinds.classes.data import CONFUSION_DIMS, Annotations, VotesLike, described_votes
 from crowd_models.kinds.classes.emissions import (
     ByWorker,
@@ -30,37 +31,23 @@ from crowd_models.kinds.classes.emissions import (
     refuse_if_too_large,
 )
 from crowd_models.kinds.classes.kernels.log_linear import Gamma, Parameters, Prior, update
-from crowd_models.kinds.classes.specification import Specification, WorkerModel, specified
-from crowd_models.kinds.classes.tallies import by_item, tally
+from crowd_models.kinds.classes.specification import (
+    Specification,
+    WorkerModel,
+    read_class_prior,
+    specified,
+    with_shared_docs,
+)
+from crowd_models.kinds.classes.tallies import by_item, tally, with_known
 from crowd_models.kinds.classes.weights import Survey, Weights, survey
 
 if TYPE_CHECKING:
     import pymc as pm
 
-USUAL_CORRELATION = 0.06
 MOST_CELLS = 1_000_000
 """Of workers × classes². The quirks fade out on the way there, so that no matrix is needed."""
-PRIORS = (
-    "correlation",
-    "crowd_skill_prior",
-    "pooling_prior",
-    "habit_prior",
-    "mistakes_prior",
-    "prevalence",
-    "prevalence_prior",
-)
-_CROWD_SKILL_PRIOR = (4, 2)
-# Little shows whether a lone vote or a classifier is wrong, so the vote gets the benefit.
-_BESIDE_A_CLASSIFIER = (5, 0.5)
-_ERROR_SHAPE, _MISTAKES_SHAPE, _HABIT_SHAPE, _QUIRK_SHAPE = 1.2, 10, 10, 8
-# What each prior gains for each vote that it governs, at a correlation of 1.
-_MISTAKES_GAIN, _HABIT_GAIN, _QUIRK_GAIN, _SHARES_GAIN = 2.5, 1.5, 30, 30
-_TWINS_GAIN = 2  # the same, where the votes cannot tell copies from experts
-_ITEMS_PER_WORKER = 2
-_LEAN = 0.5  # the power of its share by which a class draws wrong votes
-_LEAST_HABIT = 1e-4
-_DOUBT = 0.3  # votes, by which a first guess leans to the class shares
 _FIRST_STEPS = 3
+_TRACE = 1e-3  # of a vote, so that an item without any has even shares
 _DIMS = TERM_DIMS | {
     "confusion": CONFUSION_DIMS,
     "crowd_error": (),
@@ -70,14 +57,15 @@ _DIMS = TERM_DIMS | {
 }
 
 
+@with_shared_docs
 def sturdy_worker(
     data: VotesLike,
     *,
-    correlation: float = USUAL_CORRELATION,
+    correlation: float = CONSTANTS.usual_correlation,
     crowd_skill_prior: ById | None = None,
     pooling_prior: ById | None = None,
-    habit_prior: ById = _HABIT_SHAPE,
-    mistakes_prior: ById = _MISTAKES_SHAPE,
+    habit_prior: ById = CONSTANTS.habit_shape,
+    mistakes_prior: ById = CONSTANTS.mistakes_shape,
     prevalence: Shares | None = None,
     prevalence_prior: ById | None = None,
     groups: Groups | None = None,
@@ -100,8 +88,7 @@ def sturdy_worker(
 
     Parameters
     ----------
-    data
-        `Annotations`, or a table with one row per vote.
+    $data
     correlation
         Of two workers' mistakes on one item, from 0 to 1. The default is that of a typical crowd.
         `aggregate` estimates it.
@@ -114,15 +101,11 @@ def sturdy_worker(
         deviation of its log. The quirks get the variance that this implies. By default, 8K exactly.
     habit_prior, mistakes_prior
         The shapes of those factors' gammas: one number, or one per class.
-    prevalence
-        Fixes the class shares: "uniform", a sequence, or a mapping from class to share.
+    $prevalence
     prevalence_prior
         Otherwise the shares are learned, under a Dirichlet with this concentration: one number, or
         one per class. By default it is centred on the vote shares.
-    groups, item_prior, features
-        What is known about the items, by item id: a Series of groups, whose class shares are
-        partly pooled; a classifier's probabilities, items by classes, whose ``trust`` is learned;
-        a frame of numbers or categories, for a multinomial regression with ``coefficients``.
+    $item_tables
 
     Returns
     -------
@@ -136,17 +119,17 @@ def sturdy_worker(
     >>> cm.evaluate(point, truth).accuracy > 0.9
     True
     """
-    import pymc as pm  # slow, and `aggregate` uses this file without it
+    import pymc as pm
 
     from crowd_models.kinds.classes.likelihood import attach_votes, model_coordinates
 
     data = described_votes(data, groups, item_prior, features)
     refuse_if_too_large(len(data.workers), len(data.classes))
-    found = survey(data)
+    surveyed = survey(data)
     specification = specify(
         data,
-        found,
-        opening(data, found.weights),
+        surveyed,
+        vote_sums(data, surveyed.weights),
         correlation=correlation,
         crowd_skill_prior=crowd_skill_prior,
         pooling_prior=pooling_prior,
@@ -155,7 +138,8 @@ def sturdy_worker(
         prevalence=prevalence,
         prevalence_prior=prevalence_prior,
     )
-    prior, is_right = specification.prior, np.eye(len(data.classes), dtype=bool)
+    prior = specification.prior
+    is_right = np.eye(len(data.classes), dtype=bool)
 
     with pm.Model(coords=model_coordinates(data)) as model:
         crowd_error = pm.Gamma("crowd_error", *np.ravel(prior.crowd_error))
@@ -164,16 +148,16 @@ def sturdy_worker(
         habit = pm.Gamma("habit", *prior.habit, dims=("worker", "given_class"))
         odds = pm.math.where(is_right, 1, crowd_error * error[:, None, None])
         odds *= mistakes * habit[:, None]
-        if prior.quirk.shape.size:
+        if prior.has_quirks:
             odds *= pm.Gamma("quirk", *prior.quirk, dims=CONFUSION_DIMS)
         confusion = odds / odds.sum(axis=-1, keepdims=True)
         confusion = pm.Deterministic("confusion", confusion, dims=CONFUSION_DIMS)
-        attach_votes(data, specification.class_prior.variables(), confusion, found.weights)
+        attach_votes(data, specification.class_prior.variables(), confusion, surveyed.weights)
 
     return specified(model, specification)
 
 
-class Opening(NamedTuple):
+class VoteSums(NamedTuple):
     """Sums of the weighted votes, which add up over shards of the items."""
 
     shares: np.ndarray
@@ -181,28 +165,26 @@ class Opening(NamedTuple):
     labels: np.ndarray
     """The majority's labels, likewise."""
     unchecked: np.ndarray
-    """The shares, as far as the fit does not hear the items' votes."""
+    """The shares, as far as the fit leaves the items' votes out."""
     votes: np.ndarray
     fitted: np.ndarray
-    """By worker: the weight of all their votes, and of those that the fit hears."""
+    """By worker: the weight of all their votes, and of those that the fit uses."""
 
 
-def opening(data: Annotations, weights: Weights) -> Opening:
-    codes, known = data.codes, data.covariates
-    shares = weighted_guess(data, weights, np.full(len(data.classes), 1e-3))
+def vote_sums(data: Annotations, weights: Weights) -> VoteSums:
+    codes = data.codes
+    shares = weighted_guess(data, weights, np.full(len(data.classes), _TRACE))
     # Stray votes swell a rare class's share of the votes. Squaring discounts them.
     is_judged = ((codes.sizes > 0) | (codes.gold >= 0))[:, None]
     shares = mean_shares(shares**2) * is_judged
-    group = known["groups"] if "groups" in known else np.zeros(len(shares), int)
-    n_groups = len(known.group_names) if "groups" in known else 1
-    items = np.arange(len(group))
-    members = csr_array((np.ones(len(group)), (group, items)), (n_groups, len(group)))
-    of_votes, in_fit = weights.of_votes(codes), weights.in_fit(data)
-    unheard = np.bincount(codes.item, 1 - in_fit / of_votes, len(group)) / codes.sizes.clip(1)
-    return Opening(
+    members = data.covariates.members()
+    of_votes = weights.of_votes(codes)
+    in_fit = weights.in_fit(data)
+    left_out = np.bincount(codes.item, 1 - in_fit / of_votes, len(shares)) / codes.sizes.clip(1)
+    return VoteSums(
         shares=members @ shares,
         labels=members @ (mean_shares(tied_for_best(shares)) * is_judged),
-        unchecked=members @ (shares * unheard[:, None]),
+        unchecked=members @ (shares * left_out[:, None]),
         votes=np.bincount(codes.worker, of_votes, len(data.workers)),
         fitted=np.bincount(codes.worker, in_fit, len(data.workers)),
     )
@@ -210,30 +192,29 @@ def opening(data: Annotations, weights: Weights) -> Opening:
 
 def weighted_guess(data: Annotations, weights: Weights, smoothing: np.ndarray) -> np.ndarray:
     """`first_guess` by weighted votes, to which each item adds ``smoothing``."""
-    codes, of_votes = data.codes, weights.of_votes(data.codes)
-    guess = tally(data, of_votes * weights.voice[codes.worker]) + smoothing
+    codes = data.codes
+    of_votes = weights.of_votes(data.codes)
+    guess = tally(data, of_votes * weights.answer_weight[codes.worker]) + smoothing
     if weights.exposure.any():
         guess *= softmax(by_item(codes, codes.worker, weights.exposure, of_votes), axis=1)
-    known = codes.gold >= 0
-    guess[known] = codes.gold[known, None] == np.arange(len(data.classes))
-    return mean_shares(guess)
+    return mean_shares(with_known(guess, codes.gold))
 
 
-def first_smoothing(sums: Opening) -> np.ndarray:
-    """Nothing contradicts a lone vote, so EM would be slow to doubt one that began as certain."""
-    return _DOUBT * mean_shares(sums.shares.sum(axis=0) + 1)
+def first_smoothing(sums: VoteSums) -> np.ndarray:
+    """Nothing contradicts a lone vote, so EM would be slow to revise one that began as certain."""
+    return CONSTANTS.start_smoothing * mean_shares(sums.shares.sum(axis=0) + 1)
 
 
 def specify(
     data: Annotations,
-    found: Survey,
-    sums: Opening,
+    surveyed: Survey,
+    sums: VoteSums,
     *,
-    correlation: float = USUAL_CORRELATION,
+    correlation: float = CONSTANTS.usual_correlation,
     crowd_skill_prior: ById | None = None,
     pooling_prior: ById | None = None,
-    habit_prior: ById = _HABIT_SHAPE,
-    mistakes_prior: ById = _MISTAKES_SHAPE,
+    habit_prior: ById = CONSTANTS.habit_shape,
+    mistakes_prior: ById = CONSTANTS.mistakes_shape,
     prevalence: Shares | None = None,
     prevalence_prior: ById | None = None,
 ) -> Specification:
@@ -243,7 +224,9 @@ def specify(
     if rho.shape or not 0 <= rho <= 1:
         raise InputError(f"correlation must be a number from 0 to 1, not {correlation!r}.")
     if crowd_skill_prior is None:
-        crowd_skill_prior = _BESIDE_A_CLASSIFIER if data.covariates.by_item else _CROWD_SKILL_PRIOR
+        crowd_skill_prior = (
+            CONSTANTS.skill_beside_classifier if data.covariates.by_item else CONSTANTS.crowd_skill
+        )
     given = {
         "correlation": rho,
         "crowd_skill_prior": positive("crowd_skill_prior", crowd_skill_prior, (2,)),
@@ -257,15 +240,19 @@ def specify(
     class_prior = read_class_prior(data, prevalence, prevalence_prior)
     settings |= class_prior.settings
     if prevalence is None and prevalence_prior is None:
-        class_prior = class_prior.anchored(_anchor(found, sums, float(rho)))
+        class_prior = class_prior.anchored(_anchor(surveyed, sums, float(rho)))
         settings["prevalence_prior"] = None
     if prevalence is None:
         class_prior = class_prior.anchored(sums.unchecked)
-    prior = _prior(found, sums, **given)
-    return Specification(class_prior, WORKER_MODEL, prior, settings, weights=found.weights)
+    prior = _prior(surveyed, sums, **given)
+    return Specification(class_prior, WORKER_MODEL, prior, settings, weights=surveyed.weights)
 
 
-def _anchor(found: Survey, sums: Opening, correlation: float) -> np.ndarray:
+PRIORS = tuple(specify.__kwdefaults__ or ())
+"""The arguments that `aggregate` passes on."""
+
+
+def _anchor(surveyed: Survey, sums: VoteSums, correlation: float) -> np.ndarray:
     """Prior items, by group and class, as the votes have them.
 
     A class can be made out of noise, and the more easily the more workers there are to fit it.
@@ -273,49 +260,58 @@ def _anchor(found: Survey, sums: Opening, correlation: float) -> np.ndarray:
     """
     overall = mean_shares(sums.shares.sum(axis=0) + 1)
     evenness = (1 - overall @ overall) / (1 - 1 / len(overall))
-    n_workers = found.weights.voice @ (sums.fitted > 0)
-    against_noise = _ITEMS_PER_WORKER * n_workers / max(sums.shares.sum(), 1)
-    against_twins = _TWINS_GAIN * found.groups.unresolved
+    n_workers = surveyed.weights.answer_weight @ (sums.fitted > 0)
+    against_noise = CONSTANTS.items_per_worker * n_workers / max(sums.shares.sum(), 1)
+    against_twins = CONSTANTS.twins_gain * surveyed.groups.unresolved
     at_labels = (against_noise + against_twins) * sums.labels
-    return at_labels + _SHARES_GAIN * correlation * evenness**2 * sums.shares
+    return at_labels + CONSTANTS.shares_gain * correlation * evenness**2 * sums.shares
 
 
 def _prior(
-    found: Survey,
-    sums: Opening,
+    surveyed: Survey,
+    sums: VoteSums,
     correlation: np.ndarray,
     crowd_skill_prior: np.ndarray,
     habit_prior: np.ndarray,
     mistakes_prior: np.ndarray,
     pooling_prior: np.ndarray | None = None,
 ) -> Prior:
-    answers, voice = found.answers.counts, found.weights.voice
+    answers = surveyed.answers.counts
+    answer_weight = surveyed.weights.answer_weight
     n_workers, n_classes = answers.shape
-    per_answer = (correlation + found.groups.unresolved / 2) * sums.fitted[:, None] / n_classes
+    per_answer = (correlation + surveyed.groups.unresolved / 2) * sums.fitted[:, None] / n_classes
     per_cell = per_answer / n_classes
 
     shares = mean_shares(sums.shares.sum(axis=0) + 1)
     # The usual lean would explain away a lone vote for a rare class, though nothing shows it to be
     # wrong. So as far as votes are lone, mistakes lean further, and the vote stands.
-    lone = (1 - found.weights.alone) @ found.habits.alone.sum(axis=1) / max(answers.sum(), 1)
-    usual_mistakes = np.where(np.eye(n_classes), 1, mean_shares(shares ** (_LEAN + lone)))
+    lone = (1 - surveyed.weights.alone) @ surveyed.sums.alone.sum(axis=1) / max(answers.sum(), 1)
+    usual_mistakes = np.where(np.eye(n_classes), 1, mean_shares(shares ** (CONSTANTS.lean + lone)))
     is_favourite = answers == answers.max(axis=1, keepdims=True)
-    usual_habit = np.where(is_favourite, 1, np.maximum(voice, _LEAST_HABIT)[:, None])
+    usual_habit = np.where(
+        is_favourite, 1, np.maximum(answer_weight, CONSTANTS.least_habit)[:, None]
+    )
 
     quirk = _gamma(1, np.ones((0, 0, 0)))
-    if (room := 1 - n_workers * n_classes**2 / MOST_CELLS) > 0:
-        shape = _QUIRK_SHAPE if pooling_prior is None else _per_cell(pooling_prior, n_classes)
-        shape = (shape + _QUIRK_GAIN * per_cell[:, None]) / room
+    room = 1 - n_workers * n_classes**2 / MOST_CELLS
+    if room > 0:
+        shape = (
+            CONSTANTS.quirk_shape if pooling_prior is None else _per_cell(pooling_prior, n_classes)
+        )
+        shape = (shape + CONSTANTS.quirk_gain * per_cell[:, None]) / room
         quirk = _gamma(shape, np.ones((n_workers, n_classes, n_classes)))
 
     known, guessed = crowd_skill_prior
     return Prior(
         crowd_error=Gamma(np.array([guessed]), np.array([known])),
         error=_gamma(
-            _ERROR_SHAPE + _TWINS_GAIN * found.groups.unresolved * sums.fitted, np.ones(n_workers)
+            CONSTANTS.error_shape + CONSTANTS.twins_gain * surveyed.groups.unresolved * sums.fitted,
+            np.ones(n_workers),
         ),
-        mistakes=_gamma(mistakes_prior + _MISTAKES_GAIN * (voice @ per_cell), usual_mistakes),
-        habit=_gamma(habit_prior + _HABIT_GAIN * per_answer, usual_habit),
+        mistakes=_gamma(
+            mistakes_prior + CONSTANTS.mistakes_gain * (answer_weight @ per_cell), usual_mistakes
+        ),
+        habit=_gamma(habit_prior + CONSTANTS.habit_gain * per_answer, usual_habit),
         quirk=quirk,
     )
 
@@ -341,7 +337,7 @@ def start(prior: Prior, counts: np.ndarray | Margins, design: None) -> Parameter
 
 def flatten(prior: Prior) -> Prior:
     """Free quirks can give any matrix, whatever the other factors are."""
-    if not prior.quirk.shape.size:
+    if not prior.has_quirks:
         raise InputError("This study is too large for sturdy_worker's maximum likelihood.")
     return prior._replace(quirk=_gamma(1e-12, np.ones(prior.quirk.shape.shape)))
 
@@ -365,7 +361,8 @@ def maximise(
 ) -> float:
     """Overwrite ``p``, and ``table`` unless the counts are `Margins`. Return the log prior."""
     seen = counts if isinstance(counts, Margins) else Dense(counts.mT)
-    sizes, misses = seen.by_true, _misses(seen)
+    sizes = seen.by_true
+    misses = _misses(seen)
 
     def due() -> Matrices:
         odds = _odds(p)
@@ -426,7 +423,8 @@ def _trade(
     cells: np.ndarray | bool = True,
 ) -> None:
     """Multiply each coarse factor by the best t, and divide the ``cells`` along ``axes`` by it."""
-    (factor, prior), (parts, of_parts) = coarse, fine
+    factor, prior = coarse
+    parts, of_parts = fine
     power = prior.shape - (of_parts.shape * cells).sum(axis=axes)
     up = prior.rate * factor
     down = (of_parts.rate * parts * cells).sum(axis=axes)
@@ -440,15 +438,11 @@ def _trade(
 
 def known_posterior(values: Draws) -> xr.Dataset:
     """`posterior_of`, without building the model."""
-    return xr.Dataset(
-        {
-            name: (
-                ("chain", "draw", *_DIMS[name]),
-                each if _DIMS[name] else each.reshape(each.shape[:2]),
-            )
-            for name, each in values.items()
-        }
-    )
+    posterior = xr.Dataset()
+    for name, draws in values.items():
+        dims = "chain", "draw", *_DIMS[name]
+        posterior[name] = dims, draws.reshape(draws.shape[: len(dims)])
+    return posterior
 
 
 WORKER_MODEL = WorkerModel(

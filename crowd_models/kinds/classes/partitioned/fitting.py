@@ -30,7 +30,6 @@ from crowd_models.kinds.classes.calibration.calibrated import (
 )
 from crowd_models.kinds.classes.calibration.dependence import describe
 from crowd_models.kinds.classes.calibration.gold import review_gold
-from crowd_models.kinds.classes.class_prior import read_class_prior
 from crowd_models.kinds.classes.data import Annotations, Codes
 from crowd_models.kinds.classes.em import EStep, Estimate, Statistics, weighted_e_step
 from crowd_models.kinds.classes.joining import join
@@ -52,8 +51,8 @@ from crowd_models.kinds.classes.results.diagnosis import (
     mode_problems,
     overruling_problems,
 )
-from crowd_models.kinds.classes.results.totals import TOTALS, add_up
-from crowd_models.kinds.classes.specification import Specification
+from crowd_models.kinds.classes.results.prevalence import TOTALS, add_up
+from crowd_models.kinds.classes.specification import Specification, read_class_prior
 from crowd_models.kinds.classes.tallies import worker_rows
 from crowd_models.kinds.classes.weights import Voters, Weights, voters_of
 

@@ -78,11 +78,13 @@ def responsiveness(predictor: Predictor, data: Annotations, worker: int) -> np.n
     n_items = len(data.items)
     if not isinstance(predictor, Calibrated):
         return np.ones(n_items)
-    voter = min(worker, len(predictor.weights.voice) - 1)
+    voter = min(worker, len(predictor.weights.answer_weight) - 1)
     likelihood, now = predictor.vote_likelihoods()[voter], predictor.probabilities(data)
     chances, moves = now @ likelihood, np.zeros((2, n_items))
     # Even where this worker has voted already, the vote is to be a fresh one.
-    fresh = predictor.weights._replace(repeat_overlap=np.zeros_like(predictor.weights.voice))
+    fresh = predictor.weights._replace(
+        repeat_overlap=np.zeros_like(predictor.weights.answer_weight)
+    )
     predictor = replace(predictor, weights=fresh)
     before = predictor.probabilities(data)
     for answer in np.argsort(-chances, axis=1)[:, :_LIKELY_ANSWERS].T:

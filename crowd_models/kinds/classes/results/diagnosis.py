@@ -1,9 +1,4 @@
-"""Reasons not to trust a fit of classes: its design, its modes, and pairs of workers.
-
-The model takes workers to be independent given the true class. So on an item of class k, workers
-a and b agree with probability Σ_l C_a[k, l] C_b[k, l]. Workers who copy, or who share a
-misunderstanding, agree more often than that.
-"""
+"""Reasons not to trust a fit of classes: its design, its modes, and pairs of workers."""
 
 from functools import partial
 from typing import NamedTuple
@@ -17,29 +12,30 @@ from scipy.sparse import csr_array, eye_array, triu
 from crowd_models._util.arrays import evenly_spaced
 from crowd_models._util.errors import Problem, listed
 from crowd_models._util.work import Budget
-from crowd_models.core.diagnosis import (
-    Diagnosis,
-    check_computation,
-    diagnosis,
-)
+from crowd_models.core.diagnosis import Diagnosis, check_computation, diagnosis
 from crowd_models.core.fit import Dependence, remembered
-from crowd_models.kinds.classes.calibration.assessment import InMemory, assess
+from crowd_models.kinds.classes.calibration.assessment import assess_votes
 from crowd_models.kinds.classes.calibration.calibrated import ROUGH, predictor_of
 from crowd_models.kinds.classes.calibration.classifier import agrees
 from crowd_models.kinds.classes.calibration.dependence import describe
 from crowd_models.kinds.classes.calibration.gold import review_gold
-from crowd_models.kinds.classes.class_prior import TERM_DIMS, item_priors
+from crowd_models.kinds.classes.class_prior import TERM_DIMS
+from crowd_models.kinds.classes.constants import CONSTANTS
 from crowd_models.kinds.classes.data import Annotations
-from crowd_models.kinds.classes.gibbs import reported
 from crowd_models.kinds.classes.posterior import (
+    CELL_COST,
     ClassFit,
     as_fit,
     chunks,
     emission_of,
     is_conditional,
+    item_priors,
     mean_point,
+    weighs_votes,
 )
+from crowd_models.kinds.classes.sampling import reported
 from crowd_models.kinds.classes.tallies import (
+    repeats,
     some_items,
     tally,
     vote_shares,
@@ -47,20 +43,17 @@ from crowd_models.kinds.classes.tallies import (
     without_covariates,
     without_gold,
 )
+from crowd_models.reporting.tables import CI_PROB
 from crowd_models.stats.design import ENOUGH_GOLD, components, meetings, overlap_problems
+from crowd_models.stats.intervals import tails
 
-_FEWEST_TRIPLES = 5
 _DRAWS_PER_CHAIN = 25
-_DISPUTED_SHARE = 0.05  # of the items
-_OVERRULED_SHARE = 0.1  # of the unanimous items
-_FEWEST_ITEMS = 5
-_MIRROR_MARGIN = 0.1  # of the votes
 FEWEST_SHARED = 10
 _MOST_WORKERS = 1000
 _MOST_PAIRS = 2000
+_PAIRS_PER_CHECK = 10  # counting a pair of votes is this much cheaper than a check's step
 _MOST_DRAWS = 200
 _REPLICATES = 1000
-_INTERVAL = (0.05, 0.95)
 
 
 @remembered
@@ -96,17 +89,18 @@ def dependence_of(fit: ClassFit) -> Dependence:
     if fit.info.dependence:
         return fit.info.dependence
     data = without_covariates(fit.data)
-    found = assess(InMemory(without_gold(data)), {})
-    blind = found.calibrated(found.point).probabilities(without_gold(data))
-    allowed_for = fit.info.model == found.specification.worker_model.name
-    return describe(data, found, blind, review_gold(blind, data), allowed_for=allowed_for)
+    assessment = assess_votes(data)
+    unsupervised = assessment.calibrated(assessment.point).probabilities(without_gold(data))
+    gold = review_gold(unsupervised, data)
+    return describe(data, assessment, unsupervised, gold, allowed_for=weighs_votes(fit))
 
 
 def priors_differ(fit: ClassFit) -> bool:
     """Whether the items' class priors differ, and the votes clearly bear that out."""
     if not is_conditional(fit):
         return False
-    data, terms = fit.data, {name: fit.means[name] for name in TERM_DIMS if name in fit.means}
+    data = fit.data
+    terms = {name: fit.means[name] for name in TERM_DIMS if name in fit.means}
     priors = np.broadcast_to(
         item_priors(terms, data.covariates), (len(data.items), len(data.classes))
     )
@@ -127,13 +121,15 @@ def design_problems(data: Annotations, have_priors: bool = False) -> list[Proble
         return [Problem("one_class", text)]
     if have_priors and data.covariates.by_item:
         return []
-    item, worker, n_workers = data.codes.item, data.codes.worker, len(data.workers)
+    item = data.codes.item
+    worker = data.codes.worker
+    n_workers = len(data.workers)
     if problems := overlap_problems(data, item, worker):
         return problems
     meeting = meetings(item, worker)
     n_triples = np.count_nonzero(np.bincount(item[meeting]) > 1)
     n_gold = np.count_nonzero(data.is_gold & (data.codes.sizes > 0))
-    if have_priors or n_gold >= ENOUGH_GOLD or n_triples >= _FEWEST_TRIPLES:
+    if have_priors or n_gold >= ENOUGH_GOLD or n_triples >= CONSTANTS.fewest_triples:
         return []
 
     # Pairs suffice if they form a cycle of odd length. Such a cycle leads from a worker to their
@@ -145,21 +141,23 @@ def design_problems(data: Annotations, have_priors: bool = False) -> list[Proble
     text = (
         "This design is not identified: workers only meet in pairs, and when two disagree the "
         "votes cannot show who is wrong. Accuracies and class shares then rest on the priors. Add "
-        "a third worker on some items, 20 or more gold labels, or groups whose class shares differ."
+        f"a third worker on some items, {ENOUGH_GOLD} or more gold labels, or groups whose class "
+        "shares differ."
     )
     return [Problem("unidentified", text)]
 
 
 def mode_problems(fit: ClassFit) -> list[Problem]:
     """Look for chains with the classes swapped, and for chains that label the items differently."""
-    data, length = fit.data, fit.n_draws // fit.n_chains
+    data = fit.data
+    length = fit.n_draws // fit.n_chains
     chains = [c * length + evenly_spaced(_DRAWS_PER_CHAIN, length) for c in range(fit.n_chains)]
     fitted = [mean_point(fit, draws) for draws in chains]
     votes = votes_by_worker(data)
     joints = (each.matrices.scaled(np.outer(votes, each.prevalence)).by_cell for each in fitted)
     mirrored = [c for c, joint in enumerate(joints) if _is_mirrored(joint)]
     # If gold puts every chain there, the crowd really is wrong.
-    if mirrored and not (len(mirrored) == fit.n_chains and (data.codes.gold >= 0).any()):
+    if mirrored and not (len(mirrored) == fit.n_chains and data.is_gold.any()):
         text = (
             f"Chain {listed(mirrored)} is mirrored: it has the classes swapped, and most workers "
             "as liars, so the posterior is not to be trusted. Add some gold labels, or use priors "
@@ -169,8 +167,9 @@ def mode_problems(fit: ClassFit) -> list[Problem]:
 
     some = _sample(fit)
     first, *rest = (each.classes(some) for each in fitted)
-    disputed = np.array([0, *(np.sum(np.abs(first - other).sum(axis=1) > 1.5) for other in rest)])
-    apart = disputed >= max(_DISPUTED_SHARE * len(first), _FEWEST_ITEMS)
+    distances = (np.abs(first - other).sum(axis=1) for other in rest)
+    disputed = np.array([0, *(np.sum(each > CONSTANTS.disputed_distance) for each in distances)])
+    apart = disputed >= max(CONSTANTS.disputed_share * len(first), CONSTANTS.fewest_items)
     if not apart.any():
         return []
     one, other = (fitted[c].accuracy() for c in (0, disputed.argmax()))
@@ -181,8 +180,8 @@ def mode_problems(fit: ClassFit) -> list[Problem]:
         f"The chains have found two modes, which label {disputed.max() / len(first):.0%} of the "
         f"items differently. Chain {listed(np.flatnonzero(~apart))} trusts workers "
         f"{listed(data.workers[camps[0]])}; chain {listed(np.flatnonzero(apart))} trusts workers "
-        f"{listed(data.workers[camps[1]])}. More draws will not help. Add 20 or more gold labels, "
-        "on items drawn at random, to show which camp is right."
+        f"{listed(data.workers[camps[1]])}. More draws will not help. Add {ENOUGH_GOLD} or more "
+        "gold labels, on items drawn at random, to show which camp is right."
     )
     return [Problem("modes", text)]
 
@@ -190,13 +189,13 @@ def mode_problems(fit: ClassFit) -> list[Problem]:
 def _is_mirrored(joint: np.ndarray) -> bool:
     """Whether another order of the classes puts clearly more of the votes on the diagonal."""
     best = joint[linear_sum_assignment(joint, maximize=True)].sum()
-    return bool(best - joint.trace() > _MIRROR_MARGIN * joint.sum())
+    return bool(best - joint.trace() > CONSTANTS.mirror_margin * joint.sum())
 
 
 def overruling_problems(fit: ClassFit) -> list[Problem]:
     """A fit that goes against many unanimous votes has probably followed the wrong workers."""
     data = fit.data
-    if np.count_nonzero(data.codes.gold >= 0) >= ENOUGH_GOLD and fit.info.calibrated:
+    if data.is_gold.sum() >= ENOUGH_GOLD and fit.info.calibrated:
         return []  # the gold has had its say on whom to believe
     some = _sample(fit)
     votes = tally(some)
@@ -205,7 +204,9 @@ def overruling_problems(fit: ClassFit) -> list[Problem]:
     )
     labels = predictor_of(fit, most_draws=ROUGH).probabilities(some).argmax(axis=1)
     overruled = unanimous & (labels != votes.argmax(axis=1))
-    if overruled.sum() < max(_OVERRULED_SHARE * unanimous.sum(), _FEWEST_ITEMS):
+    if overruled.sum() < max(
+        CONSTANTS.overruled_unanimous * unanimous.sum(), CONSTANTS.fewest_items
+    ):
         return []
     text = (
         f"The labels overrule {overruled.sum() / unanimous.sum():.0%} of the items on which all "
@@ -233,6 +234,10 @@ class _Pairs(NamedTuple):
 def pair_agreement(fit: ClassFit) -> pd.DataFrame:
     """How often each pair of workers agrees, beside what the model predicts.
 
+    The model takes workers to be independent given the true class. So on an item of class k,
+    workers a and b agree with probability Σ_l C_a[k, l] C_b[k, l]. Workers who copy, or who share a
+    misunderstanding, agree more often than that.
+
     There is one row per pair with ten or more shared items, those with the most first. On a large
     crowd the table covers the 1,000 busiest workers, evenly spaced items, and at most 2,000 pairs.
 
@@ -243,13 +248,14 @@ def pair_agreement(fit: ClassFit) -> pd.DataFrame:
         which they agree, ``observed`` and ``expected``; and ``low`` and ``high``, which bound the
         90% predictive interval. If the model is right, at most about one pair in ten is outside it.
     """
-    n_classes, budget = len(fit.data.classes), Budget.check
+    n_classes = len(fit.data.classes)
+    budget = Budget.check
     most_pairs = int(np.clip(budget // n_classes**2, 1, _MOST_PAIRS))
-    pairs = _count(_affordable_votes(fit.data, 10 * budget), most_pairs)
+    pairs = _count(_affordable_votes(fit.data, _PAIRS_PER_CHECK * budget), most_pairs)
     chances = _chances(fit, pairs)
     repeated = chances[np.arange(_REPLICATES) % len(chances)]
     replicates = np.random.default_rng(0).binomial(pairs.items, repeated) / pairs.items
-    low, high = np.quantile(replicates, _INTERVAL, axis=0, method="inverted_cdf")
+    low, high = np.quantile(replicates, tails(CI_PROB).round(9), axis=0, method="inverted_cdf")
     return pd.DataFrame(
         {
             "worker": fit.data.workers[pairs.worker],
@@ -274,14 +280,13 @@ def _affordable_votes(data: Annotations, most_work: int) -> Annotations:
 
 
 def _count(data: Annotations, most_pairs: int) -> _Pairs:
-    item, (_, worker, label, gold) = data.codes.item.astype(np.int64), data.codes
-    n_workers, n_classes = len(data.workers), len(data.classes)
-    # A worker's repeated votes on an item share one vote's weight.
-    _, visit, repeats = np.unique(
-        item * n_workers + worker, return_inverse=True, return_counts=True
-    )
+    item = data.codes.item.astype(np.int64)
+    _, worker, label, gold = data.codes
+    n_workers = len(data.workers)
+    n_classes = len(data.classes)
     cells, cell = np.unique(item * n_classes + label, return_inverse=True)
-    answers = csr_array((1 / repeats[visit], (worker, cell)), (n_workers, len(cells)))
+    # A worker's repeated votes on an item share one vote's weight.
+    answers = csr_array((1 / repeats(data.codes), (worker, cell)), (n_workers, len(cells)))
     voted = csr_array((np.ones(len(item)), (worker, item)), (n_workers, len(gold))).sign()
 
     shared = triu(voted @ voted.T, 1)
@@ -298,9 +303,10 @@ def _count(data: Annotations, most_pairs: int) -> _Pairs:
 
 def _chances(fit: ClassFit, pairs: _Pairs) -> np.ndarray:
     """Each pair's probability of agreeing on one of its shared items, draws by pairs."""
-    work = 20 * len(fit.data.classes) ** 2 * (len(pairs.items) + len(fit.data.workers))
+    work = CELL_COST * len(fit.data.classes) ** 2 * (len(pairs.items) + len(fit.data.workers))
     positions = fit.thinned(min(len(fit.affordable(work)), _MOST_DRAWS))
-    unknown, chances = (pairs.items - pairs.gold.sum(axis=1))[:, None], []
+    unknown = (pairs.items - pairs.gold.sum(axis=1))[:, None]
+    chances = []
     for draws in chunks(fit, positions):
         kinds = emission_of(fit).kinds(draws)
         for d, prevalence in enumerate(draws["prevalence"]):

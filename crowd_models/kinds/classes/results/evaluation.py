@@ -16,10 +16,15 @@ from crowd_models.data.answers import storable
 from crowd_models.data.frames import as_truth
 from crowd_models.data.ids import match
 from crowd_models.kernels.marginal import item_log_likelihood
-from crowd_models.kinds.classes.class_prior import draws_of_rows
 from crowd_models.kinds.classes.data import Annotations
 from crowd_models.kinds.classes.emissions import ByWorker, as_table
-from crowd_models.kinds.classes.posterior import ClassFit, as_fit, chunks, emission_of
+from crowd_models.kinds.classes.posterior import (
+    ClassFit,
+    as_fit,
+    chunks,
+    draws_of_rows,
+    emission_of,
+)
 from crowd_models.kinds.classes.results.labels import label_probabilities
 from crowd_models.stats.scores import Scores, log_loss
 

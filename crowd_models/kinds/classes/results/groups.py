@@ -6,6 +6,8 @@ their means in the item's group. It has a partly pooled effect for each group. T
 on that probability; the posterior is Laplace's, mixed over the spread of the groups' effects.
 """
 
+from __future__ import annotations
+
 from collections.abc import Hashable, Iterator
 from itertools import islice
 from typing import NamedTuple
@@ -21,21 +23,21 @@ from crowd_models._util.errors import InputError, listed, warn
 from crowd_models.data.ids import Column, match
 from crowd_models.data.item_tables import Groups, grouping
 from crowd_models.kinds.classes.calibration.calibrated import predictor_of
+from crowd_models.kinds.classes.calibration.gold import prediction_powered, random_gold
 from crowd_models.kinds.classes.class_prior import OWN, ConditionalPrior
-from crowd_models.kinds.classes.covariates import Covariates
+from crowd_models.kinds.classes.constants import BLOCK_CELLS, CONSTANTS
+from crowd_models.kinds.classes.covariates import Covariates, indicators
 from crowd_models.kinds.classes.posterior import (
+    CELL_COST,
     ClassFit,
     Posterior,
     draws_at,
     factored_of,
     posterior_classes,
 )
-from crowd_models.kinds.classes.results.totals import (
-    WORTH_WITHOUT_GOLD,
-    prediction_powered,
-    random_gold,
-)
 from crowd_models.kinds.classes.tallies import vote_shares
+from crowd_models.reporting.tables import CI_PROB
+from crowd_models.stats.design import ENOUGH_GOLD
 from crowd_models.stats.differences import (
     GroupMeans,
     compared_groups,
@@ -45,140 +47,19 @@ from crowd_models.stats.differences import (
 )
 from crowd_models.stats.regression import logistic_posterior
 
-_CLIP = 1e-3
-# The prior's standard deviations, for the columns of `_design`.
-_SCALES = np.array([2.0, 0.5, 2.0, 0.5, 3.0])
 _SPREADS = np.geomspace(0.15, 3, 9)
-_USUAL_SPREAD, _SPREAD_SD = 0.7, 0.7
-_BLOCK = 2_000_000  # draws × items × classes
-_UNSEEN_BIAS = 1.5  # in log-odds, for a group that the gold was not drawn from
 _RAKED_CELLS, _RAKED_DRAWS, _RAKINGS = 20_000, 100, 30
-_MOST_RAKED = 10  # the most by which raking multiplies or divides a class's odds
 _MOST_DRAWS, _FEWEST_DRAWS = 2000, 400
 _MOST_CELLS = 30_000  # items × classes, past which some items stand for the rest
+_FEWEST_RAKED = 1000  # items
+_FEWEST_SAMPLED = 100  # items of a group, times the root of the number of classes
 MOST_SHARES = 2000
 _WORK = 10_000_000
 _WARM_UP, _SWEEPS = 50, 2
 UNCHECKED = (
-    "Without 20 or more gold labels on items drawn at random, this assumes that the workers err "
-    "alike in every group. A judge who favours one group would go unseen."
+    f"Without {ENOUGH_GOLD} or more gold labels on items drawn at random, this assumes that the "
+    "workers err alike in every group. A judge who favours one group would go unseen."
 )
-
-
-class GoldRegression(NamedTuple):
-    """Draws of one class's regression."""
-
-    offset: np.ndarray
-    design: np.ndarray
-    slopes: np.ndarray
-    effects: np.ndarray
-    """Draws by groups."""
-
-    def probabilities(self, draws: slice, items: np.ndarray, group: np.ndarray) -> np.ndarray:
-        """Draws by items."""
-        fixed = self.offset[items] + self.slopes[draws] @ self.design[items].T
-        return expit(fixed + self.effects[draws][:, group[items]])
-
-
-def regress_gold(
-    rng: np.random.Generator,
-    n_draws: int,
-    blind: np.ndarray,
-    vote_share: np.ndarray,
-    group: np.ndarray,
-    gold: np.ndarray,
-    is_class: np.ndarray,
-) -> GoldRegression:
-    """``gold`` holds positions of items, and ``is_class`` their outcomes."""
-    offset = logit(blind.clip(_CLIP, 1 - _CLIP))
-    design = _design(offset, vote_share, group)
-    seen, member = np.unique(group[gold], return_inverse=True)
-    columns = np.column_stack([design[gold], np.eye(len(seen))[member]])
-    modes, factors, evidence = [], [], []
-    for spread in _SPREADS:
-        scales = np.append(_SCALES, np.full(len(seen), spread))
-        mode, factor, of_gold = logistic_posterior(columns * scales, is_class, offset[gold])
-        modes.append(scales * mode)
-        factors.append((scales, factor))
-        evidence.append(of_gold - (np.log(spread / _USUAL_SPREAD) / _SPREAD_SD) ** 2 / 2)
-
-    chosen = rng.choice(len(_SPREADS), n_draws, p=softmax(evidence))
-    draws = rng.standard_normal((n_draws, columns.shape[1]))
-    for s, (scales, factor) in enumerate(factors):
-        draws[chosen == s] = modes[s] + scales * solve_triangular(factor, draws[chosen == s].T).T
-    effects = _SPREADS[chosen, None] * rng.standard_normal((n_draws, group.max() + 1))
-    effects[:, seen] = draws[:, len(_SCALES) :]
-    return GoldRegression(offset, design, draws[:, : len(_SCALES)], effects)
-
-
-def _design(score: np.ndarray, vote_share: np.ndarray, group: np.ndarray) -> np.ndarray:
-    own = np.column_stack([score, vote_share - 0.5])
-    means = np.column_stack([np.bincount(group, each) / np.bincount(group) for each in own.T])
-    return np.column_stack([np.ones(len(own)), own, means[group] - own.mean(axis=0)])
-
-
-class GoldDraws(NamedTuple):
-    regressions: list[GoldRegression]
-    """One for each class; two classes need only the first."""
-    group: np.ndarray
-    unsampled: np.ndarray
-    odds: np.ndarray
-    """A factor for each class."""
-
-    def probabilities(self, items: np.ndarray) -> Iterator[np.ndarray]:
-        """Items by classes, for each draw."""
-        step = max(_BLOCK // max(len(items) * len(self.odds), 1), 1)
-        for first in range(0, len(self.regressions[0].slopes), step):
-            block = slice(first, first + step)
-            each = [one.probabilities(block, items, self.group) for one in self.regressions]
-            each = [each[0], 1 - each[0]] if len(self.odds) == 2 else each
-            yield from mean_shares(self.odds * np.stack(each, -1))
-
-
-def gold_draws(
-    rng: np.random.Generator, n_draws: int, fit: ClassFit, groups: Column
-) -> GoldDraws | None:
-    """None without enough random gold."""
-    if not (found := random_gold(fit)):
-        return None
-    (blind, sample), data, n_classes = found, fit.data, len(fit.data.classes)
-    usable, shares = sample.random | sample.doubtful, vote_shares(data)
-    gold, lacking, regressions = np.flatnonzero(usable), unsampled(groups, usable), []
-    for k in range(1 if n_classes == 2 else n_classes):
-        outcome = data.codes.gold[gold] == k
-        one = regress_gold(
-            rng, max(n_draws, _RAKED_DRAWS), blind[:, k], shares[:, k], groups.codes, gold, outcome
-        )
-        one.effects[:, lacking] += rng.normal(0, _UNSEEN_BIAS, one.effects[:, lacking].shape)
-        regressions.append(one)
-    draws = GoldDraws(regressions, groups.codes, lacking, np.ones(n_classes))
-
-    voted = data.codes.sizes > 0
-    total = prediction_powered(blind, data, sample, 0.9)[0] * voted.sum()
-    known = np.bincount(data.codes.gold[sample.known], minlength=n_classes)
-    items = np.flatnonzero(voted & ~sample.known)
-    items = items[np.lexsort((blind[items].max(axis=1), blind[items].argmax(axis=1)))]
-    return (
-        _raked(draws, items, mean_shares(np.maximum(total - known, 0.5))) if len(items) else draws
-    )
-
-
-def _raked(draws: GoldDraws, items: np.ndarray, shares: np.ndarray) -> GoldDraws:
-    """With odds under which ``items`` have these class shares in the mean.
-
-    Little gold leaves each rare class's regression in doubt, and such doubts add up to far too many
-    items. The shares of all groups together are known without that bias.
-    """
-    items, odds = (
-        items[evenly_spaced(max(_RAKED_CELLS // len(shares), 1000), len(items))],
-        draws.odds,
-    )
-    some = np.concatenate(list(islice(draws.probabilities(items), _RAKED_DRAWS)))
-    for _ in range(_RAKINGS):
-        fitted = odds * ((1 / (some @ odds)) @ some) / len(some)
-        odds = odds * shares / fitted
-        odds = np.clip(odds / odds[shares.argmax()], 1 / _MOST_RAKED, _MOST_RAKED)
-    return draws._replace(odds=odds)
 
 
 class GroupShares(NamedTuple):
@@ -192,6 +73,71 @@ class GroupShares(NamedTuple):
     """Whether this rests on gold that was drawn at random."""
     unsampled: np.ndarray
     """The groups that such gold was not drawn from."""
+
+
+def group_shares(fit: ClassFit, groups: Column) -> GroupShares:
+    """The draws are the same on every call."""
+    if len(groups.values) > MOST_SHARES:
+        raise InputError(
+            f"by has {len(groups.values):,} groups, over the limit of {MOST_SHARES:,}."
+        )
+    rng = np.random.default_rng(0)
+    data = fit.data
+    predictor = predictor_of(fit)
+    probabilities = predictor.probabilities(data)
+    sample = _sample(fit, groups, probabilities)
+    work = max(len(sample.items) * len(data.classes), 1)
+    n_draws = int(np.clip(_WORK // work, _FEWEST_DRAWS, _MOST_DRAWS))
+
+    if by_gold := gold_draws(rng, n_draws, fit, groups):
+        sizes = (sample.sizes(rng, p) for p in by_gold.probabilities(sample.items))
+        return GroupShares(*_shares(sizes), probabilities, True, by_gold.unsampled)
+
+    own = probabilities[sample.items]
+    if factored_of(fit):  # the posterior's draws of each group would need matrices
+        share, draws = _shares(sample.sizes(rng, own) for _ in range(n_draws))
+    else:
+        share, draws = _shares(_by_posterior(rng, n_draws, fit, groups, sample))
+    if not isinstance(predictor, Posterior):
+        misspecification = predictor.misspecification
+        centre = (
+            misspecification * mean_shares(sample.sizes(rng, own)[0])
+            + (1 - misspecification) * share
+        )
+        worth = CONSTANTS.worth_without_gold / (1 if fit.is_point else max(misspecification, 1e-6))
+        # Each group is misjudged on its own, and only as far as its items are not gold.
+        misjudged = mean_shares(rng.standard_gamma(worth * centre + 0.5, draws.shape)) - centre
+        unknown = 1 - sample.gold.sum(axis=1, keepdims=True) / groups.uses()[:, None]
+        share, draws = centre, (draws - share + centre + unknown * misjudged).clip(0, 1)
+    return GroupShares(share, draws, probabilities, False, np.zeros(len(share), bool))
+
+
+def contrast(
+    fit: ClassFit, by: Groups, label: Hashable, pairs: Groups | None, ci_prob: float
+) -> pd.DataFrame:
+    items = fit.data.items
+    classes = fit.data.classes
+    groups = compared_groups(by, items)
+    prompts = None if pairs is None else grouping("pairs", pairs, items)
+    k = class_position(label, classes)
+    shares = group_shares(fit, groups)
+    if not shares.on_gold:
+        if not fit.info.calibrated:
+            fit.need_draws("contrast, without gold or calibration,")
+        warn(UNCHECKED)
+    warn_of_unsampled(groups, shares.unsampled)
+    return differences(of_class(shares, k), groups, prompts, ci_prob)
+
+
+def class_position(label: Hashable | None, classes: pd.Index) -> int:
+    if label is None or (k := match([label], classes)[0]) < 0:
+        raise InputError(f"label must be one of the classes {listed(classes, 20)}, not {label!r}.")
+    return int(k)
+
+
+def of_class(shares: GroupShares, k: int) -> GroupMeans:
+    p = shares.probabilities[:, k]
+    return GroupMeans(shares.share[:, k], shares.draws[..., k], p, p * (1 - p), 1)
 
 
 class _Sample(NamedTuple):
@@ -216,66 +162,24 @@ class _Sample(NamedTuple):
         return expected, np.maximum(expected + np.sqrt(self.weight) * noise, 0)
 
 
-def group_shares(fit: ClassFit, groups: Column) -> GroupShares:
-    """The draws are the same on every call."""
-    if len(groups.values) > MOST_SHARES:
-        raise InputError(
-            f"by has {len(groups.values):,} groups, over the limit of {MOST_SHARES:,}."
-        )
-    rng, data, predictor = np.random.default_rng(0), fit.data, predictor_of(fit)
-    probabilities = predictor.probabilities(data)
-    sample = _sample(fit, groups, probabilities)
-    work = max(len(sample.items) * len(data.classes), 1)
-    n_draws = int(np.clip(_WORK // work, _FEWEST_DRAWS, _MOST_DRAWS))
-
-    if by_gold := gold_draws(rng, n_draws, fit, groups):
-        sizes = (sample.sizes(rng, p) for p in by_gold.probabilities(sample.items))
-        return GroupShares(*_shares(sizes), probabilities, True, by_gold.unsampled)
-
-    own = probabilities[sample.items]
-    if factored_of(fit):  # the posterior's draws of each group would need matrices
-        share, draws = _shares(sample.sizes(rng, own) for _ in range(n_draws))
-    else:
-        share, draws = _shares(_by_posterior(rng, n_draws, fit, groups, sample))
-    if not isinstance(predictor, Posterior):
-        doubt = predictor.doubt
-        centre = doubt * mean_shares(sample.sizes(rng, own)[0]) + (1 - doubt) * share
-        worth = WORTH_WITHOUT_GOLD / (1 if fit.is_point else max(doubt, 1e-6))
-        # Each group is misjudged on its own, and only as far as its items are not gold.
-        misjudged = mean_shares(rng.standard_gamma(worth * centre + 0.5, draws.shape)) - centre
-        unknown = 1 - sample.gold.sum(axis=1, keepdims=True) / groups.uses()[:, None]
-        share, draws = centre, (draws - share + centre + unknown * misjudged).clip(0, 1)
-    return GroupShares(share, draws, probabilities, False, np.zeros(len(share), bool))
-
-
-def _shares(sizes: Iterator[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
-    expected, drawn = (mean_shares(np.array(each)) for each in zip(*sizes, strict=True))
-    return expected.mean(axis=0), drawn
-
-
 def _sample(fit: ClassFit, groups: Column, probabilities: np.ndarray) -> _Sample:
     """Evenly spaced in the order of their probabilities, so that the sample's mean is nearly
     exact."""
-    gold, group, shape = (
-        fit.data.codes.gold,
-        groups.codes,
-        (len(groups.values), probabilities.shape[1]),
-    )
+    gold = fit.data.codes.gold
+    group = groups.codes
+    shape = (len(groups.values), probabilities.shape[1])
     order = np.lexsort((probabilities.max(axis=1), probabilities.argmax(axis=1), group))
     order = order[gold[order] < 0]
     sizes = np.bincount(group[order], minlength=shape[0])
-    kept = np.minimum(
-        sizes, max(_MOST_CELLS // (shape[0] * shape[1]), 100 * shape[1] ** 0.5)
-    ).astype(int)
-    member, weight = np.repeat(np.arange(shape[0]), kept), sizes / np.maximum(kept, 1)
+    most = max(_MOST_CELLS // (shape[0] * shape[1]), _FEWEST_SAMPLED * shape[1] ** 0.5)
+    kept = np.minimum(sizes, most).astype(int)
+    member = np.repeat(np.arange(shape[0]), kept)
+    weight = sizes / np.maximum(kept, 1)
     rank = np.arange(len(member)) - (kept.cumsum() - kept)[member]
     items = order[(sizes.cumsum() - sizes)[member] + ((rank + 0.5) * weight[member]).astype(int)]
-    members = csr_array(
-        (np.ones(len(items)), (member, np.arange(len(items)))), (shape[0], len(items))
-    )
     known = np.zeros(shape)
     np.add.at(known, (group[gold >= 0], gold[gold >= 0]), 1)
-    return _Sample(items, members, weight[:, None], known)
+    return _Sample(items, indicators(member, shape[0]), weight[:, None], known)
 
 
 def _by_posterior(
@@ -283,15 +187,14 @@ def _by_posterior(
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """`_Sample.sizes` under the posterior. A fit that did not know these groups pulls them all to
     one share, so then each group's own shares are sampled here, given the fit's workers."""
-    some, known = fit.data.select(items=sample.items), fit.data.covariates
-    prior = ConditionalPrior(
-        np.ones(len(some.classes)),
-        Covariates(
-            np.arange(len(groups.codes)), {"groups": groups.codes}, group_names=groups.values
-        ),
-    )
+    some = fit.data.select(items=sample.items)
+    known = fit.data.covariates
+    rows = np.arange(len(groups.codes))
+    grouped = Covariates(rows, {"groups": groups.codes}, group_names=groups.values)
+    prior = ConditionalPrior(np.ones(len(some.classes)), grouped)
     is_known = OWN in fit.draws or ("groups" in known and _nests(known["groups"], groups.codes))
-    positions, estimate = fit.affordable(20 * some.n_votes * len(some.classes)), None
+    positions = fit.affordable(CELL_COST * some.n_votes * len(some.classes))
+    estimate = None
     positions = positions[evenly_spaced(n_draws, len(positions))]
     for position in positions:
         probabilities = posterior_classes(fit, some, np.array([position]))
@@ -300,11 +203,15 @@ def _by_posterior(
             sizes = sample.sizes(rng, probabilities)
             for _ in range(0 if is_known else _SWEEPS if estimate else _WARM_UP):
                 estimate = estimate or prior.m_step(sizes[1])
-                sizes = sample.sizes(
-                    rng, mean_shares(likelihood * (sample.members.T @ estimate.table))
-                )
+                priors = sample.members.T @ estimate.table
+                sizes = sample.sizes(rng, mean_shares(likelihood * priors))
                 estimate = prior.update(rng, sizes[1], estimate.terms)
             yield sizes
+
+
+def _shares(sizes: Iterator[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
+    expected, drawn = (mean_shares(np.array(each)) for each in zip(*sizes, strict=True))
+    return expected.mean(axis=0), drawn
 
 
 def _nests(fine: np.ndarray, coarse: np.ndarray) -> bool:
@@ -314,30 +221,134 @@ def _nests(fine: np.ndarray, coarse: np.ndarray) -> bool:
     return bool((within[fine] == coarse).all())
 
 
-def contrast(
-    fit: ClassFit, by: Groups, label: Hashable, pairs: Groups | None, ci_prob: float
-) -> pd.DataFrame:
-    items, classes = fit.data.items, fit.data.classes
-    groups, prompts = (
-        compared_groups(by, items),
-        None if pairs is None else grouping("pairs", pairs, items),
-    )
-    k = class_position(label, classes)
-    shares = group_shares(fit, groups)
-    if not shares.on_gold:
-        if not fit.info.calibrated:
-            fit.need_draws("contrast, without gold or calibration,")
-        warn(UNCHECKED)
-    warn_of_unsampled(groups, shares.unsampled)
-    return differences(of_class(shares, k), groups, prompts, ci_prob)
+class GoldRegression(NamedTuple):
+    """Draws of one class's regression."""
+
+    offset: np.ndarray
+    design: np.ndarray
+    slopes: np.ndarray
+    effects: np.ndarray
+    """Draws by groups."""
+
+    def probabilities(self, draws: slice, items: np.ndarray, group: np.ndarray) -> np.ndarray:
+        """Draws by items."""
+        fixed = self.offset[items] + self.slopes[draws] @ self.design[items].T
+        return expit(fixed + self.effects[draws][:, group[items]])
 
 
-def class_position(label: Hashable | None, classes: pd.Index) -> int:
-    if label is None or (k := match([label], classes)[0]) < 0:
-        raise InputError(f"label must be one of the classes {listed(classes, 20)}, not {label!r}.")
-    return int(k)
+def regress_gold(
+    rng: np.random.Generator,
+    n_draws: int,
+    unsupervised: np.ndarray,
+    vote_share: np.ndarray,
+    group: np.ndarray,
+    gold: np.ndarray,
+    is_class: np.ndarray,
+) -> GoldRegression:
+    """``gold`` holds positions of items, and ``is_class`` their outcomes."""
+    offset = logit(unsupervised.clip(CONSTANTS.group_clip, 1 - CONSTANTS.group_clip))
+    design = _design(offset, vote_share, group)
+    seen, member = np.unique(group[gold], return_inverse=True)
+    columns = np.column_stack([design[gold], np.eye(len(seen))[member]])
+    modes = []
+    factors = []
+    evidence = []
+    for spread in _SPREADS:
+        scales = np.append(CONSTANTS.group_scales, np.full(len(seen), spread))
+        mode, factor, of_gold = logistic_posterior(columns * scales, is_class, offset[gold])
+        modes.append(scales * mode)
+        factors.append((scales, factor))
+        evidence.append(
+            of_gold
+            - (np.log(spread / CONSTANTS.usual_group_spread) / CONSTANTS.group_spread_sd) ** 2 / 2
+        )
+
+    chosen = rng.choice(len(_SPREADS), n_draws, p=softmax(evidence))
+    draws = rng.standard_normal((n_draws, columns.shape[1]))
+    for s, (scales, factor) in enumerate(factors):
+        draws[chosen == s] = modes[s] + scales * solve_triangular(factor, draws[chosen == s].T).T
+    effects = _SPREADS[chosen, None] * rng.standard_normal((n_draws, group.max() + 1))
+    effects[:, seen] = draws[:, len(CONSTANTS.group_scales) :]
+    return GoldRegression(offset, design, draws[:, : len(CONSTANTS.group_scales)], effects)
 
 
-def of_class(shares: GroupShares, k: int) -> GroupMeans:
-    p = shares.probabilities[:, k]
-    return GroupMeans(shares.share[:, k], shares.draws[..., k], p, p * (1 - p), 1)
+def _design(score: np.ndarray, vote_share: np.ndarray, group: np.ndarray) -> np.ndarray:
+    own = np.column_stack([score, vote_share - 0.5])
+    means = np.column_stack([np.bincount(group, each) / np.bincount(group) for each in own.T])
+    return np.column_stack([np.ones(len(own)), own, means[group] - own.mean(axis=0)])
+
+
+class GoldDraws(NamedTuple):
+    regressions: list[GoldRegression]
+    """One for each class; two classes need only the first."""
+    group: np.ndarray
+    unsampled: np.ndarray
+    odds: np.ndarray
+    """A factor for each class."""
+
+    def probabilities(self, items: np.ndarray) -> Iterator[np.ndarray]:
+        """Items by classes, for each draw."""
+        step = max(BLOCK_CELLS // max(len(items) * len(self.odds), 1), 1)
+        for first in range(0, len(self.regressions[0].slopes), step):
+            block = slice(first, first + step)
+            each = [one.probabilities(block, items, self.group) for one in self.regressions]
+            each = [each[0], 1 - each[0]] if len(self.odds) == 2 else each
+            yield from mean_shares(self.odds * np.stack(each, -1))
+
+
+def gold_draws(
+    rng: np.random.Generator, n_draws: int, fit: ClassFit, groups: Column
+) -> GoldDraws | None:
+    """None without enough random gold."""
+    found = random_gold(fit)
+    if not found:
+        return None
+    unsupervised, sample = found
+    data = fit.data
+    n_classes = len(fit.data.classes)
+    usable = sample.random | sample.doubtful
+    shares = vote_shares(data)
+    gold = np.flatnonzero(usable)
+    lacking = unsampled(groups, usable)
+    regressions = []
+    for k in range(1 if n_classes == 2 else n_classes):
+        outcome = data.codes.gold[gold] == k
+        one = regress_gold(
+            rng,
+            max(n_draws, _RAKED_DRAWS),
+            unsupervised[:, k],
+            shares[:, k],
+            groups.codes,
+            gold,
+            outcome,
+        )
+        one.effects[:, lacking] += rng.normal(
+            0, CONSTANTS.unseen_bias, one.effects[:, lacking].shape
+        )
+        regressions.append(one)
+    draws = GoldDraws(regressions, groups.codes, lacking, np.ones(n_classes))
+
+    voted = data.codes.sizes > 0
+    total = prediction_powered(unsupervised, data, sample, CI_PROB)[0] * voted.sum()
+    known = np.bincount(data.codes.gold[sample.known], minlength=n_classes)
+    items = np.flatnonzero(voted & ~sample.known)
+    items = items[np.lexsort((unsupervised[items].max(axis=1), unsupervised[items].argmax(axis=1)))]
+    if not len(items):
+        return draws
+    return _raked(draws, items, mean_shares(np.maximum(total - known, 0.5)))
+
+
+def _raked(draws: GoldDraws, items: np.ndarray, shares: np.ndarray) -> GoldDraws:
+    """With odds under which ``items`` have these class shares in the mean.
+
+    Little gold leaves each rare class's regression uncertain, and that adds up to far too many
+    items. The shares of all groups together are known without that bias.
+    """
+    items = items[evenly_spaced(max(_RAKED_CELLS // len(shares), _FEWEST_RAKED), len(items))]
+    odds = draws.odds
+    some = np.concatenate(list(islice(draws.probabilities(items), _RAKED_DRAWS)))
+    for _ in range(_RAKINGS):
+        fitted = odds * ((1 / (some @ odds)) @ some) / len(some)
+        odds = odds * shares / fitted
+        odds = np.clip(odds / odds[shares.argmax()], 1 / CONSTANTS.most_raked, CONSTANTS.most_raked)
+    return draws._replace(odds=odds)

@@ -1,8 +1,10 @@
 """Each item's class, and how sure that is: for a fit's items, or for a new batch."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -20,6 +22,9 @@ from crowd_models.kinds.classes.data import Annotations, VotesLike, as_annotatio
 from crowd_models.kinds.classes.joining import Joined, extended, join, with_items_of
 from crowd_models.kinds.classes.posterior import ClassFit, Posterior
 from crowd_models.kinds.classes.tallies import vote_shares
+
+if TYPE_CHECKING:
+    from sklearn.base import BaseEstimator
 
 
 @remembered
@@ -56,6 +61,52 @@ def least_sure(labels: pd.DataFrame, n: int) -> np.ndarray:
     return voted[probability.nsmallest(n).index]
 
 
+def as_the_fit_knows(
+    fit: ClassFit,
+    data: Annotations,
+    frames: Mapping[str, pd.DataFrame],
+    classifier: BaseEstimator | None,
+) -> Annotations:
+    """``data``, which begins with the fit's items, with the covariates that its predictor uses."""
+    data = extended(data, fit.data.covariates, frames)
+    return replace(data, covariates=with_new_predicted(data.covariates, classifier))
+
+
+def predict(fit: ClassFit, news: News) -> pd.DataFrame:
+    return predict_batch(fit, news.answers, news.tables.frames(), news.classifier)[0]
+
+
+def predict_batch(
+    fit: ClassFit,
+    new_data: Answers | TableLike | None,
+    frames: Mapping[str, pd.DataFrame] = {},
+    classifier: BaseEstimator | None = None,
+) -> tuple[pd.DataFrame, Annotations]:
+    """`predict`, and all the votes on the batch's items."""
+    if new_data is None and not frames:
+        raise InputError(
+            "predict needs new votes, or the groups, item_prior or features of new items."
+        )
+    nothing = Joined(fit.data, fit.data.items[:0], np.arange(0), 0)
+    everything, items, positions, n_earlier = (
+        nothing if new_data is None else join(fit.data, new_data)
+    )
+    everything, named = with_items_of(everything, frames)
+    unvoted = named[~np.isin(named, positions)]
+    if len(unvoted):
+        positions = np.append(positions, unvoted)
+        items = everything.items[positions]
+    if n_earlier:  # two tables without ids both number their items from 0
+        warn(
+            f"Also used {counted(n_earlier, 'vote')} that the fit has on items with the same ids. "
+            "If these are other items, give them new ids."
+        )
+    batch = as_the_fit_knows(fit, everything, frames, classifier).select(items=positions)
+    values = predictor_of(fit).probabilities(batch)
+    data = replace(batch, items=items, account=everything.account)
+    return pd.DataFrame(values, data.items, data.classes, copy=False), data
+
+
 def majority_vote(data: VotesLike, *, weights: ById | None = None) -> pd.DataFrame:
     """Each item's share of the votes, by class. Gold is not used.
 
@@ -79,7 +130,8 @@ def majority_vote(data: VotesLike, *, weights: ById | None = None) -> pd.DataFra
     {'cat': 0.75, 'dog': 0.25}
     """
     data = as_annotations(data)
-    if (given := by_id("weights", weights, data.workers)) is not None:
+    given = by_id("weights", weights, data.workers)
+    if given is not None:
         if missing := [worker for j, worker in enumerate(data.workers) if j not in given]:
             raise InputError(f"weights lacks the worker {listed(missing)}.")
         weights = [given[j] for j in range(len(data.workers))]
@@ -90,45 +142,3 @@ def majority_vote(data: VotesLike, *, weights: ById | None = None) -> pd.DataFra
         if (weight < 0).any() or not np.any(weight):
             raise InputError("weights must not be negative, or all 0.")
     return pd.DataFrame(vote_shares(data, weight), data.items, data.classes, copy=False)
-
-
-def as_the_fit_knows(
-    fit: ClassFit, data: Annotations, frames: Mapping[str, pd.DataFrame], classifier: Any
-) -> Annotations:
-    """``data``, which begins with the fit's items, with the covariates that its predictor uses."""
-    data = extended(data, fit.data.covariates, frames)
-    return replace(data, covariates=with_new_predicted(data.covariates, classifier))
-
-
-def predict(fit: ClassFit, news: News) -> pd.DataFrame:
-    return predict_batch(fit, news.answers, news.tables.frames(), news.classifier)[0]
-
-
-def predict_batch(
-    fit: ClassFit,
-    new_data: Answers | TableLike | None,
-    frames: Mapping[str, pd.DataFrame] = {},
-    classifier: Any = None,
-) -> tuple[pd.DataFrame, Annotations]:
-    """`predict`, and all the votes on the batch's items."""
-    if new_data is None and not frames:
-        raise InputError(
-            "predict needs new votes, or the groups, item_prior or features of new items."
-        )
-    nothing = Joined(fit.data, fit.data.items[:0], np.arange(0), 0)
-    everything, items, positions, n_earlier = (
-        nothing if new_data is None else join(fit.data, new_data)
-    )
-    everything, named = with_items_of(everything, frames)
-    if len(unvoted := named[~np.isin(named, positions)]):
-        positions = np.append(positions, unvoted)
-        items = everything.items[positions]
-    if n_earlier:  # two tables without ids both number their items from 0
-        warn(
-            f"Also used {counted(n_earlier, 'vote')} that the fit has on items with the same ids. "
-            "If these are other items, give them new ids."
-        )
-    batch = as_the_fit_knows(fit, everything, frames, classifier).select(items=positions)
-    values = predictor_of(fit).probabilities(batch)
-    data = replace(batch, items=items, account=everything.account)
-    return pd.DataFrame(values, data.items, data.classes, copy=False), data

@@ -3,7 +3,7 @@
 Each item's real votes are shuffled, and labelled from the first n by the fit's own predictor. A
 label is scored by its probability given all the votes. Past an item's real votes, more are
 simulated from the workers' matrices, given the class that the item seems to be. They can remove the
-model's own doubt, but not the calibration's doubt that the whole crowd is misled. Random gold then
+model's own uncertainty, but not the chance that the whole crowd is misled. Random gold then
 corrects the curve by its mean error there.
 """
 
@@ -15,19 +15,22 @@ import xarray as xr
 from scipy.optimize import isotonic_regression
 
 from crowd_models._util.arrays import drawn_classes, evenly_spaced, mean_shares, tied_for_best
-from crowd_models.kinds.classes.calibration.calibrated import ROUGH, Predictor, predictor_of
+from crowd_models.kinds.classes.calibration.calibrated import (
+    ROUGH,
+    Predictor,
+    predictor_of,
+    widened_interval,
+)
+from crowd_models.kinds.classes.calibration.gold import random_gold
+from crowd_models.kinds.classes.constants import CONSTANTS
 from crowd_models.kinds.classes.data import Annotations, Codes
 from crowd_models.kinds.classes.posterior import ClassFit, Point, as_fit, mean_point
-from crowd_models.kinds.classes.results.totals import (
-    WORTH_WITHOUT_GOLD,
-    doubtful_interval,
-    random_gold,
-)
 from crowd_models.kinds.classes.tallies import without_gold
 
 _LEVELS = np.array([*range(1, 11), 12, 15, 20, 25, 30, 40, 50, 70, 100, 150, 210])
 _MOST_SHOWN = 100
 _REPLAYS = 4000  # of single items
+_FEWEST_REPLAYS = 200
 _MOST_CELLS = 200_000
 WORTHWHILE = 0.01
 
@@ -70,7 +73,7 @@ def plan(idata: xr.DataTree, *, ci_prob: float = 0.9) -> pd.DataFrame:
     gain = np.interp(2 * levels + 1, levels, accuracy) - accuracy
     enough = np.logical_and.accumulate((gain < WORTHWHILE)[levels <= most][::-1])[::-1]
     accuracy = accuracy[levels <= most]
-    low, high = doubtful_interval(accuracy, np.count_nonzero(sizes), 1, n_gold, ci_prob)
+    low, high = widened_interval(accuracy, np.count_nonzero(sizes), 1, n_gold, ci_prob)
     low = np.minimum(low, np.interp(present, levels[: len(low)], low))  # more may gain nothing
     columns = {"accuracy": accuracy, "low": low, "high": high, "enough": enough}
     return pd.DataFrame(columns, pd.Index(levels[levels <= most], name="votes"))
@@ -78,29 +81,36 @@ def plan(idata: xr.DataTree, *, ci_prob: float = 0.9) -> pd.DataFrame:
 
 def _replayed(fit: ClassFit, levels: np.ndarray) -> tuple[np.ndarray, int]:
     """The accuracy at each level, and the number of random gold labels behind it."""
-    data, blind = fit.data, predictor_of(fit, blind=True, most_draws=ROUGH)
-    accuracy = _replay(fit, blind, np.flatnonzero(data.codes.sizes), levels)[0]
-    if not (found := random_gold(fit)):
+    data = fit.data
+    unsupervised = predictor_of(fit, unsupervised=True, most_draws=ROUGH)
+    accuracy = _replay(fit, unsupervised, np.flatnonzero(data.codes.sizes), levels)[0]
+    found = random_gold(fit)
+    if not found:
         return accuracy, 0
     gold = np.flatnonzero(found[1].random)
-    expected, before = _replay(fit, blind, gold, levels)
+    expected, before = _replay(fit, unsupervised, gold, levels)
     after = _replay(fit, predictor_of(fit, most_draws=ROUGH), gold, levels)[1]
     # What the fit learned from the gold helps elsewhere too, but flatters its score there.
     surprise = (before + after) / 2 - expected
-    return accuracy + surprise * len(gold) / (len(gold) + WORTH_WITHOUT_GOLD), len(gold)
+    return accuracy + surprise * len(gold) / (len(gold) + CONSTANTS.worth_without_gold), len(gold)
 
 
 def _replay(
     fit: ClassFit, predictor: Predictor, items: np.ndarray, levels: np.ndarray
 ) -> np.ndarray:
     """By level, these items' expected accuracy without their gold, and then with it."""
-    replays = min(_REPLAYS, max(_MOST_CELLS // len(fit.data.classes), 200))
-    rng, items = np.random.default_rng(0), items[evenly_spaced(replays, len(items))]
+    replays = min(_REPLAYS, max(_MOST_CELLS // len(fit.data.classes), _FEWEST_REPLAYS))
+    rng = np.random.default_rng(0)
+    items = items[evenly_spaced(replays, len(items))]
     data = fit.data.select(items=np.tile(items, replays // len(items)))
-    blind, one_hot = without_gold(data), np.eye(len(data.classes))
+    unsupervised = without_gold(data)
+    one_hot = np.eye(len(data.classes))
     model = mean_point(fit, fit.thinned(ROUGH))
-    modelled, doubt = model.classes(blind), float(predictor.doubt)
-    truth = doubt * predictor.probabilities(blind) + (1 - doubt) * modelled
+    modelled = model.classes(unsupervised)
+    misspecification = float(predictor.misspecification)
+    truth = (
+        misspecification * predictor.probabilities(unsupervised) + (1 - misspecification) * modelled
+    )
     seeming = drawn_classes(modelled, rng.random(len(modelled)))
     # As far as the two distributions overlap, the class that an item seems to be is its true one.
     settled = (truth / modelled).min(axis=1, keepdims=True) * (one_hot[seeming] - modelled)
@@ -113,21 +123,20 @@ def _replay(
         voters, given = (
             np.take_along_axis(each, order, axis=1).ravel() for each in (worker, label)
         )
-        codes = Codes(n * np.arange(len(worker) + 1), voters, given, blind.codes.gold)
-        best = mean_shares(tied_for_best(predictor.probabilities(replace(blind, codes=codes))))
+        codes = Codes(n * np.arange(len(worker) + 1), voters, given, unsupervised.codes.gold)
+        best = mean_shares(
+            tied_for_best(predictor.probabilities(replace(unsupervised, codes=codes)))
+        )
         accuracy.append([np.vdot(best, each + settled) / len(best) for each in (truth, known)])
     return np.transpose(accuracy)
 
 
 def _lengthened(
-    rng: np.random.Generator,
-    data: Annotations,
-    model: Point,
-    seeming: np.ndarray,
-    n: int,
+    rng: np.random.Generator, data: Annotations, model: Point, seeming: np.ndarray, n: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Workers and labels, items by ``n``: the real votes in a random order, then simulated ones."""
-    codes, item = data.codes, data.codes.item
+    codes = data.codes
+    item = data.codes.item
     worker = rng.choice(codes.worker, (len(seeming), n))
     label = np.empty_like(worker)
     for k in np.unique(seeming):
@@ -136,10 +145,8 @@ def _lengthened(
         # Worker j's bounds lie between j and j + 1, so one search serves all.
         stacked = (np.arange(len(bounds))[:, None] + bounds / bounds[:, -1:]).ravel()
         label[seeming == k] = stacked.searchsorted(who + rng.random(who.shape)) % bounds.shape[1]
-    order, place = (
-        np.lexsort((rng.random(len(item)), item)),
-        np.arange(len(item)) - codes.offsets[item],
-    )
+    order = np.lexsort((rng.random(len(item)), item))
+    place = np.arange(len(item)) - codes.offsets[item]
     kept = place < n
     worker[item[kept], place[kept]] = codes.worker[order[kept]]
     label[item[kept], place[kept]] = codes.label[order[kept]]

@@ -1,14 +1,11 @@
 """Workers to look at, and why.
 
-The final labels would not do: a worker whom the model happens to trust less loses every dispute,
-and then looks bad.
-
-Each worker's checks are split where before and after differ most. The change must be large, too
-large for luck, and their own. So what other causes could explain is taken off first: a change in
-the others' results, in how reliable the checks are, or in the mix of classes.
-
-A worker is named only when their disagreement is large, and too large for luck.
+Each vote is checked against gold, or against the item's other votes. The final labels would not do:
+a worker whom the model happens to trust less loses every dispute, and then looks bad. A worker is
+named only when their disagreement is large, and too large for luck.
 """
+
+from __future__ import annotations
 
 import math
 from collections.abc import Callable
@@ -20,25 +17,42 @@ from scipy.special import bdtr, bdtrc, ndtr
 from crowd_models._util.errors import short
 from crowd_models.data.ids import Column
 from crowd_models.kinds.classes.class_prior import TRUSTS
+from crowd_models.kinds.classes.constants import BLOCK_CELLS, CONSTANTS
 from crowd_models.kinds.classes.data import Annotations
 from crowd_models.kinds.classes.posterior import ClassFit, Point, log_priors, mean_point, weights_of
-from crowd_models.kinds.classes.tallies import answers_by_worker, by_item
+from crowd_models.kinds.classes.tallies import answers_by_worker, by_item, smoothed_rate
 from crowd_models.kinds.classes.weights import Weights
 
-_CLEAR = 0.7  # how sure the other votes must be, to check a vote against
-_BLOCK = 2**20  # votes × classes at a time
-_FALSE_ALARMS = 0.05  # shared among all the workers, and the places where each could be split
-_FEWEST_CHECKS = 10  # on each side
-_LEAST_CHANGE = 0.1
-_MARGIN = 1.5  # a harder batch costs the best workers more than the average one
-_STRETCHES = 30
-_FALSE_FLAGS = 0.02  # for each kind of test, shared among all the workers
-_NEARLY_ALWAYS = 0.9
-_NEAR_CHANCE = 0.2  # of the way from luck to perfection: Cohen's kappa
-_WELL_BELOW = 0.6  # of the others' kappa
-_MIX_UP = 0.25  # more often than the others
 _NAME_WIDTH = 60
 _MOST_DRAWS = 50
+
+
+class Reason(NamedTuple):
+    flag: str
+    evidence: str
+
+
+type Test = tuple[np.ndarray, Callable[[int], Reason]]
+"""Which workers fail it, and what to say of one who does."""
+
+
+def suspects(fit: ClassFit) -> dict[int, Reason]:
+    """A reason by worker's position, for those who have one, with the most votes first."""
+    checks = check_votes(fit.data, mean_point(fit, fit.thinned(_MOST_DRAWS)), weights_of(fit))
+    answers = answers_by_worker(fit.data)
+    sizes = checks.by_worker(checks.true)
+    testable = sizes.any(axis=1) & _others(sizes).any(axis=1)
+    level = CONSTANTS.false_flags / max(int(testable.sum()), 1)
+    names = [f"“{short(name, _NAME_WIDTH)}”" for name in fit.data.classes]
+    with np.errstate(invalid="ignore", divide="ignore"):  # NaN, for no checks, fails no test
+        liar, guesser, careless = _low_agreement(checks, sizes, level)
+        one_answer = _one_answer(checks, sizes, answers, level, names)
+        tests = [one_answer, liar, guesser, _mix_up(checks, sizes, level, names), careless]
+    if fit.data.periods is not None:  # first, since the other tests blur before and after
+        tests.insert(0, _changed(checks, fit.data.periods))
+    failed = np.array([who for who, _ in tests]) & testable
+    order = np.argsort(-answers.sum(axis=1), kind="stable")
+    return {int(j): tests[failed[:, j].argmax()][1](j) for j in order[failed.any(axis=0)[order]]}
 
 
 class Checks(NamedTuple):
@@ -68,11 +82,13 @@ class Checks(NamedTuple):
 
 
 def check_votes(data: Annotations, point: Point, weights: Weights | None) -> Checks:
-    (_, worker, label, gold), item, n_classes = data.codes, data.codes.item, len(data.classes)
+    _, worker, label, gold = data.codes
+    item = data.codes.item
+    n_classes = len(data.classes)
     logits = point.evidence(data) + log_priors(point.terms, data)
     if weights is not None:
         # In a batch of one class, two stray votes must not pass for an item of another.
-        of_votes = weights.of_votes(data.codes) * weights.voice[worker]
+        of_votes = weights.of_answers(data.codes)
         logits += by_item(data.codes, worker, weights.exposure, of_votes)
     logits -= logits.max(axis=1, keepdims=True)
     # Without a second vote or a classifier, there is only the commonest class to check against.
@@ -85,10 +101,11 @@ def check_votes(data: Annotations, point: Point, weights: Weights | None) -> Che
         sure = odds[np.arange(len(best)), best] / (odds @ np.ones(n_classes)) * ~alone[items]
         return np.where(gold[items] >= 0, gold[items], best), np.where(gold[items] >= 0, 1, sure)
 
-    step = max(_BLOCK // n_classes, 1)
+    step = max(BLOCK_CELLS // n_classes, 1)
     parts = (against(slice(v, v + step)) for v in range(0, data.n_votes, step))
     true, sure = map(np.concatenate, zip(*parts, strict=True))
-    checked, shape = sure >= _CLEAR, (len(data.workers), n_classes)
+    checked = sure >= CONSTANTS.clear_check
+    shape = (len(data.workers), n_classes)
     return Checks(worker[checked], true[checked], label[checked], shape, checked, sure[checked])
 
 
@@ -101,8 +118,14 @@ class Change(NamedTuple):
 
 
 def changes(checks: Checks, period: np.ndarray) -> dict[int, Change]:
-    """By worker's position, for those who changed. ``period`` has an entry for each check."""
-    worker, right = checks.worker, checks.true == checks.given
+    """By worker's position, for those who changed. ``period`` has an entry for each check.
+
+    Each worker's checks are split where before and after differ most. The change must be large, too
+    large for luck, and their own. So what other causes could explain is taken off first: a change
+    in the others' results, in how reliable the checks are, or in the mix of classes.
+    """
+    worker = checks.worker
+    right = checks.true == checks.given
     if not len(worker):
         return {}
     order = np.argsort(worker.astype(np.int64) * (period.max() + 1) + period)
@@ -111,7 +134,8 @@ def changes(checks: Checks, period: np.ndarray) -> dict[int, Change]:
         each[order] for each in (worker, period, right, usual[worker, checks.true], checks.sure)
     ]
     steady = np.ones(checks.shape[0], bool)
-    if not (found := _changes(columns, steady)):
+    found = _changes(columns, steady)
+    if not found:
         return {}
     steady[list(found)] = False  # or one worker's change would pass for a change in the batch
     return {j: change for j, change in _changes(columns, steady).items() if j in found}
@@ -119,11 +143,15 @@ def changes(checks: Checks, period: np.ndarray) -> dict[int, Change]:
 
 def _changes(columns: list[np.ndarray], steady: np.ndarray) -> dict[int, Change]:
     """The checks are sorted by worker and period. Only ``steady`` workers show what is shared."""
-    (worker, period, right, for_class, sure), n_workers = columns, len(steady)
+    worker, period, right, for_class, sure = columns
+    n_workers = len(steady)
     sizes = np.bincount(worker, minlength=n_workers)
     ends = sizes.cumsum()
     at = 1 + np.flatnonzero((worker[1:] == worker[:-1]) & (period[1:] != period[:-1]))
-    at = at[np.minimum(at - (ends - sizes)[worker[at]], ends[worker[at]] - at) >= _FEWEST_CHECKS]
+    at = at[
+        np.minimum(at - (ends - sizes)[worker[at]], ends[worker[at]] - at)
+        >= CONSTANTS.fewest_checks
+    ]
     who = worker[at]
     bounds = np.array([(ends - sizes)[who], at, ends[who]])
     n = np.diff(bounds, axis=0)
@@ -131,19 +159,22 @@ def _changes(columns: list[np.ndarray], steady: np.ndarray) -> dict[int, Change]
     def sums(values: np.ndarray) -> np.ndarray:
         return np.diff(np.append(0, values.cumsum())[bounds], axis=0)
 
-    hits, ease = sums(right), _ease(worker, period, right - for_class, steady)
+    hits = sums(right)
+    ease = _ease(worker, period, right - for_class, steady)
     change, *causes = (
         np.diff(sums(each) / n, axis=0)[0] for each in (right, for_class, ease, sure)
     )
     of_mix, of_others, of_checks = np.maximum(np.sign(change) * causes, 0)
-    own = np.abs(change) - of_mix - _MARGIN * np.maximum(of_others, of_checks)
-    # The arcsine steadies the variance of a share, also of one near 1.
+    own = np.abs(change) - of_mix - CONSTANTS.batch_margin * np.maximum(of_others, of_checks)
+    # Anscombe's arcsine steadies the variance of a share, also of one near 1.
     [angle] = np.abs(np.diff(np.arcsin(np.sqrt((hits + 3 / 8) / (n + 3 / 4))), axis=0))
     z = 2 * angle / np.sqrt((1 / (n + 0.5)).sum(axis=0)) * own / np.maximum(np.abs(change), 1e-12)
     # Splits that lie close together say much the same, so they count as fewer tests.
-    splits = np.minimum(np.bincount(who, minlength=n_workers), 6 * np.log1p(sizes))
-    level = _FALSE_ALARMS / max(int(np.count_nonzero(splits)), 1) / splits[who]
-    clear = np.flatnonzero((own >= _LEAST_CHANGE) & (2 * ndtr(-z) < level))
+    splits = np.minimum(
+        np.bincount(who, minlength=n_workers), CONSTANTS.distinct_splits * np.log1p(sizes)
+    )
+    level = CONSTANTS.false_changes / max(int(np.count_nonzero(splits)), 1) / splits[who]
+    clear = np.flatnonzero((own >= CONSTANTS.least_change) & (2 * ndtr(-z) < level))
     return {
         int(who[s]): Change(int(period[at[s]]), tuple(hits[:, s]), tuple(n[:, s]))
         for s in clear[np.argsort(z[clear], kind="stable")]  # so that the clearest is the last
@@ -155,40 +186,14 @@ def _ease(
 ) -> np.ndarray:
     """For each check: how much better than their own usual the others did at about that time."""
     counts = np.bincount(period)
-    stretch = ((counts.cumsum() - counts) * _STRETCHES // len(period))[period]
-    cell, shape = worker.astype(np.int64) * _STRETCHES + stretch, (len(steady), _STRETCHES)
+    stretch = ((counts.cumsum() - counts) * CONSTANTS.stretches // len(period))[period]
+    cell = worker.astype(np.int64) * CONSTANTS.stretches + stretch
+    shape = (len(steady), CONSTANTS.stretches)
     surplus, n = (np.bincount(cell, each, np.prod(shape)).reshape(shape) for each in (gain, None))
     # A worker seen at only one time says nothing about that time.
-    n, surplus = n * steady[:, None] * (n < n.sum(axis=1, keepdims=True)), surplus * steady[:, None]
+    n = n * steady[:, None] * (n < n.sum(axis=1, keepdims=True))
+    surplus = surplus * steady[:, None]
     return ((surplus.sum(axis=0) - surplus) / (n.sum(axis=0) - n + 1)).ravel()[cell]
-
-
-class Reason(NamedTuple):
-    flag: str
-    evidence: str
-
-
-type Test = tuple[np.ndarray, Callable[[int], Reason]]
-"""Which workers fail it, and what to say of one who does."""
-
-
-def suspects(fit: ClassFit) -> dict[int, Reason]:
-    """A reason by worker's position, for those who have one, with the most votes first."""
-    checks = check_votes(fit.data, mean_point(fit, fit.thinned(_MOST_DRAWS)), weights_of(fit))
-    answers = answers_by_worker(fit.data)
-    sizes = checks.by_worker(checks.true)
-    testable = sizes.any(axis=1) & _others(sizes).any(axis=1)
-    level = _FALSE_FLAGS / max(int(testable.sum()), 1)
-    names = [f"“{short(name, _NAME_WIDTH)}”" for name in fit.data.classes]
-    with np.errstate(invalid="ignore", divide="ignore"):  # NaN, for no checks, fails no test
-        liar, guesser, careless = _low_agreement(checks, sizes, level)
-        one_answer = _one_answer(checks, sizes, answers, level, names)
-        tests = [one_answer, liar, guesser, _mix_up(checks, sizes, level, names), careless]
-    if fit.data.periods is not None:  # first, since the other tests blur before and after
-        tests.insert(0, _changed(checks, fit.data.periods))
-    failed = np.array([who for who, _ in tests]) & testable
-    order = np.argsort(-answers.sum(axis=1), kind="stable")
-    return {int(j): tests[failed[:, j].argmax()][1](j) for j in order[failed.any(axis=0)[order]]}
 
 
 def _changed(checks: Checks, periods: Column) -> Test:
@@ -210,14 +215,17 @@ def _one_answer(
     checks: Checks, sizes: np.ndarray, answers: np.ndarray, level: float, names: list[str]
 ) -> Test:
     """The favourite answer is nearly the only one, even where it does not belong."""
-    favourite, most, votes = answers.argmax(axis=1), answers.max(axis=1), answers.sum(axis=1)
+    favourite = answers.argmax(axis=1)
+    most = answers.max(axis=1)
+    votes = answers.sum(axis=1)
     elsewhere = np.arange(len(names)) != favourite[:, None]
     own = checks.by_worker(checks.true, checks.given == favourite[checks.worker])
-    usual = _rate(checks.crowd().T[favourite] - own, _others(sizes))
+    usual = smoothed_rate(checks.crowd().T[favourite] - own, _others(sizes))
     usual = _excused(checks, sizes, usual)
-    misplaced, chances = (own * elsewhere).sum(axis=1), (sizes * elsewhere).sum(axis=1)
+    misplaced = (own * elsewhere).sum(axis=1)
+    chances = (sizes * elsewhere).sum(axis=1)
     expected = (sizes * elsewhere * usual).sum(axis=1) / chances
-    always = np.minimum(most / votes, misplaced / chances) >= _NEARLY_ALWAYS
+    always = np.minimum(most / votes, misplaced / chances) >= CONSTANTS.nearly_always
     return always & (bdtrc(misplaced - 1, chances, expected) < level), lambda j: Reason(
         "one_answer",
         f"Gave {names[favourite[j]]} in {most[j]:,} of {votes[j]:,} votes, {misplaced[j]:,} times "
@@ -227,16 +235,15 @@ def _one_answer(
 
 def _low_agreement(checks: Checks, sizes: np.ndarray, level: float) -> tuple[Test, Test, Test]:
     """Below chance, near chance, and well below the others."""
-    hits, given = (
-        checks.by_worker(checks.true, checks.true == checks.given),
-        checks.by_worker(checks.given),
-    )
-    n, agreed = sizes.sum(axis=1), hits.sum(axis=1)
+    hits = checks.by_worker(checks.true, checks.true == checks.given)
+    given = checks.by_worker(checks.given)
+    n = sizes.sum(axis=1)
+    agreed = hits.sum(axis=1)
     luck, kappa = _agreement(hits, sizes, given)
     _, usual_kappa = _agreement(_others(hits), _others(sizes), _others(given))
-    expected = (sizes * _rate(_others(hits), _others(sizes))).sum(axis=1) / n
-    contrary = (agreed / n < luck * (1 - _NEAR_CHANCE)) & (bdtr(agreed, n, luck) < level)
-    below = (kappa < _WELL_BELOW * usual_kappa) & (bdtr(agreed, n, expected) < level)
+    expected = (sizes * smoothed_rate(_others(hits), _others(sizes))).sum(axis=1) / n
+    contrary = (agreed / n < luck * (1 - CONSTANTS.near_chance)) & (bdtr(agreed, n, luck) < level)
+    below = (kappa < CONSTANTS.well_below * usual_kappa) & (bdtr(agreed, n, expected) < level)
 
     def saying(flag: str, comparison: str, rate: np.ndarray) -> Callable[[int], Reason]:
         record = "Agreed in {:,} of {:,} checks ({:.0%}); " + comparison
@@ -246,36 +253,39 @@ def _low_agreement(checks: Checks, sizes: np.ndarray, level: float) -> tuple[Tes
     backwards = f"{guessing} They may have the instructions backwards."
     return (
         (contrary, saying("steadily_wrong", backwards, luck)),
-        (below & (kappa < _NEAR_CHANCE), saying("near_chance", guessing, luck)),
+        (below & (kappa < CONSTANTS.near_chance), saying("near_chance", guessing, luck)),
         (below, saying("often_wrong", "the others would reach {:.0%}.", expected)),
     )
 
 
 def _mix_up(checks: Checks, sizes: np.ndarray, level: float, names: list[str]) -> Test:
     """The commonest mistake that is the worker's own, if it stands out from their other ones."""
-    (n_workers, n_classes), wrong = checks.shape, checks.true != checks.given
+    n_workers, n_classes = checks.shape
+    wrong = checks.true != checks.given
     shape = n_workers, n_classes, n_classes
     cells, counts = np.unique(
         np.ravel_multi_index([each[wrong] for each in checks[:3]], shape), return_counts=True
     )
     j, k, answer = np.unravel_index(cells, shape)
-    usual = _rate(checks.crowd()[k, answer] - counts, _others(sizes)[j, k])
-    marked = np.flatnonzero(counts > sizes[j, k] * (usual + _MIX_UP))
+    usual = smoothed_rate(checks.crowd()[k, answer] - counts, _others(sizes)[j, k])
+    marked = np.flatnonzero(counts > sizes[j, k] * (usual + CONSTANTS.mix_up))
     marked = marked[np.argsort(-counts[marked], kind="stable")]
     worst = marked[np.unique(j[marked], return_index=True)[1]]
     true, given, count = np.zeros((3, n_workers), int)
-    expected, who = np.full(n_workers, np.nan), j[worst]
-    true[who], given[who], count[who], expected[who] = (
-        k[worst],
-        answer[worst],
-        counts[worst],
-        usual[worst],
-    )
+    expected = np.full(n_workers, np.nan)
+    who = j[worst]
+    true[who] = k[worst]
+    given[who] = answer[worst]
+    count[who] = counts[worst]
+    expected[who] = usual[worst]
 
     # Someone careless errs in every direction, and that is not a mix-up.
-    everyone, errors = np.arange(n_workers), checks.by_worker(checks.true, wrong)
+    everyone = np.arange(n_workers)
+    errors = checks.by_worker(checks.true, wrong)
     size = sizes[everyone, true]
-    other_rate = _rate(errors.sum(axis=1) - errors[everyone, true], sizes.sum(axis=1) - size)
+    other_rate = smoothed_rate(
+        errors.sum(axis=1) - errors[everyone, true], sizes.sum(axis=1) - size
+    )
     excused = _excused(checks, sizes, expected[:, None])[everyone, true]
     unlucky = bdtrc(count - 1, size, excused) < level / (n_classes * (n_classes - 1))
     return unlucky & (count / size > 2 * other_rate), lambda j: Reason(
@@ -289,8 +299,8 @@ def _excused(checks: Checks, sizes: np.ndarray, usual: np.ndarray) -> np.ndarray
     """The others' rate of a mistake, by worker and class, raised as far as this worker's checks are
     less sure than theirs. In a batch where a class is rare, many items only seem to be of it."""
     cells = np.ravel_multi_index((checks.worker, checks.true), checks.shape)
-    doubts = np.bincount(cells, 1 - checks.sure, sizes.size).reshape(sizes.shape)
-    extra = doubts / np.maximum(sizes, 1) - _others(doubts) / np.maximum(_others(sizes), 1)
+    slips = np.bincount(cells, 1 - checks.sure, sizes.size).reshape(sizes.shape)
+    extra = slips / np.maximum(sizes, 1) - _others(slips) / np.maximum(_others(sizes), 1)
     return usual + (1 - usual) * extra.clip(0)
 
 
@@ -305,8 +315,3 @@ def _agreement(
 
 def _others(by_worker: np.ndarray) -> np.ndarray:
     return by_worker.sum(axis=0) - by_worker
-
-
-def _rate(hits: np.ndarray, tries: np.ndarray) -> np.ndarray:
-    """Kept off 0 and 1, where a single vote would pass any test."""
-    return (hits + 0.5) / (tries + 1)

@@ -10,7 +10,13 @@ from crowd_models._util.arrays import mean_shares
 from crowd_models._util.errors import InputError, listed
 from crowd_models.core.fit import remembered
 from crowd_models.data.ids import match
-from crowd_models.kinds.classes.calibration.calibrated import Calibrated, Predictor, predictor_of
+from crowd_models.kinds.classes.calibration.calibrated import (
+    Calibrated,
+    Predictor,
+    predictor_of,
+    widened_interval,
+)
+from crowd_models.kinds.classes.constants import CONSTANTS
 from crowd_models.kinds.classes.data import CONFUSION_DIMS
 from crowd_models.kinds.classes.emissions import Dense, information
 from crowd_models.kinds.classes.posterior import (
@@ -22,22 +28,116 @@ from crowd_models.kinds.classes.posterior import (
     emission_of,
     factored_of,
     mean_confusion,
+    posterior_interval,
     weights_of,
     worker_model_of,
 )
+from crowd_models.kinds.classes.results.prevalence import answers_of, totals_of
 from crowd_models.kinds.classes.results.suspects import suspects
-from crowd_models.kinds.classes.results.totals import (
-    answers_of,
-    doubtful_interval,
-    posterior_interval,
-    totals_of,
-)
 from crowd_models.kinds.classes.weights import Weights
 from crowd_models.stats.intervals import hull
 
 REVISED = "revised_workers"
 """A group with each worker's chance of a right vote by class, if calibration corrected it."""
-_PRIOR_VOTES = 4  # what the crowd tells of a worker who has no votes
+
+
+@remembered
+def workers(fit: ClassFit, ci_prob: float, positive: Hashable = None) -> pd.DataFrame:
+    data = fit.data
+    predictor = predictor_of(fit)
+    worker = data.codes.worker
+    gold = data.codes.gold[data.codes.item]
+    votes = answers_of(fit).sum(axis=1)
+    right, shares = _right_draws(fit)
+    if isinstance(predictor, Calibrated):
+        weights: Weights | None = Weights._make(each[:-1] for each in predictor.weights)
+    else:
+        weights = weights_of(fit)
+    mix = class_mix(shares, weights)
+    matrices = factored_of(fit) or Dense(reported_confusion(fit))
+    bits = information(matrices, shares.mean(axis=0))
+    columns = {
+        "votes": votes,
+        **_rate(fit, predictor, "accuracy", (right * mix).sum(axis=2), votes, ci_prob),
+        "information": np.where(gives_one_answer(fit), 0.0, bits),
+    }
+    if model := worker_model_of(fit):
+        columns |= model.columns(fit.means)
+    gold_votes = np.bincount(worker[gold >= 0], minlength=len(votes))
+    hits = np.bincount(worker[gold == data.codes.label], minlength=len(votes))
+    columns |= {
+        "gold_votes": gold_votes,
+        "gold_accuracy": hits / np.where(gold_votes, gold_votes, np.nan),
+    }
+    if len(data.classes) == 2 or positive is not None:
+        k = _positive_class(positive, data.classes)
+        for name, true in ("sensitivity", k), ("specificity", 1 - k):
+            n = votes * mix[..., true].mean(axis=0)
+            columns |= _rate(fit, predictor, name, right[..., true], n, ci_prob)
+    table = pd.DataFrame(columns, data.workers)
+    flags = np.full((len(votes), 2), "", object)
+    if not fit.info.has_votes:  # empty flags would say that nobody stands out
+        return table
+    for j, reason in suspects(fit).items():
+        flags[j] = reason
+    return table.assign(flag=pd.array(flags[:, 0], "str"), reason=pd.array(flags[:, 1], "str"))
+
+
+def _positive_class(positive: Hashable | None, classes: pd.Index) -> int:
+    k = 1 if positive is None else match([positive], classes)[0]
+    if k < 0 or len(classes) != 2:
+        raise InputError(
+            f"positive must be one of two classes, but is {positive!r}, and the classes are "
+            f"{listed(classes)}."
+        )
+    return int(k)
+
+
+def _right_draws(fit: ClassFit) -> tuple[np.ndarray, np.ndarray]:
+    """Draws of the chance of a right vote, by worker and class; and of the class shares."""
+    if factored := factored_of(fit):
+        right = factored.diagonal[None]
+        shares = fit.means["prevalence"][None]
+    else:
+        parts = [
+            (
+                np.einsum("djkk->djk", emission_of(fit).confusion(each)).astype(float),
+                each["prevalence"],
+            )
+            for each in chunks(fit, confusion_draws(fit))
+        ]
+        right, shares = map(np.concatenate, zip(*parts, strict=True))
+    if REVISED in fit.idata.children:
+        right = right + fit.idata[REVISED]["right"].to_numpy() - right.mean(axis=0)
+        shares = shares + predictor_of(fit).prevalence - shares.mean(axis=0)
+    return right, shares
+
+
+def _rate(
+    fit: ClassFit, predictor: Predictor, name: str, draws: np.ndarray, n: np.ndarray, ci_prob: float
+) -> dict[str, np.ndarray]:
+    """The columns of a rate that rests on ``n`` votes of each worker."""
+    rate = draws.mean(axis=0)
+    bounds = posterior_interval(fit, draws, ci_prob).clip(0, 1)
+    if isinstance(predictor, Calibrated):
+        n_gold = int(fit.data.is_gold.sum())
+        widened = widened_interval(
+            rate, n + CONSTANTS.prior_votes, predictor.misspecification, n_gold, ci_prob
+        )
+        bounds = hull(widened, bounds)
+    return {name: rate, f"{name}_low": bounds[0], f"{name}_high": bounds[1]}
+
+
+def gives_one_answer(fit: ClassFit) -> np.ndarray:
+    """Who always gave the same answer, though at least two of their items were of other classes.
+
+    A prior that favours right answers would otherwise credit them with some information.
+    """
+    answers = answers_of(fit)
+    constant = np.count_nonzero(answers, axis=1) == 1
+    if not constant.any():
+        return constant
+    return constant & (answers.sum(axis=1) - totals_of(fit).right >= 2)
 
 
 def confusion(idata: xr.DataTree) -> xr.DataArray:
@@ -70,98 +170,7 @@ def reported_confusion(fit: ClassFit) -> np.ndarray:
     matrices = mean_confusion(fit)
     if REVISED not in fit.idata.children:
         return matrices
-    right, is_right = fit.idata[REVISED]["right"].to_numpy(), np.eye(matrices.shape[-1], dtype=bool)
+    right = fit.idata[REVISED]["right"].to_numpy()
+    is_right = np.eye(matrices.shape[-1], dtype=bool)
     mistakes = mean_shares(np.where(is_right, 0, matrices + 1e-100))
     return np.where(is_right, right[..., None], (1 - right[..., None]) * mistakes)
-
-
-@remembered
-def workers(fit: ClassFit, ci_prob: float, positive: Hashable = None) -> pd.DataFrame:
-    data, predictor = fit.data, predictor_of(fit)
-    worker, gold = data.codes.worker, data.codes.gold[data.codes.item]
-    votes = answers_of(fit).sum(axis=1)
-    right, shares = _right_draws(fit)
-    if isinstance(predictor, Calibrated):
-        weights: Weights | None = Weights._make(each[:-1] for each in predictor.weights)
-    else:
-        weights = weights_of(fit)
-    mix = class_mix(shares, weights)
-    matrices = factored_of(fit) or Dense(reported_confusion(fit))
-    bits = information(matrices, shares.mean(axis=0))
-    columns = {
-        "votes": votes,
-        **_rate(fit, predictor, "accuracy", (right * mix).sum(axis=2), votes, ci_prob),
-        "information": np.where(gives_one_answer(fit), 0.0, bits),
-    }
-    if model := worker_model_of(fit):
-        columns |= model.columns(fit.means)
-    gold_votes = np.bincount(worker[gold >= 0], minlength=len(votes))
-    hits = np.bincount(worker[gold == data.codes.label], minlength=len(votes))
-    columns |= {
-        "gold_votes": gold_votes,
-        "gold_accuracy": hits / np.where(gold_votes, gold_votes, np.nan),
-    }
-    if len(data.classes) == 2 or positive is not None:
-        k = _positive_class(positive, data.classes)
-        for name, true in ("sensitivity", k), ("specificity", 1 - k):
-            n = votes * mix[..., true].mean(axis=0)
-            columns |= _rate(fit, predictor, name, right[..., true], n, ci_prob)
-    table, flags = pd.DataFrame(columns, data.workers), np.full((len(votes), 2), "", object)
-    if not fit.info.has_votes:  # empty flags would say that nobody stands out
-        return table
-    for j, reason in suspects(fit).items():
-        flags[j] = reason
-    return table.assign(flag=pd.array(flags[:, 0], "str"), reason=pd.array(flags[:, 1], "str"))
-
-
-def _positive_class(positive: Hashable | None, classes: pd.Index) -> int:
-    k = 1 if positive is None else match([positive], classes)[0]
-    if k < 0 or len(classes) != 2:
-        raise InputError(
-            f"positive must be one of two classes, but is {positive!r}, and the classes are "
-            f"{listed(classes)}."
-        )
-    return int(k)
-
-
-def _right_draws(fit: ClassFit) -> tuple[np.ndarray, np.ndarray]:
-    """Draws of the chance of a right vote, by worker and class; and of the class shares."""
-    if factored := factored_of(fit):
-        right, shares = factored.diagonal[None], fit.means["prevalence"][None]
-    else:
-        parts = [
-            (
-                np.einsum("djkk->djk", emission_of(fit).confusion(each)).astype(float),
-                each["prevalence"],
-            )
-            for each in chunks(fit, confusion_draws(fit))
-        ]
-        right, shares = map(np.concatenate, zip(*parts, strict=True))
-    if REVISED in fit.idata.children:
-        right = right + fit.idata[REVISED]["right"].to_numpy() - right.mean(axis=0)
-        shares = shares + predictor_of(fit).prevalence - shares.mean(axis=0)
-    return right, shares
-
-
-def _rate(
-    fit: ClassFit, predictor: Predictor, name: str, draws: np.ndarray, n: np.ndarray, ci_prob: float
-) -> dict[str, np.ndarray]:
-    """The columns of a rate that rests on ``n`` votes of each worker."""
-    rate, bounds = draws.mean(axis=0), posterior_interval(fit, draws, ci_prob).clip(0, 1)
-    if isinstance(predictor, Calibrated):
-        n_gold = int(np.count_nonzero(fit.data.codes.gold >= 0))
-        widened = doubtful_interval(rate, n + _PRIOR_VOTES, predictor.doubt, n_gold, ci_prob)
-        bounds = hull(widened, bounds)
-    return {name: rate, f"{name}_low": bounds[0], f"{name}_high": bounds[1]}
-
-
-def gives_one_answer(fit: ClassFit) -> np.ndarray:
-    """Who always gave the same answer, though at least two of their items were of other classes.
-
-    A prior that favours right answers would otherwise credit them with some information.
-    """
-    answers = answers_of(fit)
-    constant = np.count_nonzero(answers, axis=1) == 1
-    if not constant.any():
-        return constant
-    return constant & (answers.sum(axis=1) - totals_of(fit).right >= 2)
