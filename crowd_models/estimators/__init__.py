@@ -4,8 +4,6 @@ Each takes a table with crowd-kit's columns, such as ``task``, ``worker`` and ``
 labels are used exactly as given, as crowd-kit does, so ``Cat`` and ``cat`` are two classes here.
 """
 
-from typing import NoReturn
-
 from crowd_models.estimators.latent import GLAD, MACE, DawidSkene, OneCoinDawidSkene
 from crowd_models.estimators.pairwise import BradleyTerry, NoisyBradleyTerry
 from crowd_models.estimators.voting import (
@@ -29,22 +27,3 @@ __all__ = [
     "OneCoinDawidSkene",
     "Wawa",
 ]
-
-_LACKING = {
-    ("MMSR", "ZeroBasedSkill"): "OneCoinDawidSkene also learns one skill per worker.",
-    ("ROVER", "TextRASA", "TextHRRASA"): "It does not combine free text.",
-    ("RASA", "HRRASA", "ClosestToAverage"): "It does not combine embeddings.",
-    ("SegmentationEM", "SegmentationMajorityVote", "SegmentationRASA"): (
-        "It does not combine segmentations."
-    ),
-}
-
-
-def __getattr__(name: str) -> NoReturn:
-    for names, remark in _LACKING.items():
-        if name in names:  # `from ... import` would hide the message of an AttributeError
-            raise ImportError(
-                f"crowd_models does not have crowd-kit's {name}. {remark} Keep importing {name} "
-                f"from crowdkit.aggregation. The classes here are {', '.join(__all__)}."
-            )
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,20 +1,22 @@
 """What the estimators share: crowd-kit's layout of votes, and its methods."""
 
 from collections.abc import Hashable, Iterable
-from dataclasses import fields
-from typing import Any, NamedTuple, Self
+from dataclasses import dataclass, fields
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 import pymc as pm
 import xarray as xr
+from numpy.typing import ArrayLike
 
-from crowd_models._util.arguments import TableLike, Truth
+from crowd_models._util.arguments import TableLike, Truth, integer
 from crowd_models._util.errors import InputError, listed, warn
 from crowd_models.api.results import label_probabilities
 from crowd_models.data.frames import as_frame, as_truth
 from crowd_models.kinds.classes.data import Annotations
 from crowd_models.kinds.classes.em import fit_em
+from crowd_models.kinds.classes.tallies import first_guess
 
 
 class Votes(NamedTuple):
@@ -74,7 +76,7 @@ def _with(labels: pd.Index, more: Iterable[Hashable]) -> pd.Index:
     return pd.Index([*labels, *new], name="label", tupleize_cols=False) if new else labels
 
 
-def shares_of(values: Any, votes: Votes) -> np.ndarray:
+def shares_of(values: ArrayLike, votes: Votes) -> np.ndarray:
     """Probabilities over the labels that occur."""
     used = np.asarray(values)[..., : len(votes.labels)]
     return used / used.sum(axis=-1, keepdims=True)
@@ -84,15 +86,16 @@ def point(idata: xr.DataTree, name: str) -> np.ndarray:
     return idata["posterior"][name].to_numpy()[0, 0]
 
 
+@dataclass(eq=False)
 class Estimator:
-    labels_: pd.Series
-    probas_: pd.DataFrame
-    loss_history_: list[float]
+    """`fit` sets ``labels_``, ``probas_`` and, after EM, ``loss_history_``."""
 
     def fit(self, data: TableLike) -> Self:
         raise NotImplementedError
 
-    def fit_predict(self, data: TableLike, *args: Any, **kwargs: Any) -> pd.Series:
+    def fit_predict(
+        self, data: TableLike, *args: Truth | None, **kwargs: Truth | None
+    ) -> pd.Series:
         """Fit, and return the most probable label of each task.
 
         Parameters
@@ -106,7 +109,9 @@ class Estimator:
         """
         return self.fit(data, *args, **kwargs).labels_
 
-    def fit_predict_proba(self, data: TableLike, *args: Any, **kwargs: Any) -> pd.DataFrame:
+    def fit_predict_proba(
+        self, data: TableLike, *args: Truth | None, **kwargs: Truth | None
+    ) -> pd.DataFrame:
         """Fit, and return the probabilities, tasks by labels.
 
         Parameters
@@ -120,19 +125,21 @@ class Estimator:
         """
         return self.fit(data, *args, **kwargs).probas_
 
-    def _set_labels(self, probabilities: pd.DataFrame, votes: Votes) -> None:
+    def _set_labels(self, probabilities: ArrayLike, votes: Votes) -> None:
         values = shares_of(probabilities, votes)
         self.probas_ = pd.DataFrame(values, votes.tasks, votes.labels)
         self.labels_ = pd.Series(votes.labels[values.argmax(axis=1)], votes.tasks, name="agg_label")
 
     def _fit_em(self, model: pm.Model, votes: Votes, n_iter: int, tol: float) -> xr.DataTree:
-        idata = fit_em(model, max_iter=n_iter, tol=max(tol, 0), progressbar=False)
-        self._set_labels(label_probabilities(idata), votes)
-        objective = idata["sample_stats"]["objective"].to_numpy()
+        """With no iterations, the labels are the majority's, and the workers are judged by them."""
+        n_iter = integer("n_iter", n_iter, 0)
+        idata = fit_em(model, max_iter=max(n_iter, 1), tol=max(tol, 0), progressbar=False)
+        self._set_labels(label_probabilities(idata) if n_iter else first_guess(votes.data), votes)
+        objective = idata["sample_stats"]["objective"].to_numpy()[:n_iter]
         self.loss_history_ = (objective / votes.data.n_votes).tolist()
         return idata
 
-    def _refuse_changed(self: Any, *names: str, why: str) -> None:
+    def _refuse_changed(self, *names: str, why: str) -> None:
         for field in fields(self):
             value = getattr(self, field.name)
             is_default = value is None if field.default is None else value == field.default
@@ -140,5 +147,6 @@ class Estimator:
                 raise InputError(f"{type(self).__name__} cannot honour {field.name}: {why}.")
 
     def _announce(self) -> None:
-        n, last = len(self.loss_history_), self.loss_history_[-1]
-        print(f"{type(self).__name__}: objective {last:.5f} per vote after {n} iterations")
+        if history := self.loss_history_:
+            name = type(self).__name__
+            print(f"{name}: objective {history[-1]:.5f} per vote after {len(history)} iterations")

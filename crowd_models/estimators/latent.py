@@ -2,12 +2,13 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 import pymc as pm
 import xarray as xr
+from scipy.special import softmax
 
 from crowd_models._util.arguments import TableLike, Truth
 from crowd_models._util.errors import InputError, listed
@@ -17,6 +18,7 @@ from crowd_models.kinds.classes.models.biased_worker import biased_worker
 from crowd_models.kinds.classes.models.glad import glad
 from crowd_models.kinds.classes.models.honest_worker import honest_worker
 from crowd_models.kinds.classes.models.mace import mace
+from crowd_models.kinds.classes.results.labels import majority_vote
 from crowd_models.kinds.classes.results.workers import confusion
 
 # crowd-kit's least count. Unlike an exact 0, it lets EM leave a class that no one voted for.
@@ -198,7 +200,7 @@ class GLAD(Estimator):
         """
         named = () if self.labels_priors is None else self.labels_priors.keys()
         votes = coded_votes(data, sort=("task", "label"), more_labels=named)
-        shares: Any = "uniform"
+        shares: str | np.ndarray = "uniform"
         means = np.ones(len(votes.workers))
         self.priors_ = pd.Series(1 / len(votes.labels), votes.labels.rename(None))
         if self.labels_priors is not None:
@@ -211,12 +213,23 @@ class GLAD(Estimator):
         idata = self._fit_em(model, votes, self.n_iter, self.tol)
         self.alphas_ = pd.Series(point(idata, "ability") / math.e, votes.workers, name="alpha")
         self.betas_ = pd.Series(np.log(point(idata, "easiness")) + 1, votes.tasks, name="beta")
+        if not self.n_iter:
+            self._start(votes)
         if not self.silent:
             self._announce()
         return self
 
+    def _start(self, votes: Votes) -> None:
+        """Every alpha and beta is 1, so a vote is right with log-odds of e."""
+        self.alphas_[:] = 1
+        self.betas_[:] = 1
+        n_wrong = max(len(votes.labels) - 1, 1)
+        n_votes = majority_vote(votes.data).to_numpy() * votes.data.codes.sizes[:, None]
+        evidence = n_votes[:, : len(votes.labels)] * (math.e + math.log(n_wrong))
+        self._set_labels(softmax(evidence + np.log(self.priors_.to_numpy()), axis=1), votes)
 
-def _by_id(name: str, values: pd.Series, ids: pd.Index) -> Any:
+
+def _by_id(name: str, values: pd.Series, ids: pd.Index) -> np.ndarray:
     found = pd.Series(values, dtype=float).reindex(ids)
     if found.hasnans:
         raise InputError(f"{name} lacks the {ids.name} {listed(ids[found.isna()])}.")

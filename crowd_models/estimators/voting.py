@@ -2,7 +2,7 @@
 
 from copy import deepcopy
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -128,10 +128,14 @@ class _BySkill(Estimator):
         self.predict(data)
         return self.probas_
 
-    def fit_predict(self, data: TableLike, *args: Any, **kwargs: Any) -> pd.Series:
+    def fit_predict(
+        self, data: TableLike, *args: Truth | None, **kwargs: Truth | None
+    ) -> pd.Series:
         return self.fit(data, *args, **kwargs).predict(data)
 
-    def fit_predict_proba(self, data: TableLike, *args: Any, **kwargs: Any) -> pd.DataFrame:
+    def fit_predict_proba(
+        self, data: TableLike, *args: Truth | None, **kwargs: Truth | None
+    ) -> pd.DataFrame:
         return self.fit(data, *args, **kwargs).predict_proba(data)
 
 
@@ -335,12 +339,13 @@ class BinaryRelevance:
             raise InputError(f"The label is not a list of tags in {rows(frame.index[~is_list])}.")
         answers = [set(cell) for cell in frame["label"]]
         self.aggregators_ = {
-            tag: deepcopy(self.base_aggregator).fit(
-                frame.assign(label=[int(tag in each) for each in answers])
-            )
-            for tag in sorted(set().union(*answers))
+            tag: deepcopy(self.base_aggregator) for tag in sorted(set().union(*answers))
         }
-        given = pd.DataFrame({tag: fitted.labels_ for tag, fitted in self.aggregators_.items()})
+        by_tag = {
+            tag: aggregator.fit_predict(frame.assign(label=[int(tag in each) for each in answers]))
+            for tag, aggregator in self.aggregators_.items()
+        }
+        given = pd.DataFrame(by_tag)
         tasks = given.index if self.aggregators_ else pd.Index(frame["task"].unique(), name="task")
         lists = [given.columns[row == 1].tolist() for row in given.reindex(tasks).to_numpy()]
         self.labels_ = pd.Series(lists, tasks, name="agg_label")

@@ -48,9 +48,28 @@ def test_kos_matches(theirs, seed, n_iter):
 def test_every_class_of_crowd_kit_is_here_or_says_that_it_is_not(theirs):
     others = {"base"}
     for name in set(theirs.__all__) - set(estimators.__all__) - others:
-        with pytest.raises(ImportError, match=f"does not have crowd-kit's {name}"):
+        with pytest.raises(ImportError, match=f"cannot import name '{name}'"):
             exec(f"from crowd_models.estimators import {name}")
-    assert not hasattr(estimators, "Typo")
+
+
+@pytest.mark.parametrize("name", ["DawidSkene", "OneCoinDawidSkene", "GLAD"])
+def test_no_iterations_match(theirs, name):
+    votes = crowd(0)[0].drop_duplicates()
+    ours, peer = (getattr(module, name)(n_iter=0).fit(votes) for module in (estimators, theirs))
+    np.testing.assert_allclose(ours.probas_, peer.probas_.reindex_like(ours.probas_), atol=1e-9)
+    assert ours.loss_history_ == peer.loss_history_
+
+
+def test_asking_for_a_class_that_we_lack_is_no_error():
+    assert not hasattr(estimators, "MMSR")
+    with pytest.raises(ImportError, match="MMSR"):
+        exec("from crowd_models.estimators import MMSR")
+
+
+@pytest.mark.parametrize("base", [MajorityVote(), Wawa(), DawidSkene(), GLAD(), KOS()], ids=repr)
+def test_any_estimator_can_decide_each_tag(base):
+    answers = pd.DataFrame({"task": 1, "worker": [1, 2, 3], "label": [["a"], ["a"], ["b"]]})
+    assert estimators.BinaryRelevance(base).fit_predict(answers).to_dict() == {1: ["a"]}
 
 
 def test_kos_learns_whom_to_trust_and_falls_back_on_the_majority():

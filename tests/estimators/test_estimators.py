@@ -107,3 +107,12 @@ def test_worker_and_task_parameters_point_the_right_way():
 def test_what_cannot_be_honoured_is_refused(make, message):
     with pytest.raises(ValueError, match=message):
         make()
+
+
+@pytest.mark.parametrize("estimator", [DawidSkene, OneCoinDawidSkene, GLAD, MACE])
+def test_no_iterations_give_the_starting_labels(estimator):
+    fitted = estimator(n_iter=0).fit(VOTES)
+    assert fitted.labels_.to_dict() == MajorityVote().fit_predict(VOTES).to_dict()
+    assert fitted.loss_history_ == []
+    with pytest.raises(ValueError, match="n_iter must be a whole number, at least 0"):
+        estimator(n_iter=-1).fit(VOTES)
