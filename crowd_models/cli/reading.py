@@ -163,6 +163,8 @@ class Source:
 
         The flags about the answers always apply. Those about the layout apply if they suit.
         """
+        if self.flags.get("answers") not in (None, fit.data.kind):
+            raise InputError(f"This fit is of {fit.data.kind}, not of {self.flags['answers']}.")
         given = self.flags | self.items
         first = {name: value for name, value in _record(fit).items() if name not in given}
         beside = {name: first.pop(name) for name in _BESIDE if name in first}

@@ -1,3 +1,4 @@
+import inspect
 import io
 import json
 import subprocess
@@ -5,10 +6,13 @@ import sys
 
 import pandas as pd
 import pytest
+import typer
 
 import crowd_models as cm
 from crowd_models.cli import fitting, main
-from crowd_models.kinds.classes.models import MODEL_NAMES
+from crowd_models.cli.commands import app
+from crowd_models.cli.flags import MODELS, Reading
+from crowd_models.core.kind import kind_named, kind_names
 
 QUICK = ["--model", "honest_worker", "--draws", "300", "--seed", "1"]
 ITEMS = ["=1+1", "007", "7", "-2", "12345678901234567890", "é, x", *(f"i{i}" for i in range(54))]
@@ -47,7 +51,49 @@ def test_help_imports_nothing_slow():
         "sys.exit(status or any(name in sys.modules for name in ('pymc', 'pandas', 'numpy')))"
     )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
-    assert all(name in done.stdout for name in MODEL_NAMES)
+    assert MODELS in " ".join(done.stdout.split())
+
+
+def test_help_lists_every_model():
+    models = [model for name in kind_names() for model in kind_named(name).models]
+    assert sorted(MODELS.split(", ")) == sorted(models)
+
+
+@pytest.mark.parametrize("name", ["fit", "predict", "agreement", "compare"])
+def test_every_argument_of_read_has_a_flag(name):
+    _, *arguments = inspect.signature(cm.read).parameters
+    flags = {parameter.name for parameter in typer.main.get_command(app).commands[name].params}
+    assert set(arguments) - flags == {"header"}
+    assert Reading(no_header=True).given() == {"header": False}
+    assert set(vars(Reading())) - set(arguments) == {"no_header"}
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--missing=-1",
+        "--missing -1",
+        "--missing=9,-1 --classes=-2,0",
+        "--missing 0 --missing=-1",
+        "--where label=0 --where label=-2",
+        "--where label!=-1",
+    ],
+)
+def test_negative_values_lists_and_repeated_flags(flags, tmp_path, capsys):
+    rows = "1,a,0 1,b,0 1,c,-1 2,a,-2 2,b,-2 2,c,0"
+    (tmp_path / "votes.csv").write_text("\n".join(["item,worker,label", *rows.split()]))
+    assert run("agreement", tmp_path / "votes.csv", *flags.split()) == 0
+    assert "kept 5 votes" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    ["", "guess", "next", "fit a.csv --mod mace", "fit a.csv --method best", "fit a.csv --seed"],
+)
+def test_a_mistyped_command_gets_one_line(arguments, capsys):
+    assert main(arguments.split()) == 2
+    [line] = capsys.readouterr().err.splitlines()
+    assert line.startswith("crowd-models: error: ") and line.endswith(" --help.")
 
 
 def test_the_module_runs_and_passes_on_its_status():
@@ -184,6 +230,11 @@ def test_the_demo_beats_the_majority_vote(capsys):
         ("fit votes.csv --label verdict", "no column 'verdict'"),
         ("fit votes.csv --model nope", "no model 'nope'"),
         ("fit votes.csv --draws 0", "--draws"),
+        ("fit votes.csv --where worker", "--where needs a name and a value"),
+        ("fit votes.csv --prevalence half", "needs numbers"),
+        ("fit votes.csv --answers guesses", "--answers must be one of"),
+        ("fit votes.csv --continue out --answers ratings --out new", "This fit is of classes"),
+        ("compare votes.csv --models mace,tag_worker", "model of tags, not of classes"),
         ("fit votes.csv --model mace --method em --chains 2", "--chains cannot be used"),
         ("fit votes.csv --continue out --model mace", "--model cannot be used"),
         ("fit votes.csv --out truth.csv", "Cannot write in truth.csv"),

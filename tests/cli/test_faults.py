@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pandas as pd
@@ -132,6 +133,33 @@ def test_two_runs_that_continue_one_fit_keep_both_batches(study):
         run.communicate(timeout=300)
     assert all(waited) and [run.returncode for run in runs] == [0, 0]
     assert len(pd.read_csv("out/labels.csv")) == 15
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "b.csv --continue all --out all",
+        "b.csv --continue all/pet --out all/pet",
+        "b.csv --questions all --out all",
+        "b.csv --label pet --out all/pet",
+    ],
+)
+def test_runs_on_a_study_and_on_one_of_its_questions_take_turns(study, capsys, arguments):
+    votes = pd.read_csv("votes.csv").rename(columns={"label": "pet"})
+    votes.assign(mood=votes["pet"]).to_csv("a.csv", index=False)
+    votes.assign(mood=votes["pet"], item=votes["item"] + 100).to_csv("b.csv", index=False)
+    assert main(["fit", "a.csv", "--questions", "all", "--out", "all", *EM]) == 0
+    before = files(study / "all" / "pet")
+    with ThreadPoolExecutor() as threads:
+        with FileLock("all/.lock"):
+            run = threads.submit(main, ["fit", *arguments.split()])
+            printed = ""
+            while "Waiting for another run" not in printed and not run.done():
+                time.sleep(0.05)
+                printed += capsys.readouterr().err
+            assert files(study / "all" / "pet") == before
+        assert run.result() == 0
+    assert files(study / "all" / "pet") != before
 
 
 @pytest.mark.parametrize("out", ["out", "new"])

@@ -16,7 +16,10 @@ def test_the_figures_are_those_of_the_library(tmp_path, monkeypatch, capsys):
     for source in "votes.csv", "out":
         assert main(["agreement", source, "--cohen", "cohen.csv"]) == 0
         assert str(found) in capsys.readouterr().out
-        assert abs(pd.read_csv("cohen.csv", index_col=0) - found.cohen.to_numpy()).max(None) < 1e-12
+        assert (
+            abs(pd.read_csv("cohen.csv", index_col=0) - found.cohen.to_numpy()).max(axis=None)
+            < 1e-12
+        )
 
     assert main(["plan", "out", "--out", "plan.csv"]) == 0
     curve = cm.plan(cm.load("out/fit.nc"))

@@ -8,6 +8,7 @@ import pytest
 
 import crowd_models as cm
 from crowd_models.cli import main
+from crowd_models.core.layout import read_fit
 from crowd_models.kinds.classes.posterior import as_fit
 
 EM = "--model honest_worker --method em"
@@ -156,3 +157,31 @@ def test_gold_names_its_items_by_the_same_columns_as_the_votes(capsys):
     assert run("evaluate out gold.csv") == 0
     tags = cm.read("log.csv", item="prompt,system", answers="tags", gold="gold.csv")
     assert tags.gold.index.tolist() == ["0 | 1", "3 | 0"]
+
+
+@pytest.mark.parametrize(
+    ("header", "flags"),
+    [
+        ("clip,rater,score", "--item clip --label score"),
+        ("item,worker,score", "--label score"),
+        ("a,b,c", "--item 0 --worker 1 --label 2"),
+        (None, "--no-header --item 0 --worker 1 --label 2"),
+        ("item,worker,label", "--worker filename"),
+    ],
+)
+def test_the_table_from_next_needs_only_labels_however_the_first_was_read(header, flags):
+    frame = votes().assign(label=lambda v: 1 + v.index % 5)
+    frame.to_csv("a.csv", index=False, header=header.split(",") if header else False)
+    assert run(f"fit a.csv --answers ratings --repeats keep {flags} --out out") == 0
+    Path("ask.csv").write_text("item,worker,score,label\n0,77,2.5,4\n1,77,2.25,5\n")
+    assert run("fit ask.csv --continue out --out out") == 0
+    added = read_fit(cm.load("out/fit.nc")).data.to_frame().astype({"worker": str})
+    assert added.query("worker == '77'").iloc[:, -1].tolist() == [4, 5]
+
+
+def test_rows_that_the_first_read_left_out_never_come_in_by_another_layout(capsys):
+    pd.concat([votes().assign(part="a"), votes(30).assign(part="b")]).to_csv("a.csv", index=False)
+    assert run(f"fit a.csv --where part=b --out out {EM}") == 0
+    votes(60).assign(part="a").to_csv("b.csv", index=False)
+    assert run("fit b.csv --continue out --out out") == 2
+    assert "were read with --where part=b" in capsys.readouterr().err

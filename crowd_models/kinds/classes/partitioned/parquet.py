@@ -38,18 +38,17 @@ def read_folder(folder: Path, suffixes: tuple[str, ...]) -> dd.DataFrame:
         )
     if not files:
         raise InputError(f"There are no Parquet files in {folder}.")
-    types = _common_types(files)
-    in_paths = ds.dataset(folder, partitioning="hive").partitioning  # as in worker=ann/0.parquet
-    keys = [key for key in (in_paths.schema if in_paths else ()) if key.name not in types]
-    schema = pa.schema([*types.items(), *(key for key in keys if key.name != _ROW_NUMBERS)])
+    filled = {file: types for file in files if (types := _types_in(file))}
+    if not filled:
+        raise InputError(f"There are no rows in {listed([file.name for file in files])}.")
+    types = _common_types(filled)
+    paths = list(map(str, filled))
+    columns = ds.dataset(paths, partitioning="hive").schema  # with any in paths, as in worker=ann/
+    keys = [key for key in columns if key.name not in (*types, _ROW_NUMBERS)]
+    partitioning = {"flavor": "hive", "schema": pa.schema(keys)} if keys else None
+    dataset = {"schema": pa.schema([*types.items(), *keys]), "partitioning": partitioning}
     # Nullable integers, as a gap would otherwise round long ids to floats.
-    return dd.read_parquet(
-        folder,
-        index=False,
-        dtype_backend="numpy_nullable",
-        parquet_file_extension=suffixes,
-        dataset={"schema": schema},
-    )
+    return dd.read_parquet(paths, index=False, dtype_backend="numpy_nullable", dataset=dataset)
 
 
 @contextmanager
@@ -60,11 +59,8 @@ def naming_damage(path: Path) -> Iterator[None]:
         raise InputError(f"{path} is damaged, or is not Parquet: {error}") from None
 
 
-def _common_types(files: list[Path]) -> dict[str, pa.DataType]:
-    """For the columns of the first file that has rows."""
-    filled = {file: types for file in files if (types := _types_in(file))}
-    if not filled:
-        raise InputError(f"There are no rows in {listed([file.name for file in files])}.")
+def _common_types(filled: dict[Path, dict[str, pa.DataType]]) -> dict[str, pa.DataType]:
+    """For the columns of the first file."""
     first, common = next(iter(filled.items()))
     for file, types in filled.items():
         for name, known in common.items():
