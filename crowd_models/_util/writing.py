@@ -4,8 +4,8 @@ import secrets
 import shutil
 import signal
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from os import PathLike
 from pathlib import Path
 
@@ -28,11 +28,11 @@ def writing_file(path: str | PathLike[str]) -> Iterator[Path]:
 
 
 @contextmanager
-def writing(folder: Path) -> Iterator[Path]:
+def writing(folder: Path, whole: Collection[str] = ()) -> Iterator[Path]:
     """A hidden folder to write to. Its files then move into ``folder``: all of them, or none.
 
     If one cannot be replaced, as when a spreadsheet has it open, the new files are kept in a
-    subfolder, which the error names.
+    subfolder, which the error names. The subfolders in ``whole`` replace earlier ones outright.
     """
     if folder.is_dir():  # the run that made it had its drafts beside it
         _remove_abandoned(folder.parent)
@@ -41,7 +41,7 @@ def writing(folder: Path) -> Iterator[Path]:
         yield drafts
         with _uninterrupted():
             folder.mkdir(parents=True, exist_ok=True)
-            if failure := _replace_all(drafts, folder, scratch):
+            if failure := _replace_all(list(_moves(drafts, folder, whole)), scratch):
                 kept = drafts.rename(folder / f"new-{scratch.name.removeprefix(_PREFIX)}")
                 raise InputError(
                     f"{failure} Is it open in another program? The earlier files are unchanged, "
@@ -90,29 +90,32 @@ def _remove(folder: Path, lock: FileLock) -> None:
             Path(lock.lock_file).unlink()
 
 
-def _replace_all(drafts: Path, folder: Path, backups: Path) -> str | None:
-    """Move each draft into ``folder``. If one fails, undo the others and say what failed."""
-    moved: list[tuple[Path, Path, Path]] = []
-    for n, (draft, target) in enumerate(list(_moves(drafts, folder))):
-        backup = backups / f"old-{n}"
-        try:
-            if target.exists():
-                _back_up(target, backup)
-            draft.replace(target)
-        except OSError as error:
-            for draft, replaced, backup in moved:
-                replaced.replace(draft)
-                if backup.exists():
-                    backup.replace(replaced)
-            return f"Cannot replace {target}: {error.strerror or error}."
-        moved.append((draft, target, backup))
+def _replace_all(moves: list[tuple[Path, Path]], backups: Path) -> str | None:
+    """Move each draft to its place. If one fails, undo the others and say what failed."""
+    with ExitStack() as undo:
+        for n, (draft, target) in enumerate(moves):
+            backup = backups / f"old-{n}"
+            try:
+                if target.is_dir() and draft.is_dir():  # which cannot be renamed over it
+                    target.replace(backup)
+                    undo.callback(backup.replace, target)
+                had_file = target.exists()
+                if had_file:
+                    _back_up(target, backup)
+                draft.replace(target)
+            except OSError as error:
+                return f"Cannot replace {target}: {error.strerror or error}."
+            if had_file:
+                undo.callback(backup.replace, target)
+            undo.callback(target.replace, draft)
+        undo.pop_all()
     return None
 
 
-def _moves(drafts: Path, folder: Path) -> Iterator[tuple[Path, Path]]:
+def _moves(drafts: Path, folder: Path, whole: Collection[str] = ()) -> Iterator[tuple[Path, Path]]:
     """Each draft and its place. A subfolder that is already there gets its files one by one."""
     for draft in sorted(drafts.iterdir()):
-        if draft.is_dir() and (folder / draft.name).is_dir():
+        if draft.is_dir() and (folder / draft.name).is_dir() and draft.name not in whole:
             yield from _moves(draft, folder / draft.name)
         else:
             yield draft, folder / draft.name

@@ -1,7 +1,6 @@
 """``fit --cluster``: from a folder of Parquet files to labels in another, on Dask."""
 
 import logging
-import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -46,12 +45,10 @@ def fit_on_cluster(paths: list[str], flags: Values, run: Fitting, progressbar: b
         notes = parquet.notes_on_marks(marked, missing) if "missing" in flags else ()
         print(found.data.account, *notes, sep="\n")
         report_progress("Writing the labels")
-        with ExitStack() as earlier, writing(run.out) as drafts:
+        with writing(run.out, whole=[LABELS_FOLDER]) as drafts:
             parquet.write_labels(found, votes, (drafts / LABELS_FOLDER).resolve())
             write_csv(cm.workers(found.idata), drafts / "workers.csv")
             cm.save(found.idata, drafts / FIT)
-            if labels.exists():
-                earlier.enter_context(_set_aside(labels))
     return found
 
 
@@ -85,15 +82,3 @@ def local_cluster(**options: object) -> LocalCluster:
             silence_logs=logging.CRITICAL,  # a task's error is reported once, by the command
             **options,
         )
-
-
-@contextmanager
-def _set_aside(path: Path) -> Iterator[None]:
-    """A folder cannot be renamed over another. The earlier one comes back after a failure."""
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".replacing-") as hidden:
-        earlier = path.rename(Path(hidden) / path.name)
-        try:
-            yield
-        except BaseException:
-            earlier.rename(path)
-            raise
