@@ -28,13 +28,27 @@ def thinned(rng, votes, per_item):
     return np.where(rng.random(votes.shape).argsort(axis=1) < per_item, votes, np.nan)
 
 
+def _annotations(votes, gold):
+    if not isinstance(votes, np.ndarray):
+        return votes
+    classes = range(max(int(np.nanmax(votes)) + 1, 2))
+    return cm.Annotations.from_wide(votes, gold=gold, classes=classes)
+
+
+def by_default(votes, gold=None, **options):
+    """`aggregate` as a user calls it. It must warn of each problem, and of nothing else."""
+    with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
+        idata = cm.aggregate(_annotations(votes, gold), random_seed=0, **options)
+    warned = [str(each.message) for each in caught if issubclass(each.category, UserWarning)]
+    assert warned == list(cm.diagnose(idata).problems)
+    return idata
+
+
 def quick(votes, gold=None, **options):
-    """`aggregate` by EM, which gives the same probabilities as sampling, without its warnings."""
-    if isinstance(votes, np.ndarray):
-        classes = range(max(int(np.nanmax(votes)) + 1, 2))
-        votes = cm.Annotations.from_wide(votes, gold=gold, classes=classes)
+    """`aggregate` by EM and without warnings, for tests that make many fits and need no draws."""
     with warnings.catch_warnings(action="ignore", category=UserWarning):
-        return cm.aggregate(votes, **{"method": "em", "random_seed": 0} | options)
+        options = {"method": "em", "random_seed": 0} | options
+        return cm.aggregate(_annotations(votes, gold), **options)
 
 
 def accuracy(result, truth):

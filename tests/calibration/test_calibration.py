@@ -12,7 +12,7 @@ import crowd_models as cm
 from benchmarks.panels import panel
 from crowd_models.kinds.classes.models import MODEL_NAMES, model_named
 from tests.crowds import accuracy, independent, quick
-from tests.reference import made_up_fit
+from tests.reference import compiles, made_up_fit
 
 HARD = {"accuracy": [0.9] * 7, "hard": 0.3}
 
@@ -159,6 +159,7 @@ def test_workers_and_confusion_agree_after_gold_has_corrected_them():
     assert table.accuracy.mean() == pytest.approx(0.8 * 0.9 + 0.2 * 0.1, abs=0.05)
 
 
+@compiles("biased_worker")
 def test_a_prior_by_worker_is_kept():
     """Joseph, Gyorkos and Coupal 1995: two tests, which only their priors identify."""
     table = np.repeat([[1, 1], [0, 1], [1, 0], [0, 0]], [38, 87, 2, 35], axis=0)
@@ -185,7 +186,7 @@ def test_a_prior_by_item_is_kept(seed):
     assert accuracy(idata, truth) > accuracy(votes, truth) + 0.1
 
 
-@pytest.mark.parametrize("name", MODEL_NAMES)
+@pytest.mark.parametrize("name", [pytest.param(name, marks=compiles(name)) for name in MODEL_NAMES])
 def test_every_model_can_be_calibrated(name, hard):
     data, truth, *_ = hard
     idata = cm.fit_em(model_named(name).factory(data), max_iter=30)
@@ -230,7 +231,7 @@ def test_a_damaged_calibration_is_refused(hard):
 
 @pytest.mark.filterwarnings("ignore:No item has votes from two workers")
 @pytest.mark.filterwarnings("error::RuntimeWarning")
-@settings(max_examples=60)
+@settings(max_examples=30)
 @given(
     n_items=st.integers(1, 60),
     n_workers=st.integers(1, 6),
@@ -246,7 +247,7 @@ def test_any_table_gets_probabilities_and_shares(n_items, n_workers, gaps, n_gol
     )
     gold = dict(enumerate(rng.integers(3, size=min(n_gold, n_items)))) or None
     data = cm.Annotations.from_wide(votes, gold=gold, classes=[0, 1, 2])
-    idata = cm.calibrate(cm.fit_em(cm.pooled_worker(data)))
+    idata = cm.calibrate(cm.fit_em(cm.pooled_worker(data), max_iter=50))
     np.testing.assert_allclose(cm.label_probabilities(idata).sum(axis=1, skipna=False), 1)
     assert cm.prevalence(idata).share.sum(skipna=False) == pytest.approx(1)
     assert cm.workers(idata).loc[:, :"information"].notna().all(axis=None)

@@ -134,16 +134,26 @@ def test_the_gradient_of_a_weighted_sum_of_items():
 def test_ctrl_c_while_sampling_gives_no_result(method):
     """The first run compiles, so that the second, which would take hours, is soon sampling."""
     program = f"""
+import nutpie
 import crowd_models as cm
+from crowd_models.kinds.classes import sampling
 model = cm.biased_worker(cm.simulate("honest_worker", n_items=20_000, random_seed=1).data)
 cm.sample(model, method="{method}", tune=1, draws=1, sweeps=1, progressbar=False)
-print("compiled", flush=True)
+
+def announcing(function):
+    def announced(*args, **kwargs):
+        print("sampling", flush=True)
+        return function(*args, **kwargs)
+    return announced
+
+nutpie.sample = announcing(nutpie.sample)
+sampling.run_chains = announcing(sampling.run_chains)
 cm.sample(model, method="{method}", tune=500_000, max_bytes=1e10, chains=2, progressbar=False)
 """
     with subprocess.Popen([sys.executable, "-c", program], stdout=subprocess.PIPE) as process:
         try:
-            assert process.stdout.readline() == b"compiled\n"
-            time.sleep(15 if method == "nuts" else 1)
+            assert process.stdout.readline() == b"sampling\n"
+            time.sleep(1)
             process.send_signal(signal.SIGINT)
             assert process.wait(timeout=20) == -signal.SIGINT
         finally:

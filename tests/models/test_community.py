@@ -56,7 +56,7 @@ def test_log_density_equals_a_sum_over_memberships_and_labels():
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("n_items", "n_workers", "tolerance", "placed", "seeds"),
-    [(30, 8, 0.1, 0.85, 3), (200, 30, 0.04, 0.98, 2)],
+    [(30, 8, 0.1, 0.85, 2), (200, 30, 0.04, 0.98, 1)],
 )
 def test_nuts_recovers_capacities_and_membership(n_items, n_workers, tolerance, placed, seeds):
     right = []

@@ -1,7 +1,9 @@
 """What every built-in model must do."""
 
+import inspect
 import json
 import pickle
+import warnings
 from functools import cache
 
 import arviz as az
@@ -48,6 +50,18 @@ def fitted(name):
     return model, gibbs(model)
 
 
+def briefly(model, **options):
+    """For tests of what holds in every draw, whether or not the chains have converged."""
+    with warnings.catch_warnings(action="ignore", category=cm.ConvergenceWarning):
+        return gibbs(model, draws=50, tune=20, **options)
+
+
+@cache
+def briefly_fitted(name):
+    model = FACTORIES[name](study())
+    return model, briefly(model)
+
+
 def vote_probability(values):
     """Each model's P(label | true class), written again from its paper."""
 
@@ -69,6 +83,13 @@ def vote_probability(values):
 def jittered_point(model):
     rng = np.random.default_rng(0)
     return {name: x + rng.normal(0, 0.3, x.shape) for name, x in model.initial_point().items()}
+
+
+def test_the_docstring_describes_every_argument(name):
+    factory = model_named(name.removesuffix("_confusion")).factory
+    section = factory.__doc__.split("----------\n")[1].split("\n\nReturns")[0]
+    headings = [line for line in section.splitlines() if not line.startswith(" ")]
+    assert ", ".join(headings).split(", ") == list(inspect.signature(factory).parameters)
 
 
 def test_is_a_plain_model_with_named_dimensions(name):
@@ -167,10 +188,10 @@ def test_loo_is_a_little_below_the_fit_to_the_same_items(name):
 
 
 def test_a_pickled_model_gives_the_same_fits(name):
-    model, idata = fitted(name)
+    model, idata = briefly_fitted(name)
     copy = pickle.loads(pickle.dumps(model))
-    assert gibbs(copy).posterior.equals(idata.posterior)
-    assert cm.fit_em(copy).posterior.equals(cm.fit_em(model).posterior)
+    assert briefly(copy).posterior.equals(idata.posterior)
+    assert cm.fit_em(copy, max_iter=10).posterior.equals(cm.fit_em(model, max_iter=10).posterior)
     point = jittered_point(model)
     assert copy.compile_logp(**PYTHON)(point) == model.compile_logp(**PYTHON)(point)
 
@@ -195,9 +216,9 @@ def test_finds_the_truth_of_five_items(name):
 
 
 def test_a_seed_gives_the_same_draws_on_any_number_of_cores(name):
-    model, idata = fitted(name)
-    assert gibbs(model, cores=1).posterior.equals(idata.posterior)
-    assert not gibbs(model, random_seed=2).posterior.equals(idata.posterior)
+    model, idata = briefly_fitted(name)
+    assert briefly(model, cores=1).posterior.equals(idata.posterior)
+    assert not briefly(model, random_seed=2).posterior.equals(idata.posterior)
 
 
 def test_row_order_and_names_do_not_matter(name):
@@ -220,10 +241,10 @@ def test_a_saved_fit_answers_the_same_and_names_its_model(name, tmp_path):
     assert cm.diagnose(loaded).max_r_hat <= 1.01
 
     factory = model_named(loaded.attrs["model"]).factory
-    again = gibbs(factory(study(), **json.loads(loaded.attrs["settings"])))
-    assert again.posterior.equals(idata.posterior)
+    again = briefly(factory(study(), **json.loads(loaded.attrs["settings"])))
+    assert again.posterior.equals(briefly_fitted(name)[1].posterior)
 
 
 def test_an_item_without_votes_gets_the_fixed_shares(name):
-    idata = gibbs(FACTORIES[name](study(), prevalence=[0.5, 0.3, 0.2]), draws=500)
+    idata = briefly(FACTORIES[name](study(), prevalence=[0.5, 0.3, 0.2]))
     np.testing.assert_allclose(cm.label_probabilities(idata).loc[40], [0.5, 0.3, 0.2])

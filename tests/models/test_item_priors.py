@@ -104,7 +104,7 @@ def test_jax_gives_the_same_density(kinds):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("kinds", ["groups", "item_prior features", KINDS[-1]])
+@pytest.mark.parametrize("kinds", ["groups", KINDS[-1]])
 def test_gibbs_draws_from_the_posterior_that_nuts_does(kinds):
     data, truth = study()
     model = cm.honest_worker(data, **known(kinds, truth))

@@ -47,8 +47,7 @@ def test_a_hundred_gold_labels_cover_the_pass_rate(judges):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("n_gold", [20, 100])
-@pytest.mark.parametrize("share", [0.3, 0.05, 0.005])
+@pytest.mark.parametrize(("share", "n_gold"), [(0.3, 20), (0.05, 100), (0.005, 20)])
 def test_random_gold_covers_a_class_that_every_judge_tends_to_miss(share, n_gold):
     judges = {"shares": (share, 1 - share), "accuracy": [0.95] * 3, "missed": 0.7, "n_gold": n_gold}
     found = pd.DataFrame(

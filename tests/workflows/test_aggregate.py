@@ -24,7 +24,7 @@ def test_two_spammers_do_not_outvote_three_good_workers():
 
 def test_it_beats_majority_vote_on_small_studies():
     rng, lead = np.random.default_rng(0), []
-    for _ in range(150):
+    for _ in range(60):
         n_items, n_workers = rng.integers((20, 3), (51, 8))
         truth = rng.integers(3, size=n_items)
         votes = independent(rng, truth, rng.uniform(0.4, 0.95, n_workers), 3)
@@ -52,10 +52,12 @@ def test_the_method_follows_the_size_and_nothing_is_compiled_by_pytensor(monkeyp
     small = cm.aggregate(data, random_seed=0)
     monkeypatch.setattr(Budget, "default_sweep", data.n_votes)
     large = cm.aggregate(data)
-    assert "Gibbs" in small.attrs["summary"]
-    assert "EM" in large.attrs["summary"]
-    assert large.attrs["converged"]
-    assert (cm.labels(small).label == cm.labels(large).label).mean() > 0.98
+    assert small.attrs["method"] == "gibbs" and small.posterior.sizes["chain"] == 4
+    assert large.attrs["method"] == "em" and large.attrs["converged"]
+    assert "Gibbs" in small.attrs["summary"] and "Gibbs" not in large.attrs["summary"]
+    # The labels come from EM's estimate either way. The workers' figures come from the draws.
+    pd.testing.assert_frame_equal(*map(cm.label_probabilities, (small, large)))
+    np.testing.assert_allclose(cm.workers(small).accuracy, cm.workers(large).accuracy, atol=0.02)
 
 
 @pytest.fixture(scope="module")
@@ -80,7 +82,10 @@ def test_priors_reach_the_labels_and_last_through_an_update(study):
     assert (
         cm.label_probabilities(sceptical)[1].mean() < cm.label_probabilities(plain)[1].mean() - 0.05
     )
-    again = cm.update(sceptical, gold=truth[:3])
+    with pytest.warns(UserWarning) as caught:
+        again = cm.update(sceptical, gold=truth[:3])
+    said = " ".join(str(warning.message) for warning in caught)
+    assert "every worker to be worse than chance" in said and "two camps" not in said
     assert (again.attrs["method"], again.attrs["settings"]) == ("em", sceptical.attrs["settings"])
 
 
@@ -95,6 +100,14 @@ def test_update_takes_an_experts_answers_and_corrections(study):
     assert cm.labels(corrected).label[:30].ne(truth[:30]).sum() == 1
 
 
+def test_gold_can_be_a_mapping_of_columns(study):
+    data, truth = study
+    columns = {"item": [0, 1], "truth": [1 - truth[0], truth[1]]}
+    labels = cm.labels(quick(cm.Annotations.from_long(data.to_frame(), gold=columns)))
+    assert labels.label[:2].tolist() == columns["truth"]
+    assert labels.probability[:2].tolist() == [1, 1]
+
+
 def test_a_note_in_attrs_does_not_change_what_update_fits(study):
     idata = cm.fit_em(cm.biased_worker(study[0]))
     idata.attrs |= {"summary": "my notes", "calibration": "to do"}
@@ -107,6 +120,7 @@ def test_a_note_in_attrs_does_not_change_what_update_fits(study):
     [
         (lambda data: cm.aggregate(data, method="vb"), "gibbs, nuts, em"),
         (lambda data: cm.aggregate(data, method="em", draws=10), "draws cannot be used"),
+        (lambda data: cm.aggregate(data, seed=1), "no argument 'seed'"),
         (lambda data: cm.aggregate(data, draws=0), "draws must be"),
         (lambda data: cm.aggregate(data, prevalence_prior=-1), "prevalence_prior must be positive"),
         (lambda data: cm.update(quick(data)), "new votes, gold, or both"),

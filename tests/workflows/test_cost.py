@@ -12,6 +12,7 @@ import pytest
 
 import crowd_models as cm
 from crowd_models._util import work
+from crowd_models.kinds.classes import fitting
 from crowd_models.kinds.classes.posterior import as_fit
 from crowd_models.kinds.classes.results.suspects import suspects
 from tests.crowds import accuracy, independent, quick, thinned
@@ -44,26 +45,35 @@ def test_the_quick_draws_are_close_to_those_of_the_whole_model():
 
 @pytest.fixture(scope="module")
 def many_classes():
+    """The votes, the truth, their default fit, and the most memory that it took."""
     rng = np.random.default_rng(0)
     truth, skill = rng.integers(1000, size=600), np.append(0.05, rng.uniform(0.5, 0.95, 299))
     votes = independent(rng, truth, skill, 1000)
     votes = np.column_stack([votes[:, 0], thinned(rng, votes[:, 1:], 5)])
-    return cm.Annotations.from_wide(
-        votes, classes=range(1000), gold=dict(enumerate(truth[:30]))
-    ), truth
+    data = cm.Annotations.from_wide(votes, classes=range(1000), gold=dict(enumerate(truth[:30])))
+    return data, truth, *with_peak_memory(lambda: quick(data, method=None))
 
 
-def test_a_thousand_classes_need_no_matrix_per_worker(many_classes, tmp_path):
-    data, truth = many_classes
+def with_peak_memory(work):
     tracemalloc.start()
     try:
-        cm.save(quick(data, method=None), tmp_path / "fit.nc")
-        idata = cm.load(tmp_path / "fit.nc")
-        cm.report(idata, tmp_path / "report.html")
-        status, peak = cm.progress(idata), tracemalloc.get_traced_memory()[1]
+        return work(), tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert peak < 300e6  # one matrix per worker is 2.4 GB
+
+
+@pytest.mark.xdist_group("many_classes")
+def test_a_thousand_classes_need_no_matrix_per_worker(many_classes, tmp_path):
+    data, truth, fit, peak_of_fit = many_classes
+
+    def use():
+        cm.save(fit, tmp_path / "fit.nc")
+        loaded = cm.load(tmp_path / "fit.nc")
+        cm.report(loaded, tmp_path / "report.html")
+        return loaded, cm.progress(loaded)
+
+    (idata, status), peak = with_peak_memory(use)
+    assert max(peak, peak_of_fit) < 300e6  # one matrix per worker is 2.4 GB
     assert accuracy(idata, truth) > max(accuracy(cm.majority_vote(data), truth), 0.97)
     assert status.expected_accuracy == pytest.approx(accuracy(idata, truth), abs=0.01)
     assert list(suspects(as_fit(idata))) == [0]
@@ -73,19 +83,22 @@ def test_a_thousand_classes_need_no_matrix_per_worker(many_classes, tmp_path):
     assert len(cm.next_votes(idata, 5, strategy="entropy")) == 5
 
 
+@pytest.mark.xdist_group("many_classes")
 @pytest.mark.parametrize(
     "call",
     [
-        lambda data: cm.fit_em(cm.pooled_worker(data)),
-        lambda data: cm.biased_worker(data),
-        lambda data: cm.aggregate(data, method="gibbs"),
-        lambda data: cm.confusion(quick(data)),
-        lambda data: cm.next_votes(quick(data), 1),
+        lambda data, fit: cm.fit_em(cm.pooled_worker(data)),
+        lambda data, fit: cm.biased_worker(data),
+        lambda data, fit: cm.aggregate(data, method="gibbs"),
+        lambda data, fit: cm.confusion(fit),
+        lambda data, fit: cm.next_votes(fit, 1),
     ],
 )
-def test_what_would_need_those_matrices_is_refused(many_classes, call):
+def test_what_would_need_those_matrices_is_refused(many_classes, call, monkeypatch):
+    data, _, fit, _ = many_classes
+    monkeypatch.setattr(fitting, "fit_default", lambda *_: pytest.fail("refused only after EM"))
     with pytest.raises(cm.InputError, match=r"2\.4 GB, over the limit"):
-        call(many_classes[0])
+        call(data, fit)
 
 
 def test_too_many_probabilities_are_refused():

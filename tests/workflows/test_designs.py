@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import crowd_models as cm
-from tests.crowds import accuracy, independent, quick, seeds, thinned
+from tests.crowds import accuracy, by_default, independent, quick, seeds, thinned
 
 
 def sorted_file(rng):
@@ -24,27 +24,19 @@ def separate_teams(rng):
 
 
 @pytest.mark.parametrize("design", [sorted_file, separate_teams])
-def test_workers_who_see_different_mixes_of_classes_lose_nothing_to_the_majority(design):
-    leads, errors = [], []
+def test_workers_who_see_different_mixes_of_classes_are_not_taken_to_be_biased(design):
+    leads, errors, tables = [], [], []
     for rng in seeds():
         votes, truth = design(rng)
         fit = quick(votes)
         leads.append(accuracy(fit, truth) - accuracy(votes, truth))
         errors.append(cm.prevalence(fit).share[1] - truth.mean())
+        tables.append(cm.workers(fit))
     assert np.mean(leads) > -0.005
     assert np.abs(errors).mean() < 0.04
-
-
-@pytest.mark.parametrize("design", [sorted_file, separate_teams])
-def test_workers_who_see_different_mixes_of_classes_get_even_matrices(design):
-    table = pd.concat(cm.workers(quick(design(rng)[0])) for rng in seeds())
+    table = pd.concat(tables)
     # All of them are as good on one class as on the other.
     assert (table.sensitivity - table.specificity).abs().mean() < 0.1
-
-
-@pytest.mark.parametrize("design", [sorted_file, separate_teams])
-def test_workers_who_see_different_mixes_of_classes_are_not_flagged(design):
-    table = pd.concat(cm.workers(quick(design(rng)[0])) for rng in seeds())
     assert (table.flag != "").sum() <= 1
 
 
@@ -76,7 +68,7 @@ def test_loose_copies_of_a_poor_worker_do_not_make_a_rare_class_common():
 
 
 def test_a_clean_batch_is_not_left_to_chance():
-    fit = quick(np.zeros((500, 5), int))
+    fit = by_default(np.zeros((500, 5), int))
     assert cm.labels(fit).probability.min() > 0.95
     assert cm.prevalence(fit).share[1] < 0.02
 

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import crowd_models as cm
-from tests.crowds import accuracy, independent, quick, seeds, sure_and_wrong, thinned
+from tests.crowds import accuracy, by_default, independent, quick, seeds, sure_and_wrong, thinned
 
 RULES = Path(__file__).parent / "one_sided"
 
@@ -23,7 +23,7 @@ def test_a_rare_class_stays_rare(n_items, share):
     rates, judged, covered = [], [], []
     for rng in seeds(6):
         truth = (rng.random(n_items) < share).astype(int)
-        idata = quick(independent(rng, truth, [0.95] * 3), method="gibbs", draws=200)
+        idata = by_default(independent(rng, truth, [0.95] * 3))
         row = cm.prevalence(idata).loc[1]
         rates.append(row.share - truth.mean())
         covered.append(row.low <= share <= row.high)
@@ -37,7 +37,7 @@ def test_a_rare_class_stays_rare(n_items, share):
 def test_one_dissent_does_not_make_a_class(n_items):
     votes = np.ones((n_items, 3), int)
     votes[7, 1] = 0
-    idata = quick(votes, method="gibbs", draws=200)
+    idata = by_default(votes)
     assert (cm.labels(idata).label == 1).all()
     assert cm.prevalence(idata).share[1] > 0.97
 
@@ -45,7 +45,7 @@ def test_one_dissent_does_not_make_a_class(n_items):
 @pytest.mark.parametrize(("n_items", "n_fails"), [(100, 2), (300, 3)])
 def test_unanimous_judges_give_their_own_rate(n_items, n_fails):
     truth = (np.arange(n_items) >= n_fails).astype(int)
-    row = cm.prevalence(quick(np.tile(truth[:, None], 5), method="gibbs", draws=200)).loc[0]
+    row = cm.prevalence(by_default(np.tile(truth[:, None], 5))).loc[0]
     assert row.share == pytest.approx(n_fails / n_items, abs=0.012)
     assert row.low < n_fails / n_items < row.high
 
@@ -56,7 +56,7 @@ def test_unanimous_judges_give_their_own_rate(n_items, n_fails):
 def test_constant_workers_change_nothing(n_items, honest, constant):
     for rng in seeds():
         votes = independent(rng, rng.integers(2, size=n_items), rng.uniform(0.75, 0.85, honest))
-        spoiled = quick(np.column_stack([votes, np.ones((n_items, constant), int)]))
+        spoiled = by_default(np.column_stack([votes, np.ones((n_items, constant), int)]))
         expected = cm.label_probabilities(quick(votes))
         np.testing.assert_allclose(cm.label_probabilities(spoiled), expected, atol=0.01)
         assert cm.diagnose(spoiled).ok
@@ -69,7 +69,7 @@ def test_a_judge_under_two_names_is_named_and_counts_once(n_items):
     for rng in seeds():
         truth = rng.integers(2, size=n_items)
         votes = independent(rng, truth, [0.8, 0.8, 0.8, 0.6])
-        idata = quick(votes[:, [0, 1, 2, 3, 3]])
+        idata = by_default(votes[:, [0, 1, 2, 3, 3]])
         assert "copies" in cm.diagnose(idata).codes
         assert "Workers 3, 4 agree" in said(idata)
         assert cm.workers(idata).accuracy[3] == pytest.approx(0.6, abs=0.07)
@@ -231,7 +231,7 @@ def test_independent_workers_lose_no_accuracy_to_the_caution():
     gaps = []
     for rng, (n_workers, n_classes) in product(seeds(), [(3, 2), (5, 2), (9, 3), (6, 5)]):
         truth = rng.integers(n_classes, size=1000)
-        idata = quick(independent(rng, truth, rng.uniform(0.55, 0.95, n_workers), n_classes))
+        idata = by_default(independent(rng, truth, rng.uniform(0.55, 0.95, n_workers), n_classes))
         gaps.append(
             accuracy(idata, truth)
             - accuracy(cm.label_probabilities(idata, calibrated=False), truth)
@@ -289,7 +289,7 @@ def test_copies_that_the_others_cannot_test_are_still_flagged(n_items, names, ot
 def test_a_little_gold_that_exposes_the_crowd_is_a_problem():
     for rng in seeds():
         truth, lure = rng.integers(2, size=(2, 400))
-        idata = quick(independent(rng, lure, [0.9] * 5), dict(enumerate(truth[:19])))
+        idata = by_default(independent(rng, lure, [0.9] * 5), dict(enumerate(truth[:19])))
         assert {"gold_disagrees", "contradicted_gold"} & set(cm.diagnose(idata).codes)
 
 

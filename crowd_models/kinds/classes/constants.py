@@ -21,17 +21,13 @@ class Calibration(NamedTuple):
     """Fitted by `python -m benchmarks.calibration`, which also scores them on studies left out."""
 
     tempering: float = 33.0
-    """β."""
+    """β in `calibration.calibrated`, which has the formulas."""
     exponent: float = 0.58
     """γ."""
     smoothing: float = 0.33
     """b."""
     hedging: float = 0.44
     """η."""
-
-    def freshness(self, correlation: float, votes_per_item: float) -> float:
-        """λ: a power of Kish's design effect."""
-        return float((1 + self.tempering * correlation * (votes_per_item - 1)) ** -self.exponent)
 
 
 class Constants(NamedTuple):
@@ -103,7 +99,7 @@ class Constants(NamedTuple):
     twins_link: float = 0.8  # guessed: the correlation with the others past which none are twins
 
     # The correlation of mistakes, and the calibration.
-    calibration: Calibration = Calibration()  # fitted: see above
+    calibration: Calibration = Calibration()  # fitted: the four of the calibration step
     skill_power: float = 0.25  # guessed: by which a worker's skill weighs their residuals
     correlation_noise: float = 4  # guessed: mistakes, added to the standard error of ρ
     significant_correlation: float = 3  # guessed: standard errors
@@ -158,6 +154,7 @@ class Constants(NamedTuple):
     contrary_share: float = 0.25  # guessed: of the votes, by workers worse than chance
     overruled_lone: float = 0.3  # guessed: of the lone votes, overruled by a classifier
     gold_margin: float = 0.05  # guessed: within which the advised gold shows the accuracy
+    gold_margin_z: float = 1.645  # derived: the normal quantile of a 90% interval
     best_assumed_accuracy: float = 0.9  # guessed: in that advice
     fewest_triples: int = 5  # guessed: items with three workers, to identify a design
     disputed_distance: float = 1.5  # guessed: of at most 2, between two chains on one item

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import pandas as pd
 import xarray as xr
 
 from crowd_models._util.arguments import Seed
 from crowd_models._util.errors import InputError, listed
 from crowd_models._util.work import Budget, report_progress
-from crowd_models.core.fit import FitInfo, with_info
+from crowd_models.core.fit import FitInfo, info_of, with_info
 from crowd_models.core.kind import RunOptions
 from crowd_models.core.layout import lay_out
 from crowd_models.data.item_tables import ItemTables
@@ -56,8 +58,10 @@ def aggregate(data: Annotations, run: RunOptions) -> xr.DataTree:
     idata = with_info(idata, aggregate=arguments)
     covariates = default.screened.whole.covariates.arrays()
     idata["constant_data"] = idata["constant_data"].to_dataset().assign(covariates)
-    idata = with_default_calibration(as_fit(idata), default)
-    idata.attrs["summary"] = f"{as_fit(idata).description} {idata.attrs['calibration']}"
+    fit = as_fit(idata)
+    idata = with_default_calibration(fit, default)
+    description = replace(fit, info=info_of(idata)).description
+    idata.attrs["summary"] = f"{description} {idata.attrs['calibration']}"
     return idata
 
 

@@ -93,7 +93,9 @@ class Calibrated:
 
     @property
     def freshness(self) -> float:
-        return self.constants.freshness(self.correlation, self.votes_per_item)
+        """λ: a power of Kish's design effect."""
+        effect = 1 + self.constants.tempering * self.correlation * (self.votes_per_item - 1)
+        return float(effect**-self.constants.exponent)
 
     @property
     def misspecification(self) -> float:

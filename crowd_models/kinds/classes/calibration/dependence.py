@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.special import ndtri
 
 from crowd_models._util.errors import Problem, counted, listed, named, option
 from crowd_models.core.fit import Dependence
@@ -17,9 +16,7 @@ from crowd_models.kinds.classes.constants import CONSTANTS
 from crowd_models.kinds.classes.copies import Copies
 from crowd_models.kinds.classes.data import Annotations
 from crowd_models.kinds.classes.weights import Survey
-from crowd_models.reporting.tables import CI_PROB
 from crowd_models.stats.design import ENOUGH_GOLD
-from crowd_models.stats.intervals import tails
 
 _MOST_NAMED = 12  # workers
 _GOLD_DISAGREES = (
@@ -181,7 +178,10 @@ def _camp_problems(data: Annotations, assessment: Assessment) -> list[Problem]:
 
     accuracy = assessment.point.matrices.diagonal.mean(axis=1)
     contrary = accuracy + 1 / np.sqrt(assessment.votes + 1) < 1 / len(data.classes)
-    if assessment.votes[contrary].sum() > CONSTANTS.contrary_share * assessment.votes.sum():
+    if contrary.all():
+        text = f"The fit takes every worker to be worse than chance. Check any priors. {_ADD_GOLD}"
+        problems.append(Problem("overruled", text))
+    elif assessment.votes[contrary].sum() > CONSTANTS.contrary_share * assessment.votes.sum():
         side = "The labels follow the second camp. "
         problems.append(camps(contrary, ~contrary, "mostly give the opposite answer to", side))
     return problems
@@ -213,8 +213,7 @@ def _gold_note(data: Annotations, unsupervised: np.ndarray, gold: GoldReview) ->
         )
     voted = data.codes.sizes > 0
     accuracy = min(unsupervised[voted].max(axis=1).mean(), CONSTANTS.best_assumed_accuracy)
-    z = ndtri(tails(CI_PROB)[1])
-    exact = accuracy * (1 - accuracy) * (z / CONSTANTS.gold_margin) ** 2
+    exact = accuracy * (1 - accuracy) * (CONSTANTS.gold_margin_z / CONSTANTS.gold_margin) ** 2
     needed = 10 * math.ceil(exact / 10)
     lack = "gold labels on items drawn at random" if known.any() else "gold labels"
     undeclared = (known & (data.chosen == Chosen.UNDECLARED) & ~gold.sample.doubtful).any()
