@@ -231,7 +231,7 @@ def test_independent_workers_lose_no_accuracy_to_the_caution():
     gaps = []
     for rng, (n_workers, n_classes) in product(seeds(), [(3, 2), (5, 2), (9, 3), (6, 5)]):
         truth = rng.integers(n_classes, size=1000)
-        idata = by_default(independent(rng, truth, rng.uniform(0.55, 0.95, n_workers), n_classes))
+        idata = quick(independent(rng, truth, rng.uniform(0.55, 0.95, n_workers), n_classes))
         gaps.append(
             accuracy(idata, truth)
             - accuracy(cm.label_probabilities(idata, calibrated=False), truth)
