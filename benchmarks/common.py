@@ -58,13 +58,15 @@ def markdown(table: pd.DataFrame) -> str:
 
 def publish(name: str, table: pd.DataFrame) -> None:
     """Print a table, and put it between ``<!-- name -->`` and ``<!-- /name -->`` in the docs. If
-    the page has no place for it, it goes to a CSV file."""
+    no page has a place for it, it goes to a CSV file."""
     text = markdown(table)
     print(f"\n{name}\n{text}", flush=True)
-    block, page = f"<!-- {name} -->\n{text.strip()}\n<!-- /{name} -->", PAGE.read_text("utf-8")
+    block = f"<!-- {name} -->\n{text.strip()}\n<!-- /{name} -->"
     marked = re.compile(f"<!-- {re.escape(name)} -->.*?<!-- /{re.escape(name)} -->", re.DOTALL)
-    if marked.search(page):
-        PAGE.write_text(marked.sub(lambda _: block, page), "utf-8")
-    else:
-        path = PAGE.with_suffix("") / f"{name}.csv"
-        table.to_csv(path, index=any(table.index.names), float_format="%.3f")
+    for page in PAGE.parent.glob("*.md"):
+        content = page.read_text("utf-8")
+        if marked.search(content):
+            page.write_text(marked.sub(lambda _: block, content), "utf-8")
+            return
+    path = PAGE.with_suffix("") / f"{name}.csv"
+    table.to_csv(path, index=any(table.index.names), float_format="%.3f")

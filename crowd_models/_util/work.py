@@ -12,7 +12,9 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from functools import wraps
 from threading import Event, Thread
+from weakref import WeakKeyDictionary
 
 from joblib import cpu_count
 
@@ -136,3 +138,16 @@ def _show(stage: _Stage, finished: Event) -> None:
         task = bar.add_task(str(stage), total=1)
         while not finished.wait(0.2):
             bar.update(task, description=str(stage), completed=stage.share, refresh=True)
+
+
+def once_each[D, T](function: Callable[[D], T]) -> Callable[[D], T]:
+    """Compute once for each object, such as some answers, and forget the result along with it."""
+    results: WeakKeyDictionary[D, T] = WeakKeyDictionary()
+
+    @wraps(function)
+    def recalled(subject: D) -> T:
+        if subject not in results:
+            results[subject] = function(subject)
+        return results[subject]
+
+    return recalled

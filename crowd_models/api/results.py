@@ -88,9 +88,9 @@ def label_probabilities(idata: xr.DataTree, *, calibrated: bool = True) -> pd.Da
 def scores(idata: xr.DataTree, by: Groups | None = None, *, ci_prob: float = 0.9) -> pd.DataFrame:
     """Each item's score, from ratings or comparisons, with an interval.
 
-    Without gold, a score is what workers like these would say, and its interval leaves out any
-    error that they all share. Gold on items picked at random moves the scores to its own standard,
-    and widens the intervals by how far the workers miss it.
+    Without gold, a score is what workers like these would say. A rating's interval then allows for
+    an error that they all share, of the size seen in other studies. Gold on items picked at random
+    moves the scores to its own standard, and sets the intervals by how far the workers miss it.
 
     Parameters
     ----------
@@ -358,7 +358,7 @@ def evaluate(result: xr.DataTree | pd.DataFrame, truth: Truth) -> Scores:
 def agreement(
     data: Answers | TableLike | xr.DataTree, *, level: str | None = None, ci_prob: float = 0.9
 ) -> Agreement:
-    """Krippendorff's alpha, Fleiss' and Cohen's kappas, and agreement by class.
+    """Krippendorff's alpha, Fleiss' and Cohen's kappas, Gwet's AC1 and intraclass correlations.
 
     Items can have any number of votes. If a worker answered an item more than once, their
     answers share one vote. Agreement is not accuracy: workers who share a mistake agree.
@@ -367,7 +367,8 @@ def agreement(
     ----------
     data
         Votes of any kind, a table with one row per vote, or a fit. For tags, each item and tag is a
-        question of yes or no. For comparisons, each pair of items is a question.
+        question of yes or no, with the tag's own rate of chance. For comparisons, each pair of
+        items on a prompt is a question.
     level
         "nominal", "ordinal" or "interval". By default, nominal for all but ratings, which are
         ordinal up to 11 different values and interval past that. For classes, "ordinal" follows the

@@ -7,10 +7,12 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
+from scipy.sparse.linalg import lsqr
 from scipy.special import gammaincinv
 
 from crowd_models._util.errors import InputError, counted, listed, option, warn
 from crowd_models.data.ids import is_text
+from crowd_models.stats.design import components
 from crowd_models.stats.intervals import tails
 
 LEVELS = ("nominal", "ordinal", "interval")
@@ -51,6 +53,11 @@ class Units(NamedTuple):
         shape = self.unit.max(initial=0) + 1, len(self.values)
         return csr_array((self.weights(), (self.unit, self.value)), shape)[self.shared()]
 
+    @property
+    def n_tags(self) -> int:
+        """Each tag has its own rate of agreement by chance. Other answers have one."""
+        return 1 if self.tags is None else len(self.tags)
+
     def repeats(self) -> tuple[csr_array, csr_array]:
         """The says that are split among answers: shared units by says, and says by values."""
         weights = self.weights()
@@ -79,7 +86,13 @@ class Agreement:
     alpha, alpha_low, alpha_high
         Krippendorff's alpha at the ``level`` of measurement, and its interval.
     fleiss
-        Fleiss' kappa. It counts only exact matches, as do all the figures below.
+        Fleiss' kappa. It counts only exact matches, as do all the figures below but ``icc``.
+    ac1
+        Gwet's AC1. Unlike the kappas, it stays high where workers agree and one class is rare.
+    icc
+        For answers that are numbers, Shrout and Fleiss's intraclass correlations: of a ``single``
+        worker's rating, and of the ``average`` of an item's. ICC1 ignores who rated, ICC2 counts a
+        worker's offset as disagreement, and ICC3 does not. It is computed on first use.
     observed
         The chance that two workers give one item the same answer.
     by_class
@@ -97,6 +110,7 @@ class Agreement:
     alpha_high: float
     level: str
     fleiss: float
+    ac1: float
     observed: float
     by_class: pd.DataFrame
     n_items: int
@@ -106,6 +120,16 @@ class Agreement:
     @cached_property
     def cohen(self) -> pd.DataFrame:
         return _cohen(self.units)
+
+    @cached_property
+    def icc(self) -> pd.DataFrame:
+        units = self.units
+        if units.tags is not None or units.values.dtype.kind not in "if":
+            raise InputError("Intraclass correlations need answers that are numbers.")
+        answers = pd.DataFrame({"item": units.unit, "worker": units.worker})
+        answers["value"] = units.values.to_numpy(float)[units.value]
+        ratings = answers.groupby(["item", "worker"], as_index=False).mean()
+        return intraclass_correlations(ratings[ratings["item"].isin(units.shared())])
 
     @property
     def verdict(self) -> str:
@@ -124,7 +148,7 @@ class Agreement:
             f"interval of {self.alpha_low:.3f} to {self.alpha_high:.3f}. {self.verdict}\n"
             f"Two workers give the same answer {self.observed:.0%} of the time, on the "
             f"{counted(self.n_items, self.units.noun)} with two or more. Fleiss' kappa is "
-            f"{self.fleiss:.3f}."
+            f"{self.fleiss:.3f}, and Gwet's AC1 {self.ac1:.3f}."
         )
 
 
@@ -145,22 +169,36 @@ def agreement_in(units: Units, level: str | None = None, ci_prob: float = 0.9) -
     # The expected square of a count has its variance too, which only split says give it.
     of_unit, split = units.repeats()
     squares = counts.power(2) + of_unit @ (split - split.power(2))
-    sizes, matches = counts.sum(axis=1), squares.sum(axis=1)
+    sizes = counts.sum(axis=1)
+    matches = squares.sum(axis=1)
     observed = float(np.mean((matches - sizes) / (sizes * (sizes - 1))))
-    shares = (1 / sizes) @ counts / len(sizes)
+    # A row for each item, with its tags side by side.
+    by_item = csr_array(counts.reshape((len(sizes) // units.n_tags, -1)))
+    shares = (1 / sizes[:: units.n_tags]) @ by_item / by_item.shape[0]
+    by_chance = shares @ shares / units.n_tags
+    by_guessing = (1 - by_chance) / max(len(units.values) - 1, 1)
     with np.errstate(invalid="ignore", divide="ignore"):  # NaN if all answers are the same
-        fleiss = float((observed - shares @ shares) / (1 - shares @ shares))
-        at = _positions(counts, units.values, level)
+        at = _positions(counts, units.values, level if units.tags is None else "nominal")
         if at is None:
             within = sizes**2 - matches
         else:
             own = of_unit @ (split @ at**2 - (split @ at) ** 2)
             within = sizes * (counts @ at**2) - (counts @ at) ** 2 - own
-        alpha, low, high = _alpha(counts, within.clip(0), at, ci_prob)
-        by_class = _by_class(counts, squares - counts, units)
-    return Agreement(
-        alpha, low, high, level, fleiss, observed, by_class, len(sizes), ci_prob, units
-    )
+        within = within.clip(0).reshape(-1, units.n_tags).sum(axis=1)
+        alpha, low, high = _alpha(by_item, within, at, units.n_tags, ci_prob)
+        return Agreement(
+            alpha=alpha,
+            alpha_low=low,
+            alpha_high=high,
+            level=level,
+            fleiss=float((observed - by_chance) / (1 - by_chance)),
+            ac1=float((observed - by_guessing) / (1 - by_guessing)),
+            observed=observed,
+            by_class=_by_class(counts, squares - counts, units),
+            n_items=len(sizes),
+            ci_prob=ci_prob,
+            units=units,
+        )
 
 
 def _positions(counts: csr_array, values: pd.Index, level: str) -> np.ndarray | None:
@@ -173,16 +211,18 @@ def _positions(counts: csr_array, values: pd.Index, level: str) -> np.ndarray | 
 
 
 def _alpha(
-    counts: csr_array, within: np.ndarray, at: np.ndarray | None, ci_prob: float
+    counts: csr_array, within: np.ndarray, at: np.ndarray | None, n_tags: int, ci_prob: float
 ) -> tuple[float, float, float]:
     """1 - (n - 1) Σ_units (distance within the unit) / (size - 1) / (distance among all n values),
     where a distance is summed over pairs. Leaving a unit out changes only a few sums."""
-    sizes, totals = counts.sum(axis=1), counts.sum(axis=0)
-    n, others = totals.sum(), totals.sum() - sizes
+    sizes = counts.sum(axis=1) / n_tags
+    totals = counts.sum(axis=0)
+    n = sizes.sum()
+    others = n - sizes
     if at is None:
         squares = counts.power(2).sum(axis=1)
-        among = n**2 - totals @ totals
-        among_others = others**2 - (totals @ totals - 2 * counts @ totals + squares)
+        among = n_tags * n**2 - totals @ totals
+        among_others = n_tags * others**2 - (totals @ totals - 2 * counts @ totals + squares)
         slip = 2.0
     else:
         first, second, total = counts @ at, counts @ at**2, totals @ at**2
@@ -237,14 +277,41 @@ def _cohen(units: Units) -> pd.DataFrame:
 
     every = answered(slice(None)).T.tocsr()
     shared, agreed, by_chance = (every.T @ every).toarray(), csr_array((len(chosen),) * 2), 0
-    order = np.argsort(units.value, kind="stable")
-    for votes in np.split(order, np.flatnonzero(np.diff(units.value[order])) + 1):
+    value = units.value * np.int64(units.n_tags) + units.unit % units.n_tags
+    order = np.argsort(value, kind="stable")
+    for votes in np.split(order, np.flatnonzero(np.diff(value[order])) + 1):
         given = answered(votes)
         margins = given @ every
         agreed, by_chance = agreed + given @ given.T, by_chance + margins * margins.T
-    chance = csr_array(by_chance).toarray()
+    chance = units.n_tags * csr_array(by_chance).toarray()
     with np.errstate(invalid="ignore"):
         kappa = (shared * agreed.toarray() - chance) / (shared**2 - chance)
     # Repeats that differ do not set a worker against themselves.
     np.fill_diagonal(kappa, np.where(np.isnan(kappa.diagonal()), np.nan, 1))
     return pd.DataFrame(kappa, units.workers[chosen], units.workers[chosen].rename("other"))
+
+
+def intraclass_correlations(ratings: pd.DataFrame) -> pd.DataFrame:
+    """From one ``value`` for each ``item`` and ``worker`` that met. The variances are by
+    Henderson's third method, which is the usual analysis of variance when nothing is missing."""
+    item, items = pd.factorize(ratings["item"])
+    worker, workers = pd.factorize(ratings["worker"])
+    value = ratings["value"] - ratings["value"].mean()
+    n, n_items, n_workers = len(value), len(items), len(workers)
+    within_items = np.square(value - value.groupby(item).transform("mean")).sum()
+    within_workers = np.square(value - value.groupby(worker).transform("mean")).sum()
+    at = np.tile(np.arange(n), 2), np.append(item, n_items + worker)
+    residual = lsqr(csr_array((np.ones(2 * n), at)), value.to_numpy(), atol=1e-10)[3] ** 2
+    n_sets = components(item, n_items + worker, n_items + n_workers).max() + 1
+
+    with np.errstate(invalid="ignore", divide="ignore"):  # NaN if workers cannot be told apart
+        noise = residual / np.float64(n - n_items - n_workers + n_sets)
+        of_items = (within_workers - residual - (n_items - n_sets) * noise) / (n - n_workers)
+        of_workers = (within_items - residual - (n_workers - n_sets) * noise) / (n - n_items)
+        size = (n - np.square(np.bincount(item)).sum() / n) / np.float64(n_items - 1)
+        within = within_items / (n - n_items)
+        between = (np.square(value).sum() - within_items) / np.float64(n_items - 1)
+        signal = np.array([(between - within) / size, of_items, of_items])
+        error = np.array([within, noise + of_workers, noise])
+        columns = {"single": signal / (signal + error), "average": signal / (signal + error / size)}
+    return pd.DataFrame(columns, ["ICC1", "ICC2", "ICC3"])

@@ -147,3 +147,37 @@ def test_each_kind_of_answer_has_its_own_units():
 def test_an_order_that_is_only_alphabetical_is_named():
     with pytest.warns(UserWarning, match="alphabetical order: 'high', 'low', 'medium'"):
         cm.agreement(wide([["low", "medium"], ["high", "high"], ["low", "low"]]), level="ordinal")
+
+
+def test_intraclass_correlations_are_shrout_and_fleisss():
+    """Their table 4 (1979), of six targets and four judges."""
+    table = [[9, 2, 5, 8], [6, 1, 3, 2], [8, 4, 6, 8], [7, 1, 2, 6], [10, 5, 6, 9], [6, 2, 4, 7]]
+    frame = pd.DataFrame(table).rename_axis(index="item", columns="worker").stack()
+    found = cm.agreement(cm.Ratings.from_long(frame.reset_index(name="label"))).icc
+    np.testing.assert_allclose(found, [[0.17, 0.44], [0.29, 0.62], [0.71, 0.91]], atol=0.005)
+
+
+def test_intraclass_correlations_recover_the_variances_of_a_sparse_design():
+    rng = np.random.default_rng(0)
+    item = np.arange(3000).repeat(3)
+    worker = rng.random((3000, 300)).argsort(axis=1)[:, :3].ravel()
+    label = rng.normal(rng.normal(size=3000)[item] + rng.normal(size=300)[worker])
+    found = cm.agreement(cm.Ratings.from_long({"item": item, "worker": worker, "label": label}))
+    np.testing.assert_allclose(found.icc["single"], [1 / 3, 1 / 3, 1 / 2], atol=0.04)
+
+
+def test_ac1_stays_high_where_a_class_is_rare():
+    """Gwet's (2008) example of 125 subjects, on which kappa is below 0."""
+    found = cm.agreement(cm.Annotations.from_wide([[1, 1]] * 118 + [[1, 0]] * 5 + [[0, 1]] * 2))
+    assert found.ac1 == pytest.approx(0.9408, abs=1e-4)
+    assert found.fleiss == pytest.approx(-0.0288, abs=1e-4)
+
+
+def test_a_tags_being_common_is_not_agreement():
+    ticks = np.random.default_rng(0).random((900, 5)) < [0.95, 0.05, 0.05, 0.05, 0.05]
+    table = {"item": np.arange(900) // 3, "worker": np.arange(900) % 3}
+    found = cm.agreement(cm.Tags.from_long(table | {"label": list(map(np.flatnonzero, ticks))}))
+    assert found.alpha_low < 0 < found.alpha_high
+    np.testing.assert_allclose([found.fleiss, found.cohen.iloc[0, 1]], 0, atol=0.08)
+    weights = found.by_class["share"] * (1 - found.by_class["share"])
+    assert found.alpha == pytest.approx(np.average(found.by_class["alpha"], weights=weights))

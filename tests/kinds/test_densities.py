@@ -13,16 +13,17 @@ from crowd_models.inference.effects import Effect, add_effects, typical_crowd
 from crowd_models.inference.laplace import Approximation, Likelihood, Slopes
 from crowd_models.kinds.comparisons import bradley_terry
 from crowd_models.kinds.ratings import gaussian_worker
+from crowd_models.kinds.ratings.plain import score_prior
 from crowd_models.kinds.tags import tag_worker
 
 
 def gaussian(v, data):
     for i in range(len(data.items)):
         j = data.worker[data.item == i]
-        covariance = v["spread"] ** 2 * np.outer(v["slope"][j], v["slope"][j])
-        normal = stats.multivariate_normal(
-            v["level"] + v["offset"][j], covariance + np.diag(v["noise"][j] ** 2)
-        )
+        loading = v["spread"] * v["slope"][j]
+        covariance = score_prior(data).width[i] ** 2 * np.outer(loading, loading)
+        mean = v["level"] + v["offset"][j] + loading * score_prior(data).centre[i]
+        normal = stats.multivariate_normal(mean, covariance + np.diag(v["noise"][j] ** 2))
         yield normal.logpdf(data.value[data.item == i])
 
 

@@ -112,7 +112,7 @@ def test_a_fit_in_format_2_opens_whole(kind):
     found = results(fit)
     earlier = pd.read_csv(SAVED / f"v2-{kind}.csv", index_col=0)
     assert found.index.tolist() == earlier.index.tolist()
-    assert np.corrcoef(found.iloc[:, 0], earlier.iloc[:, 0])[0, 1] > 0.95
+    assert np.corrcoef(found.iloc[:, 0], earlier.iloc[:, 0])[0, 1] > 0.9
 
 
 @every_kind

@@ -3,6 +3,11 @@ import pandas as pd
 import pytest
 
 import crowd_models as cm
+from benchmarks.rating_designs import DESIGNS
+from crowd_models.core.layout import read_fit
+from crowd_models.kinds.ratings.results import consensus
+from crowd_models.kinds.ratings.shrinkage import Evidence, shrunk
+from tests.crowds import seeds
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -27,9 +32,100 @@ def coverage(data, truth):
 
 
 @pytest.mark.parametrize("model", ["gaussian_worker", "ordinal_worker"])
-def test_intervals_cover_the_simulated_truth(model):
-    studies = (cm.simulate(model, n_workers=30, votes_per_item=4, random_seed=s) for s in range(8))
-    assert 0.85 < np.mean([coverage(*study[:2]) for study in studies]) < 0.95
+def test_the_crowds_own_doubt_is_calibrated(model):
+    """Simulated workers share no error, so the allowance for one is left out here."""
+    inside = []
+    for rng in seeds(6):
+        study = cm.simulate(model, n_workers=30, votes_per_item=4, random_seed=rng)
+        found = consensus(read_fit(cm.aggregate(study.data)))
+        sd = np.sqrt(found.own_variance + found.means.var(axis=0))
+        inside.append(np.abs(found.mean - study.truth) < 1.645 * sd)
+    assert 0.85 < np.mean(inside) < 0.96
+
+
+@pytest.mark.parametrize("design", DESIGNS)
+def test_no_design_is_worse_than_the_mean_rating(design):
+    losses = []
+    for rng in seeds(2):
+        frame, truth = DESIGNS[design](rng)
+        found = cm.evaluate(cm.aggregate(cm.Ratings.from_long(frame)), truth)
+        losses.append(frame.groupby("item")["label"].mean().corr(truth) - found.correlation)
+        assert found.coverage >= 0.85
+    assert np.mean(losses) < 0.02
+
+
+@pytest.mark.parametrize("rng", seeds(2))
+def test_good_raters_outweigh_poor_ones(rng):
+    frame, truth = DESIGNS["two good two random"](rng)
+    assert cm.evaluate(cm.aggregate(cm.Ratings.from_long(frame)), truth).correlation > 0.96
+    frame, truth = DESIGNS["one expert"](rng)
+    assert cm.evaluate(cm.aggregate(cm.Ratings.from_long(frame)), truth).rmse < 1.5
+
+
+@pytest.mark.parametrize("rng", seeds(2))
+def test_systems_rated_by_separate_teams_keep_their_gap(rng):
+    frame, truth = DESIGNS["teams"](rng)
+    system = pd.Series(truth.index // 100)
+    plain = frame.groupby(frame["item"] // 100)["label"].mean()
+    gap = cm.contrast(cm.aggregate(cm.Ratings.from_long(frame), groups=system), system).iloc[0]
+    assert gap["difference"] == pytest.approx(plain[0] - plain[1], abs=0.15)
+    assert gap["high"] - gap["low"] > 0.4  # either team may be the harsher one
+
+
+@pytest.mark.parametrize("rng", seeds(2))
+def test_a_few_bad_items_keep_their_low_scores(rng):
+    frame, _ = DESIGNS["few bad"](rng)
+    scores = cm.scores(cm.aggregate(cm.Ratings.from_long(frame)))["score"]
+    assert scores[:9].mean() < 1.6
+    assert scores[9:].min() > 4
+
+
+def test_repeated_rows_change_nothing():
+    frame = panel(0)[0].to_frame()
+    once, often = (
+        cm.scores(cm.aggregate(cm.Ratings.from_long(pd.concat([frame] * n)))) for n in (1, 3)
+    )
+    np.testing.assert_allclose(often.iloc[:, :3], once.iloc[:, :3], atol=0.03)
+
+
+@pytest.mark.parametrize("rng", seeds(2))
+@pytest.mark.parametrize("fault", ["reversed", "shifted"])
+def test_gold_that_contradicts_the_crowd_is_named_and_moves_no_score(fault, rng):
+    data, truth, _ = panel(rng.integers(1000))
+    gold = 6 - truth[:100] if fault == "reversed" else truth.shift(-1)[:100]
+    fit = cm.aggregate(cm.Ratings.from_long(data.to_frame(), gold=gold))
+    assert cm.diagnose(fit).codes == ["gold_disagrees"]
+    assert cm.scores(fit)["score"][100:].corr(truth) > 0.9
+
+
+@pytest.mark.parametrize("rng", seeds(2))
+def test_a_worker_who_got_worse_is_flagged_and_counts_for_less(rng):
+    data, truth, _ = panel(rng.integers(1000), noise=(0.3, 0.7, 0.7, 0.7))
+    frame = data.to_frame().assign(batch=lambda table: table["item"] // 100 + 1)
+    is_late = (frame["worker"] == 0) & (frame["batch"] == 4)
+    frame.loc[is_late, "label"] = rng.uniform(0, 6, is_late.sum())
+    fit = cm.aggregate(cm.Ratings.from_long(frame, time="batch"))
+    assert cm.workers(fit)["flag"].tolist() == ["got_worse", "", "", ""]
+    assert "“4”" in cm.workers(fit)["reason"][0]
+    plain = frame.groupby("item")["label"].mean()
+    assert cm.scores(fit)["score"][300:].corr(truth) > plain[300:].corr(truth)
+
+
+def test_update_keeps_the_groups_and_takes_more():
+    data, _, group = panel(0, n=60)
+    frame = data.to_frame()
+    first = cm.aggregate(cm.Ratings.from_long(frame[frame["item"] < 40]), groups=group[:40])
+    updated = cm.update(first, frame[frame["item"] >= 40], groups=group[40:])
+    pd.testing.assert_frame_equal(cm.scores(updated), cm.scores(cm.aggregate(data, groups=group)))
+
+
+def test_the_shrinkage_of_normal_scores_is_the_conjugate_posterior():
+    rng = np.random.default_rng(0)
+    precision = rng.uniform(1, 10, 4000)
+    estimate = rng.normal(0.3, np.sqrt(0.5 + 1 / precision))
+    mean, variance = shrunk(Evidence(estimate * precision, precision))
+    np.testing.assert_allclose(variance, 1 / (precision + 2), rtol=0.1)
+    np.testing.assert_allclose(mean, (estimate * precision + 0.6) / (precision + 2), atol=0.1)
 
 
 def test_workers_are_recovered_and_the_odd_ones_flagged():
@@ -46,14 +142,14 @@ def test_workers_are_recovered_and_the_odd_ones_flagged():
     assert cm.evaluate(fit, study.truth).correlation > 0.95
 
 
-def test_gold_moves_the_scores_and_widens_the_intervals_of_judges_who_share_an_error():
-    assert coverage(*panel(0, shared=0.7)[:2]) < 0.6
+def test_intervals_allow_for_an_error_that_judges_share_and_gold_measures_it():
+    assert coverage(*panel(0, shared=0.7)[:2]) > 0.85
     assert 0.85 < np.mean([coverage(*panel(s, shared=0.7, n_gold=60)[:2]) for s in range(6)]) < 0.95
 
 
-def test_gold_that_agrees_with_the_crowd_does_not_widen_the_intervals():
+def test_gold_that_agrees_with_the_crowd_narrows_the_intervals():
     blind, known = (cm.scores(cm.aggregate(panel(0, n_gold=n)[0])) for n in (0, 60))
-    assert (known["high"] - known["low"]).median() < 1.1 * (blind["high"] - blind["low"]).median()
+    assert (known["high"] - known["low"]).median() < 0.5 * (blind["high"] - blind["low"]).median()
     gold = panel(0, n_gold=60)[0].gold
     assert (gold.to_numpy() == known.loc[gold.index, ["score", "low", "high"]].to_numpy().T).all()
 
@@ -64,7 +160,8 @@ def test_a_copy_is_reported_and_does_not_take_over():
     assert cm.diagnose(cm.aggregate(data)).ok
     frame = pd.concat([frame, frame[frame["worker"] == 0].assign(worker=5)])
     fit = cm.aggregate(cm.Ratings.from_long(frame))
-    assert cm.diagnose(fit).codes == ["correlated"]
+    assert cm.diagnose(fit).correlated
+    assert "such as 0, 5" in str(cm.diagnose(fit))
     plain = frame.groupby("item")["label"].mean().corr(truth)
     assert cm.evaluate(fit, truth).correlation > plain - 0.02
 
@@ -113,12 +210,12 @@ def test_gold_shows_up_judges_who_favour_a_group():
     with pytest.warns(UserWarning, match="favours one group"):
         assert cm.contrast(cm.aggregate(data), group)["high"].item() < -0.5
     held = []
-    for seed in range(10):
+    for seed in range(20):
         data, truth, group = panel(seed, favour=1, shared=0.4, n_gold=80)
         table = cm.scores(cm.aggregate(data), by=group)
         held += truth.groupby(group).mean().between(table["low"], table["high"]).tolist()
         assert (table["high"] - table["low"]).max() < 0.45
-    assert np.mean(held) >= 0.7
+    assert np.mean(held) >= 0.8
 
 
 def test_ordinal_worker_refuses_a_fine_scale():

@@ -5,7 +5,9 @@ import pandas as pd
 import xarray as xr
 
 from crowd_models.core.fit import Fit
-from crowd_models.core.kind import HasGroups, HasScores, Kind, StudyDesign
+from crowd_models.core.kind import HasGroups, HasScores, Kind, News, StudyDesign
+from crowd_models.data.ids import match
+from crowd_models.data.item_tables import indexed
 from crowd_models.inference.pooled import PooledKind, approximate, drawn, pairs_wanted
 from crowd_models.io.options import Form
 from crowd_models.kinds.ratings import findings, groups
@@ -38,6 +40,17 @@ class RatingsKind(PooledKind[Ratings], HasScores[Ratings], HasGroups[Ratings]):
 
     def results(self, fit: Fit[Ratings]) -> pd.DataFrame:
         return self.scores(fit, None, CI_PROB)
+
+    def updated(self, fit: Fit[Ratings], news: News) -> Ratings:
+        """The fit's items keep their groups, unless they are given others."""
+        groups = fit.data.groups
+        if groups is not None:
+            known = pd.Series(groups.values[groups.codes], fit.data.items)
+            if news.tables.groups is not None:
+                given = indexed("groups", news.tables.groups, one_column=True).iloc[:, 0]
+                known = pd.concat([known[match(known.index, given.index) < 0], given])
+            news = news._replace(tables=news.tables._replace(groups=known))
+        return super().updated(fit, news)
 
     def fast_fit(self, data: Ratings, rng: np.random.Generator) -> xr.DataTree:
         found = approximate(MODEL, data, likelihood(data))

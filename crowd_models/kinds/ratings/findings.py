@@ -8,11 +8,11 @@ from crowd_models.core.diagnosis import Diagnosis, diagnosis
 from crowd_models.core.fit import Fit, remembered
 from crowd_models.core.kind import ByGroup, Page
 from crowd_models.core.layout import item_notes
-from crowd_models.kinds.ratings import gaussian_worker
-from crowd_models.kinds.ratings.consensus import gold_sample, model_file
 from crowd_models.kinds.ratings.data import Ratings
+from crowd_models.kinds.ratings.gold import contradiction, gold_sample
 from crowd_models.kinds.ratings.groups import contrast, group_means, scores_by_group
-from crowd_models.kinds.ratings.results import item_scores, workers
+from crowd_models.kinds.ratings.results import consensus, item_scores, workers
+from crowd_models.kinds.ratings.weights import weights_of
 from crowd_models.reporting.tables import (
     CI_PROB,
     CONTRASTS,
@@ -31,17 +31,11 @@ from crowd_models.reporting.tables import (
 from crowd_models.stats.design import ENOUGH_GOLD, overlap_problems
 
 # With these the results stand, though they may be too sure.
-_EXCUSED = ("correlated", "overlap", "gold_not_random")
+_EXCUSED = ("overlap", "gold_not_random")
 _BINS = 10
 _ENDS = 10
 _TO_REVIEW = 15
 _MOST_RATINGS_SHOWN = 12
-_BUSIEST = 40
-_MOST_ITEMS = 50_000
-_FEWEST_SHARED = 30
-_SURE_Z = 4.5
-_LEAST_CORRELATION = 0.15
-_SAME = 0.95  # of two workers' ratings
 
 
 @remembered
@@ -121,9 +115,10 @@ def _disputed(fit: Fit[Ratings]) -> list[Row]:
 
 @remembered
 def diagnose(fit: Fit[Ratings]) -> Diagnosis:
-    data, problems, notes = fit.data, overlap_problems(fit.data, fit.data.item, fit.data.worker), []
+    data = fit.data
+    problems = overlap_problems(data, data.item, data.worker)
+    notes = []
     is_gold, gold_problems = gold_sample(data)
-    pairs = _sharing_errors(fit)
     if not problems and not _workers_agree(data):
         text = (
             "Workers agree too little to show that the items differ, so the scores say little. "
@@ -131,17 +126,22 @@ def diagnose(fit: Fit[Ratings]) -> Diagnosis:
         )
         problems.append(Problem("no_signal", text))
     problems += gold_problems
+    pairs = weights_of(data).pairs
     if pairs:
-        text = f"Some workers make the same errors, such as {listed(pairs[0])}."
-        if is_gold.sum() < ENOUGH_GOLD:
-            text += (
-                " Their agreement then shows less than the model assumes, and the intervals are "
-                f"too narrow. Add {ENOUGH_GOLD} or more gold scores, for items picked at random."
-            )
-            problems.append(Problem("correlated", text))
-        else:
-            notes.append(f"{text} The gold allows for that.")
-    if is_gold.any():
+        notes.append(
+            f"Some workers make the same errors, such as {listed(data.workers[pairs[0]])}. Their "
+            "agreement is not taken for accuracy."
+        )
+    correlation = contradiction(data, consensus(fit).mean)
+    if correlation is not None:
+        text = (
+            f"The gold contradicts the workers: their correlation is {correlation:.2f}. It keeps "
+            "its items, and widens the other intervals, but moves no score. Check that each gold "
+            "score is beside its own item, and that its scale runs the same way as the ratings'."
+        )
+        problems.append(Problem("gold_disagrees", text))
+        gold_note = ""
+    elif is_gold.any():
         on_gold = is_gold[data.item]
         gap = (data.value - data.known[data.item])[on_gold].sum() / max(on_gold.sum(), 1)
         gold_note = (
@@ -152,9 +152,9 @@ def diagnose(fit: Fit[Ratings]) -> Diagnosis:
         )
     else:
         gold_note = (
-            "Without gold on items picked at random, a score is what workers like these would say. "
-            "The intervals leave out any error that they all share, which is often the largest, "
-            "above all among LLM judges."
+            "Without gold, a score is what workers like these would say. Its interval allows for "
+            "an error that they all share, of the size seen in other studies. Gold on "
+            f"{ENOUGH_GOLD} or more items picked at random would measure it in this one."
         )
     return diagnosis(fit, problems, notes, gold_note, correlated=bool(pairs))
 
@@ -165,52 +165,3 @@ def _workers_agree(data: Ratings) -> bool:
     above -= (np.bincount(data.worker, above) / (np.bincount(data.worker) + 1))[data.worker]
     total, squares, fourths = (np.bincount(data.item, above**power) for power in (1, 2, 4))
     return (total**2 - squares).sum() > 2 * np.sqrt(2 * np.abs(squares**2 - fourths).sum())
-
-
-def _sharing_errors(fit: Fit[Ratings]) -> list[list]:
-    """Pairs of busy workers whose errors go together, the closest first."""
-    data = fit.data
-    line = model_file(fit).worker_lines(fit.means, data)
-    n = np.bincount(data.worker, minlength=len(data.workers))
-    level = np.average(
-        np.bincount(data.worker, data.value, len(n)) / np.maximum(n, 1) - line["offset"], weights=n
-    )
-    spread = np.sqrt(
-        max(data.value.var() - np.average(line["offset"] ** 2 + line["noise"] ** 2, weights=n), 0)
-    )
-    known = {"level": level, "spread": spread / np.sqrt(np.average(line["slope"] ** 2, weights=n))}
-    given = known | fit.means | line
-    score, variance = gaussian_worker.item_scores(given, data)
-    expected = given["level"] + line["offset"][data.worker]
-    expected += line["slope"][data.worker] * (score[data.item] - given["level"])
-
-    busiest = np.argsort(-n, kind="stable")[:_BUSIEST]
-    column = np.full(len(n), -1)
-    column[busiest] = np.arange(len(busiest))
-    kept = np.flatnonzero(column[data.worker] >= 0)
-    items, row = np.unique(data.item[kept], return_inverse=True)
-    items, kept, row = items[:_MOST_ITEMS], kept[row < _MOST_ITEMS], row[row < _MOST_ITEMS]
-    rating, error = np.full((2, len(busiest), len(items)), np.nan)
-    at = column[data.worker[kept]], row
-    rating[at] = data.value[kept]
-    error[at] = (data.value - expected)[kept] / line["noise"][data.worker[kept]]
-    # Both errors are measured from one estimate, which makes them a little opposite.
-    doubt = np.outer((line["slope"] / line["noise"])[busiest], np.sqrt(variance[items]))
-
-    found, same = [], []
-    for j, k in zip(*np.triu_indices(len(busiest), 1), strict=True):
-        both = np.isfinite(rating[j] + rating[k])
-        if both.sum() >= _FEWEST_SHARED:
-            products = (error[j] * error[k] + doubt[j] * doubt[k])[both]
-            sure = products.mean() > _SURE_Z * products.std() / np.sqrt(both.sum())
-            found.append((products.mean() if sure else 0, j, k))
-            varied = np.ptp(rating[j, both]) > 0
-            same.append(np.mean(rating[j, both] == rating[k, both]) * varied)
-    # Two copies look to the model like two perfect workers, with no errors to share.
-    copies = np.greater(same, _SAME) & (np.min(same, initial=1) < 0.75)
-    strength = np.where(copies, np.inf, [each[0] for each in found])
-    return [
-        data.workers[busiest[list(found[at][1:])]].tolist()
-        for at in np.argsort(-strength)
-        if strength[at] > _LEAST_CORRELATION
-    ]

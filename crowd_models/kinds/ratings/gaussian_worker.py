@@ -2,37 +2,45 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable, Iterator
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from crowd_models._util.arguments import TableLike
-from crowd_models.inference.effects import Effect, Effects, PooledModel, Values, of_type
+from crowd_models._util.work import once_each
+from crowd_models.inference.effects import PooledModel, Values, of_type
 from crowd_models.inference.laplace import Likelihood, Slopes
+from crowd_models.kinds.ratings.constants import CONSTANTS
 from crowd_models.kinds.ratings.data import Ratings
+from crowd_models.kinds.ratings.plain import score_prior
+from crowd_models.kinds.ratings.shrinkage import Evidence
+from crowd_models.kinds.ratings.weights import weights_of
 
 if TYPE_CHECKING:
     import pymc as pm
+    from pytensor.tensor import TensorVariable
 
-# In standard deviations of all the ratings. A rating is intercept + loading × a standard score.
-_EFFECTS = {
-    "intercept": Effect(("worker",), typical=0.3, centre=0, doubt=1),
-    "loading": Effect(("worker",), typical=0.15, centre=0.7, doubt=0.3),
-    "log_noise": Effect(("worker",), typical=0.3, centre=-0.5, doubt=0.7),
-}
-_LEAST_NOISE = 0.05
-_FISHER_RATINGS, _MOST_REPEATS = 20_000, 8
+_FISHER_RATINGS = 20_000
+_MOST_REPEATS = 8
+_INFORMATION = 1.5  # that a rating gives on its worker, roughly
 
 
 def gaussian_worker(data: Ratings | TableLike) -> pm.Model:
     """Each worker has their own offset, slope and noise, pooled towards the crowd's.
 
-        score[i] ~ Normal(level, spread)
+        score[i] ~ Normal(level + spread × centre[i], spread × width[i])
         rating of i by j ~ Normal(level + offset[j] + slope[j] (score[i] - level), noise[j])
 
-    A score is the rating that a typical worker would give on average. The scores are integrated
-    out, and `scores` recovers them. No noise is below what rounding to the scale's steps adds.
+    ``centre`` and ``width`` are about 0 and 1 where items went to workers at random. They are set
+    from the plain mean ratings, so that a worker who was given poor or varied items is not taken
+    for a harsh or an erratic one. A worker's repeats share one say, and so in part do workers whose
+    errors go together. No noise is below what rounding to the scale's steps adds.
+
+    A score is the rating that a typical worker would give on average, where workers count as far as
+    they follow the items. The scores are integrated out, and `scores` recovers them.
 
     Parameters
     ----------
@@ -50,127 +58,184 @@ def gaussian_worker(data: Ratings | TableLike) -> pm.Model:
     >>> model.deterministics
     [level, spread, offset, slope, noise]
     """
-    from crowd_models.inference.observing import build  # it imports PyMC, which is slow
+    from crowd_models.inference.observing import build
 
     data = of_type(Ratings, data, Ratings.from_long)
-    n = np.bincount(data.worker, minlength=len(data.workers))
-    return build(MODEL, data, log_density, dict.fromkeys(_EFFECTS, 1.5 * n))
+    say = weights_of(data).independent
+    n = np.bincount(data.worker, say, len(data.workers))
+    information = dict.fromkeys(CONSTANTS.effects, _INFORMATION * n)
+    return build(MODEL, data, log_density, information, _constants(data))
 
 
-class Units(NamedTuple):
+class Standard(NamedTuple):
     mean: float
     sd: float
     least_noise: float
-    """In units of ``sd``. Without it, a constant worker or a copy would have no noise at all."""
+    """In units of ``sd``."""
 
 
-def units_of(data: Ratings) -> Units:
-    if "units" not in vars(data):  # needed for every draw
-        sd, steps = float(data.value.std()) or 1.0, np.diff(np.unique(data.value))
-        rounding = np.median(steps) / np.sqrt(12) / sd if len(steps) > 1 else 0
-        vars(data)["units"] = Units(data.value.mean(), sd, np.clip(rounding, _LEAST_NOISE, 0.4))
-    return vars(data)["units"]
+@once_each
+def standard_of(data: Ratings) -> Standard:
+    sd = float(data.value.std()) or 1.0
+    steps = np.diff(np.unique(data.value))
+    rounding = np.median(steps) / np.sqrt(12) / sd if len(steps) > 1 else 0
+    return Standard(data.value.mean(), sd, np.clip(rounding, *CONSTANTS.least_noise))
 
 
-def effects(data: Ratings) -> Effects:
-    return _EFFECTS
+def _constants(data: Ratings) -> dict[str, np.ndarray]:
+    prior = score_prior(data)
+    say = weights_of(data).independent
+    return {"vote_say": say, "vote_centre": prior.centre, "vote_width": prior.width}
 
 
 def variables(effect: Values, data: Ratings, xp: ModuleType) -> Values:
-    mean, sd, least = units_of(data)
+    mean, sd, least = standard_of(data)
+    intercept = effect["intercept"]
+    # Someone who rates at random should not set the scale.
+    counts = xp.abs(effect["loading"]) / xp.abs(effect["loading"]).sum()
+    typical_loading = (counts * xp.abs(effect["loading"])).sum() * xp.sign(effect["loading_mean"])
+    typical_intercept = effect["intercept_mean"] + (counts * intercept).sum() - intercept.mean()
     return {
-        "level": mean + sd * effect["intercept_mean"],
-        "spread": sd * xp.abs(effect["loading_mean"]),
-        "offset": sd * (effect["intercept"] - effect["intercept_mean"]),
-        "slope": effect["loading"] / effect["loading_mean"],
+        "level": mean + sd * typical_intercept,
+        "spread": sd * xp.abs(typical_loading),
+        "offset": sd * (intercept - typical_intercept),
+        "slope": effect["loading"] / typical_loading,
         "noise": sd * xp.sqrt(least**2 + xp.exp(2 * effect["log_noise"])),
     }
 
 
-def log_density(rating: Any, given: Values) -> Any:
-    """One value per item, whose ratings are jointly normal with a covariance of rank one."""
+def log_density(rating: TensorVariable, given: Values) -> TensorVariable:
+    """One value per item."""
     import pytensor.tensor as pt
 
     from crowd_models.inference.observing import by_item
 
-    worker, noise = given["vote_worker"], given["noise"]
-    loading = (given["spread"] * given["slope"] / noise)[worker]
-    residual = (rating - (given["level"] + given["offset"])[worker]) / noise[worker]
-    precision, pull = 1 + by_item(loading**2, given), by_item(loading * residual, given)
-    alone = by_item(pt.log(2 * np.pi * noise**2)[worker] + residual**2, given)
-    return (pull**2 / precision - pt.log(precision) - alone) / 2
+    return _log_density(rating, given, lambda values: by_item(values, given), pt)
+
+
+def log_likelihoods(draw: Values, data: Ratings) -> np.ndarray:
+    given = draw | _constants(data) | {"vote_item": data.item, "vote_worker": data.worker}
+    return _log_density(data.value, given, lambda x: np.bincount(data.item, x, len(data.items)), np)
+
+
+def _log_density[T: (np.ndarray, TensorVariable)](
+    rating: T, given: Values, by_item: Callable[[T], T], xp: ModuleType
+) -> T:
+    """An item's ratings are jointly normal, with a covariance of rank one."""
+    item, worker, say = given["vote_item"], given["vote_worker"], given["vote_say"]
+    loading = (given["spread"] * given["slope"])[worker]
+    weight = say / given["noise"][worker] ** 2
+    expected = (given["level"] + given["offset"])[worker] + loading * given["vote_centre"][item]
+    residual = rating - expected
+    precision = 1 + given["vote_width"] ** 2 * by_item(weight * loading**2)
+    pull = given["vote_width"] * by_item(weight * loading * residual)
+    alone = by_item(say * xp.log(2 * np.pi * given["noise"] ** 2)[worker] + weight * residual**2)
+    return (pull**2 / precision - xp.log(precision) - alone) / 2
 
 
 def likelihood(data: Ratings) -> Likelihood:
     """`log_density` of the standardised ratings, less a constant, with its derivatives."""
-    item, worker, (mean, sd, least) = data.item, data.worker, units_of(data)
+    item, worker = data.item, data.worker
+    mean, sd, least = standard_of(data)
+    say = weights_of(data).independent
+    centre = score_prior(data).centre[item]
+    prior_precision = score_prior(data).width ** -2
     observed = (data.value - mean) / sd
 
     def evaluate(effect: Values, rating: np.ndarray = observed) -> tuple[float, list[Slopes]]:
-        own = np.exp(2 * np.clip(effect["log_noise"], -30, 30))
-        weight, loading = (1 / (own + least**2))[worker], effect["loading"][worker]
-        residual = rating - effect["intercept"][worker]
-        precision = 1 + np.bincount(item, weight * loading**2)
-        pull = np.bincount(item, weight * loading * residual)
-        total = (np.log(weight) - weight * residual**2).sum()
-        total += (pull**2 / precision - np.log(precision)).sum()
-        score, variance = (pull / precision)[item], (1 / precision)[item]
-        error = residual - loading * score
-        excess = (error**2 + loading**2 * variance) * weight - 1
+        own_variance = np.exp(2 * np.clip(effect["log_noise"], -30, 30))
+        variance = own_variance + least**2
+        weight = say / variance[worker]
+        loading = effect["loading"][worker]
+        residual = rating - effect["intercept"][worker] - loading * centre
+        precision = prior_precision + np.bincount(item, weight * loading**2, len(prior_precision))
+        above = np.bincount(item, weight * loading * residual, len(precision)) / precision
+        total = -say @ np.log(variance)[worker] - weight @ residual**2
+        total += (above**2 * precision - np.log(precision)).sum()
+
+        error = residual - loading * above[item]
+        unknown = loading / precision[item]
+        excess = (error**2 + loading * unknown) * weight - say
         return total / 2, [
             Slopes("intercept", item, worker, weight * error),
-            Slopes("loading", item, worker, weight * (error * score - loading * variance)),
-            Slopes("log_noise", item, worker, weight * own[worker] * excess),
+            Slopes("loading", item, worker, weight * (error * (centre + above[item]) - unknown)),
+            Slopes("log_noise", item, worker, (own_variance / variance)[worker] * excess),
         ]
 
     def fisher(effect: Values) -> list[Slopes]:
         """From ratings drawn from the model: a constant worker's own would have no slopes."""
-        given, rng, slopes = variables(effect, data, np), np.random.default_rng(0), []
+        given = variables(effect, data, np)
+        rng = np.random.default_rng(0)
         repeats = int(np.clip(_FISHER_RATINGS // data.n_votes, 1, _MOST_REPEATS))
+        slopes = []
         for k in range(repeats):
             rows = item + k * len(data.items)
-            for name, _, at, value in evaluate(effect, (draw(given, data, rng)[0] - mean) / sd)[1]:
+            drawn = _draw(given, data, rng, 1 / np.sqrt(say))[0]
+            for name, _, at, value in evaluate(effect, (drawn - mean) / sd)[1]:
                 slopes.append(Slopes(name, rows, at, value / np.sqrt(repeats)))
         return slopes
 
     return Likelihood(evaluate, fisher)
 
 
-def item_scores(
-    draw: Values, data: Ratings, weights: np.ndarray | None = None
-) -> tuple[np.ndarray, np.ndarray]:
-    """The mean and variance of each score, given one draw and the weighted sum of its ratings.
+def _earned(data: Ratings) -> np.ndarray:
+    """By worker, from 0 to 1: how far their own slope and weight are believed.
 
-    The default ``weights``, by worker, lose nothing of the ratings.
+    A few ratings are mostly of one batch, whose quirks would pass for the worker's own.
     """
-    item, worker, n_items = data.item, data.worker, len(data.items)
-    weights = draw["slope"] / draw["noise"] ** 2 if weights is None else weights
-    residual = data.value - (draw["level"] + draw["offset"])[worker]
-    total = np.bincount(item, weights[worker] * residual, n_items)
-    signal = np.bincount(item, (weights * draw["slope"])[worker], n_items)
-    noise = np.bincount(item, ((weights * draw["noise"]) ** 2)[worker], n_items)
-    prior = draw["spread"] ** 2
-    gain = prior * signal / np.where(noise > 0, prior * signal**2 + noise, 1)
-    return draw["level"] + gain * total, prior * (1 - gain * signal)
+    n = np.bincount(data.worker, weights_of(data).own, len(data.workers))
+    return n / (n + CONSTANTS.ratings_to_earn_a_weight)
+
+
+def rating_weights(lines: Values, data: Ratings) -> np.ndarray:
+    """By worker: slope / noise², as far as they have earned it."""
+    earned = _earned(data)
+    weights = lines["slope"] / lines["noise"] ** 2
+    middle = np.median(np.abs(weights[earned > 0]))
+    return middle + earned * (weights - middle)
+
+
+def evidence(draws: Iterable[Values], data: Ratings, weights: np.ndarray) -> Iterator[Evidence]:
+    """What a weighted sum of its ratings says of each score, given each draw.
+
+    Workers who share errors still count in full in the sum, as in the plain mean, since they may
+    simply be right. They count as fewer for its precision.
+    """
+    says = weights_of(data)
+    shape = len(data.items), len(data.workers)
+    at = data.item, data.worker
+    weight = says.own * weights[data.worker]
+    sums = sparse.csr_array((weight, at), shape)
+    squares = sparse.csr_array((weight**2 / says.independent, at), shape)
+    ratings = np.bincount(data.item, weight * data.value, len(data.items))
+    earned = _earned(data)
+    for draw in draws:
+        signal = sums @ (1 + earned * (draw["slope"] - 1))
+        noise = squares @ draw["noise"] ** 2
+        gain = signal / np.where(noise > 0, noise, 1)
+        total = ratings - sums @ (draw["level"] + draw["offset"]) + signal * draw["level"]
+        yield Evidence(gain * total, gain * signal)
 
 
 def worker_lines(draw: Values, data: Ratings) -> Values:
     return {name: draw[name] for name in ("offset", "slope", "noise")}
 
 
-def draw(given: Values, data: Ratings, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    above = given["spread"] * rng.standard_normal(len(data.items))
-    offset, slope, noise = (given[name][data.worker] for name in ("offset", "slope", "noise"))
-    return rng.normal(given["level"] + offset + slope * above[data.item], noise), given[
-        "level"
-    ] + above
+def _draw(
+    given: Values, data: Ratings, rng: np.random.Generator, louder: np.ndarray | float = 1.0
+) -> tuple[np.ndarray, np.ndarray]:
+    prior = score_prior(data)
+    above = given["spread"] * rng.normal(prior.centre, prior.width)
+    expected = (given["level"] + given["offset"])[data.worker]
+    expected += given["slope"][data.worker] * above[data.item]
+    return rng.normal(expected, louder * given["noise"][data.worker]), given["level"] + above
 
 
 MODEL = PooledModel(
     name="gaussian_worker",
     factory=gaussian_worker,
     dims={"level": (), "spread": ()} | dict.fromkeys(("offset", "slope", "noise"), ("worker",)),
-    effects=effects,
+    effects=lambda data: CONSTANTS.effects,
     variables=variables,
-    draw=draw,
+    draw=_draw,
 )

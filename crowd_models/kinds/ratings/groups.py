@@ -9,8 +9,10 @@ from crowd_models._util.errors import InputError, warn
 from crowd_models.core.fit import Fit
 from crowd_models.data.ids import Column
 from crowd_models.data.item_tables import Groups, grouping
-from crowd_models.kinds.ratings.consensus import Consensus, anchor, consensus_of, gold_sample
+from crowd_models.kinds.ratings.consensus import consensus_of, shared_error
+from crowd_models.kinds.ratings.constants import CONSTANTS
 from crowd_models.kinds.ratings.data import Ratings
+from crowd_models.kinds.ratings.gold import anchor, gold_sample
 from crowd_models.stats.design import ENOUGH_GOLD
 from crowd_models.stats.differences import (
     GroupMeans,
@@ -19,10 +21,9 @@ from crowd_models.stats.differences import (
     unsampled,
     warn_of_unsampled,
 )
-from crowd_models.stats.intervals import interval, mean_by
+from crowd_models.stats.intervals import interval
 
 _DRAWS = 1000
-_ROUNDS = 30
 
 
 def scores_by_group(fit: Fit[Ratings], groups: Column, ci_prob: float) -> pd.DataFrame:
@@ -49,10 +50,14 @@ def contrast(
 
 
 def group_means(fit: Fit[Ratings], groups: Column) -> GroupMeans:
-    data, group, sizes = fit.data, groups.codes, groups.uses()
+    data = fit.data
+    group = groups.codes
+    sizes = groups.uses()
     rng = np.random.default_rng(0)
-    found, doubt = within_groups(consensus_of(fit), group)
-    mean, variance, is_gold = found.mean, found.own_variance, np.isfinite(data.known)
+    found = consensus_of(fit, group)
+    mean = found.mean
+    variance = found.own_variance
+    is_gold = data.is_gold
 
     def share(values: np.ndarray | float) -> np.ndarray:
         """Each group's mean, with 0 for the gold items."""
@@ -71,32 +76,14 @@ def group_means(fit: Fit[Ratings], groups: Column) -> GroupMeans:
         crowd -= np.outer(crowd.sum(axis=1), share(1)) / max(share(1).sum(), 1e-12)
         draws += coefficients @ np.array([share(term) for term in terms.T]) + effects * share(1)
         mean, variance = anchored.scores(mean, group)[0], own + np.mean(shared**2)
-    mean, variance = np.where(is_gold, data.known, mean), variance * ~is_gold
-    centre, luck = draws.mean(axis=0), np.sqrt(share(variance) / sizes + doubt * share(1) ** 2)
+    else:
+        shared_variance = shared_error(fit) ** 2
+        variance = variance + (1 - CONSTANTS.shared_level) * shared_variance
+        level = rng.normal(0, np.sqrt(CONSTANTS.shared_level * shared_variance), _DRAWS // 2)
+        draws += np.outer(np.append(level, -level), share(1))
+    mean = np.where(is_gold, data.known, mean)
+    variance = variance * ~is_gold
+    centre = draws.mean(axis=0)
+    luck = np.sqrt(share(variance) / sizes + found.group_variance * share(1) ** 2)
     draws += crowd[np.arange(len(draws)) % len(crowd)] + luck * rng.standard_normal(draws.shape)
     return GroupMeans(centre, draws, mean, variance, float(np.ptp(data.bounds)))
-
-
-def within_groups(found: Consensus, group: np.ndarray) -> tuple[Consensus, np.ndarray]:
-    """Scores shrunk towards their group's mean; and the variance that this adds to such a mean.
-
-    The fit shrinks every score towards the mean of all, which would shrink the gaps between the
-    groups too. So that prior is divided out, and one per group is fitted in its place.
-    """
-    mean, sizes = found.mean, np.bincount(group)
-    overall = mean.var() + found.own_variance.mean()
-    own = np.clip(found.own_variance, 1e-9 * overall, overall)
-    precision = 1 / own - 1 / overall
-    pulls = (found.means - mean.mean()) / own
-    pull, within = pulls.mean(axis=0), overall
-    for _ in range(_ROUNDS):
-        kept = 1 / (1 + within * precision)  # the group mean's share in each score
-        # A wide prior on the groups' means only keeps those without ratings finite.
-        information = np.bincount(group, kept * precision) + 0.1 / overall
-        centre = np.bincount(group, kept * pull) / information
-        deviation = kept * within * (pull - precision * centre[group])
-        unsure = kept * within + (1 - kept) ** 2 / information[group]
-        within = max(np.mean(deviation**2 + unsure), 0.01 * overall)
-    centres = np.array([np.bincount(group, kept * each) / information for each in pulls])
-    means = mean.mean() + kept * (centres[:, group] + within * pulls)
-    return Consensus(means, kept * within), mean_by(group, kept, len(sizes)) ** 2 / information

@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import sparse
-from scipy.special import expit, softmax
+from scipy.special import expit, log_softmax, logsumexp, softmax
 
 from crowd_models._util.arguments import TableLike
 from crowd_models._util.errors import InputError
 from crowd_models.inference.effects import Effect, Effects, PooledModel, Values, of_type
 from crowd_models.kinds.ratings.data import Ratings
+from crowd_models.kinds.ratings.shrinkage import Evidence
+from crowd_models.kinds.ratings.weights import weights_of
 
 if TYPE_CHECKING:
     import pymc as pm
+    from pytensor.tensor import TensorVariable
 
 MOST_STEPS = 25
 _REACH = 4.0  # of the grid, in standard deviations
@@ -49,7 +53,7 @@ def ordinal_worker(data: Ratings | TableLike) -> pm.Model:
     >>> len(model.coords["cut"])
     4
     """
-    from crowd_models.inference.observing import build  # it imports PyMC, which is slow
+    from crowd_models.inference.observing import build
 
     data = of_type(Ratings, data, Ratings.from_long)
     if not 2 <= len(steps := steps_of(data)) <= MOST_STEPS:
@@ -106,7 +110,7 @@ def variables(effect: Values, data: Ratings, xp: ModuleType) -> Values:
     return found
 
 
-def log_density(rating: Any, given: Values) -> Any:
+def log_density(rating: TensorVariable, given: Values) -> TensorVariable:
     """One value per item. The grid's points play the part of classes."""
     import pytensor.tensor as pt
 
@@ -141,15 +145,40 @@ def _score(draw: Values, data: Ratings, quality: np.ndarray) -> np.ndarray:
     return steps_of(data) @ _chances(draw["typical_cut_points"], draw["typical_noise"], quality)
 
 
-def item_scores(draw: Values, data: Ratings) -> tuple[np.ndarray, np.ndarray]:
-    """The mean and variance of each score, given one draw."""
+def _log_chances(draw: Values, data: Ratings, say: np.ndarray) -> np.ndarray:
+    """Of each item's ratings, at each quality."""
     grid, steps = grid_of(data), steps_of(data)
     table = np.log(_chances(draw["cut_points"], draw["noise"], grid)).reshape(-1, len(grid))
     rows = data.worker * len(steps) + steps.searchsorted(data.value)
-    given = sparse.csr_array((np.ones(len(rows)), (data.item, rows)), (len(data.items), len(table)))
-    posterior, score = softmax(given @ table - grid**2 / 2, axis=1), _score(draw, data, grid)
-    mean = posterior @ score
-    return mean, np.maximum(posterior @ score**2 - mean**2, 0)
+    return sparse.csr_array((say, (data.item, rows)), (len(data.items), len(table))) @ table
+
+
+def log_likelihoods(draw: Values, data: Ratings) -> np.ndarray:
+    prior = log_softmax(-(grid_of(data) ** 2) / 2)
+    return logsumexp(prior + _log_chances(draw, data, np.ones(data.n_votes)), axis=1)
+
+
+def rating_weights(lines: Values, data: Ratings) -> np.ndarray:
+    """By worker, roughly."""
+    return lines["slope"] / np.maximum(lines["noise"] ** 2, _TINY)
+
+
+def evidence(draws: Iterable[Values], data: Ratings, weights: np.ndarray) -> Iterator[Evidence]:
+    """What the ratings alone say of each score, given each draw. It takes no ``weights``."""
+    return (_evidence(draw, data) for draw in draws)
+
+
+def _evidence(draw: Values, data: Ratings) -> Evidence:
+    """Each score's posterior, less its prior."""
+    grid = grid_of(data)
+    score = _score(draw, data, grid)
+    logs = np.vstack([_log_chances(draw, data, weights_of(data).own), np.zeros(len(grid))])
+    chances = softmax(logs - grid**2 / 2, axis=1)
+    mean = chances @ score
+    variance = np.maximum(chances @ score**2 - mean**2, 1e-4 * score.var() + _TINY)
+    # Ratings that contradict each other can leave more doubt than there was before.
+    precision = np.maximum(1 / variance[:-1] - 1 / variance[-1], 0)
+    return Evidence(mean[:-1] * precision + (mean[:-1] - mean[-1]) / variance[-1], precision)
 
 
 def worker_lines(draw: Values, data: Ratings) -> Values:

@@ -10,14 +10,17 @@ from crowd_models.data.frames import as_truth
 from crowd_models.data.item_tables import Groups
 from crowd_models.data.labels import true_numbers
 from crowd_models.kinds.ratings.consensus import (
-    anchor,
-    cautious_weights,
+    Consensus,
     consensus_of,
-    gold_sample,
-    model_file,
+    rating_weights,
+    shared_error,
+    worker_draws,
 )
+from crowd_models.kinds.ratings.constants import CONSTANTS
 from crowd_models.kinds.ratings.data import Ratings, checked_groups
-from crowd_models.kinds.ratings.groups import scores_by_group, within_groups
+from crowd_models.kinds.ratings.gold import anchor, gold_sample
+from crowd_models.kinds.ratings.groups import scores_by_group
+from crowd_models.kinds.ratings.weights import weights_of
 from crowd_models.reporting.tables import CI_PROB
 from crowd_models.stats.intervals import flagged, mean_by, tails, with_intervals
 from crowd_models.stats.scores import Scores, correlation, positions_in
@@ -30,59 +33,86 @@ def scores(fit: Fit[Ratings], by: Groups | None, ci_prob: float) -> pd.DataFrame
 
 
 @remembered
-def item_scores(fit: Fit[Ratings], ci_prob: float) -> pd.DataFrame:
-    data, reach, found = fit.data, ndtri(tails(ci_prob)), consensus_of(fit)
-    group, doubt = None, np.zeros(len(data.items))
-    if groups := data.groups:
-        found, of_groups = within_groups(found, group := groups.codes)
-        doubt = of_groups[group]
-    mean, variance = found.mean, found.own_variance + found.means.var(axis=0) + doubt
+def consensus(fit: Fit[Ratings]) -> Consensus:
+    """Within the groups that the fit was given."""
+    return consensus_of(fit, fit.data.groups and fit.data.groups.codes)
+
+
+@remembered
+def score_moments(fit: Fit[Ratings]) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and variance of each true score."""
+    data = fit.data
+    group = data.groups and data.groups.codes
+    found = consensus(fit)
     is_random = gold_sample(data).mask
     if is_random.any():
         anchored = anchor(data, is_random, found, np.random.default_rng(0), group)
-        mean, variance = anchored.scores(mean, group)
-    is_gold = np.isfinite(data.known)
-    mean, variance = np.where(is_gold, data.known, mean), np.where(is_gold, 0, variance)
-    low, high = mean + reach[:, None] * np.sqrt(variance)
+        mean, variance = anchored.scores(found.mean, group)
+    else:
+        mean = found.mean
+        variance = found.own_variance + found.means.var(axis=0) + shared_error(fit) ** 2
+        variance += found.group_variance[0 if group is None else group]
+    return np.where(data.is_gold, data.known, mean), np.where(data.is_gold, 0, variance)
+
+
+def item_scores(fit: Fit[Ratings], ci_prob: float) -> pd.DataFrame:
+    data = fit.data
+    mean, variance = score_moments(fit)
+    low, high = mean + ndtri(tails(ci_prob))[:, None] * np.sqrt(variance)
     table = pd.DataFrame({"score": mean, "low": low, "high": high}, data.items).clip(*data.bounds)
     return table.assign(votes=np.bincount(data.item, minlength=len(data.items)))
 
 
 @remembered
 def workers(fit: Fit[Ratings], ci_prob: float) -> pd.DataFrame:
-    data, n_workers = fit.data, len(fit.data.workers)
-    lines = [
-        model_file(fit).worker_lines(draw, data) for draw in fit.paired_draws(2000 * n_workers)
-    ]
-    draws = {name: np.array([line[name] for line in lines]) for name in lines[0]}
+    data = fit.data
+    n_workers = len(data.workers)
+    draws = worker_draws(fit)
     columns = {"votes": np.bincount(data.worker, minlength=n_workers)}
     columns |= with_intervals(draws, ci_prob)
-    weight = (
-        cautious_weights(fit) if fit.info.calibrated else columns["slope"] / columns["noise"] ** 2
-    )
+    weight = rating_weights(fit)
     columns["weight"] = weight / np.abs(weight[data.worker]).mean()
-    error = data.value - data.known[data.item]
-    worker, error = data.worker[np.isfinite(error)], error[np.isfinite(error)]
-    columns["gold_votes"] = np.bincount(worker, minlength=n_workers)
-    columns["gold_error"] = np.sqrt(mean_by(worker, error**2, n_workers))
+    on_gold = data.is_gold[data.item]
+    error = (data.value - data.known[data.item])[on_gold]
+    columns["gold_votes"] = np.bincount(data.worker[on_gold], minlength=n_workers)
+    columns["gold_error"] = np.sqrt(mean_by(data.worker[on_gold], error**2, n_workers))
     table = pd.DataFrame(columns, data.workers)
+    declined = weights_of(data).declines
+    periods = pd.Index([""]) if data.periods is None else data.periods.values
+    change = {
+        "since": periods[declined.since],
+        "before": -declined.before,
+        "after": -declined.after,
+    }
+    return flagged(table.assign(**change), _flags(fit, table)).drop(columns=list(change))
 
-    # Flags do not depend on the interval that was asked for.
-    sure, sd = pd.DataFrame(with_intervals(draws, 0.98), data.workers), data.value.std()
-    rules = {
-        "reversed": (sure["slope_high"] < -0.2, "Rates the better items lower: slope {slope:.2f}."),
+
+def _flags(fit: Fit[Ratings], table: pd.DataFrame) -> dict[str, tuple[pd.Series, str]]:
+    """They do not depend on the interval that was asked for."""
+    sure = pd.DataFrame(with_intervals(worker_draws(fit), CONSTANTS.flag_probability), table.index)
+    far = CONSTANTS.flag_offset * fit.data.value.std()
+    reversed_slope, flat_slope = CONSTANTS.flag_slopes
+    return {
+        "got_worse": (
+            pd.Series(weights_of(fit.data).declines.since >= 0),
+            "From “{since}” on, their ratings are {after:.3g} from the others' on average, where "
+            "they had been {before:.3g}.",
+        ),
+        "reversed": (
+            sure["slope_high"] < reversed_slope,
+            "Rates the better items lower: slope {slope:.2f}.",
+        ),
         "random": (
-            sure["slope_high"] < 0.35,
+            sure["slope_high"] < flat_slope,
             "Their ratings hardly follow the items: slope {slope:.2f}, where 1 is typical.",
         ),
         "noisy": (
             sure["noise_low"] > 2 * table["noise"].median(),
             "Their noise, {noise:.3g}, is over twice the typical worker's.",
         ),
-        "harsh": (sure["offset_high"] < -0.75 * sd, "Their offset is {offset:+.3g}."),
-        "lenient": (sure["offset_low"] > 0.75 * sd, "Their offset is {offset:+.3g}."),
+        "harsh": (sure["offset_high"] < -far, "Their offset is {offset:+.3g}."),
+        "lenient": (sure["offset_low"] > far, "Their offset is {offset:+.3g}."),
     }
-    return flagged(table, rules)
 
 
 def evaluate(fit: Fit[Ratings], truth: Truth) -> Scores:
