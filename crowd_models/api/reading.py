@@ -5,47 +5,47 @@ from dataclasses import replace
 from itertools import chain
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal, overload
+from typing import Literal, cast, overload
 
 import pandas as pd
 
-from crowd_models._util.arguments import File, Truth
+from crowd_models._util.arguments import File, Settings, Truth
 from crowd_models._util.errors import InputError, listed, option, refuse
 from crowd_models.core.kind import DEFAULT_KIND, Kind, kind_named, kind_names
-from crowd_models.data.answers import Account
+from crowd_models.data.answers import Account, Answers
 from crowd_models.data.frames import bare, named
 from crowd_models.data.labels import MAX_CLASSES
-from crowd_models.io.building import Rows
-from crowd_models.io.collecting import noting, parts_of, tables_of
+from crowd_models.data.values import Missing
 from crowd_models.io.columns import one_each, without_absent
 from crowd_models.io.files import find_files
 from crowd_models.io.item_files import read_known
-from crowd_models.io.options import Options, usual_missing
-from crowd_models.io.platforms import PLATFORMS
-from crowd_models.io.table import Table
+from crowd_models.io.options import Options
+from crowd_models.io.rows import LAYOUTS, PLATFORMS, Rows, noting, parts_of, tables_of
+from crowd_models.io.tables import Table
 from crowd_models.kinds.classes.data import Annotations
 from crowd_models.kinds.comparisons.data import Comparisons
 from crowd_models.kinds.ratings.data import Ratings
 from crowd_models.kinds.tags.data import Tags
 
-FORMATS = ("long", "wide", "by_worker", *PLATFORMS)
-_FOR_SOME_KINDS = ("classes", "tag", "prompt", "scale", "tags", "separator")
+FORMATS = (*LAYOUTS, *PLATFORMS)
+_DECLARED = ("classes", "scale", "tags", "winners")
+_FOR_SOME_KINDS = (*_DECLARED, "tag", "separator", "prompt")
 
 type Files = File | Iterable[File]
 
 
 @overload
 def read(
-    path_or_paths: Files, *, answers: Literal["classes"] = ..., **options: Any
+    path_or_paths: Files, *, answers: Literal["classes"] = ..., **options: object
 ) -> Annotations: ...
 @overload
-def read(path_or_paths: Files, *, answers: Literal["ratings"], **options: Any) -> Ratings: ...
+def read(path_or_paths: Files, *, answers: Literal["ratings"], **options: object) -> Ratings: ...
 @overload
 def read(
-    path_or_paths: Files, *, answers: Literal["comparisons"], **options: Any
+    path_or_paths: Files, *, answers: Literal["comparisons"], **options: object
 ) -> Comparisons: ...
 @overload
-def read(path_or_paths: Files, *, answers: Literal["tags"], **options: Any) -> Tags: ...
+def read(path_or_paths: Files, *, answers: Literal["tags"], **options: object) -> Tags: ...
 def read(  # type: ignore[misc]  # the overloads only tell the result's type
     path_or_paths: Files,
     *,
@@ -56,7 +56,7 @@ def read(  # type: ignore[misc]  # the overloads only tell the result's type
     label: str | int | None = None,
     time: str | int | None = None,
     prompt: str | int | None = None,
-    where: Mapping[str, Any] | None = None,
+    where: Mapping[str, object] | None = None,
     header: bool = True,
     gold: Truth | File | int | None = None,
     gold_chosen: str | None = None,
@@ -68,7 +68,8 @@ def read(  # type: ignore[misc]  # the overloads only tell the result's type
     scale: Iterable[Hashable] | None = None,
     tags: Iterable[Hashable] | None = None,
     separator: str | None = None,
-    missing: Collection[str] | None = None,
+    winners: Sequence[Hashable] | None = None,
+    missing: Missing | None = None,
     sheet: str | None = None,
     encoding: str = "utf-8-sig",
 ) -> Annotations | Ratings | Comparisons | Tags:
@@ -99,8 +100,8 @@ def read(  # type: ignore[misc]  # the overloads only tell the result's type
     time
         A column of dates, times or batches, as in `Annotations.from_long`. By default, an export's
         time of submission is used.
-    prompt
-        For comparisons, the column of what two answers share, as in `Comparisons.from_long`.
+    prompt, winners
+        For comparisons, as in `Comparisons.from_long`.
     where
         Read only the rows with these values in these columns: ``{"criterion": "fluency"}``. A list
         allows several values. With ``!`` after the name, as in ``{"worker!": 13}``, read all
@@ -128,8 +129,8 @@ def read(  # type: ignore[misc]  # the overloads only tell the result's type
     tags, separator
         For tags, as in `Tags.from_long`.
     missing
-        The labels that mean no vote, besides an empty cell. By default NA, NaN, NULL and
-        spreadsheets' errors, such as #N/A.
+        The labels that mean no vote, besides an empty cell. They match by value, so -1 is also
+        -1.0. By default they are NA, NaN, NULL and spreadsheets' errors, such as #N/A.
     sheet
         The sheet of a workbook.
     encoding
@@ -145,67 +146,49 @@ def read(  # type: ignore[misc]  # the overloads only tell the result's type
     >>> print(cm.read("votes.csv").account)
     Read 500 rows and kept 500 votes.
     """
-    return read_with_columns(
-        path_or_paths,
-        format=format,
-        answers=answers,
-        item=item,
-        worker=worker,
-        label=label,
-        time=time,
-        prompt=prompt,
-        where=where,
-        header=header,
-        gold=gold,
-        gold_chosen=gold_chosen,
-        classes=classes,
-        repeats=repeats,
-        workers=workers,
-        count=count,
-        tag=tag,
-        scale=scale,
-        tags=tags,
-        separator=separator,
-        missing=missing,
-        sheet=sheet,
-        encoding=encoding,
-    )[0]
+    return cast(Annotations, read_with_columns(**locals())[0])
 
 
 def read_with_columns(
-    path_or_paths: Files, *, gold: Any = None, apart: Iterable[File] = (), **given: Any
-) -> tuple[Any, dict[str, pd.Series]]:
+    path_or_paths: Files,
+    *,
+    gold: Truth | File | int | None = None,
+    apart: Iterable[File] = (),
+    **given: object,
+) -> tuple[Answers, dict[str, pd.Series]]:
     """`read`, and each item's value in the columns that ``about`` names.
 
     The files ``apart`` are not taken from a folder or a pattern.
     """
     files = find_files(path_or_paths, gold, *apart)
-    kind = _kind_asked_for(given.pop("answers", None))
+    kind = _kind_asked_for(str(given.pop("answers", None) or DEFAULT_KIND))
     options = _options(kind, given)
     names = options.declared if isinstance(options.declared, list) else []
     problems: list[str] = []
     tables, account = tables_of(files.paths, options, problems)
     options = without_absent(options, tables)
     if isinstance(gold, str | int) and _is_column(gold, tables):
-        options, gold = replace(options, gold=gold), None
+        options = replace(options, gold=gold)
+        gold = None
     first, *more = files.paths
     source = f"{first} and {len(more)} more" if more else str(first)
-    parts = parts_of(tables, options, source, problems, named=not files.notes)
+    parts = parts_of(tables, options, source, problems, are_named=not files.notes)
     del tables
+    known = None if isinstance(gold, str | int | PathLike) else gold
     if isinstance(gold, str | PathLike):
         voted = chain(names, *(part.votes.label.values[:MAX_CLASSES] for part in parts))
         with noting(None, problems):
-            gold = read_known(gold, options, voted)
+            known = read_known(gold, options, voted)
     refuse(problems)
     found = {role: [part.about[role] for part in parts] for role in options.about}
     with noting(source, problems):
-        data = kind.parse(Rows(parts, gold, Account(notes=files.notes) + account), options)
+        data = kind.parse(Rows(parts, known, Account(notes=files.notes) + account), options)
         about = {role: one_each(role, each, data.items) for role, each in found.items()}
     refuse(problems)
     return data, about
 
 
-def _options(kind: Kind, given: dict[str, Any]) -> Options:
+def _options(kind: Kind, given: Settings) -> Options:
     """The arguments of `read`, checked. None stands for the default."""
     given = {name: value for name, value in given.items() if value is not None}
     _check_arguments(kind, given)
@@ -213,20 +196,18 @@ def _options(kind: Kind, given: dict[str, Any]) -> Options:
         raise InputError(
             f"where must map columns to values, as in {{'model': 'a'}}, not {where!r}."
         )
-    declared = next((given.pop(n) for n in ("classes", "scale", "tags") if n in given), None)
+    declared = next((given.pop(n) for n in _DECLARED if n in given), None)
     if isinstance(declared, Iterable) and not isinstance(declared, str):
         declared = list(declared)
-    given.setdefault("missing", usual_missing(declared if isinstance(declared, list) else []))
-    given |= {n: [given[n]] for n in ("workers", "missing") if isinstance(given.get(n), str)}
     given["format"] = _format(given.get("format"))
     return Options(**given, form=kind.form, declared=declared)
 
 
-def _kind_asked_for(answers: str | None) -> Kind:
-    if answers not in (None, *kind_names()):
+def _kind_asked_for(answers: str) -> Kind:
+    if answers not in kind_names():
         choices = listed(kind_names())
         raise InputError(f"{option('answers')} must be one of {choices}, not {answers!r}.")
-    return kind_named(answers or DEFAULT_KIND)
+    return kind_named(answers)
 
 
 def _check_arguments(kind: Kind, given: Collection[str]) -> None:

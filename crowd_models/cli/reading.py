@@ -139,7 +139,7 @@ class Source:
         if not kind_of(fit.data).form.is_pair:
             return item_files.read_pairs(path, self.options)
         sides = zip(
-            (self._beside(fit).options.item or "").split(","), item_names(fit), strict=False
+            str(self._beside(fit).options.item or "").split(","), item_names(fit), strict=False
         )
         return item_files.read_table(path, self.options).frame.rename(columns=dict(sides))
 

@@ -28,8 +28,9 @@ if TYPE_CHECKING:
 
     from crowd_models.core.diagnosis import Diagnosis, Mixing
     from crowd_models.core.fit import Draws, Fit
-    from crowd_models.io.building import Rows
-    from crowd_models.io.options import Form, Options
+    from crowd_models.data.values import Form
+    from crowd_models.io.options import Options
+    from crowd_models.io.rows import Rows
     from crowd_models.stats.agreement import Units
     from crowd_models.stats.scores import Scores
 

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cache
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from crowd_models._util.arguments import Settings, Truth
 from crowd_models._util.errors import InputError, listed, option, refuse
 
 # For each role, the names that surely mean it, then those that mean it if nothing else does.
@@ -25,6 +26,7 @@ USUAL_NAMES = {
     "left": ("left first", "a itema modela systema optiona item1 model1 leftitem"),
     "right": ("right second", "b itemb modelb systemb optionb item2 model2 rightitem"),
     "winner": ("winner preferred preference", "label choice answer vote verdict outcome result"),
+    "score": ("score value stars",),
     "ranking": ("ranking", "set tuple prompt question"),
     "rank": ("rank", "place"),
     "tags": ("tags tag", "labels"),
@@ -36,7 +38,32 @@ USUAL_NAMES = {
 _TICKS = ("0", "1", "0.0", "1.0", "false", "true")
 
 
-def as_frame(table: Any) -> pd.DataFrame:
+class QuestionError(InputError):
+    """The user has to choose a question. ``choices`` has the arguments of `read` for each."""
+
+    def __init__(self, message: str, choices: Mapping[str, Settings] | None = None) -> None:
+        super().__init__(message)
+        self.choices = dict(choices or {})
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The columns that the user named, by name or by position. None leaves a column to be found."""
+
+    item: Hashable | None = None
+    worker: Hashable | None = None
+    label: Hashable | None = None
+    time: Hashable | None = None
+    gold: Hashable | None = None
+    count: Hashable | None = None
+    sides: Sequence[Hashable | None] = ()
+    """The left and the right item of a pair, or the items of a best-worst set."""
+    prompt: Hashable | None = None
+    ranking: Hashable | None = None
+    rank: Hashable | None = None
+
+
+def as_frame(table: object) -> pd.DataFrame:
     """A pandas, Polars or Arrow table, or a mapping of columns, as a pandas frame."""
     if isinstance(table, pd.DataFrame):
         return table
@@ -62,7 +89,7 @@ def _convertible(column: pa.Field) -> pa.Field:
     return column.with_type(pa.large_list(pa.large_string())) if is_texts else column
 
 
-def as_truth(truth: Any) -> pd.Series:
+def as_truth(truth: Truth) -> pd.Series:
     """Known classes by item, from a mapping, a Series, or a table of item and class.
 
     A plain sequence is taken to be for items 0, 1, 2 and so on. Missing classes are left out.
@@ -89,7 +116,7 @@ def as_truth(truth: Any) -> pd.Series:
     return truth
 
 
-def split_chosen(truth: Any) -> tuple[Any, pd.Series | None]:
+def split_chosen[T](truth: T) -> tuple[T | pd.DataFrame, pd.Series | None]:
     """Known answers without their column ``chosen``, and that column if they have it.
 
     A table of any library, or a mapping of columns, comes back as a pandas frame.

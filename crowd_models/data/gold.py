@@ -1,11 +1,11 @@
 """How the gold items were chosen, as the user declares it."""
 
 from enum import IntEnum
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from crowd_models._util.arguments import Truth
 from crowd_models._util.errors import InputError, listed, named, option
 from crowd_models.data.frames import bare, split_chosen, truth_column
 from crowd_models.data.ids import as_text, factorize, match
@@ -27,7 +27,7 @@ _WORDS = {"random": Chosen.RANDOM, "doubtful": Chosen.DOUBTFUL, "byclass": Chose
 _CHOICES = "'random', 'doubtful' or 'by_class'"
 
 
-def chosen_words(gold: Any) -> pd.Series | None:
+def chosen_words(gold: Truth | None) -> pd.Series | None:
     """The column ``chosen`` of a table of item and answer, by item; None if there is none."""
     table, words = split_chosen(gold)
     return None if words is None else words.set_axis(truth_column(table).index)
@@ -61,7 +61,9 @@ def need_gold(gold_chosen: str | None, *, has_gold: bool) -> None:
         )
 
 
-def described(in_votes: list[pd.Series], gold: Any, gold_chosen: str | None) -> list[Any]:
+def described(
+    in_votes: list[pd.Series], gold: Truth | None, gold_chosen: str | None
+) -> list[Truth]:
     """The gold that a declaration speaks of: that given apart, or else that among the votes.
 
     An export's own test questions were not chosen as the gold that is given beside them was.

@@ -1,23 +1,24 @@
 """Ids as integer codes into their distinct values, on which all the cleaning is done.
 
-netCDF and nutpie hold only numbers and text. So a fit's coordinates have such ids as text, and the
-fit keeps this JSON beside them, from which the result tables get the ids back as they were given.
+netCDF and nutpie hold only numbers and text. So a fit's coordinates have ids such as dates as text.
+Beside them it keeps the JSON of `encode`, from which the result tables get the ids as they were.
 """
 
 import json
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from datetime import date, datetime
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from uuid import UUID
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import ArrayLike
 
 from crowd_models._util.errors import InputError, listed
 
@@ -48,6 +49,11 @@ class Column(NamedTuple):
         """Some of the rows, with all of the values."""
         return Column(self.codes[rows], self.values)
 
+    def without(self, is_dropped: np.ndarray) -> "Column":
+        """The column in which the values that this mask picks have become gaps."""
+        kept = self.values[~is_dropped]
+        return self.recoded(np.where(is_dropped, -1, np.cumsum(~is_dropped) - 1), kept)
+
     def uses(self) -> np.ndarray:
         """How many rows hold each value."""
         return np.bincount(self.codes + 1, minlength=len(self.values) + 1)[1:]
@@ -61,7 +67,26 @@ class Column(NamedTuple):
         return self.recoded(rank, self.values[order])
 
 
-def as_series(values: Any) -> pd.Series:
+def stacked(columns: Sequence[Column]) -> Column:
+    """One column after another. Values of different types become text."""
+    if len(columns) == 1:
+        return columns[0]
+    values = [column.values for column in columns]
+    filled = [each for each in values if len(each)] or values
+    if len({each.dtype for each in filled}) > 1:
+        filled = [as_text(each) for each in filled]
+    starts = np.cumsum([0, *map(len, values[:-1])], dtype=np.int32)
+    codes = [np.where(c.codes < 0, -1, c.codes + n) for c, n in zip(columns, starts, strict=True)]
+    stack = Column(np.concatenate(codes), filled[0].append(filled[1:]))
+    return stack.renamed(stack.values)
+
+
+def as_list(names: Iterable[Hashable] | None) -> Iterable[Hashable] | None:
+    """An iterator is copied, so that it can be read twice."""
+    return list(names) if isinstance(names, Iterator) else names
+
+
+def as_series(values: Iterable[object]) -> pd.Series:
     """Any sequence of ids as a Series, with tuples left whole."""
     if isinstance(values, pd.MultiIndex):
         values = values.to_flat_index()
@@ -70,7 +95,7 @@ def as_series(values: Any) -> pd.Series:
     return pd.Series(list(values), dtype=object)
 
 
-def factorize(values: Any) -> Column:
+def factorize(values: Iterable[object]) -> Column:
     """The codes and distinct values of a sequence. Empty text counts as missing."""
     series = as_series(values)
     if len(series) >= _MANY and (column := _by_table(series) or _by_runs(series)):
@@ -110,7 +135,7 @@ def _by_runs(series: pd.Series) -> Column | None:
     return Column(runs.codes.repeat(np.diff(starts, append=len(cells))), runs.values)
 
 
-def distinct_ids(values: Any, what: str) -> Column:
+def distinct_ids(values: pd.Series | pd.Index, what: str) -> Column:
     """``factorize``, refusing two ids that would be written the same, such as 7 and "7"."""
     try:
         column = factorize(values)
@@ -128,7 +153,7 @@ def distinct_ids(values: Any, what: str) -> Column:
 def plain(values: pd.Index) -> pd.Index:
     """Distinct values in a form that a saved fit can hold.
 
-    That is int64, float64, bool, one of the types in `typed_ids`, or else text.
+    That is int64, float64, bool, one of `_TYPES`, or else text.
     """
     if is_text(values):
         return values.astype("str")
@@ -163,6 +188,22 @@ def as_text(values: pd.Index) -> pd.Index:
         return values.astype("str")
     written = [int(v) if isinstance(v, float) and v.is_integer() else v for v in values]
     return pd.Index([str(v) for v in written], dtype="str")
+
+
+def as_numbers(values: pd.Index) -> np.ndarray:
+    """Floats, with NaN for whatever is not a number."""
+    if values.dtype.kind in "biuf":
+        return values.to_numpy(float, copy=True)
+    text = as_text(values).str.strip().str.replace("−", "-")
+    return np.array(pd.to_numeric(text, errors="coerce"), float)
+
+
+def single_spaced(texts: pd.Index) -> pd.Index:
+    """Without spaces around, and with plain spaces for those that only look so."""
+    texts = texts.str.strip()
+    if texts.str.isascii().all():
+        return texts
+    return texts.str.replace("[\u00a0\u2007\u202f]", " ", regex=True).str.normalize("NFC")
 
 
 def natural_order(values: pd.Index) -> np.ndarray:
@@ -207,7 +248,7 @@ def _instant(text: str) -> Hashable:
         return text
 
 
-def match(values: Iterable[Any], index: pd.Index) -> np.ndarray:
+def match(values: Iterable[object], index: pd.Index) -> np.ndarray:
     """The position in ``index`` of each of the user's ids or labels, or -1.
 
     A value that is written as an entry is matches it, so 7, 7.0 and "7" agree, and "007" does
@@ -233,7 +274,7 @@ def match(values: Iterable[Any], index: pd.Index) -> np.ndarray:
     return column.recoded(found, index).codes
 
 
-def by_id(name: str, value: Any, ids: pd.Index) -> dict[int, Any] | None:
+def by_id(name: str, value: object, ids: pd.Index) -> dict[int, ArrayLike] | None:
     """A mapping, Series or frame keyed by ``ids``, keyed by position; None for anything else."""
     if isinstance(value, pd.DataFrame):
         value = pd.Series(list(value.to_numpy()), value.index)
@@ -249,7 +290,7 @@ def by_id(name: str, value: Any, ids: pd.Index) -> dict[int, Any] | None:
 
 
 def is_typed(ids: pd.Index) -> bool:
-    """Whether ids that have been through `ids.plain` are neither numbers nor text."""
+    """Whether ids that have been through `plain` are neither numbers nor text."""
     return ids.dtype == object or ids.dtype.kind == "M"
 
 
@@ -283,7 +324,7 @@ def _index(values: list[Hashable]) -> pd.Index:
     return pd.Index(values, tupleize_cols=False)
 
 
-def _tagged(value: object) -> Any:
+def _tagged(value: object) -> object:
     match value:
         case tuple():
             return [_tagged(part) for part in value]
@@ -302,7 +343,7 @@ def _tagged(value: object) -> Any:
     raise _Unsupported
 
 
-def _restored(value: Any) -> Hashable:
+def _restored(value: object) -> Hashable:
     match value:
         case list():
             return tuple(map(_restored, value))

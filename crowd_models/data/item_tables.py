@@ -35,7 +35,7 @@ def grouping(name: str, groups: Groups, items: pd.Index) -> Column:
     return group_column(name, aligned(name, indexed(name, groups, one_column=True), items))
 
 
-def indexed(name: str, table: Any, *, one_column: bool = False) -> pd.DataFrame:
+def indexed(name: str, table: Groups, *, one_column: bool = False) -> pd.DataFrame:
     """A frame by item: by its column of that name, or else by its index."""
     one_column = one_column or name == "groups"
     if one_column and isinstance(table, Mapping) and not any(map(_is_column, table.values())):
@@ -71,7 +71,7 @@ def aligned(name: str, frame: pd.DataFrame, items: pd.Index) -> pd.DataFrame:
     return frame if (at[1:] > at[:-1]).all() else frame.iloc[np.argsort(at)]
 
 
-def _is_column(value: Any) -> bool:
+def _is_column(value: object) -> bool:
     return isinstance(value, list | np.ndarray | pd.Series)
 
 

@@ -3,19 +3,19 @@
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
+from crowd_models._util.arguments import Truth
 from crowd_models._util.errors import InputError, counted, listed, option
 from crowd_models.data.frames import as_truth
 from crowd_models.data.ids import (
     WHOLE_NUMBER,
     Column,
+    as_numbers,
     as_series,
     as_text,
     factorize,
@@ -25,32 +25,64 @@ from crowd_models.data.ids import (
     spelling,
     without_decimals,
 )
+from crowd_models.data.values import (
+    MARKS_IN_MEMORY,
+    Marks,
+    answer_column,
+    as_cell,
+    missing_advice,
+    saved_list,
+)
 
 MAX_CLASSES = 1000
+_NO_VOTE = {
+    *("-", "--", "?", "{}", "n/a", "na", "null"),
+    *("skip", "skipped", "abstain", "no answer", "error"),
+}
+_NEGATIVE_CODES = (-1, -9, -99, -999, -9999)
+_HIGH_CODES = (99, 999, 9999)
+_FREE_TEXT_CLASSES = 50
+"""With more classes than this, and under two votes for each, the labels are no classes."""
 NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]+)?")
 
 
 def label_column(values: pd.Series | np.ndarray, source: str) -> Column:
-    """``factorize`` for labels. A list of one tag is that tag."""
+    """`factorize` for classes, without the usual marks for a gap. A list of one is that one."""
     try:
-        return factorize(values)
-    except (TypeError, pa.ArrowNotImplementedError):
-        cells = values.tolist()
-    if any(isinstance(cell, dict) for cell in cells):
-        raise InputError(f"The labels in {source} are mappings, not classes.")
-    tags = [list(c) if isinstance(c, list | set | np.ndarray) else [c] for c in cells]
-    if several := [cell for cell in tags if len(cell) > 1]:
-        raise several_tags(several[0], source)
-    return factorize([cell[0] if cell else None for cell in tags])
+        label, _ = Marks.of(None, MARKS_IN_MEMORY).removed(answer_column(values))
+        return as_cell(label, "choice")
+    except InputError as error:
+        raise InputError(f"In {source}: {error}") from None
 
 
-def several_tags(example: Any, source: str) -> InputError:
+def _several_tags(example: str, source: str) -> InputError:
     return InputError(
         f"Labels in {source} hold several tags, such as {listed([example])}, and a vote is for "
-        f"one class. Set {option('answers')} to tags to fit them all, or fit one yes/no question "
-        f"per tag with {option('tag')}. If each answer is really one class, list them all in "
-        f"{option('classes')}."
+        f"one class. Fit them all, with Tags.from_long or read(answers='tags') (--answers tags). "
+        "Or fit one yes/no question per tag, with read(tag=) (--tag). If each answer is really one "
+        f"class, list them all in {option('classes')}."
     )
+
+
+def is_like_a_mark(names: pd.Index) -> np.ndarray:
+    """Which of these classes many files use for no answer."""
+    numbers = as_numbers(names)
+    is_code = np.isin(numbers, _NEGATIVE_CODES) & (np.count_nonzero(numbers < 0) == 1)
+    ordinary = numbers[np.isfinite(numbers) & ~np.isin(numbers, _HIGH_CODES)]
+    is_code |= np.isin(numbers, _HIGH_CODES) & (numbers > 2 * ordinary.max(initial=0))
+    return as_text(names).map(spelling).isin(_NO_VOTE) | is_code
+
+
+def note_on_marks(names: pd.Index, noun: str) -> list[str]:
+    """Points out a class or a tag that may be no answer."""
+    is_mark = is_like_a_mark(names)
+    if noun == "tag":
+        is_mark |= as_text(names).map(spelling).isin(["none", "nothing"])
+    if not is_mark.any() or np.count_nonzero(~is_mark) < 2:
+        return []
+    marks = as_text(names[is_mark])
+    note = f"Counted {listed(marks)} as a {noun}. If it means no vote, set {missing_advice(marks)}."
+    return [note + (" If it means no tags, write [] in its place." if noun == "tag" else "")]
 
 
 def find_classes(label: Column, source: str) -> tuple[Column, list[str]]:
@@ -62,7 +94,9 @@ def find_classes(label: Column, source: str) -> tuple[Column, list[str]]:
     if is_text(label.values):
         label, notes = merge_spellings(label)
     n_classes = len(label.values)
-    if n_classes > MAX_CLASSES or n_classes > max(50, np.count_nonzero(label.codes >= 0) / 2):
+    if n_classes > MAX_CLASSES or n_classes > max(
+        _FREE_TEXT_CLASSES, np.count_nonzero(label.codes >= 0) / 2
+    ):
         raise _too_many(label.values, source)
     if not is_text(label.values):
         return label.sorted(), notes
@@ -75,7 +109,9 @@ def find_classes(label: Column, source: str) -> tuple[Column, list[str]]:
     return label.recoded(classes.get_indexer(label.values), classes), notes
 
 
-def given_classes(label: Column, classes: Iterable[Any], source: str) -> tuple[Column, list[str]]:
+def given_classes(
+    label: Column, classes: Iterable[Hashable], source: str
+) -> tuple[Column, list[str]]:
     """The labels as codes into the classes that the user listed."""
     if isinstance(classes, str):
         raise InputError(f"classes must be a list of classes, not the text {classes!r}.")
@@ -103,7 +139,7 @@ def typed(names: pd.Index) -> pd.Index:
     if not is_text(names):
         return names
     texts = names.tolist()
-    values: list[Any] = texts
+    values: Sequence[Hashable] = texts
     if all(text.lower() in ("true", "false") for text in texts):
         values = [text.lower() == "true" for text in texts]
     elif all(WHOLE_NUMBER.fullmatch(text) and len(text) < 19 for text in texts):
@@ -117,7 +153,7 @@ def _is_plain_number(text: str) -> bool:
     return bool(NUMBER.fullmatch(text)) and str(float(text)) in (text, text + ".0")
 
 
-def merge_spellings(label: Column) -> tuple[Column, list[str]]:
+def merge_spellings(label: Column, noun: str = "class") -> tuple[Column, list[str]]:
     texts = label.values.tolist()
     groups: dict[str, Counter[str]] = defaultdict(Counter)
     for text, n in sorted(zip(texts, label.uses().tolist(), strict=True)):
@@ -132,7 +168,7 @@ def merge_spellings(label: Column) -> tuple[Column, list[str]]:
         name[key] = key if is_number else tidy.most_common(1)[0][0]
         if len(group) > 1:
             notes.append(
-                f"Counted the spellings {listed(list(group))} as one class, {name[key]!r}."
+                f"Counted the spellings {listed(list(group))} as one {noun}, {name[key]!r}."
             )
     return label.renamed(pd.Index([name.get(spelling(t)) for t in texts], dtype="str")), notes
 
@@ -142,30 +178,21 @@ def _refuse_joined_tags(names: list[str], source: str) -> None:
     known = {spelling(name) for name in names}
     for name in names:
         parts = [spelling(part.strip(" '\"")) for part in re.split("[|;,]", name.strip("[]"))]
-        is_list = "|" in name.strip("|") or name.startswith(('["', "['"))
-        if len(parts) > 1 and (is_list or known.issuperset(parts)):
-            raise several_tags(name, source)
+        is_list = name.startswith(("[", "{")) and len(saved_list(name) or ()) > 1
+        if is_list or "|" in name.strip("|") or (len(parts) > 1 and known.issuperset(parts)):
+            raise _several_tags(name, source)
 
 
 def _too_many(labels: pd.Index, source: str) -> InputError:
     are_numbers = pd.notna(pd.to_numeric(as_text(labels[:100]), errors="coerce")).all()
-    scale = f" If they are numbers on a scale, set {option('answers')} to ratings." * int(
-        are_numbers
-    )
+    advice = "Ratings.from_long or read(answers='ratings') (--answers ratings)"
+    scale = f" If they are numbers on a scale, use {advice}." if are_numbers else ""
     return InputError(
         f"There are {counted(len(labels), 'different label')} in {source}, such as "
         f"{listed(labels[:3])}: they look like free text or ids, not classes. Choose another "
         f"column with {option('label')}, or list the classes, at most {MAX_CLASSES:,}, in "
         f"{option('classes')}.{scale}"
     )
-
-
-def as_numbers(values: pd.Index) -> np.ndarray:
-    """Floats, with NaN for whatever is not a number."""
-    if values.dtype.kind in "biuf":
-        return values.to_numpy(float, copy=True)
-    text = as_text(values).str.strip().str.replace("−", "-")
-    return np.array(pd.to_numeric(text, errors="coerce"), float)
 
 
 @dataclass(frozen=True, eq=False)
@@ -211,7 +238,7 @@ class Scale:
         return "which is " + ", ".join(f"{step:g}" for step in self.steps[:12])
 
 
-def true_numbers(truth: Any, what: str, scale: Scale | None = None) -> pd.Series:
+def true_numbers(truth: Truth, what: str, scale: Scale | None = None) -> pd.Series:
     """Scores by item, from anything that `as_truth` takes. ``what`` names them in messages."""
     truth = truth.dropna() if isinstance(truth, pd.Series) else as_truth(truth)
     truth = truth[truth != ""]
@@ -232,7 +259,9 @@ def true_numbers(truth: Any, what: str, scale: Scale | None = None) -> pd.Series
     )
 
 
-def known_numbers(sources: list[Any], items: pd.Index, scale: Scale | None = None) -> np.ndarray:
+def known_numbers(
+    sources: Sequence[Truth], items: pd.Index, scale: Scale | None = None
+) -> np.ndarray:
     """Each item's gold score, or NaN."""
     known = np.full(len(items), np.nan)
     for source in sources:

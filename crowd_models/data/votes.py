@@ -1,32 +1,29 @@
-"""Votes as they were given, one entry per row or cell, and the checks that make them fit to use.
+"""Answers as they were given, one entry per row or cell, and the steps that every kind shares."""
 
-Each vote is packed into one integer, item in the high bits, then worker, then label: sorting those
-in place is several times faster and leaner than sorting an index.
-"""
-
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
 from crowd_models._util import errors
-from crowd_models._util.errors import InputError, counted, listed, option
+from crowd_models._util.errors import InputError, counted, listed, option, refuse
 from crowd_models.data.answers import Account
-from crowd_models.data.frames import find_columns
-from crowd_models.data.ids import Column, distinct_ids
-from crowd_models.data.labels import label_column
-from crowd_models.data.periods import periods_of, usual_time_column
+from crowd_models.data.ids import Column, is_text, single_spaced
+from crowd_models.data.periods import periods_of
+from crowd_models.data.values import MARKS_IN_MEMORY, Cell, Marks, Missing, answer_column, as_cell
 
 MAX_VOTES = 2**31 - 1
 REPEATS = ("keep", "first", "last", "error")
+_KEY_BITS = 63
+_FEW_RUNS = 100
 
 
 @dataclass(frozen=True)
 class RawVotes:
-    """Three columns of equal length. An entry without a label is no vote, but its ids are kept.
+    """Columns of equal length. An entry without a label is no answer, but its ids are kept.
 
-    ``rows`` and ``source`` say where the labels were, for messages. ``gold`` holds classes by item.
+    ``rows`` and ``source`` say where the labels were, for messages.
     """
 
     item: Column
@@ -36,91 +33,82 @@ class RawVotes:
     source: str
     account: Account
     gold: list[pd.Series] = field(default_factory=list)
+    """Known answers by item, from among the votes."""
+    time: pd.Series | None = None
+    """The cells from which `dated` makes the ``periods``."""
     periods: Column | None = None
+    order: pd.Index | None = None
+    """The labels from low to high, if they came as ordered categories."""
+    right: Column | None = None
+    """For pairs, the second item."""
+    prompt: Column | None = None
+    sides: tuple[str, ...] = ()
+    """For pairs, the names of the two items' columns; none if it is unknown which came first."""
+
+    def noting(self, *notes: str) -> "RawVotes":
+        return replace(self, account=self.account + Account(notes=notes))
 
 
-def with_named_index(frame: pd.DataFrame) -> pd.DataFrame:
-    """A named index can hold the items or the workers, so it becomes columns."""
-    if any(name is not None and name not in frame.columns for name in frame.index.names):
-        return frame.reset_index(allow_duplicates=True)
-    return frame
+def order_of(dtypes: Sequence[object]) -> pd.Index | None:
+    """The categories, if columns of these types all have the same ordered ones."""
+    first = dtypes[0] if len(dtypes) else None
+    if isinstance(first, pd.CategoricalDtype) and first.ordered and all(t == first for t in dtypes):
+        return first.categories
+    return None
 
 
-def long_votes(
-    frame: pd.DataFrame,
-    item: Hashable | None,
-    worker: Hashable | None,
-    label: Hashable | None,
-    gold: Hashable | None = None,
+def checked_in_memory(
+    votes: RawVotes,
+    cell: Cell,
+    missing: Missing | None,
+    declared: Iterable[Hashable] | None,
+    separator: str = "|",
 ) -> RawVotes:
-    """The votes of a frame with one row per vote. Messages name a row by the frame's index."""
-    frame = with_named_index(frame)
-    wanted = {"item": item, "worker": worker, "label": label}
-    at = find_columns(frame.columns, **wanted, **({} if gold is None else {"gold": gold}))
-    cells = {role: frame.iloc[:, position] for role, position in at.items()}
-    source = f"column {frame.columns[at['label']]!r}"
-
-    items, workers = (distinct_ids(cells[role], role) for role in ("item", "worker"))
-    labels = label_column(cells["label"], source)
-    known = [] if gold is None else [cells["gold"].set_axis(pd.Index(cells["item"])).dropna()]
-    account = Account(len(frame))
-    return RawVotes(items, workers, labels, frame.index, source, account, known)
-
-
-def wide_votes(table: pd.DataFrame, rows: pd.Index) -> RawVotes:
-    """The votes of a frame of items by workers, with ids in the table's order."""
-    items = _as_seen(distinct_ids(table.index, "item"))
-    workers = _as_seen(distinct_ids(table.columns, "worker"))
-    cells = table.to_numpy(object if table.dtypes.nunique() > 1 else None)
-    row, position = np.nonzero(pd.notna(cells))
-    label = label_column(cells[row, position], "the table")
-    given = label.codes >= 0
-    return RawVotes(
-        items.only(row[given]),
-        workers.only(position[given]),
-        label.only(given),
-        rows[row[given]],
-        "the table",
-        Account(len(table)),
-    )
+    """The answers of a table, cleaned as a file's are. Its ids stay as they were given."""
+    marks = Marks.of(missing, MARKS_IN_MEMORY, declared)
+    votes = votes.noting(*marks.unused([votes.label]))
+    label, notes = marks.removed(votes.label)
+    gold = [known[marks.removed(answer_column(known))[0].codes >= 0] for known in votes.gold]
+    order = None if votes.order is None else votes.order[~marks.among(votes.order)]
+    votes = replace(votes, label=as_cell(label, cell, separator), gold=gold, order=order)
+    votes = votes.noting(*notes)
+    refuse(orphans(votes))
+    for role, ids in ("item", votes.item.values), ("worker", votes.worker.values):
+        if is_text(ids) and not (names := single_spaced(ids)).equals(ids) and not names.is_unique:
+            twins = ids[names.duplicated(keep=False)]
+            votes = votes.noting(
+                f"Kept {role} ids apart that differ only by spaces: {listed(twins)}."
+            )
+    return votes
 
 
-def _as_seen(column: Column) -> Column:
-    order = pd.unique(column.codes[column.codes >= 0])
-    return column.recoded(np.argsort(order), column.values[order])
-
-
-def with_periods(votes: RawVotes, cells: pd.Series | None, asked: bool) -> RawVotes:
-    """The votes, each in the period that its cell gives. The order is told if it was asked for."""
-    if cells is None:
+def dated(votes: RawVotes, asked: bool) -> RawVotes:
+    """The votes, each in the period that its time gives. The order is told if it was asked for."""
+    if votes.time is None:
         return votes
-    periods = periods_of(cells, votes.label.codes >= 0, asked)
+    column = votes.time.name
+    periods = periods_of(votes.time, votes.label.codes >= 0, asked)
+    votes = replace(votes, time=None, periods=periods)
     if periods is None or not asked:
-        return replace(votes, periods=periods)
+        return votes
     names = periods.values
     order = listed(names) if len(names) <= 8 else f"{names[0]!r} to {names[-1]!r}"
-    note = Account(notes=(f"The periods in {cells.name!r} are, in order: {order}.",))
-    return replace(votes, periods=periods, account=votes.account + note)
-
-
-def time_cells(
-    frame: pd.DataFrame, time: Hashable | None, used: Collection[int]
-) -> pd.Series | None:
-    """The column that was asked for, or else the only spare one with a usual name."""
-    if time is not None:
-        return frame.iloc[:, find_columns(frame.columns, time=time)["time"]]
-    at = usual_time_column(["" if p in used else name for p, name in enumerate(frame.columns)])
-    return None if at is None else frame.iloc[:, at]
+    return votes.noting(f"The periods in {column!r} are, in order: {order}.")
 
 
 def orphans(votes: RawVotes) -> list[str]:
     """A message for each kind of id that some vote lacks."""
-    return [
-        f"A vote has no {role} in {errors.rows(votes.rows[lacking].unique())}."
-        for role, column in (("item", votes.item), ("worker", votes.worker))
-        if column.codes.min(initial=0) < 0
-        and (lacking := (column.codes < 0) & (votes.label.codes >= 0)).any()
-    ]
+    faults = {"A vote has no worker": [votes.worker]}
+    if votes.right is None:
+        faults["A vote has no item"] = [votes.item]
+    else:
+        faults["A comparison lacks one of its two items"] = [votes.item, votes.right]
+    problems = []
+    for fault, columns in faults.items():
+        gaps = [column.codes < 0 for column in columns if column.codes.min(initial=0) < 0]
+        if gaps and (lacking := np.any(gaps, axis=0) & (votes.label.codes >= 0)).any():
+            problems.append(f"{fault} in {errors.rows(votes.rows[lacking].unique())}.")
+    return problems
 
 
 def in_order(
@@ -129,11 +117,12 @@ def in_order(
     """The positions of the answers that count, sorted; and the completed account.
 
     ``said`` has a code for each answer, or -1. ``asked`` has the codes that tell one question from
-    another, in their sorting order; by default those of the item and the worker.
+    another, in their sorting order; by default those of the item and the worker. A kind that gives
+    them has counted what it left out.
     """
     _check_repeats(repeats)
     at = np.flatnonzero(said >= 0)
-    left_out = {"no label": len(said) - len(at)}
+    left_out = {} if asked else {"no label": len(said) - len(at)}
     keys = [codes[at] for codes in asked or (votes.item.codes, votes.worker.codes)]
     again = pd.DataFrame(dict(enumerate(keys))).duplicated(
         keep="last" if repeats == "last" else "first"
@@ -175,12 +164,11 @@ def sort_dated_votes(
     shift = 0 if periods is None else len(periods.values).bit_length()
     both = pd.RangeIndex(len(label.values) << shift)
     bits = sum(len(values).bit_length() for values in (item.values, worker.values, both))
-    if periods is None or bits > 63 or len(both) > MAX_VOTES:
+    if periods is None or bits > _KEY_BITS or len(both) > MAX_VOTES:
         arrays, account = sort_votes(item, worker, label, repeats)
         return arrays, None, account
-    codes = (
-        label.codes.astype(np.int32) << shift | periods.codes
-    )  # a missing label's code remains negative
+    # The code of a missing label, -1, is still negative after this.
+    codes = label.codes.astype(np.int32) << shift | periods.codes
     (offsets, workers, codes), account = sort_votes(item, worker, Column(codes, both), repeats)
     periods = Column(codes & (1 << shift) - 1, periods.values)
     return (offsets, workers, codes >> shift), periods, account
@@ -189,10 +177,14 @@ def sort_dated_votes(
 def sort_votes(
     item: Column, worker: Column, label: Column, repeats: str
 ) -> tuple[tuple[np.ndarray, np.ndarray, np.ndarray], Account]:
-    """The offsets of the items, the workers and the labels; and an account of the repeats."""
+    """The offsets of the items, the workers and the labels; and an account of the repeats.
+
+    Each vote is packed into one integer, item in the high bits, then worker, then label. Sorting
+    those in place takes less time and memory than the index that `in_order` sorts.
+    """
     _check_repeats(repeats)
     item_bits, worker_bits, label_bits = (len(c.values).bit_length() for c in (item, worker, label))
-    if len(label.codes) > MAX_VOTES or item_bits + worker_bits + label_bits > 63:
+    if len(label.codes) > MAX_VOTES or item_bits + worker_bits + label_bits > _KEY_BITS:
         raise InputError(f"There are too many votes or ids; the limit is {MAX_VOTES:,} votes.")
     keys = item.codes.astype(np.int64)
     for bits, column in (worker_bits, worker), (label_bits, label):  # in place, to spare copies
@@ -207,7 +199,7 @@ def sort_votes(
         keys = keys[~again]
         left_out[f"repeated votes, of which the {repeats} was kept"] = int(again.sum())
     # The stable sort merges runs, so it is much the faster on rows that are already by item.
-    is_by_item = np.count_nonzero(item.codes[1:] < item.codes[:-1]) < 100
+    is_by_item = np.count_nonzero(item.codes[1:] < item.codes[:-1]) < _FEW_RUNS
     keys.sort(kind="stable" if is_by_item else None)
     labels = keys.astype(np.int32) & (1 << label_bits) - 1
     keys >>= label_bits

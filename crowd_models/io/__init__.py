@@ -1,1 +1,5 @@
-"""Files to votes, by way of their tables (`files`) and layout (`layouts`, `platforms`); and CSV."""
+"""Files to answers, and results to CSV.
+
+`files` and `tables` give each file's cells. `layouts`, `surveys` and `exports` find the answers in
+them, the last with the readers in `crowds` and `tools`. `rows` joins the files for a kind to parse.
+"""

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path, PurePath
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pandas as pd
 import pyarrow as pa
@@ -25,13 +25,16 @@ from crowd_models._util.errors import InputError, listed, option, refuse
 from crowd_models.data.answers import Account
 from crowd_models.data.frames import as_frame, candidates, is_truth
 from crowd_models.data.ids import as_text
-from crowd_models.io.delimited import delimited
 from crowd_models.io.options import Options
-from crowd_models.io.table import HEAD, Table, header_position, with_header
+from crowd_models.io.tables import HEAD, Table, delimited, header_position, with_header
 
 MAX_UNPACKED = 2**29
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
-_PACKED: dict[str, Callable[[Path], Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_PACKED: dict[str, Callable[[Path], io.BufferedIOBase]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+}
 SUFFIXES = (
     *(".csv", ".tsv", ".tab", ".txt", ".json", ".jsonl", ".ndjson", ".parquet", ".pq", ".zip"),
     *_PACKED,
@@ -40,6 +43,9 @@ SUFFIXES = (
 """Of the files that are taken from a folder or a pattern."""
 _UNREAD = (*_PACKED, ".tgz", ".zst", ".7z", ".tar", ".feather", ".arrow", ".pkl", ".npy")
 _SPACE = re.compile(r"\s*")
+_INEXACT = 1e15
+_ABOUT_THE_DATA = ("readme", "license", "licence", "instructions")
+_OUTPUTS = ("labels", "scores", "workers", "groups", "contrasts")
 
 
 def load(path: Path, options: Options) -> list[Table]:
@@ -59,7 +65,7 @@ def load(path: Path, options: Options) -> list[Table]:
             tables = [_member(path, archive, n, options) for n in members if n not in others]
             if not tables:
                 raise InputError("The zip holds no table.")
-            skipped = Account(notes=(f"Did not read {listed(others)}.",) * bool(others))
+            skipped = Account(notes=(f"Did not read {listed(others)}.",) if others else ())
             return [replace(table, account=table.account + skipped) for table in tables]
     except (zipfile.BadZipFile, gzip.BadGzipFile, lzma.LZMAError, zlib.error, EOFError) as error:
         raise _damaged(error) from None
@@ -72,15 +78,10 @@ def load(path: Path, options: Options) -> list[Table]:
 
 
 def is_about_the_data(path: PurePath) -> bool:
-    return path.name.partition(".")[0].casefold() in (
-        "readme",
-        "license",
-        "licence",
-        "instructions",
-    )
+    return path.name.partition(".")[0].casefold() in _ABOUT_THE_DATA
 
 
-def _unpacked(path: Path, unpack: Callable[[Path], Any]) -> io.BytesIO:
+def _unpacked(path: Path, unpack: Callable[[Path], io.BufferedIOBase]) -> io.BytesIO:
     with unpack(path) as file:
         content = file.read(MAX_UNPACKED + 1)
     if len(content) > MAX_UNPACKED:
@@ -162,7 +163,7 @@ def _parquet(path: PurePath, source: Path | io.BytesIO) -> Table:
 
 def _json(path: PurePath, text: str, options: Options) -> Table:
     """One JSON value, or one per line. Rows are the objects, numbered from 1."""
-    records: list[Any] = []
+    records = []
     decoder, position = json.JSONDecoder(), 0
     while (space := _SPACE.match(text, position)) and space.end() < len(text):
         try:
@@ -183,17 +184,19 @@ def _json(path: PurePath, text: str, options: Options) -> Table:
     return Table(path, frame.set_axis(pd.RangeIndex(1, len(frame) + 1)))
 
 
-def _keyed(path: PurePath, mapping: dict[str, dict[str, Any]], options: Options) -> Table:
+def _keyed(path: PurePath, mapping: dict[str, dict[str, object]], options: Options) -> Table:
     """``{column: {row: cell}}``, as pandas writes; or ``{item: {worker: label}}``, either way."""
     rows = [{"": key} | cells for key, cells in mapping.items()]
     if any(candidates(list(mapping), role) for role in ("item", "worker", "label")):
         frame = pd.DataFrame(mapping, dtype=object)
-    elif options.format is not None or candidates(list(rows[0]), "label"):
+    elif options.format or options.label or candidates(list(rows[0]), "label"):
         frame = pd.DataFrame(rows, dtype=object)
     else:
         raise InputError(
             f"The JSON maps {listed(list(mapping), 3)} to objects. If those keys are items, set "
-            f"{option('format')} to wide; if they are workers, to by_worker."
+            f"{option('format')} to wide; if they are workers, to by_worker. If each object "
+            "lists an item's workers and answers, name those fields with "
+            f"{option('worker')} and {option('label')}."
         )
     return Table(path, frame.set_axis(pd.RangeIndex(1, len(frame) + 1)))
 
@@ -214,8 +217,8 @@ def _workbook(path: PurePath, content: bytes, options: Options) -> Table:
     grid = book.get_sheet_by_name(names[0]).to_python(skip_empty_area=False)
     if not grid:
         raise InputError("The sheet is empty.")
-    grid = [[_as_shown(cell) for cell in row] for row in grid]
-    cells = pd.DataFrame(grid, pd.RangeIndex(1, len(grid) + 1), dtype=object).apply(as_text)
+    shown = [[_as_shown(cell) for cell in row] for row in grid]
+    cells = pd.DataFrame(shown, pd.RangeIndex(1, len(grid) + 1), dtype=object).apply(as_text)
     body = cells.where(cells != "")
     if options.header:
         head = cells.head(HEAD).to_numpy().tolist()
@@ -223,16 +226,13 @@ def _workbook(path: PurePath, content: bytes, options: Options) -> Table:
         table = with_header(path, body.iloc[n:], head[:n])
     else:
         table = Table(path, body)
-    notes = (f"Read the sheet {names[0]!r} of {path.name}.",) * (len(book.sheet_names) > 1)
+    notes = (f"Read the sheet {names[0]!r} of {path.name}.",) if len(book.sheet_names) > 1 else ()
     return replace(table, account=table.account + Account(notes=notes))
 
 
-def _as_shown(cell: Any) -> Any:
+def _as_shown(cell: object) -> object:
     """A spreadsheet keeps 15 digits of a number, so a longer one must not pass for an exact id."""
-    return f"{cell:.14E}" if isinstance(cell, int | float) and cell >= 1e15 else cell
-
-
-_OUTPUTS = ("labels", "scores", "workers", "groups", "contrasts")
+    return f"{cell:.14E}" if isinstance(cell, int | float) and cell >= _INEXACT else cell
 
 
 class Files(NamedTuple):

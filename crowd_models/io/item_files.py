@@ -1,33 +1,29 @@
 """Files with a row per item: known answers, groups, features, and our own labels."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from os import PathLike
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from crowd_models._util.arguments import numbers
-from crowd_models._util.errors import InputError, listed, refuse, rows
+from crowd_models._util.arguments import File, numbers
+from crowd_models._util.errors import InputError, listed, refuse
 from crowd_models.data.frames import as_truth, bare, candidates, named, split_chosen, truth_column
-from crowd_models.data.ids import factorize, match, spelling
-from crowd_models.data.labels import as_numbers, typed
-from crowd_models.io.cells import numbered, tidy_ids, tidy_truth, with_decimal_points, written
-from crowd_models.io.columns import distinct_pairs, one_each
-from crowd_models.io.fields import item_columns, together
+from crowd_models.data.ids import as_numbers, factorize, match, spelling
+from crowd_models.data.labels import typed
+from crowd_models.io.cells import ids_in, tidy_truth, with_decimal_points
+from crowd_models.io.columns import distinct_pairs, item_columns, one_each, together
 from crowd_models.io.files import SUFFIXES, load
 from crowd_models.io.options import Options
-from crowd_models.io.table import ROLES, Table
-from crowd_models.io.wide import UNNAMED
+from crowd_models.io.tables import ROLES, UNNAMED, Table
 from crowd_models.io.writing import PROBABILITY
 
 
-def read_table(path: str | PathLike[str], options: Options) -> Table:
+def read_table(path: File, options: Options) -> Table:
     """The one table in a file."""
     tables = load(Path(path), options)
     if len(tables) > 1:
@@ -39,7 +35,7 @@ def read_table(path: str | PathLike[str], options: Options) -> Table:
 
 
 def read_known(
-    path: str | PathLike[str], options: Options, names: Iterable[Any] = ()
+    path: File, options: Options, names: Iterable[Hashable] = ()
 ) -> pd.Series | pd.DataFrame:
     """Gold or truth for the kind of answer in ``options``, in a form that its data type takes.
 
@@ -49,15 +45,12 @@ def read_known(
     if options.form.cell != "set":
         return read_truth(path, options, names)
     options = replace(options, sheet=None, header=True)
-    try:
+    with _naming(path):
         frame, words = split_chosen(_with_one_id(read_table(path, options).frame, options))
         item, tag, truth = (candidates(frame.columns, role) for role in ("item", "tags", "truth"))
         if len(item) != 1 or frame.shape[1] < 2:
             raise InputError(f"One column must be 'item'; they are {listed(frame.columns, 20)}.")
-        ids = tidy_ids(factorize(written(frame.iloc[:, item[0]])))
-        if (ids.codes < 0).any():
-            raise InputError(f"There is no item in {rows(frame.index[ids.codes < 0])}.")
-        frame = frame.set_axis(numbered(ids.values)[ids.codes].rename("item"))
+        frame = frame.set_axis(ids_in(frame.iloc[:, item[0]], "item"))
         if tag and truth:
             table = frame.iloc[:, [tag[0], truth[0]]].set_axis(["tag", "truth"], axis=1)
             known = table.reset_index()
@@ -67,8 +60,6 @@ def read_known(
             by_tag = frame.drop(columns=frame.columns[item]).rename_axis(columns="tag")
             known = by_tag.stack().rename("truth").reset_index()
         return _with_chosen(known, words, frame.index)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
 
 
 def _with_one_id(frame: pd.DataFrame, options: Options) -> pd.DataFrame:
@@ -95,7 +86,7 @@ def _with_chosen(
 
 
 def read_truth(
-    path: str | PathLike[str], options: Options | None = None, classes: Iterable[Any] = ()
+    path: File, options: Options | None = None, classes: Iterable[Hashable] = ()
 ) -> pd.Series | pd.DataFrame:
     """Classes by item, from a table of item and class, with or without a header.
 
@@ -103,7 +94,7 @@ def read_truth(
     that holds one of ``classes`` is no header. A file with a column ``chosen`` gives a table.
     """
     options = replace(options or Options(), sheet=None)
-    try:
+    with _naming(path):
         table = read_table(path, replace(options, header=False))
         if _has_header(table.frame, options.header, classes):
             table = read_table(path, replace(options, header=True))
@@ -117,11 +108,9 @@ def read_truth(
         label = factorize(truth)
         truth = pd.Series(typed(label.values)[label.codes], truth.index, name="truth")
         return _with_chosen(truth, words, column.index)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
 
 
-def _has_header(frame: pd.DataFrame, expected: bool, classes: Iterable[Any]) -> bool:
+def _has_header(frame: pd.DataFrame, expected: bool, classes: Iterable[Hashable]) -> bool:
     """A header has usual names or an empty corner, or at least no class and no number."""
     frame = frame[frame.iloc[:, -1:].notna().all(axis=1)]  # without titles and blank lines
     if frame.empty or frame.shape[1] > 2:
@@ -175,7 +164,7 @@ def read_item_prior(path: Path, options: Options, classes: pd.Index) -> pd.DataF
 
 
 @contextmanager
-def _naming(path: Path) -> Iterator[None]:
+def _naming(path: File) -> Iterator[None]:
     try:
         yield
     except InputError as error:
@@ -196,14 +185,12 @@ def _by_item(
     at = at or candidates(["" if name == other else name for name in names], "item") or unnamed
     if not at or (len(at) > 1 and len(at) != len(wanted)):
         raise InputError(f"One column must be 'item'; they are {listed(names, 20)}.")
-    ids = tidy_ids(factorize(written(together([frame.iloc[:, position] for position in at]))))
-    if (ids.codes < 0).any():
-        raise InputError(f"There is no item in {rows(frame.index[ids.codes < 0])}.")
+    ids = ids_in(together([frame.iloc[:, position] for position in at]), "item")
     unused = {*unnamed, *at} - set(named(names, other))
     frame = frame.iloc[:, [position for position in range(len(names)) if position not in unused]]
     if not any(frame.iloc[:, position].notna().any() for position in range(frame.shape[1])):
         raise InputError("The file says nothing of any item: it needs ids, and a filled column.")
-    return frame.set_axis(numbered(ids.values)[ids.codes].rename("item"))
+    return frame.set_axis(ids)
 
 
 def _with_numbers(frame: pd.DataFrame) -> pd.DataFrame:
@@ -223,9 +210,9 @@ def _numbers(cells: pd.Series) -> object:
     return cells.str.strip().array
 
 
-def read_probabilities(path: str | PathLike[str], options: Options) -> pd.DataFrame:
+def read_probabilities(path: File, options: Options) -> pd.DataFrame:
     """Items by classes, from a labels.csv."""
-    try:
+    with _naming(path):
         frame = read_table(path, options).frame
         names = [name for name in frame.columns if str(name).startswith(PROBABILITY)]
         if not names:
@@ -240,23 +227,16 @@ def read_probabilities(path: str | PathLike[str], options: Options) -> pd.DataFr
         return pd.DataFrame(
             numbers("The probabilities", frame[names]), items, classes.rename("class")
         )
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
 
 
-def read_pairs(path: str | PathLike[str], options: Options) -> pd.DataFrame:
+def read_pairs(path: File, options: Options) -> pd.DataFrame:
     """The columns ``item`` and ``worker``."""
-    try:
+    with _naming(path):
         frame = read_table(path, options).frame
         return pd.DataFrame({role: _ids(frame, role) for role in ("item", "worker")})
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
 
 
 def _ids(frame: pd.DataFrame, role: str) -> pd.Index:
     if len(found := candidates(frame.columns, role)) != 1:
         raise InputError(f"One column must be {role!r}; they are {listed(frame.columns, 20)}.")
-    ids = tidy_ids(factorize(written(frame.iloc[:, found[0]])))
-    if (ids.codes < 0).any():
-        raise InputError(f"There is no {role} in {rows(frame.index[ids.codes < 0])}.")
-    return numbered(ids.values)[ids.codes].rename(role)
+    return ids_in(frame.iloc[:, found[0]], role)

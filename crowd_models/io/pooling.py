@@ -1,18 +1,17 @@
 """Votes on different things that one id would pool, as a table's other columns show."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
 
-from crowd_models._util.errors import InputError, listed, option
-from crowd_models.data.frames import bare
+from crowd_models._util.errors import InputError, counted, listed, option
+from crowd_models.data.frames import QuestionError, bare
+from crowd_models.data.names import CONTENT, OCCASION, is_time, main_word, says
 from crowd_models.data.votes import RawVotes
-from crowd_models.io.identity import check_ids
-from crowd_models.io.names import CONTENT, OCCASION, is_time, main_word, says
-from crowd_models.io.options import EVERY, EVERY_QUESTION, Options, QuestionError
-from crowd_models.io.parts import Part
+from crowd_models.io.columns import Part
+from crowd_models.io.options import EVERY_QUESTION, Options
 
 _CRITERIA = ("criterion", "criteria", "aspect", "dimension")
 _QUESTIONS = ("question", "questionid", *_CRITERIA)
@@ -21,6 +20,8 @@ _VOTES = ("vote", "rating", "annotation", "judgment", "judgement")
 _UNFINISHED = ("rejected", "draft", "discarded", "skipped", "cancelled", "canceled", "returned")
 _SAMPLE = 100_000
 _CHANCE = 0.01
+_NEARLY_ALL = 0.95  # allows for a few rows that were saved twice
+_OFTEN_ALIKE = 0.02
 
 
 def check_pooling(parts: list[Part], votes: RawVotes, options: Options) -> Iterator[str]:
@@ -48,8 +49,9 @@ def check_pooling(parts: list[Part], votes: RawVotes, options: Options) -> Itera
         is_subject = is_subject and _varies(keys[["worker"]], codes)  # and not the judge's model
         if repeated.any() and _explains(keys.assign(value=codes), repeated, is_subject):
             is_occasion = says(name, OCCASION) or main_word(name) in _VOTES or is_time(cells[name])
-            if options.time is not None and name == getattr(parts[0].time, "name", None):
-                is_occasion, is_subject = True, False
+            if options.time is not None and name == getattr(votes.time, "name", None):
+                is_occasion = True
+                is_subject = False
             if options.repeats is None and (is_subject or not is_occasion):
                 raise _several(name, cells[name], parts[0].item, options, "things under each item")
             yield f"Column {name!r} tells the repeats apart. They count as votes on one item."
@@ -73,6 +75,10 @@ def _sample(parts: list[Part], votes: RawVotes) -> tuple[pd.DataFrame, pd.DataFr
     starts = np.cumsum([0, *(len(part.votes.rows) for part in parts)])
     file = starts.searchsorted(at, "right") - 1
     keys = {role: getattr(votes, role).codes[at] for role in ("item", "worker", "label")}
+    if votes.right is not None:
+        keys["item"] = (
+            keys["item"].astype(np.int64) * len(votes.right.values) + votes.right.codes[at]
+        )
     frames = []
     for n, part in enumerate(parts):
         frame = part.table.frame
@@ -97,7 +103,7 @@ def _explains(keys: pd.DataFrame, repeated: np.ndarray, is_subject: bool) -> boo
     counts = keys[repeated].groupby(["item", "worker", "value"]).size()
     spread = counts.groupby(["item", "worker"]).agg(["size", "min", "max"])
     is_even = (spread["size"] > 1) & (spread["min"] == spread["max"])
-    if is_subject or is_even.mean() < 0.95:  # allows for a few rows that were saved twice
+    if is_subject or is_even.mean() < _NEARLY_ALL:
         return bool(is_subject and (spread["size"] > 1).mean() > 0.5)
     in_item = keys.groupby(["item", "value"]).size()
     n = in_item.groupby("item").sum()
@@ -105,7 +111,7 @@ def _explains(keys: pd.DataFrame, repeated: np.ndarray, is_subject: bool) -> boo
     uses = np.bincount(keys["value"])
     alike = (uses * (uses - 1)).sum() / (len(keys) * (len(keys) - 1))
     alike = np.maximum(alike, alike_in_item[spread.index.get_level_values("item")])
-    return bool(alike.mean() > 0.02 and np.prod(1 - alike[is_even.to_numpy()]) < _CHANCE)
+    return bool(alike.mean() > _OFTEN_ALIKE and np.prod(1 - alike[is_even.to_numpy()]) < _CHANCE)
 
 
 def _several(name: str, cells: pd.Series, item: str, options: Options, what: str) -> InputError:
@@ -114,12 +120,15 @@ def _several(name: str, cells: pd.Series, item: str, options: Options, what: str
     if not options.form.is_pair:
         both = [*item.split(","), name]
         advice.append(f"make each an item with item={both} (--item {','.join(both)})")
-    kept = f" If they are repeated votes, set {option('repeats')} to keep."
-    label = None if options.label == EVERY else options.label
+    kept = (
+        ""
+        if bare(name) in _QUESTIONS
+        else f" If they are repeated votes, set {option('repeats')} to keep."
+    )
     return QuestionError(
         f"Column {name!r} shows several {what}: {listed(values)}. {', or '.join(advice)}."
-        f"{kept * (bare(name) not in _QUESTIONS)} {EVERY_QUESTION}",
-        {v: {"label": label, "where": {**options.where, name: v}} for v in values[:100]},
+        f"{kept} {EVERY_QUESTION}",
+        {v: {"label": options.question, "where": {**options.where, name: v}} for v in values[:100]},
     )
 
 
@@ -149,3 +158,35 @@ def _check_files(keys: pd.DataFrame, options: Options) -> Iterator[str]:
             "The files have the same workers on the same items, and count as repeated votes. If "
             f"they are about different things, read them one by one. {advice}"
         )
+
+
+def check_ids(shown: pd.DataFrame, fields: Sequence[str], is_local: bool) -> Iterator[str]:
+    """``shown`` has a ``file``, an ``item`` and the ``content`` of its ``fields``.
+
+    Ids that are ``is_local`` start again in each project, so files may not agree on them.
+    """
+    shown = shown.drop_duplicates()
+    pairs = shown.drop_duplicates(["item", "content"])
+    if is_local and shown["file"].nunique() > 1:
+        varied = pairs["item"][pairs.duplicated("item")]
+        in_one_file = shown["item"][shown.duplicated(["file", "item"])]
+        if not varied.isin(in_one_file).all() or _is_renumbered(shown):
+            raise InputError(
+                "The files number their tasks differently, as separate projects do. Join them on "
+                f"what the tasks show, with {option('item')}: {listed(fields, 40)}."
+            )
+    if n := pairs["content"][pairs.duplicated("content")].nunique():
+        names = ",".join(fields)
+        yield (
+            f"Found {counted(n, 'input')} under more than one id, and kept those as separate "
+            f'items. To pool their votes, set item="{names}" (--item).'
+        )
+
+
+def _is_renumbered(shown: pd.DataFrame) -> bool:
+    """Whether the files share inputs, mostly under other ids. One project has a few twins too."""
+    n_files = shown.groupby("content")["file"].nunique()
+    with_one_id = shown.groupby(["content", "item"]).size().groupby("content").max()
+    renumbered = (with_one_id < n_files).sum()
+    smallest = shown.groupby("file").size().min()
+    return bool(renumbered > (n_files > 1).sum() / 2 and renumbered >= smallest / 10)

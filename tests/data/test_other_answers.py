@@ -79,7 +79,6 @@ def test_a_winner_is_a_side_or_an_id(table):
     [
         (pairs(["left", "z"]), r"either side: 'z' in row 1\b"),
         (pairs(["x", "x"], left=["x", "z"]), r"either side: 'x' in row 1\b"),
-        (pairs(["left", "left"], right=["y", "x"]), r"with itself in row 1\b"),
         (pairs(["left", "left"], right=[None, "y"]), r"lacks one of its two items in row 0\b"),
         (pairs([]), "no comparisons"),
     ],

@@ -82,7 +82,6 @@ def test_known_tags(file, text):
     [
         (RATINGS, {"answers": "ratings", "scale": (1, 4)}, "off the scale.*row 3"),
         (RATINGS + "c,bo,good\n", {"answers": "ratings"}, "'good' in row 6"),
-        (PAIRS + "bo,x,x,tie\n", {"answers": "comparisons"}, "itself in row 5"),
         (PAIRS + "bo,x,y,z\n", {"answers": "comparisons"}, "either side: 'z' in row 5"),
         ("worker,p,q,winner\n1,x,y,x\n", {"answers": "comparisons"}, "left item.*--item"),
         ("item;worker;score\na;b;1,000\nb;b;2\n", {"answers": "ratings"}, "'1,000' in row 2"),

@@ -81,7 +81,7 @@ def test_label_studio_projects_join_on_a_data_field(file, triples, ids):
         cm.read(paths)
     data = cm.read(paths, item="text", worker="filename")
     assert triples(data)[2:] == [("b", "ann", "dog"), ("b", "bo", "cat")]
-    assert list(cm.read(paths, item="data.text").items) == ["a", "b"]
+    assert list(cm.read(paths, item="data.text", worker="filename").items) == ["a", "b"]
 
 
 def test_label_studio_csv(file, triples):

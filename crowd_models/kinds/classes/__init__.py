@@ -14,7 +14,6 @@ from crowd_models.core.kind import (
     Kind,
     Run,
 )
-from crowd_models.io.options import Form
 from crowd_models.kinds.classes import (
     calibrating,
     findings,
@@ -24,7 +23,7 @@ from crowd_models.kinds.classes import (
     reading,
     sampling,
 )
-from crowd_models.kinds.classes.data import Annotations, units
+from crowd_models.kinds.classes.data import FORM, Annotations, units
 from crowd_models.kinds.classes.models import MODEL_NAMES, model_named
 from crowd_models.kinds.classes.results import diagnosis, evaluation, groups
 from crowd_models.kinds.classes.results.labels import label_probabilities, labels, predict
@@ -44,7 +43,7 @@ class ClassesKind(
     CanUpdate[Annotations],
 ):
     data_type = Annotations
-    form = Form(arguments=("classes", "tag"))
+    form = FORM
     results_file = "labels.csv"
 
     parse = staticmethod(reading.parse)

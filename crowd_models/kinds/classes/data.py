@@ -1,9 +1,9 @@
 """The votes that every model of classes is fitted to."""
 
 import html
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -25,24 +25,19 @@ from crowd_models.data.answers import (
     stored_gold,
     stored_ids,
 )
-from crowd_models.data.frames import as_frame, as_truth, candidates, find_columns, is_truth
+from crowd_models.data.frames import Roles, as_truth, find_columns
 from crowd_models.data.gold import chosen_words, declared, described
-from crowd_models.data.ids import match
+from crowd_models.data.grids import by_item, wide_votes
+from crowd_models.data.ids import as_list, match
 from crowd_models.data.item_tables import Groups, ItemTables
-from crowd_models.data.labels import find_classes, given_classes
-from crowd_models.data.periods import usual_time_column
-from crowd_models.data.votes import (
-    RawVotes,
-    long_votes,
-    orphans,
-    sort_dated_votes,
-    wide_votes,
-    with_named_index,
-    with_periods,
-)
+from crowd_models.data.labels import find_classes, given_classes, note_on_marks
+from crowd_models.data.long import split_gold, table_votes
+from crowd_models.data.values import Form, Missing
+from crowd_models.data.votes import RawVotes, sort_dated_votes
 from crowd_models.kinds.classes.covariates import Covariates, read_covariates
 from crowd_models.stats.agreement import Units, say_numbers
 
+FORM = Form(arguments=("classes", "tag"))
 _NOTHING_KNOWN = Covariates(np.arange(0))
 CONFUSION_DIMS = ("worker", "true_class", "given_class")
 
@@ -116,6 +111,8 @@ class Annotations(Answers):
         worker: Hashable | None = None,
         label: Hashable | None = None,
         time: Hashable | None = None,
+        count: Hashable | None = None,
+        missing: Missing | None = None,
         gold: Truth | str | int | None = None,
         gold_chosen: str | None = None,
         classes: Iterable[Hashable] | None = None,
@@ -132,6 +129,11 @@ class Annotations(Answers):
         time
             A column of dates, times or batches, by which a worker's change over time is found. One
             with a name such as ``batch`` or ``created_at`` is used unasked, if its order is clear.
+        count
+            A column that says how many identical rows a row stands for.
+        missing
+            The labels that mean no answer, besides an empty cell. They match by value, so -1 is
+            also "-1.0". By default they are the texts "nan" and "<NA>", and errors such as "#N/A".
         gold
             Known classes of some items: a mapping, a Series, a table of item and class, or the
             name of a column.
@@ -155,28 +157,19 @@ class Annotations(Answers):
         >>> cm.Annotations.from_long(table, gold={2: "b"})
         Annotations: 3 votes on 2 items by 2 workers; 2 classes ('a', 'b'); 1 gold
         """
-        frame = with_named_index(as_frame(frame))
-        in_column = isinstance(gold, str | int)
-        votes = long_votes(
-            frame, item, worker, label, gold if isinstance(gold, str | int) else None
-        )
-        refuse(orphans(votes))
-        votes = replace(votes, item=votes.item.sorted(), worker=votes.worker.sorted())
-        named = {"gold": gold if isinstance(gold, str | int) else None, "time": time}
-        named = {role: name for role, name in named.items() if name is not None}
-        at = find_columns(frame.columns, item=item, worker=worker, label=label, **named)
-        spare = ["" if p in at.values() else name for p, name in enumerate(frame.columns)]
-        if (when := at.get("time", usual_time_column(spare))) is not None:
-            votes = with_periods(votes, frame.iloc[:, when], asked=time is not None)
-        if classes is None:
-            classes = _ordered_categories(frame.dtypes.iloc[at["label"]], votes.label.values)
-        return build_annotations(votes, None if in_column else gold, classes, repeats, gold_chosen)
+        column, known = split_gold(gold)
+        classes = as_list(classes)
+        roles = Roles(item, worker, label, time, column, count)
+        votes = table_votes(frame, FORM, roles, missing, classes)
+        return build_annotations(votes, known, classes, repeats, gold_chosen)
 
     @classmethod
     def from_wide(
         cls,
         table: TableLike | ArrayLike,
         *,
+        workers: Sequence[Hashable] | None = None,
+        missing: Missing | None = None,
         gold: Truth | str | None = None,
         gold_chosen: str | None = None,
         classes: Iterable[Hashable] | None = None,
@@ -188,9 +181,11 @@ class Annotations(Answers):
         table
             A table or 2-D array, with NaN or None for no vote. Items are named by the index, or by
             a column such as ``item``. A column such as ``truth`` is not taken for a worker.
+        workers
+            The columns of votes. Needed only if some columns look like counts or summaries.
         gold
             Known classes, as in `from_long`, or a list with one entry per row.
-        gold_chosen, classes
+        missing, gold_chosen, classes
             As in `from_long`.
 
         Returns
@@ -202,16 +197,8 @@ class Annotations(Answers):
         >>> cm.Annotations.from_wide(pd.DataFrame({"ann": ["a", "b"], "bo": ["a", None]}))
         Annotations: 3 votes on 2 items by 2 workers; 2 classes ('a', 'b')
         """
-        if isinstance(table, list | tuple | np.ndarray):
-            cells = table if isinstance(table, np.ndarray) else np.array(table, dtype=object)
-            if cells.ndim != 2:
-                raise InputError("A wide table has two dimensions: rows of items, equally long.")
-            table = pd.DataFrame(cells)
-        table = as_frame(table)
-        if all(candidates(table.columns, role) for role in ("item", "worker", "label")):
-            raise InputError("This table has one row per vote: use Annotations.from_long.")
-        if table.index.name is None and (ids := candidates(table.columns, "item")):
-            table = table.set_index(table.columns[ids[0]])
+        table = by_item(table)
+        classes = as_list(classes)
         if isinstance(gold, str):
             name = table.columns[find_columns(table.columns, gold=gold)["gold"]]
             gold, table = table[name], table.drop(columns=name)
@@ -219,12 +206,7 @@ class Annotations(Answers):
             if len(gold) != len(table):
                 raise InputError(f"gold has {len(gold):,} entries for {len(table):,} items.")
             gold = pd.Series(gold, index=table.index)
-        unused = [name for name in table.columns if is_truth(name)]
-        votes = wide_votes(table.drop(columns=unused), pd.RangeIndex(len(table)))
-        refuse(orphans(votes))
-        if unused:
-            note = Account(notes=(f"Did not use the columns {listed(unused)}.",))
-            votes = replace(votes, account=votes.account + note)
+        votes = wide_votes(table, workers, missing, classes)
         return build_annotations(votes, gold, classes, "keep", gold_chosen)
 
     @property
@@ -377,14 +359,17 @@ def as_annotations(data: VotesLike) -> Annotations:
 
 def build_annotations(
     votes: RawVotes,
-    gold: Any,
+    gold: Truth | None,
     classes: Iterable[Hashable] | None,
     repeats: str,
     gold_chosen: str | None = None,
 ) -> Annotations:
     """Settle the classes, sort the votes, attach the gold, and complete the account."""
+    if classes is None and votes.order is not None:
+        classes = votes.order[match(votes.order, votes.label.values.rename("item")) >= 0]
     if classes is None:
         label, notes = find_classes(votes.label, votes.source)
+        notes += note_on_marks(label.values, "class")
     else:
         label, notes = given_classes(votes.label, classes, votes.source)
     arrays, periods, kept = sort_dated_votes(
@@ -415,13 +400,7 @@ def build_annotations(
     )
 
 
-def _ordered_categories(dtype: Any, used: pd.Index) -> pd.Index | None:
-    if not isinstance(dtype, pd.CategoricalDtype) or not dtype.ordered:
-        return None
-    return dtype.categories[match(dtype.categories, used.rename("item")) >= 0]
-
-
-def gold_codes(sources: list[Any], items: pd.Index, classes: pd.Index) -> np.ndarray:
+def gold_codes(sources: Sequence[Truth], items: pd.Index, classes: pd.Index) -> np.ndarray:
     """The known class of each item, or -1."""
     gold = np.full(len(items), -1, np.int32)
     problems = []

@@ -1,22 +1,19 @@
-"""From the rows of files to votes, with notes on classes that may not be classes."""
+"""From the rows of files to votes, with notes on classes that may be a scale."""
 
-import json
 import re
 from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from crowd_models._util.errors import InputError, listed, option
+from crowd_models._util.errors import InputError, option
 from crowd_models.data.answers import Account
-from crowd_models.data.ids import as_text, spelling
-from crowd_models.data.labels import as_numbers, typed
-from crowd_models.io.building import Rows
+from crowd_models.data.ids import as_numbers, as_text, spelling
+from crowd_models.data.labels import is_like_a_mark, typed
 from crowd_models.io.options import Options
+from crowd_models.io.rows import Rows
 from crowd_models.kinds.classes.data import Annotations, build_annotations
 
-_NO_VOTE = {"-", "--", "?", "{}", "n/a", "skip", "skipped", "abstain", "no answer", "error"}
-_NO_VOTE_CODES = (-1, -9, -99, -999)
 _SCALES = (
     r".*\b(dis)?agree\b.*|neutral|undecided",
     r".*\b(dis|un)?(satisfied|likely)\b.*|neutral",
@@ -26,19 +23,13 @@ _SCALES = (
     r"[0-9]+ ?([-:=(] ?[^\W\d].*|stars?)?",
 )
 _ENOUGH_DISAGREEMENTS = 50
+_NEARLY = 0.9
 _SAMPLE = 100_000
 
 
-def hints(data: Annotations, source: str) -> Iterator[str]:
+def _hints(data: Annotations, source: str) -> Iterator[str]:
     texts, numbers = as_text(data.classes), as_numbers(data.classes)
-    is_code = np.isin(numbers, _NO_VOTE_CODES) & (np.count_nonzero(numbers < 0) == 1)
-    is_mark = texts.map(spelling).isin(_NO_VOTE) | is_code
-    if is_mark.any() and len(texts) - is_mark.sum() > 1:
-        marks = list(texts[is_mark])
-        yield (
-            f"Counted {listed(marks)} as a class. If it means no vote, set "
-            f"missing={json.dumps(marks)} (--missing={','.join(marks)})."
-        )
+    is_mark = is_like_a_mark(data.classes)
     if texts.str.match(r"\[?\{.*:").any():
         yield "Some classes are JSON text. Each different text counts as a class of its own."
     if len(steps := texts[~is_mark]) < 3:
@@ -68,7 +59,8 @@ def _misses_widely(data: Annotations) -> bool:
         return False
     share = np.bincount(label) / len(label)
     apart = np.abs(np.subtract.outer(*[np.arange(len(share))] * 2))
-    return bool(gaps[gaps > 0].mean() > 0.9 * (share @ apart @ share) / (1 - share @ share))
+    by_chance = (share @ apart @ share) / (1 - share @ share)
+    return bool(gaps[gaps > 0].mean() > _NEARLY * by_chance)
 
 
 def parse(rows: Rows, options: Options) -> Annotations:
@@ -77,11 +69,11 @@ def parse(rows: Rows, options: Options) -> Annotations:
         absent = f"No answer in {votes.source} holds the tag {options.tag!r}."
         if options.declared is None:  # with classes, as in a later batch, every vote can be a no
             raise InputError(absent)
-        votes = replace(votes, account=votes.account + Account(notes=(absent,)))
+        votes = votes.noting(absent)
     data = build_annotations(
         votes, rows.gold, options.declared, options.repeats or "keep", options.gold_chosen
     )
-    if options.declared is not None:
+    if options.declared is not None or votes.order is not None:
         return data
     data = replace(data, classes=typed(data.classes))
-    return replace(data, account=data.account + Account(notes=tuple(hints(data, votes.source))))
+    return replace(data, account=data.account + Account(notes=tuple(_hints(data, votes.source))))

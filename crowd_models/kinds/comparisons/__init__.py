@@ -8,17 +8,16 @@ from crowd_models._util.errors import InputError
 from crowd_models.core.fit import Fit
 from crowd_models.core.kind import CanPredict, HasScores, Kind, StudyDesign
 from crowd_models.inference.pooled import PooledKind, approximate, drawn, pairs_wanted
-from crowd_models.io.options import Form
 from crowd_models.kinds.comparisons import findings
 from crowd_models.kinds.comparisons import results as tables
 from crowd_models.kinds.comparisons.bradley_terry import MODEL, MODELS, likelihood
-from crowd_models.kinds.comparisons.data import TIE, Comparisons, no_prompts, parse, units
+from crowd_models.kinds.comparisons.data import FORM, TIE, Comparisons, no_prompts, parse, units
 from crowd_models.reporting.tables import CI_PROB
 
 
 class ComparisonsKind(PooledKind[Comparisons], HasScores[Comparisons], CanPredict[Comparisons]):
     data_type = Comparisons
-    form = Form(is_pair=True, role="winner", arguments=("prompt",))
+    form = FORM
     results_file = "scores.csv"
     pooled_models = MODELS
     limits = dict.fromkeys(("reliability", "tie_rate"), (0, 1))

@@ -1,15 +1,14 @@
 """Answers that say which of two items is better."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
 
-from crowd_models._util import errors
 from crowd_models._util.arguments import TableLike, Truth
-from crowd_models._util.errors import InputError, counted, listed, option, refuse
+from crowd_models._util.errors import InputError, counted, option
 from crowd_models.data.answers import (
     LABEL,
     MISMATCH,
@@ -21,28 +20,22 @@ from crowd_models.data.answers import (
     stored_gold,
     stored_ids,
 )
-from crowd_models.data.frames import as_frame, bare, find_columns
+from crowd_models.data.frames import Roles
 from crowd_models.data.gold import chosen_words, declared, described
-from crowd_models.data.ids import Column, as_text, distinct_ids, factorize, match
+from crowd_models.data.ids import Column, stacked
 from crowd_models.data.joining import FlatAnswers
 from crowd_models.data.labels import known_numbers, restored_scores, storable_scores
-from crowd_models.data.pairs import ranked_pairs
-from crowd_models.data.votes import RawVotes, in_order, time_cells, with_named_index, with_periods
-from crowd_models.io.building import Rows
-from crowd_models.io.cells import numbered, tidy_ids, written
-from crowd_models.io.fields import fields_of, sides_of
+from crowd_models.data.long import table_votes
+from crowd_models.data.pairs import LEFT as LEFT
+from crowd_models.data.pairs import RIGHT, TIE
+from crowd_models.data.values import Form, Missing
+from crowd_models.data.votes import RawVotes, in_order
 from crowd_models.io.options import Options
-from crowd_models.io.parts import joined, stacked, times
-from crowd_models.io.pooling import check_pooling
+from crowd_models.io.rows import Rows
+from crowd_models.kinds.comparisons.reading import outcomes
 from crowd_models.stats.agreement import Units
 
-LEFT, TIE, RIGHT = 1, 0, -1
-_UNKNOWN, _BLANK = 2, 3
-_WORDS = {
-    LEFT: ("left", "first", "a"),
-    RIGHT: ("right", "second", "b"),
-    TIE: ("tie", "tied", "draw", "equal", "same", "both", "neither", "tiebothbad", "bothbad"),
-}
+FORM = Form(is_pair=True, arguments=("prompt", "winners"))
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -96,11 +89,17 @@ class Comparisons(FlatAnswers):
         winner: Hashable | None = None,
         prompt: Hashable | None = None,
         time: Hashable | None = None,
+        winners: Sequence[Hashable] | None = None,
+        count: Hashable | None = None,
+        missing: Missing | None = None,
         gold: Truth | None = None,
         gold_chosen: str | None = None,
         repeats: str = "keep",
     ) -> "Comparisons":
         """Comparisons from a table with one row per comparison.
+
+        The table can also have a winner and a loser, a column for each outcome, or a best-worst
+        set in each row. An item that is compared with itself is left out, and counted.
 
         Parameters
         ----------
@@ -109,21 +108,19 @@ class Comparisons(FlatAnswers):
         worker, left, right, winner
             Columns, by name or by position from 0. Columns with usual names need not be given.
             ``left`` is the item that was shown first. A winner is "left", "right" or "tie", the
-            id of one of the two items, or the name of its column.
+            id of one of the two items, or the name of its column. Without a column of workers,
+            all the comparisons are one worker's.
         prompt
             The column of what two answers share, such as the question that both systems answered.
             One called ``prompt`` or ``question_id`` need not be given.
-        time
-            A column of dates, times or batches, as in `Annotations.from_long`.
+        winners
+            The codes in the winner's column: that for the left item, that for the right one, and
+            then any for a tie. For example ``[1, 2]``, or ``[1, 0, 0.5]``.
         gold
             Known scores of some items, of which only the order is used: a mapping, a Series, or a
             table of item and score. Higher is better.
-        gold_chosen
-            How the gold items were chosen, as in `Annotations.from_long`. Only gold that is
-            "random", or undeclared gold on 20 or more items that looks so, corrects other items.
-        repeats
-            When a worker compares two items again, in the same order: "keep" all, the "first", the
-            "last", or "error".
+        time, count, missing, gold_chosen, repeats
+            As in `Annotations.from_long`. A repeat has the same worker, sides and prompt.
 
         Returns
         -------
@@ -135,15 +132,9 @@ class Comparisons(FlatAnswers):
         >>> cm.Comparisons.from_long(table | {"winner": ["left", "tie"]})
         Comparisons: 2 comparisons on 3 items by 2 workers; 1 tie
         """
-        frame = with_named_index(as_frame(frame))
-        at = find_columns(frame.columns, worker=worker, left=left, right=right, winner=winner)
-        cells = {role: frame.iloc[:, position] for role, position in at.items()}
-        if (shared := prompt_cells(frame, prompt)) is not None:
-            cells["prompt"] = shared
-        if (when := time_cells(frame, time, at.values())) is not None:
-            cells["time"] = when
-        account = Account(len(frame))
-        return build_comparisons(cells, gold, repeats, account, gold_chosen, time is not None)
+        roles = Roles(None, worker, winner, time, count=count, sides=(left, right), prompt=prompt)
+        votes = table_votes(frame, FORM, roles, missing, winners)
+        return build_comparisons(votes, gold, winners, repeats, gold_chosen)
 
     @classmethod
     def from_rankings(
@@ -184,29 +175,15 @@ class Comparisons(FlatAnswers):
         >>> cm.Comparisons.from_rankings(table | {"rank": [1, None, None, 4]})
         Comparisons: 5 comparisons on 4 items by 1 worker; 0 ties
         """
-        frame = with_named_index(as_frame(frame))
-        at = find_columns(frame.columns, worker=worker, ranking=ranking, item=item, rank=rank)
-        given = {role: frame.iloc[:, position] for role, position in at.items()}
-        first, second, is_tie = ranked_pairs(**given)
-        cells = {
-            "worker": given["worker"].iloc[first],
-            "left": given["item"].iloc[first].rename("left"),
-            "right": given["item"].iloc[second].rename("right"),
-            "winner": pd.Series(np.where(is_tie, "tie", "left"), frame.index[first]),
-            "prompt": given["ranking"].iloc[first],
-        }
-        if (when := time_cells(frame, time, at.values())) is not None:
-            cells["time"] = when.iloc[first]
-        account = Account(len(frame))
-        data = build_comparisons(cells, gold, "keep", account, gold_chosen, time is not None)
-        return data.without_sides()
+        rank = "rank" if rank is None else rank
+        votes = table_votes(frame, FORM, Roles(item, worker, time=time, ranking=ranking, rank=rank))
+        return build_comparisons(votes, gold, None, "keep", gold_chosen)
 
     def without_sides(self) -> Self:
         """The same comparisons, with the earlier of the two ids on the left, whichever won."""
         arrays = {name: getattr(self, name) for name in self.per_answer}
-        arrays["left"] = np.minimum(self.left, self.right)
-        arrays["right"] = np.maximum(self.left, self.right)
-        arrays["outcome"] = np.where(self.left < self.right, self.outcome, -self.outcome)
+        sides = _in_order_of_ids(self.left, self.right, self.outcome)
+        arrays |= zip(("left", "right", "outcome"), sides, strict=True)
         order = np.lexsort(list(arrays.values())[::-1])
         arrays = {name: array[order] for name, array in arrays.items()}
         periods = self.periods and self.periods.only(order)
@@ -297,130 +274,68 @@ def no_prompts() -> pd.Index:
 
 
 def build_comparisons(
-    cells: dict[str, pd.Series],
-    gold: Any,
+    votes: RawVotes,
+    gold: Truth | None,
+    winners: Iterable[Hashable] | None,
     repeats: str,
-    account: Account,
     gold_chosen: str | None,
-    is_time_asked: bool,
 ) -> Comparisons:
-    """From the columns ``worker``, ``left``, ``right`` and ``winner``, whose index names rows."""
-    rows, n = cells["left"].index, len(cells["left"])
-    sides = distinct_ids(pd.concat([cells["left"], cells["right"]], ignore_index=True), "item")
-    sides = sides.sorted()
-    items, left, right = sides.values.rename("item"), sides.codes[:n], sides.codes[n:]
-    worker = distinct_ids(cells["worker"], "worker").sorted()
-    winner = distinct_ids(cells["winner"], "winner")
-    outcome = _outcomes(winner, left, right, items, cells["left"].name, cells["right"].name)
-    given = outcome != _BLANK
-    faults = {
-        "A comparison has no worker": worker.codes < 0,
-        "A comparison lacks one of its two items": (left < 0) | (right < 0),
-        "An item is compared with itself": (left == right) & (left >= 0),
+    """Settle who won, sort the comparisons, and attach the gold."""
+    assert votes.right is not None
+    both = stacked([votes.item, votes.right]).sorted()
+    items = both.values.rename("item")
+    left, right = np.split(both.codes.astype(np.int32), 2)
+    outcome, has_winner = outcomes(votes, left, right, items, winners)
+    is_kept = has_winner & (left != right)
+    left_out = {
+        "no winner": int(np.sum(~has_winner)),
+        "comparisons of an item with itself": int(np.sum(has_winner & ~is_kept)),
     }
-    refuse(
-        f"{fault} in {errors.rows(rows[bad & given].unique())}. Correct or remove such rows."
-        for fault, bad in faults.items()
-        if (bad & given).any()
-    )
-    if (bad := outcome == _UNKNOWN).any():
-        raise InputError(
-            f"The winner is not clearly either side: "
-            f"{listed(winner.values[pd.unique(winner.codes[bad])])} in "
-            f"{errors.rows(rows[bad].unique())}. Write left, right, tie, or the winning item's id."
-        )
-    prompt = Column(np.full(n, -1, np.int32), no_prompts())
-    if "prompt" in cells:
-        prompt = distinct_ids(cells["prompt"], "prompt").sorted()
-    account += Account(left_out={"no winner": n - int(given.sum())})
-    if not given.any():
+    account = votes.account + Account(left_out=left_out)
+    if not is_kept.any():
         raise InputError(f"There are no comparisons. {account}")
-    said = Column(outcome[given] - RIGHT, pd.RangeIndex(3))
-    votes = RawVotes(sides, worker, said, rows[given], "the table", account)
-    votes = with_periods(votes, cells["time"][given] if "time" in cells else None, is_time_asked)
-    asked = {"left": left, "right": right, "worker": worker.codes, "prompt": prompt.codes}
-    at, account = in_order(votes, said.codes, repeats, [codes[given] for codes in asked.values()])
+    if not votes.sides:
+        left, right, outcome = _in_order_of_ids(left, right, outcome)
+    prompt = Column(np.full(len(left), -1, np.int32), no_prompts())
+    if votes.prompt is not None:
+        prompt = votes.prompt.sorted()
+
+    asked = {"left": left, "right": right, "worker": votes.worker.codes, "prompt": prompt.codes}
+    said = np.where(is_kept, outcome - RIGHT, -1)
+    at, account = in_order(replace(votes, account=account), said, repeats, list(asked.values()))
     known = known_numbers(described([], gold, gold_chosen), items)
     return Comparisons(
         items=items,
-        workers=worker.values,
+        workers=votes.worker.values,
+        outcome=outcome[at],
         prompts=prompt.values.rename("prompt"),
+        has_sides=bool(votes.sides),
+        periods=votes.periods and votes.periods.only(at),
         known=known,
         chosen=declared(chosen_words(gold), gold_chosen, items, np.isfinite(known)),
         account=account,
-        periods=votes.periods and votes.periods.only(at),
-        outcome=outcome[given][at],
-        **{name: codes[given][at] for name, codes in asked.items()},
+        **{name: codes[at] for name, codes in asked.items()},
     )
 
 
-def _outcomes(
-    winner: Column, left: np.ndarray, right: np.ndarray, items: pd.Index, *columns: Hashable
-) -> np.ndarray:
-    """Each row's outcome. A column holds either sides or ids, so an item may be called "a"."""
-    meaning = {word: outcome for outcome, words in _WORDS.items() for word in words}
-    meaning |= {bare(columns[0]): LEFT, bare(columns[1]): RIGHT}
-    texts = as_text(winner.values).tolist()
-    said = [meaning.get(bare(text), _UNKNOWN) if text.strip() else _BLANK for text in texts]
-    by_word = np.array([*said, _BLANK], np.int8)[winner.codes]
-    item = np.append(match(winner.values, items), -1)[winner.codes]
-    named = (item >= 0) & ((item == left) | (item == right))
-    by_id = np.where(named, np.where(item == left, LEFT, RIGHT), by_word).astype(np.int8)
-    holds_ids = (named | np.isin(by_word, (TIE, _BLANK))).all()
-    if holds_ids or not (named & (by_word != _UNKNOWN)).any():
-        return by_id
-    return by_word
-
-
-def prompt_cells(frame: pd.DataFrame, prompt: Hashable | None) -> pd.Series | None:
-    usual = [name for name in frame.columns if bare(name) in ("prompt", "questionid")]
-    if prompt is None and not usual:
-        return None
-    wanted = usual[0] if prompt is None else prompt
-    return frame.iloc[:, find_columns(frame.columns, prompt=wanted)["prompt"]]
+def _in_order_of_ids(
+    left: np.ndarray, right: np.ndarray, outcome: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Where the sides are unknown, the left one must not give away who won."""
+    return (
+        np.minimum(left, right),
+        np.maximum(left, right),
+        np.where(left < right, outcome, -outcome),
+    )
 
 
 def parse(rows: Rows, options: Options) -> Comparisons:
     if options.gold is not None:
         raise InputError(f"For comparisons, {option('gold')} is a file of items and their scores.")
-    parts = rows.parts
-    votes = joined(parts, rows.account)
-    pairs = [[s.loc[p.votes.rows] for s in sides_of(p.table, options.item)] for p in parts]
-    sides = [tidy_ids(factorize(written(pair[n]))) for n in (0, 1) for pair in pairs]
-    both = stacked(sides)  # so that both columns are integers, or neither
-    both, n = both._replace(values=numbered(both.values)), len(votes.rows)
-    names = [side.name for side in pairs[0]]
-    winner = votes.label.renamed(as_text(votes.label.values).str.strip())
-    cells = {
-        "left": _cells(Column(both.codes[:n], both.values), votes.rows, names[0]),
-        "right": _cells(Column(both.codes[n:], both.values), votes.rows, names[1]),
-        "worker": _cells(votes.worker, votes.rows, "worker"),
-        "winner": _cells(winner, votes.rows, "winner"),
-    }
-    found = [prompt_cells(pd.DataFrame(fields_of(p.table)), options.prompt) for p in parts]
-    shared = [c.loc[p.votes.rows] for c, p in zip(found, parts, strict=True) if c is not None]
-    if len(shared) == len(parts):
-        prompt = stacked([tidy_ids(factorize(written(each))) for each in shared])
-        cells["prompt"] = _cells(
-            prompt._replace(values=numbered(prompt.values)), votes.rows, "prompt"
-        )
-    if (when := times(parts)) is not None:
-        cells["time"] = when
-    note = Account(notes=("The left item is {!r}, and the right one {!r}.".format(*names),))
-    pair = factorize(both.codes[:n] * np.int64(len(both.values) + 1) + both.codes[n:])
-    note += Account(notes=tuple(check_pooling(parts, replace(votes, item=pair), options)))
+    votes = rows.votes(options)
     return build_comparisons(
-        cells,
-        rows.gold,
-        options.repeats or "keep",
-        votes.account + note,
-        options.gold_chosen,
-        options.time is not None,
+        votes, rows.gold, options.declared, options.repeats or "keep", options.gold_chosen
     )
-
-
-def _cells(column: Column, rows: pd.Index, name: Any) -> pd.Series:
-    return pd.Series(pd.Categorical.from_codes(column.codes, column.values), rows, name=name)
 
 
 def units(data: Comparisons) -> Units:

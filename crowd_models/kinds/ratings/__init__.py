@@ -9,11 +9,10 @@ from crowd_models.core.kind import HasGroups, HasScores, Kind, News, StudyDesign
 from crowd_models.data.ids import match
 from crowd_models.data.item_tables import indexed
 from crowd_models.inference.pooled import PooledKind, approximate, drawn, pairs_wanted
-from crowd_models.io.options import Form
 from crowd_models.kinds.ratings import findings, groups
 from crowd_models.kinds.ratings import results as tables
 from crowd_models.kinds.ratings.consensus import MODELS
-from crowd_models.kinds.ratings.data import Ratings, parse, units
+from crowd_models.kinds.ratings.data import FORM, Ratings, parse, units
 from crowd_models.kinds.ratings.gaussian_worker import MODEL, likelihood
 from crowd_models.reporting.tables import CI_PROB
 
@@ -22,7 +21,7 @@ _SIMULATED_STEPS = 5
 
 class RatingsKind(PooledKind[Ratings], HasScores[Ratings], HasGroups[Ratings]):
     data_type = Ratings
-    form = Form(cell="number", arguments=("scale",))
+    form = FORM
     results_file = "scores.csv"
     pooled_models = MODELS
     limits = dict.fromkeys(("spread", "noise", "typical_noise"), (0, np.inf))

@@ -2,14 +2,13 @@
 
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from crowd_models._util import errors
 from crowd_models._util.arguments import TableLike, Truth
-from crowd_models._util.errors import InputError, listed, option, refuse
+from crowd_models._util.errors import InputError, listed
 from crowd_models.data.answers import (
     LABEL,
     Arrays,
@@ -19,32 +18,27 @@ from crowd_models.data.answers import (
     stored_gold,
     stored_ids,
 )
-from crowd_models.data.frames import as_frame, find_columns
+from crowd_models.data.frames import Roles
 from crowd_models.data.gold import chosen_words, declared, described
-from crowd_models.data.ids import Column, as_text, match
+from crowd_models.data.ids import Column, as_list
 from crowd_models.data.item_tables import Groups, ItemTables, grouping
 from crowd_models.data.joining import FlatAnswers
 from crowd_models.data.labels import (
     Scale,
-    as_numbers,
     known_numbers,
     restored_scores,
     storable_scores,
 )
-from crowd_models.data.votes import (
-    RawVotes,
-    in_order,
-    long_votes,
-    orphans,
-    rows_holding,
-    time_cells,
-    with_named_index,
-    with_periods,
-)
-from crowd_models.io.building import Rows
+from crowd_models.data.long import split_gold, table_votes
+from crowd_models.data.values import Form, Missing
+from crowd_models.data.votes import RawVotes, in_order
 from crowd_models.io.options import Options
+from crowd_models.io.rows import Rows
+from crowd_models.kinds.ratings.reading import numbers_of, refuse_new_strays
 from crowd_models.stats.agreement import Units, say_numbers
 
+FORM = Form(cell="number", arguments=("scale",))
+_ANY_NUMBER = (-1e200, 1e200)
 _NO_SCALE = (-np.inf, np.inf)
 _MOST_GROUPS = 2000
 _MOST_ORDINAL_STEPS = 11
@@ -93,6 +87,8 @@ class Ratings(FlatAnswers):
         worker: Hashable | None = None,
         label: Hashable | None = None,
         time: Hashable | None = None,
+        count: Hashable | None = None,
+        missing: Missing | None = None,
         gold: Truth | str | int | None = None,
         gold_chosen: str | None = None,
         scale: Iterable[Hashable] | None = None,
@@ -106,19 +102,15 @@ class Ratings(FlatAnswers):
             A pandas, Polars or Arrow table, or a mapping of columns.
         item, worker, label
             Columns, by name or by position from 0. Columns with usual names need not be given.
-        time
-            A column of dates, times or batches, as in `Annotations.from_long`.
         gold
             Known scores of some items, which may be means such as 4.33: a mapping, a Series, a
             table of item and score, or the name of a column.
-        gold_chosen
-            How the gold items were chosen, as in `Annotations.from_long`. Only gold that is
-            "random", or undeclared gold on 20 or more items that looks so, corrects other items.
         scale
             The two ends, such as ``(1, 5)``; or every rating allowed, from low to high. Words, such
             as ``["poor", "fair", "good"]``, count as 1, 2, 3. Any other rating is an error.
-        repeats
-            When a worker rates an item again: "keep" all, the "first", the "last", or "error".
+            Without a scale, so is a rating that lies far from all the others, such as 99.
+        time, count, missing, gold_chosen, repeats
+            As in `Annotations.from_long`.
 
         Returns
         -------
@@ -130,19 +122,11 @@ class Ratings(FlatAnswers):
         >>> cm.Ratings.from_long(table, scale=(1, 5), gold={1: 4.33})
         Ratings: 3 ratings on 2 items by 2 workers; from 1 to 5; 1 gold
         """
-        frame = with_named_index(as_frame(frame))
-        column = gold if isinstance(gold, str | int) else None
-        if label is None and "score" in frame.columns and len(frame.columns) == 3:
-            label = "score"
-        votes = long_votes(frame, item, worker, label, column)
-        refuse(orphans(votes))
-        votes = replace(votes, item=votes.item.sorted(), worker=votes.worker.sorted())
-        at = find_columns(frame.columns, item=item, worker=worker, label=label)
-        votes = with_periods(votes, time_cells(frame, time, at.values()), asked=time is not None)
-        dtype = frame.dtypes.iloc[at["label"]]
-        if scale is None and getattr(dtype, "ordered", False):
-            scale = dtype.categories
-        return build_ratings(votes, gold if column is None else None, scale, repeats, gold_chosen)
+        column, known = split_gold(gold)
+        scale = as_list(scale)
+        roles = Roles(item, worker, label, time, column, count)
+        votes = table_votes(frame, FORM, roles, missing, scale)
+        return build_ratings(votes, known, scale, repeats, gold_chosen)
 
     @property
     def gold(self) -> pd.Series:
@@ -175,7 +159,9 @@ class Ratings(FlatAnswers):
 
     def conformed(self, batch: "Ratings | TableLike") -> "Ratings":
         if not isinstance(batch, Ratings):
-            return Ratings.from_long(batch, scale=self.scale if self.words is None else self.words)
+            # A batch alone may be too small to show which ratings are strays.
+            ends = self.scale or _ANY_NUMBER
+            batch = Ratings.from_long(batch, scale=ends if self.words is None else self.words)
         if (
             self.words is not None
             and batch.words is not None
@@ -189,6 +175,8 @@ class Ratings(FlatAnswers):
                 f"A new rating is off the scale, which runs from {low:g} to {high:g}: "
                 f"{listed(off)}."
             )
+        if self.scale is None:
+            refuse_new_strays(self.value, self.item, batch.value, batch.item + len(self.items))
         return batch
 
     def known_from(self, gold: Truth) -> np.ndarray:
@@ -252,14 +240,16 @@ class Ratings(FlatAnswers):
 
 def build_ratings(
     votes: RawVotes,
-    gold: Any,
+    gold: Truth | None,
     scale: Iterable[Hashable] | None,
     repeats: str,
     gold_chosen: str | None,
 ) -> Ratings:
     """Turn the labels into numbers, check them against the scale, and attach the gold."""
+    scale = votes.order if scale is None else scale
     steps = None if scale is None else Scale.of(scale)
-    label = votes.label.renamed(_numbers(votes, steps)).sorted()
+    label, notes = numbers_of(votes, steps)
+    votes = votes.noting(*notes)
     at, account = in_order(votes, label.codes, repeats)
     items = votes.item.values.rename("item")
     known = known_numbers(votes.gold + ([] if gold is None else [gold]), items, steps)
@@ -283,30 +273,6 @@ def build_ratings(
         words=steps.words if steps else None,
         account=account,
     )
-
-
-def _numbers(votes: RawVotes, scale: Scale | None) -> pd.Index:
-    """The number that each distinct label stands for; NaN for a blank."""
-    labels = votes.label.values
-    numbers = as_numbers(labels)
-    given = np.isfinite(numbers)
-    given[~given] = as_text(labels[~given]).str.strip() != ""
-    if scale and scale.words is not None:
-        numbers = match(labels, scale.words) + 1.0
-    else:
-        advice = f" If they are steps of a scale, list them from low to high in {option('scale')}."
-        _refuse(votes, votes.label, given & ~np.isfinite(numbers), "not a number", advice)
-    if scale:
-        _refuse(votes, votes.label, given & ~scale.allows(numbers), f"off the scale, {scale}", "")
-    return pd.Index(np.where(given, numbers, np.nan))
-
-
-def _refuse(votes: RawVotes, label: Column, bad: np.ndarray, fault: str, advice: str) -> None:
-    if len(at := rows_holding(bad, label, votes.rows)):
-        raise InputError(
-            f"A rating is {fault}: {listed(label.values[bad])} in {errors.rows(at)} of "
-            f"{votes.source}.{advice}"
-        )
 
 
 def parse(rows: Rows, options: Options) -> Ratings:

@@ -5,10 +5,9 @@ import pandas as pd
 
 from crowd_models.core.kind import HasLabels, Kind, StudyDesign
 from crowd_models.inference.pooled import PooledKind
-from crowd_models.io.options import Form
 from crowd_models.kinds.tags import findings
 from crowd_models.kinds.tags import results as tables
-from crowd_models.kinds.tags.data import Tags, parse, units
+from crowd_models.kinds.tags.data import FORM, Tags, parse, units
 from crowd_models.kinds.tags.fitting import fast_fit
 from crowd_models.kinds.tags.tag_worker import MODELS
 
@@ -17,7 +16,7 @@ _SIMULATED_TAGS = 5
 
 class TagsKind(PooledKind[Tags], HasLabels[Tags]):
     data_type = Tags
-    form = Form(cell="set", role="tags", arguments=("tags", "separator"))
+    form = FORM
     results_file = "labels.csv"
     pooled_models = MODELS
     limits = dict.fromkeys(("prevalence", "miss_rate", "false_alarm_rate"), (0, 1))
