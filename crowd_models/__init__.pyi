@@ -2,6 +2,10 @@ from . import estimators as estimators
 from . import plots as plots
 from ._util.errors import ConvergenceWarning as ConvergenceWarning
 from ._util.errors import InputError as InputError
+from .api.choosing import next_votes as next_votes
+from .api.choosing import progress as progress
+from .api.comparing import compare as compare
+from .api.comparing import log_likelihood as log_likelihood
 from .api.fitting import aggregate as aggregate
 from .api.fitting import simulate as simulate
 from .api.fitting import update as update
@@ -31,10 +35,6 @@ from .kinds.classes.models.honest_worker import honest_worker as honest_worker
 from .kinds.classes.models.mace import mace as mace
 from .kinds.classes.models.pooled_worker import pooled_worker as pooled_worker
 from .kinds.classes.models.sturdy_worker import sturdy_worker as sturdy_worker
-from .kinds.classes.results.choosing import next_votes as next_votes
-from .kinds.classes.results.choosing import progress as progress
-from .kinds.classes.results.evaluation import compare as compare
-from .kinds.classes.results.evaluation import log_likelihood as log_likelihood
 from .kinds.classes.results.labels import majority_vote as majority_vote
 from .kinds.classes.results.planning import plan as plan
 from .kinds.classes.results.prevalence import draw_labels as draw_labels

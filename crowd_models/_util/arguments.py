@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from crowd_models._util.errors import InputError
 
 
-def numbers(name: str, value: Any) -> np.ndarray:
+def numbers(name: str, value: object) -> np.ndarray:
     try:
         array = np.array(value, dtype=float)
     except (TypeError, ValueError):
@@ -21,7 +21,7 @@ def numbers(name: str, value: Any) -> np.ndarray:
     return array
 
 
-def positive(name: str, value: Any, shape: tuple[int, ...] | None = None) -> np.ndarray:
+def positive(name: str, value: object, shape: tuple[int, ...] | None = None) -> np.ndarray:
     """``value`` as positive floats. One number stands for all of ``shape``."""
     array = numbers(name, value)
     if (array <= 0).any():
@@ -33,7 +33,7 @@ def positive(name: str, value: Any, shape: tuple[int, ...] | None = None) -> np.
     return np.full(shape, array)
 
 
-def integer(name: str, value: Any, least: int) -> int:
+def integer(name: str, value: object, least: int) -> int:
     if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
         raise InputError(f"{name} must be a whole number, at least {least}, not {value!r}.")
     return int(value)

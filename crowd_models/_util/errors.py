@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from os.path import commonprefix
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:  # the command line imports this module to answer --help
     import numpy as np
@@ -61,7 +61,7 @@ def counted(n: int, noun: str) -> str:
     return f"{n:,} {noun}" + ("" if n == 1 else "es" if noun.endswith("s") else "s")
 
 
-def listed(values: Sequence[Any] | np.ndarray, limit: int = 8) -> str:
+def listed(values: Sequence[object] | np.ndarray, limit: int = 8) -> str:
     """The first few values, each quoted and cut short, and how many more there are."""
     import numpy as np
 
@@ -70,12 +70,12 @@ def listed(values: Sequence[Any] | np.ndarray, limit: int = 8) -> str:
     return text if len(values) <= limit else f"{text} and {len(values) - limit:,} more"
 
 
-def named(noun: str, values: Sequence[Any] | np.ndarray) -> str:
+def named(noun: str, values: Sequence[object] | np.ndarray) -> str:
     """``item 7``, ``items 7, 9``."""
     return f"{noun}{'' if len(values) == 1 else 's'} {listed(values)}"
 
 
-def rows(numbers: Sequence[Any] | np.ndarray) -> str:
+def rows(numbers: Sequence[object] | np.ndarray) -> str:
     return named("row", numbers)
 
 
@@ -91,7 +91,7 @@ def refuse(problems: Iterable[str]) -> None:
         raise InputError("\n".join(found))
 
 
-def short(name: Any, width: int) -> str:
+def short(name: object, width: int) -> str:
     """One line. The middle goes first, since long ids such as paths differ at either end."""
     text = "".join(char if char.isprintable() else " " for char in str(name))
     if len(text) <= width:
@@ -100,7 +100,7 @@ def short(name: Any, width: int) -> str:
     return f"{text[: width - 1 - tail]}…{text[-tail:]}"
 
 
-def told_apart(names: Iterable[Any], width: int) -> list[str]:
+def told_apart(names: Iterable[object], width: int) -> list[str]:
     """`short`, but names that it would make equal show the part where they differ."""
     texts = [str(name) for name in names]
     alike = defaultdict(set)

@@ -13,7 +13,7 @@ from pydantic import TypeAdapter
 
 from crowd_models._util.arguments import Settings
 from crowd_models._util.arrays import evenly_spaced
-from crowd_models._util.errors import InputError, Problem, counted
+from crowd_models._util.errors import InputError, Problem, counted, warn
 from crowd_models._util.work import Budget
 from crowd_models.data.answers import Answers
 
@@ -240,3 +240,10 @@ def _of_format_1(idata: xr.DataTree) -> FitInfo:
         aggregate={} if aggregated else None,
         calibrated="calibration" in attrs,
     )
+
+
+def some_units(positions: np.ndarray, noun: str) -> np.ndarray:
+    """Those that cross-validation uses: all, or the same random ones for every fit of a study."""
+    if len(positions) > Budget.loo_items:
+        warn(f"Used a random {Budget.loo_items:,} of the {counted(len(positions), noun)}.")
+    return np.sort(np.random.default_rng(0).permutation(positions)[: Budget.loo_items])

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     import pymc as pm
     from sklearn.base import BaseEstimator
 
+    from crowd_models.core.choosing import Progress, Wanted
     from crowd_models.core.diagnosis import Diagnosis, Mixing
     from crowd_models.core.fit import Draws, Fit
     from crowd_models.data.values import Form
@@ -234,6 +235,24 @@ class CanPredict[D: Answers](Protocol):
 class CanUpdate[D: Answers](Protocol):
     def updated(self, fit: Fit[D], news: News, /) -> D:
         """The fit's answers, with all that is new."""
+
+
+@runtime_checkable
+class CanChoose[D: Answers](Protocol):
+    def next_votes(self, fit: Fit[D], wanted: Wanted, /) -> pd.DataFrame: ...
+
+    def progress(self, fit: Fit[D], threshold: float, /) -> Progress: ...
+
+
+@runtime_checkable
+class HasLikelihood[D: Answers](Protocol):
+    def log_likelihoods(
+        self, fit: Fit[D], draws: Callable[[int], np.ndarray], /
+    ) -> tuple[pd.Index, np.ndarray]:
+        """The units that cross-validation leaves out, and their log-likelihoods by draw and unit.
+
+        ``draws`` gives the positions of the draws to use, for a number of units.
+        """
 
 
 def register(kind: Kind) -> None:

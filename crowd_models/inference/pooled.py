@@ -13,7 +13,7 @@ import xarray as xr
 
 from crowd_models._util.arguments import Settings, shaped_like
 from crowd_models._util.errors import InputError, listed
-from crowd_models.core.fit import LAPLACE, Draws, Fit, FitInfo, with_info
+from crowd_models.core.fit import LAPLACE, Draws, Fit, FitInfo, some_units, with_info
 from crowd_models.core.kind import (
     CanUpdate,
     Kind,
@@ -27,7 +27,7 @@ from crowd_models.core.kind import (
 from crowd_models.core.layout import lay_out, read_fit
 from crowd_models.data.answers import MISMATCH, Answers, require
 from crowd_models.data.joining import FlatAnswers, joined, with_more_gold
-from crowd_models.inference.effects import PooledModel, typical_crowd
+from crowd_models.inference.effects import PooledModel, Values, typical_crowd
 from crowd_models.inference.labelling import answers_in
 from crowd_models.inference.laplace import Approximation, Likelihood
 from crowd_models.inference.runner import run_nuts, sample_quietly
@@ -165,3 +165,18 @@ def drawn[D: Answers](
     converged = all(found.converged for found in pairs)
     info = FitInfo(model.name, {}, LAPLACE, {"converged": int(converged)})
     return lay_out(data, info, xr.Dataset(posterior), xr.Dataset())
+
+
+def unit_log_likelihoods[D: Answers](
+    fit: Fit[D],
+    draws: Callable[[int], np.ndarray],
+    units: pd.Index,
+    of_draw: Callable[[Values, D], np.ndarray],
+) -> tuple[pd.Index, np.ndarray]:
+    """`HasLikelihood`, from a function that gives all the ``units``' values under one draw."""
+    some = some_units(np.arange(len(units)), str(units.name))
+    values = [
+        of_draw({name: each[at] for name, each in fit.draws.items()}, fit.data)[some]
+        for at in draws(len(some))
+    ]
+    return units[some], np.array(values)

@@ -85,7 +85,7 @@ def score_lines(table: pd.DataFrame, title: str, shown: Callable[[float], str]) 
     return [f"{title}, with 90% intervals:", *aligned(best.index, figures), *rest]
 
 
-def aligned(names: Sequence[Any], figures: Sequence[str]) -> list[str]:
+def aligned(names: Sequence[object], figures: Sequence[str]) -> list[str]:
     """Lines of a name and its figures, for the terminal."""
     shown = [str(name) if str(name).isprintable() else repr(name) for name in names]
     width = max(map(len, shown))

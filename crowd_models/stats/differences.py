@@ -1,7 +1,8 @@
 """Differences between groups' means, for the population that the items come from."""
 
 from collections import defaultdict
-from typing import Any, NamedTuple
+from collections.abc import Hashable
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -78,7 +79,7 @@ def warn_of_unsampled(groups: Column, lacking: np.ndarray) -> None:
         )
 
 
-def clearly_above(table: pd.DataFrame) -> dict[Any, list[Any]]:
+def clearly_above(table: pd.DataFrame) -> dict[Hashable, list[Hashable]]:
     """From a table of `differences`: for each group, those that its interval puts below it."""
     below = defaultdict(list)
     for (first, second), low, high in table[["low", "high"]].itertuples():

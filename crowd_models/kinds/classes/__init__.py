@@ -6,10 +6,12 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from crowd_models.core.kind import (
+    CanChoose,
     CanPredict,
     CanUpdate,
     HasGroups,
     HasLabels,
+    HasLikelihood,
     HasPositiveClass,
     Kind,
     Run,
@@ -25,7 +27,7 @@ from crowd_models.kinds.classes import (
 )
 from crowd_models.kinds.classes.data import FORM, Annotations, units
 from crowd_models.kinds.classes.models import MODEL_NAMES, model_named
-from crowd_models.kinds.classes.results import diagnosis, evaluation, groups
+from crowd_models.kinds.classes.results import choosing, diagnosis, evaluation, groups
 from crowd_models.kinds.classes.results.labels import label_probabilities, labels, predict
 from crowd_models.kinds.classes.results.prevalence import prevalence
 from crowd_models.kinds.classes.results.workers import workers
@@ -40,6 +42,8 @@ class ClassesKind(
     HasPositiveClass[Annotations],
     HasGroups[Annotations],
     CanPredict[Annotations],
+    CanChoose[Annotations],
+    HasLikelihood[Annotations],
     CanUpdate[Annotations],
 ):
     data_type = Annotations
@@ -62,6 +66,9 @@ class ClassesKind(
     workers = staticmethod(workers)
     diagnose = staticmethod(diagnosis.diagnose)
     evaluate = staticmethod(evaluation.evaluate)
+    log_likelihoods = staticmethod(evaluation.item_log_likelihoods)
+    next_votes = staticmethod(choosing.next_votes)
+    progress = staticmethod(choosing.progress)
     results = staticmethod(findings.results)
     counts = staticmethod(findings.counts)
     lines = staticmethod(findings.lines)

@@ -1,17 +1,26 @@
 """Ratings: each answer is a number on a scale."""
 
+from collections.abc import Callable
+
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from crowd_models.core.fit import Fit
-from crowd_models.core.kind import HasGroups, HasScores, Kind, News, StudyDesign
+from crowd_models.core.kind import HasGroups, HasLikelihood, HasScores, Kind, News, StudyDesign
 from crowd_models.data.ids import match
 from crowd_models.data.item_tables import indexed
-from crowd_models.inference.pooled import PooledKind, approximate, drawn, pairs_wanted
+from crowd_models.inference.choosing import ChoosesByVariance
+from crowd_models.inference.pooled import (
+    PooledKind,
+    approximate,
+    drawn,
+    pairs_wanted,
+    unit_log_likelihoods,
+)
 from crowd_models.kinds.ratings import findings, groups
 from crowd_models.kinds.ratings import results as tables
-from crowd_models.kinds.ratings.consensus import MODELS
+from crowd_models.kinds.ratings.consensus import MODELS, model_file
 from crowd_models.kinds.ratings.data import FORM, Ratings, parse, units
 from crowd_models.kinds.ratings.gaussian_worker import MODEL, likelihood
 from crowd_models.reporting.tables import CI_PROB
@@ -19,13 +28,23 @@ from crowd_models.reporting.tables import CI_PROB
 _SIMULATED_STEPS = 5
 
 
-class RatingsKind(PooledKind[Ratings], HasScores[Ratings], HasGroups[Ratings]):
+class RatingsKind(
+    PooledKind[Ratings],
+    HasScores[Ratings],
+    HasGroups[Ratings],
+    HasLikelihood[Ratings],
+    ChoosesByVariance[Ratings],
+):
     data_type = Ratings
     form = FORM
     results_file = "scores.csv"
     pooled_models = MODELS
     limits = dict.fromkeys(("spread", "noise", "typical_noise"), (0, np.inf))
 
+    sure_of = "whose score would stay within an eighth of the scale, with"
+    caveat = "That is about further ratings. It leaves out any error that all the workers share."
+
+    doubts = staticmethod(tables.doubts)
     parse = staticmethod(parse)
     units = staticmethod(units)
     scores = staticmethod(tables.scores)
@@ -50,6 +69,11 @@ class RatingsKind(PooledKind[Ratings], HasScores[Ratings], HasGroups[Ratings]):
                 known = pd.concat([known[match(known.index, given.index) < 0], given])
             news = news._replace(tables=news.tables._replace(groups=known))
         return super().updated(fit, news)
+
+    def log_likelihoods(
+        self, fit: Fit[Ratings], draws: Callable[[int], np.ndarray]
+    ) -> tuple[pd.Index, np.ndarray]:
+        return unit_log_likelihoods(fit, draws, fit.data.items, model_file(fit).log_likelihoods)
 
     def fast_fit(self, data: Ratings, rng: np.random.Generator) -> xr.DataTree:
         found = approximate(MODEL, data, likelihood(data))

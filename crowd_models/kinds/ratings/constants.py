@@ -65,6 +65,9 @@ class Constants:
     """Guessed: gold contradicts the crowd if their correlation is below the first, and probably
     below the second. The least on the public sets is 0.44."""
 
+    close_enough: float = 1 / 8
+    """Guessed: the part of the scale within which a score is done. From 1 to 5, half a step."""
+
     flag_probability: float = 0.98
     flag_slopes: tuple[float, float] = (-0.2, 0.35)
     flag_offset: float = 0.75

@@ -154,8 +154,14 @@ def _log_chances(draw: Values, data: Ratings, say: np.ndarray) -> np.ndarray:
 
 
 def log_likelihoods(draw: Values, data: Ratings) -> np.ndarray:
+    """So that they compare with `gaussian_worker`'s, each rating has the same say as there, and
+    its probability is spread over the width of a step."""
+    say = weights_of(data).independent
     prior = log_softmax(-(grid_of(data) ** 2) / 2)
-    return logsumexp(prior + _log_chances(draw, data, np.ones(data.n_votes)), axis=1)
+    widths = np.log(np.median(np.diff(steps_of(data)))) * np.bincount(
+        data.item, say, len(data.items)
+    )
+    return logsumexp(prior + _log_chances(draw, data, say), axis=1) - widths
 
 
 def rating_weights(lines: Values, data: Ratings) -> np.ndarray:

@@ -2,13 +2,14 @@
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
+from scipy.special import erf, ndtri
 
 from crowd_models._util.arguments import Truth
 from crowd_models.core.fit import Fit, remembered
 from crowd_models.data.frames import as_truth
 from crowd_models.data.item_tables import Groups
 from crowd_models.data.labels import true_numbers
+from crowd_models.inference.choosing import Doubts
 from crowd_models.kinds.ratings.consensus import (
     Consensus,
     consensus_of,
@@ -113,6 +114,21 @@ def _flags(fit: Fit[Ratings], table: pd.DataFrame) -> dict[str, tuple[pd.Series,
         "harsh": (sure["offset_high"] < -far, "Their offset is {offset:+.3g}."),
         "lenient": (sure["offset_low"] > far, "Their offset is {offset:+.3g}."),
     }
+
+
+def doubts(fit: Fit[Ratings]) -> Doubts:
+    """Of the crowd's own score, since further ratings cannot remove an error that they share."""
+    data = fit.data
+    found = consensus(fit)
+    variance = np.where(data.is_gold, 0, found.own_variance)
+    tolerance = CONSTANTS.close_enough * np.ptp(data.bounds)
+    probability = erf(tolerance / np.sqrt(2 * variance + 1e-300))
+    lines = workers(fit, CI_PROB)
+    return Doubts(
+        table=item_scores(fit, CI_PROB).assign(probability=probability),
+        variance=np.append(variance, found.mean.var() + found.own_variance.mean()),
+        precision=np.square(lines["slope"] / lines["noise"].clip(lower=1e-9)).to_numpy(),
+    )
 
 
 def evaluate(fit: Fit[Ratings], truth: Truth) -> Scores:

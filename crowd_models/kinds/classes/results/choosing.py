@@ -1,21 +1,15 @@
 """Which votes to buy next, and when to stop."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
-from numbers import Real
-from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 from scipy.special import rel_entr
 
-from crowd_models._util.arguments import TableLike, integer
 from crowd_models._util.arrays import entropy, information, mean_shares
-from crowd_models._util.errors import InputError, counted, listed, option, rows, warn
-from crowd_models.data.frames import as_frame, find_columns
-from crowd_models.data.ids import distinct_ids, extend
-from crowd_models.data.item_tables import Groups, ItemTables
+from crowd_models._util.errors import InputError, counted, warn
+from crowd_models.core.choosing import Offer, Progress, Wanted, read_offer
 from crowd_models.kinds.classes import emissions
 from crowd_models.kinds.classes.calibration.calibrated import (
     ROUGH,
@@ -23,7 +17,7 @@ from crowd_models.kinds.classes.calibration.calibrated import (
     Predictor,
     predictor_of,
 )
-from crowd_models.kinds.classes.data import Annotations, Codes, VotesLike, as_annotations
+from crowd_models.kinds.classes.data import Annotations, Codes
 from crowd_models.kinds.classes.joining import with_items, with_items_of
 from crowd_models.kinds.classes.kernels.selection import (
     Batch,
@@ -33,7 +27,7 @@ from crowd_models.kinds.classes.kernels.selection import (
     empty_batch,
     in_rounds,
 )
-from crowd_models.kinds.classes.posterior import ClassFit, as_fit
+from crowd_models.kinds.classes.posterior import ClassFit
 from crowd_models.kinds.classes.results.labels import (
     as_the_fit_knows,
     label_probabilities,
@@ -48,12 +42,10 @@ _MOST_RANKED = 200
 _LIKELY_ANSWERS = 3
 _ITEMS_AT_ONCE = 20_000
 _UNCALIBRATED = "This fit is not calibrated, so these figures may well be too hopeful."
-STRATEGIES = ("information", "entropy")
 # Someone who is never asked can never prove better than the prior. So workers without votes get a
-# trial of up to ten each, in at most a tenth of the batch. Longer trials cost more than they find.
+# trial of up to ten each, in at most a tenth of the batch.
 _TRIAL_SHARE = 0.1
 _TRIAL_VOTES = 10
-_FEWEST_TO_SHARE = 5
 
 
 def ranked_workers(
@@ -156,211 +148,68 @@ def _best_workers(
     return order, (matrices / answers[:, None]).argmax(axis=2)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Progress:
-    """What `progress` found. It prints as plain sentences.
-
-    Attributes
-    ----------
-    done, for_expert
-        The rows of `labels` that have reached ``threshold``; and the rest, the least sure first.
-    expected_accuracy
-        The mean probability of all the labels.
-    calibration
-        How far those probabilities can be believed.
-    out_of_reach
-        The items that more votes from the fit's workers cannot bring to ``threshold``.
-    """
-
-    threshold: float
-    expected_accuracy: float
-    done: pd.DataFrame
-    for_expert: pd.DataFrame
-    calibration: str
-    out_of_reach: pd.Index = field(default_factory=lambda: pd.Index([]))
-
-    def __repr__(self) -> str:
-        n_items, first = len(self.done) + len(self.for_expert), self.for_expert.head(5)
-        lines = [
-            f"Done: {len(self.done):,} of {counted(n_items, 'item')}, whose label has a "
-            f"probability of {self.threshold:g} or more.",
-            f"Expected accuracy so far: {self.expected_accuracy:.1%} over all items.",
-        ]
-        if len(self.out_of_reach):
-            lines.append(beyond_reach(len(self.out_of_reach), self.threshold))
-        if len(first):
-            lines.append(f"Most worth sending to an expert: {listed(first.index)}.")
-        return "\n".join([*lines, self.calibration])
-
-
-def progress(idata: xr.DataTree, *, threshold: float = 0.95) -> Progress:
-    """Which items are done, the accuracy to expect so far, and what to send to an expert.
-
-    An expert who settles an item mends 1 - probability mistakes on average, so the least sure items
-    are worth most.
-
-    Parameters
-    ----------
-    idata
-        A fit from `aggregate` or `calibrate`. Others are too sure where workers share mistakes.
-    threshold
-        An item is done when its label has at least this probability.
-
-    Returns
-    -------
-    Progress
-
-    Examples
-    --------
-    >>> status = cm.progress(fit, threshold=0.9)
-    >>> len(status.done) + len(status.for_expert)
-    100
-    """
-    fit = as_fit(idata)
+def progress(fit: ClassFit, threshold: float) -> Progress:
     probabilities = label_probabilities(fit, True)
-    table, done = label_table(probabilities, fit.data), is_done(probabilities.to_numpy(), threshold)
+    table = label_table(probabilities, fit.data)
     stuck = out_of_reach(fit, fit.data.workers, probabilities.to_numpy(), threshold)
-    rest = table[~done].sort_values("probability", kind="stable")
-    accuracy = float(table["probability"].mean())
-    calibration = idata.attrs.get("calibration", "") if fit.info.calibrated else _UNCALIBRATED
-    return Progress(threshold, accuracy, table[done], rest, calibration, table.index[stuck])
+    calibration = fit.idata.attrs.get("calibration", "") if fit.info.calibrated else _UNCALIBRATED
+    return Progress.of(table, threshold, calibration, table.index[stuck], _beyond_reach)
 
 
-def beyond_reach(n: int, threshold: float) -> str:
+def _beyond_reach(n: int, threshold: float) -> str:
     return (
         f"{counted(n, 'item')} cannot reach {threshold:g}, even if up to {MOST_EXTRA_VOTES} of the "
         "best workers who have not voted there all agreed. Ask an expert, or lower the threshold."
     )
 
 
-def is_done(probabilities: np.ndarray, threshold: float) -> np.ndarray:
-    if not isinstance(threshold, Real) or not 0 < float(threshold) <= 1:
-        raise InputError(f"threshold must be above 0 and at most 1, not {threshold!r}.")
-    return probabilities.max(axis=1) >= threshold
-
-
-class Candidates(NamedTuple):
-    """The fit's items and workers, followed by any new ones. ``pairs`` holds the candidates' ids,
-    indexed by item's position × number of workers + worker's position."""
-
-    items: pd.Index
-    workers: pd.Index
-    pairs: pd.DataFrame | None
-
-
-def next_votes(
-    idata: xr.DataTree | VotesLike,
-    n: int,
-    *,
-    strategy: str = "information",
-    candidates: TableLike | None = None,
-    max_per_worker: int | None = None,
-    threshold: float | None = None,
-    groups: Groups | None = None,
-    item_prior: TableLike | None = None,
-    features: TableLike | None = None,
-    classifier: Any = None,
-) -> pd.DataFrame:
-    """The votes to buy next, the most wanted first.
-
-    Nobody is asked about an item twice, or about a gold item.
-
-    Parameters
-    ----------
-    idata
-        A fit. For "entropy", votes will do too: their shares then stand for the probabilities.
-    n
-        The most votes to choose. There are fewer if no more are allowed.
-    strategy
-        "information" scores a vote by how much it is expected to tell about the item's class, given
-        the votes chosen before it. On a calibrated fit, that is how far it would move the label.
-        New workers get a trial in up to a tenth of the batch. "entropy" scores an item by the
-        entropy of its label, gives each one vote before any gets two, and lets workers take turns.
-    candidates
-        A table of the ``item``, ``worker`` pairs that can be had; by default, all. It can name
-        items and workers that the fit has not seen.
-    max_per_worker
-        The most votes for one worker in this batch. Without it, the best workers get nearly all,
-        and a warning says so if one gets more than half.
-    threshold
-        Leave out items whose label has at least this probability. Also leave out, with a warning,
-        those that more votes cannot bring that far. `progress` counts both.
-    groups, item_prior, features, classifier
-        As in `predict`, for items that the fit has not seen. Those that they name can be chosen.
-
-    Returns
-    -------
-    pandas.DataFrame
-        One row per vote: ``item``, ``worker``, and ``score`` in bits.
-
-    Examples
-    --------
-    >>> pairs = pd.DataFrame({"item": range(100), "worker": 5})
-    >>> cm.next_votes(fit, 3, candidates=pairs)["worker"].tolist()
-    [5, 5, 5]
-    """
-    if strategy not in STRATEGIES:
-        raise InputError(f"strategy must be one of {', '.join(STRATEGIES)}, not {strategy!r}.")
-    n = integer("n", n, 0)
-    limit = n if max_per_worker is None else integer("max_per_worker", max_per_worker, 1)
-    fit = (
-        None
-        if strategy == "entropy" and not isinstance(idata, xr.DataTree)
-        else as_fit(cast(xr.DataTree, idata))
+def next_votes(fit: ClassFit, wanted: Wanted) -> pd.DataFrame:
+    frames = wanted.tables.frames()
+    offer = read_offer(
+        with_items_of(fit.data, frames)[0].items, fit.data.workers, wanted.candidates
     )
-    frames = ItemTables(groups, item_prior, features).frames()
-    if fit is None and frames:
-        raise InputError(f"{' and '.join(frames)} can be used only with a fit.")
-    data = as_annotations(cast(VotesLike, idata)) if fit is None else fit.data
-    offer = _read_offer(with_items_of(data, frames)[0], candidates)
-    n_items, n_workers, n_fitted = len(offer.items), len(offer.workers), len(data.items)
-    data = with_items(data, offer.items)
-    if fit is None:
-        probabilities = first_guess(data)
-    else:
-        data, predictor = as_the_fit_knows(fit, data, frames, classifier), predictor_of(fit)
-        probabilities = np.ascontiguousarray(predictor.probabilities(data))
-
-    wanted = np.ones(n_items, bool) if threshold is None else ~is_done(probabilities, threshold)
-    wanted[np.flatnonzero(data.codes.gold >= 0)] = False
-    if fit and threshold is not None:
-        stuck = np.flatnonzero(
-            out_of_reach(fit, offer.workers, probabilities[:n_fitted], threshold)
-        )
-        wanted[stuck] = False
+    data = as_the_fit_knows(fit, with_items(fit.data, offer.items), frames, wanted.classifier)
+    predictor = predictor_of(fit)
+    probabilities = np.ascontiguousarray(predictor.probabilities(data))
+    is_open = _is_open(data, probabilities, wanted.threshold)
+    if wanted.threshold is not None:
+        fitted = probabilities[: len(fit.data.items)]
+        stuck = np.flatnonzero(out_of_reach(fit, offer.workers, fitted, wanted.threshold))
+        is_open[stuck] = False
         if len(stuck):
-            warn(f"{beyond_reach(len(stuck), threshold)} No votes were chosen for them.")
-    on_offer = n_items * n_workers if offer.pairs is None else len(offer.pairs)
-    batch = empty_batch(min(n, on_offer, limit * n_workers), n_items)
-    limit, items = min(limit, len(batch.item)), np.flatnonzero(wanted)
-    if fit is None or strategy == "entropy":
-        order, bits = np.arange(n_workers), entropy(probabilities)
-        items = items[np.argsort(-bits[items], kind="stable")]
-        size = in_rounds(items, bits, _offers(data, offer, order, limit), batch)
-    else:
-        order, matrices = ranked_workers(fit, predictor, n_workers)
-        crowd = _crowd(matrices, responsiveness(predictor, data, order[0]))
-        offers = _offers(data, offer, order, limit)
-        size = _with_trials(items, probabilities, crowd, offers, batch)
+            warn(f"{_beyond_reach(len(stuck), wanted.threshold)} No votes were chosen for them.")
+    if wanted.strategy == "entropy":
+        return _by_entropy(data, probabilities, is_open, offer, wanted)
 
-    item, worker = batch.item[:size], order[batch.worker[:size]]
-    if offer.pairs is None:
-        chosen = pd.DataFrame({"item": offer.items[item], "worker": offer.workers[worker]})
-    else:
-        chosen = offer.pairs.loc[item * n_workers + worker].reset_index(drop=True)
-    if max_per_worker is None and strategy == "information":
-        _warn_of_one_worker(chosen["worker"], offer)
-    return chosen.assign(score=batch.score[:size])
+    order, matrices = ranked_workers(fit, predictor, len(offer.workers))
+    crowd = _crowd(matrices, responsiveness(predictor, data, order[0]))
+    batch, offers = _start(data, offer, order, wanted)
+    size = _with_trials(np.flatnonzero(is_open), probabilities, crowd, offers, batch)
+    return offer.table(batch.item[:size, None], order[batch.worker[:size]], batch.score[:size])
 
 
-def _warn_of_one_worker(asked: pd.Series, offer: Candidates) -> None:
-    on_offer = len(offer.workers) if offer.pairs is None else offer.pairs["worker"].nunique()
-    counts = asked.value_counts()
-    if on_offer > 1 and len(asked) >= _FEWEST_TO_SHARE and counts.iloc[0] > len(asked) / 2:
-        warn(
-            f"Worker {listed(counts.index[:1])} gets {counts.iloc[0]:,} of these {len(asked):,} "
-            f"votes. To spread the work, set {option('max_per_worker')}."
-        )
+def next_votes_without_a_fit(data: Annotations, wanted: Wanted) -> pd.DataFrame:
+    """The votes' shares stand for the probabilities."""
+    if given := wanted.tables.given():
+        raise InputError(f"{' and '.join(given)} can be used only with a fit.")
+    offer = read_offer(data.items, data.workers, wanted.candidates)
+    data = with_items(data, offer.items)
+    shares = first_guess(data)
+    return _by_entropy(data, shares, _is_open(data, shares, wanted.threshold), offer, wanted)
+
+
+def _is_open(data: Annotations, probabilities: np.ndarray, threshold: float | None) -> np.ndarray:
+    return ~data.is_gold & (probabilities.max(axis=1) < (threshold or np.inf))
+
+
+def _by_entropy(
+    data: Annotations, probabilities: np.ndarray, is_open: np.ndarray, offer: Offer, wanted: Wanted
+) -> pd.DataFrame:
+    bits = entropy(probabilities)
+    items = np.flatnonzero(is_open)
+    batch, offers = _start(data, offer, np.arange(len(offer.workers)), wanted)
+    size = in_rounds(items[np.argsort(-bits[items], kind="stable")], bits, offers, batch)
+    return offer.table(batch.item[:size, None], batch.worker[:size], batch.score[:size])
 
 
 def _with_trials(
@@ -383,43 +232,27 @@ def _with_trials(
     return size
 
 
-def _read_offer(data: Annotations, candidates: TableLike | None) -> Candidates:
-    if candidates is None:
-        return Candidates(data.items, data.workers, None)
-    frame = as_frame(candidates)
-    try:
-        at = find_columns(frame.columns, item=None, worker=None)
-    except InputError:
-        raise InputError(
-            f"candidates needs one column 'item' and one 'worker', and has {list(frame.columns)}."
-        ) from None
-    pairs = frame.iloc[:, list(at.values())].set_axis(list(at), axis=1)
-
-    def positions(known: pd.Index) -> tuple[np.ndarray, pd.Index]:
-        codes, ids = distinct_ids(pairs[known.name], str(known.name))
-        if (codes < 0).any():
-            raise InputError(f"A candidate has no {known.name} in {rows(pairs.index[codes < 0])}.")
-        found, extended = extend(known, ids)
-        return found[codes].astype(np.int64), extended
-
-    (item, items), (worker, workers) = positions(data.items), positions(data.workers)
-    pairs = pairs.set_axis(item * len(workers) + worker)
-    return Candidates(items, workers, pairs[~pairs.index.duplicated()])
-
-
-def _offers(data: Annotations, offer: Candidates, order: np.ndarray, limit: int) -> Offers:
-    """The kernels know each worker by their place in ``order``."""
-    n_items, n_workers, rank = len(offer.items), len(offer.workers), np.argsort(order)
-    if offer.pairs is None:
-        first, last = np.zeros(n_items, np.int64), np.full(n_items, n_workers)
+def _start(
+    data: Annotations, offer: Offer, order: np.ndarray, wanted: Wanted
+) -> tuple[Batch, Offers]:
+    """An empty batch, and what can go in it. Kernels know workers by their place in ``order``."""
+    n_items = len(offer.items)
+    n_workers = len(offer.workers)
+    rank = np.argsort(order)
+    if offer.given is None:
+        first = np.zeros(n_items, np.int64)
+        last = np.full(n_items, n_workers)
         offered = np.arange(n_workers)
     else:
-        item, worker = np.divmod(offer.pairs.index.to_numpy(), n_workers)
+        item, worker = offer.positions.T
         counts = np.bincount(item, minlength=n_items)
-        first, last = counts.cumsum() - counts, counts.cumsum()
+        last = counts.cumsum()
+        first = last - counts
         offered = np.sort(item * n_workers + rank[worker]) % n_workers
-    offsets = data.codes.offsets.copy()
-    return Offers(first, last, offered, offsets, rank[data.codes.worker], np.full(n_workers, limit))
+    size = min(wanted.n, int(np.sum(last - first)), wanted.limit * n_workers)
+    room = np.full(n_workers, min(wanted.limit, size))
+    offers = Offers(first, last, offered, data.codes.offsets.copy(), rank[data.codes.worker], room)
+    return empty_batch(size, n_items), offers
 
 
 def _crowd(matrices: np.ndarray, scale: np.ndarray) -> Crowd:

@@ -1,18 +1,15 @@
-"""Scores against known classes, and leave-one-item-out comparison of models."""
+"""Scores against known classes, and the likelihood of each item."""
 
-from collections.abc import Mapping
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
-import xarray as xr
-from arviz_stats.base import array_stats
 from scipy.special import logsumexp
 
 from crowd_models._util.arguments import Truth
-from crowd_models._util.arrays import evenly_spaced, tied_for_best
-from crowd_models._util.errors import InputError, listed, warn
-from crowd_models._util.work import Budget
-from crowd_models.data.answers import storable
+from crowd_models._util.arrays import tied_for_best
+from crowd_models._util.errors import InputError, listed
+from crowd_models.core.fit import some_units
 from crowd_models.data.frames import as_truth
 from crowd_models.data.ids import match
 from crowd_models.kernels.marginal import item_log_likelihood
@@ -20,7 +17,6 @@ from crowd_models.kinds.classes.data import Annotations
 from crowd_models.kinds.classes.emissions import ByWorker, as_table
 from crowd_models.kinds.classes.posterior import (
     ClassFit,
-    as_fit,
     chunks,
     draws_of_rows,
     emission_of,
@@ -29,7 +25,6 @@ from crowd_models.kinds.classes.results.labels import label_probabilities
 from crowd_models.stats.scores import Scores, log_loss
 
 _BINS = 10
-_ESS_ITEMS = 100
 
 
 def evaluate(fit: ClassFit, truth: Truth) -> Scores:
@@ -114,110 +109,11 @@ def reliability(
     return items[used], sums[0][used] / items[used], sums[1][used] / items[used]
 
 
-def log_likelihood(idata: xr.DataTree) -> xr.DataTree:
-    """A fit with the ``log_likelihood`` group that `arviz.loo` needs, with one value per item.
-
-    Votes on one item share its unknown class, so it is items that are left out, not single votes.
-    An item's own parameters, such as its easiness, are averaged out. Calibration plays no part.
-
-    Items with no votes are left out. Past 20,000 items, a random 20,000 are used, with a warning.
-    Past 20 million items × draws, the result keeps evenly spaced draws.
-
-    Parameters
-    ----------
-    idata
-        A fit with draws, from `aggregate`, `sample` or `pm.sample`. It is not changed.
-
-    Returns
-    -------
-    xarray.DataTree
-        The fit, and ``log_likelihood["votes"]`` by ``chain``, ``draw`` and ``item``.
-
-    Examples
-    --------
-    >>> import arviz as az
-    >>> print(az.loo(cm.log_likelihood(fit)).n_data_points)
-    100
-    """
-    fit = as_fit(idata)
-    fit.need_draws("log_likelihood")
-    data = _some_items(fit)
-    if len(data.items) < (voted := np.count_nonzero(fit.data.codes.sizes)):
-        warn(f"Used a random {len(data.items):,} of the {voted:,} items.")
-    return _with_log_likelihood(fit, data)
-
-
-def compare(fits: Mapping[str, xr.DataTree]) -> pd.DataFrame:
-    """Rank fits of the same votes by leave-one-item-out cross-validation.
-
-    Every fit is scored on the same items, chosen as in `log_likelihood`.
-
-    Parameters
-    ----------
-    fits
-        Two or more fits with draws, by name.
-
-    Returns
-    -------
-    pandas.DataFrame
-        The table of `arviz.compare`, with the best fit first.
-
-    Examples
-    --------
-    >>> model = cm.honest_worker(votes)
-    >>> honest = cm.sample(model, method="gibbs", random_seed=0, progressbar=False)
-    >>> sorted(cm.compare({"pooled": fit, "honest": honest}).index)
-    ['honest', 'pooled']
-    """
-    import arviz as az  # slow to import
-
-    if not isinstance(fits, Mapping) or len(fits) < 2:
-        raise InputError("compare needs a mapping from names to two or more fits.")
-    read = {name: as_fit(idata) for name, idata in fits.items()}
-    (first_name, first), *_ = read.items()
-    for name, fit in read.items():
-        fit.need_draws(f"compare, for {name!r},")
-        if not all(map(np.array_equal, fit.data.codes, first.data.codes)):
-            raise InputError(f"{name!r} and {first_name!r} were fitted to different votes or gold.")
-    scores = {}
-    for name, fit in read.items():
-        idata = _with_log_likelihood(fit, _some_items(fit))
-        reff = relative_ess(idata["log_likelihood"]["votes"].to_numpy())
-        scores[name] = az.loo(idata, pointwise=True, reff=reff)
-    return az.compare(scores, round_to="none")
-
-
-def relative_ess(values: np.ndarray) -> float:
-    """The ESS per draw of the likelihood, averaged over some items, from (chain, draw, item) logs.
-
-    ArviZ's default, the mean ESS of every parameter, can take longer than the fit did.
-    """
-    logs = np.moveaxis(values[..., evenly_spaced(_ESS_ITEMS, values.shape[-1])], -1, 0)
-    ess = array_stats.ess(np.exp(logs - logs.max(axis=(1, 2), keepdims=True)), method="mean")
-    return float(np.nan_to_num(ess / logs[0].size, nan=1).mean())
-
-
-def _some_items(fit: ClassFit) -> Annotations:
-    voted = np.flatnonzero(fit.data.codes.sizes)
-    chosen = np.random.default_rng(0).permutation(voted)[: Budget.loo_items]
-    return fit.data.select(items=np.sort(chosen))
-
-
-def _with_log_likelihood(fit: ClassFit, data: Annotations) -> xr.DataTree:
-    length = fit.n_draws // fit.n_chains
-    room = max(Budget.loo_values // (len(data.items) * fit.n_chains), 1)
-    kept = evenly_spaced(room, length)
-    values = log_likelihoods(fit, data, (length * np.arange(fit.n_chains)[:, None] + kept).ravel())
-    idata = fit.idata.copy()
-    if len(kept) < length:
-        for name, group in fit.idata.children.items():
-            if group.sizes.get("draw") == length:
-                idata[name] = group.isel(draw=kept)
-    coords = {dim: idata["posterior"][dim].to_numpy() for dim in ("chain", "draw")}
-    coords["item"] = storable(data.items)
-    votes = (tuple(coords), values.reshape(fit.n_chains, len(kept), -1))
-    idata["log_likelihood"] = xr.DataTree(xr.Dataset({"votes": votes}, coords))
-    return idata
+def item_log_likelihoods(
+    fit: ClassFit, draws: Callable[[int], np.ndarray]
+) -> tuple[pd.Index, np.ndarray]:
+    data = fit.data.select(items=some_units(np.flatnonzero(fit.data.codes.sizes), "item"))
+    return data.items, log_likelihoods(fit, data, draws(len(data.items)))
 
 
 def log_likelihoods(fit: ClassFit, data: Annotations, positions: np.ndarray) -> np.ndarray:

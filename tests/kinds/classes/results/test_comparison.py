@@ -7,7 +7,7 @@ import pytest
 
 import crowd_models as cm
 from crowd_models._util.work import Budget
-from crowd_models.kinds.classes.results.evaluation import relative_ess
+from crowd_models.api.comparing import relative_ess
 from tests.reference import gibbs, honest_fit, noisy, tiny
 
 
