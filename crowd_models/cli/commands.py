@@ -192,7 +192,7 @@ def agreement(
     source = Source(votes, reading.given())
     check_out(cohen, *(fits or source.inputs()))
     if fits:
-        refuse_flags(source.flags, "with a saved fit")
+        refuse_flags(sorted(source.flags.keys() - {"answers"}), "with a saved fit")
     data = load(fits[0]).data if fits else source.read().data
     found = cm.agreement(data, level=level)
     every = found.by_class
@@ -248,7 +248,7 @@ def compare(
 
     if paths := saved_fits(votes):
         unusable = [*(["models"] if models else []), *sampling.lengths(), *reading.given()]
-        refuse_flags(unusable, "with saved fits")
+        refuse_flags([name for name in unusable if name != "answers"], "with saved fits")
         if len(set(paths)) < 2:
             raise InputError("compare needs two or more different fits, or a file of votes.")
         fits = dict(zip(votes, map(cm.load, paths), strict=True))
