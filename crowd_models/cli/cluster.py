@@ -18,7 +18,7 @@ from crowd_models.cli.flags import Fitting, Values
 from crowd_models.core.fit import Fit
 from crowd_models.core.layout import read_fit
 from crowd_models.data.labels import typed
-from crowd_models.io.options import usual_missing
+from crowd_models.io.options import Options
 from crowd_models.io.writing import write_csv
 from crowd_models.kinds.classes.partitioned import parquet
 from crowd_models.kinds.classes.partitioned.fitting import aggregate_frame
@@ -35,15 +35,14 @@ def fit_on_cluster(paths: list[str], flags: Values, run: Fitting, progressbar: b
         raise InputError(f"The results would be among the votes in {folder}. Choose another --out.")
     check_writable(run.out, ["workers.csv", FIT])
     classes = typed(pd.Index(flags["classes"], dtype="str")) if "classes" in flags else None
-    missing = flags.get("missing", usual_missing(flags.get("classes", ())))
+    marks = Options(missing=flags.get("missing"), declared=flags.get("classes")).marks
 
     frame = parquet.read_folder(folder, PARQUET)
     marked = vote_columns(frame, *map(flags.get, ("item", "worker", "label")))
-    votes = parquet.without_marks(marked, missing)
+    votes = parquet.without_marks(marked, marks)
     with parquet.naming_damage(folder), _client(str(run.cluster)), showing_progress(progressbar):
         found = read_fit(aggregate_frame(votes, run.priors(), classes), needs_votes=False)
-        notes = parquet.notes_on_marks(marked, missing) if "missing" in flags else ()
-        print(found.data.account, *notes, sep="\n")
+        print(found.data.account, *parquet.notes_on_marks(marked, marks), sep="\n")
         report_progress("Writing the labels")
         with writing(run.out, whole=[LABELS_FOLDER]) as drafts:
             parquet.write_labels(found, votes, (drafts / LABELS_FOLDER).resolve())

@@ -69,6 +69,7 @@ class Reading(Flags):
     scale: Sequence[str] | None = _list("of ratings: its two ends, or every step")
     tags: Sequence[str] | None = _list("with --answers tags: every tag, in order")
     separator: str | None = _flag("MARK", "what joins the tags of an answer (default: |)")
+    winners: Sequence[str] | None = _list("of comparisons: the codes for left, right and a tie")
     missing: Sequence[str] | None = _list("labels for no vote (default: NA and such)")
     sheet: str | None = _flag("NAME", "of a workbook")
     encoding: str | None = _flag("NAME", "such as cp1252 (default: UTF-8)")

@@ -22,17 +22,17 @@ from crowd_models.data.frames import bare, candidates
 from crowd_models.data.labels import typed
 from crowd_models.io import item_files
 from crowd_models.io.files import find_files
-from crowd_models.io.options import FILE_NAME, Options, QuestionError, usual_missing
+from crowd_models.io.options import FILE_NAME, Options, QuestionError
 
 RECORD = "reading"
 """The attribute of a saved fit that holds the flags with which its first votes were read."""
 
 _FORGOTTEN = ("gold", "gold_chosen", "classes")
-_MEANING = ("answers", "repeats", "tag", "missing", "scale", "tags", "separator", "encoding")
+_DECLARED = ("classes", "scale", "tags", "separator")
+_MEANING = (*_DECLARED, "answers", "repeats", "tag", "missing", "winners", "encoding")
 """The flags that say what answers mean. The others are about a file's layout."""
 _BESIDE = ("time", "group", "pairs", "text")
 """The flags that can name a column which a later file need not have."""
-_DECLARED = ("classes", "scale", "tags", "separator")
 _FILE_PER_WORKER = "file_per_worker"
 
 
@@ -131,16 +131,14 @@ class Source:
         else:
             classes = getattr(result.data, "classes", ())
             options = replace(self._beside(result).options, form=kind_of(result.data).form)
-        options = replace(options, missing=usual_missing(classes))
-        return item_files.read_known(path, options, classes)
+        return item_files.read_known(path, replace(options, declared=list(classes)), classes)
 
     def read_questions(self, path: Path, fit: Fit) -> pd.DataFrame:
         """Items and workers without answers. The library finds the columns of two items."""
         if not kind_of(fit.data).form.is_pair:
             return item_files.read_pairs(path, self.options)
-        sides = zip(
-            str(self._beside(fit).options.item or "").split(","), item_names(fit), strict=False
-        )
+        named = str(self._beside(fit).options.item or "").split(",")
+        sides = zip(named, item_names(fit), strict=False)
         return item_files.read_table(path, self.options).frame.rename(columns=dict(sides))
 
     def record(self, data: Answers, earlier: Fit | None = None) -> str:

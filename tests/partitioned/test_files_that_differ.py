@@ -118,7 +118,9 @@ def test_columns_can_be_in_the_paths_or_the_index(cluster):
     assert from_the_command_line(cluster)["label"].to_dict() == {1: "cat", 2: "dog"}
 
 
-@pytest.mark.parametrize(("mark", "missing"), [(-1.0, "-1"), (-1, "9")])
+@pytest.mark.parametrize(
+    ("mark", "missing"), [(-1.0, "-1"), (-1.0, "-1.0"), ("-1.0", "-1"), (-1, "-1.0"), (-1, "9")]
+)
 def test_marks_for_no_vote_are_those_of_a_run_in_memory(mark, missing, cluster, capsys):
     zero, one = (type(mark)(label) for label in (0, 1))
     write(

@@ -1,8 +1,9 @@
 """Votes from a folder of Parquet files, and labels into another."""
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import dask.dataframe as dd
@@ -13,10 +14,9 @@ import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
 from crowd_models._util.errors import InputError, counted, listed
-from crowd_models.data.answers import Account
+from crowd_models.data.ids import Column
 from crowd_models.data.labels import label_column
-from crowd_models.io.cells import tidy_answers
-from crowd_models.io.options import Options
+from crowd_models.data.values import Marks
 from crowd_models.io.writing import with_probabilities
 from crowd_models.kinds.classes.data import Annotations
 from crowd_models.kinds.classes.partitioned.fitting import VOTES_PER_SHARD, predict_frame
@@ -102,25 +102,28 @@ def _holding_both(first: pa.DataType, second: pa.DataType) -> pa.DataType | None
         return None
 
 
-def without_marks(votes: dd.DataFrame, missing: Collection[str]) -> dd.DataFrame:
-    """`vote_columns`, with a gap for each label that `read` takes to mean no vote."""
-    return votes.map_partitions(_without_marks, missing, meta=votes._meta)
+def without_marks(votes: dd.DataFrame, marks: Marks) -> dd.DataFrame:
+    """`vote_columns`, with a gap for each label that means no vote."""
+    return votes.map_partitions(partial(_without_marks, marks), meta=votes._meta)
 
 
-def notes_on_marks(votes: dd.DataFrame, missing: Collection[str]) -> tuple[str, ...]:
-    """What `read` would say of them. This takes a pass over the labels."""
-    return _marks(votes[votes.columns[2]].drop_duplicates().compute(), missing)[1].notes
+def notes_on_marks(votes: dd.DataFrame, marks: Marks) -> tuple[str, ...]:
+    """What `read` would say of the user's own marks. This takes a pass over the labels."""
+    if not marks.are_given:
+        return ()
+    label = _label_column(votes[votes.columns[2]].drop_duplicates().compute())
+    return marks.removed(label)[1] + marks.unused([label])
 
 
-def _without_marks(part: pd.DataFrame, missing: Collection[str]) -> pd.DataFrame:
-    labels = part.iloc[:, 2]
-    return part.assign(**{labels.name: labels.mask(_marks(labels, missing)[0])})
+def _without_marks(marks: Marks, part: pd.DataFrame) -> pd.DataFrame:
+    cells = part.iloc[:, 2]
+    label = _label_column(cells)
+    is_mark = np.isin(label.codes, np.flatnonzero(marks.among(label.values)))
+    return part.assign(**{cells.name: cells.mask(is_mark)}) if is_mark.any() else part
 
 
-def _marks(labels: pd.Series, missing: Collection[str]) -> tuple[np.ndarray, Account]:
-    column = label_column(labels, f"column {labels.name!r}")
-    tidied, account = tidy_answers(column, Options(missing=missing))
-    return (tidied.codes < 0) & (column.codes >= 0), account
+def _label_column(cells: pd.Series) -> Column:
+    return label_column(cells, f"column {cells.name!r}")
 
 
 def write_labels(fit: ClassFit, votes: dd.DataFrame, target: Path) -> None:
