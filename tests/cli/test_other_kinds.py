@@ -60,3 +60,21 @@ def test_comparisons_are_predicted_from_their_two_items():
         table.to_csv("pairs.csv", index=False)
         assert run("predict out pairs.csv --out p.csv") == 0
         pd.testing.assert_frame_equal(pd.read_csv("p.csv"), expected)
+
+
+def test_ratings_that_next_asks_for_go_back_in(capsys):
+    simulated("ratings")[::2].to_csv("a.csv", index=False)
+    assert run("fit a.csv --answers ratings --out out") == 0
+    assert run("next out -n 6 --out ask.csv --experts experts.csv") == 0
+    assert "Chose 6 votes" in capsys.readouterr().err
+    pd.read_csv("ask.csv").assign(label=[1, 2, 3] * 2).to_csv("ask.csv", index=False)
+    assert run("fit ask.csv --continue out --out out") == 0
+    assert pd.read_csv("out/scores.csv")["votes"].sum() == 56
+
+
+def test_saved_fits_of_ratings_are_compared(capsys):
+    simulated("ratings")
+    for seed in 1, 2:
+        assert run(f"fit votes.csv --answers ratings --seed {seed} --out {seed}") == 0
+    assert run("compare 1 2") == 0
+    assert "best predicts" in capsys.readouterr().out
