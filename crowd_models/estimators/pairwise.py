@@ -10,9 +10,8 @@ from scipy.special import expit
 from crowd_models._util.arguments import TableLike
 from crowd_models._util.errors import InputError, listed, rows
 from crowd_models.data.frames import as_frame
-from crowd_models.inference.pooled import approximate
-from crowd_models.kinds.comparisons.bradley_terry import MODEL, likelihood
 from crowd_models.kinds.comparisons.data import Comparisons
+from crowd_models.kinds.comparisons.fast_fit import FastFit
 
 
 class PairwiseEstimator:
@@ -147,8 +146,7 @@ class NoisyBradleyTerry(PairwiseEstimator):
         worker, workers = pd.factorize(frame["worker"], sort=True)
         codes = {"worker": worker, "left": left, "right": right, "winner": winner}
         coded = Comparisons.from_long(pd.DataFrame(codes, frame.index))
-        found = approximate(MODEL, coded, likelihood(coded))
-        best = MODEL.variables(found.values(found.mode), coded, np)
+        best = FastFit(coded).fit().estimates()
         self.scores_ = pd.Series(expit(best["score"]), items.rename("label"), name="agg_score")
         self.skills_ = pd.Series(best["reliability"], workers, name="skill")
         self.biases_ = pd.Series(expit(best["position_bias"]), workers, name="bias")

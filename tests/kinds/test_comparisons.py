@@ -3,13 +3,14 @@ import pandas as pd
 import pytest
 
 import crowd_models as cm
+from tests.crowds import FIRST_SEED, seeds
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
 def study(seed=0, **given):
     return cm.simulate(
-        "bradley_terry", **{"n_items": 60, "n_workers": 20} | given, random_seed=seed
+        "bradley_terry", **{"n_items": 60, "n_workers": 20} | given, random_seed=FIRST_SEED + seed
     )
 
 
@@ -94,8 +95,13 @@ def test_gold_keeps_its_order_and_widens_the_intervals_of_a_crowd_with_other_tas
     ).median()
 
 
-def test_few_comparisons_per_item_are_reported():
-    assert cm.diagnose(cm.aggregate(study(votes_per_item=4).data)).codes == ["sparse"]
+def test_intervals_hold_with_few_comparisons_per_item():
+    held = []
+    for seed in range(4):
+        data, truth, _ = study(seed, n_items=150, votes_per_item=4)
+        table = cm.scores(cm.aggregate(data))
+        held.append((truth - truth.mean()).between(table["low"], table["high"]).mean())
+    assert 0.87 < np.mean(held) < 0.97
 
 
 def test_pairs_in_order_is_a_count_of_pairs():
@@ -120,19 +126,26 @@ def test_predictions_of_held_out_comparisons_are_calibrated():
     )
 
 
-@pytest.mark.parametrize(("winner", "code"), [("tie", "no_signal"), ("left", "unidentified")])
-def test_a_study_that_can_rank_nothing_is_reported(winner, code):
+@pytest.mark.parametrize(
+    ("winner", "code"),
+    [
+        ("tie", "no_signal"),
+        ("left", "one_side_wins"),
+        (["left", "right", "left"] * 3, "unidentified"),
+    ],
+)
+def test_a_study_that_shows_little_is_reported(winner, code):
     table = pd.DataFrame({"worker": range(9), "left": "new", "right": "old", "winner": winner})
     assert cm.diagnose(cm.aggregate(cm.Comparisons.from_long(table))).codes == [code]
 
 
 def test_workers_with_two_comparisons_each_do_not_inflate_the_scores():
     slopes = []
-    for seed in range(3):
+    for seed in range(8):
         given = {"reliability": 1, "tie_rate": 0, "position_bias": 0, "votes_per_item": 30}
         data, truth, _ = study(seed, n_items=20, n_workers=300, **given)
         slopes.append(np.polyfit(truth, cm.scores(cm.aggregate(data))["score"], 1)[0])
-    assert 0.7 < np.mean(slopes) < 1.5
+    assert 0.88 < np.mean(slopes) < 1.12
 
 
 def test_gold_on_the_best_items_is_reported():
@@ -141,18 +154,54 @@ def test_gold_on_the_best_items_is_reported():
     assert cm.diagnose(fit).codes == ["gold_not_random"]
 
 
+def fit_with_gold(rng, spoil, n_gold, gold_chosen):
+    """Also the gold, and the table of scores without gold."""
+    data, truth, _ = study(int(rng.integers(1000)))
+    gold = pd.Series(spoil(truth.to_numpy()))[:n_gold]
+    fit = cm.aggregate(
+        cm.Comparisons.from_long(data.to_frame(), gold=gold, gold_chosen=gold_chosen)
+    )
+    return fit, gold, cm.scores(cm.aggregate(cm.Comparisons.from_long(data.to_frame())))
+
+
+@pytest.mark.parametrize("rng", seeds(2))
 @pytest.mark.parametrize(
     ("n_gold", "gold_chosen", "codes"),
-    [(12, None, ["gold_not_random"]), (12, "random", ["gold_disagrees"]), (30, "doubtful", [])],
+    [
+        (12, None, ["gold_not_random", "gold_disagrees"]),
+        (12, "random", ["gold_disagrees"]),
+        (30, "doubtful", ["gold_disagrees"]),
+    ],
 )
-def test_gold_judges_the_crowd_only_if_it_counts_as_random(n_gold, gold_chosen, codes):
-    rng = np.random.default_rng(0)
-    left = rng.integers(40, size=1500)
-    right = (left + rng.integers(1, 40, 1500)) % 40
-    taste = rng.normal(size=40)
-    winner = np.where(rng.logistic(taste[left] - taste[right]) > 0, "left", "right")
-    table = {"worker": np.arange(1500) % 5, "left": left, "right": right, "winner": winner}
-    data = cm.Comparisons.from_long(table, gold=-taste[:n_gold], gold_chosen=gold_chosen)
-    fit = cm.aggregate(data, random_seed=0)
+def test_reversed_gold_is_named_and_leaves_the_other_scores(rng, n_gold, gold_chosen, codes):
+    fit, gold, blind = fit_with_gold(rng, np.negative, n_gold, gold_chosen)
     assert cm.diagnose(fit).codes == codes
-    assert (np.argsort(cm.scores(fit)["score"][:n_gold]) == np.argsort(-taste[:n_gold])).all()
+    assert cm.scores(fit)["score"][:n_gold].rank().tolist() == gold.rank().tolist()
+    np.testing.assert_allclose(cm.scores(fit)["score"][n_gold:], blind["score"][n_gold:], atol=1e-6)
+
+
+@pytest.mark.parametrize("rng", seeds())
+@pytest.mark.parametrize("steps", [np.asarray, np.sign], ids=["fine", "two_levels"])
+def test_gold_that_is_shifted_by_a_row_is_named_and_keeps_the_others_in_order(rng, steps):
+    fit, _, blind = fit_with_gold(rng, lambda truth: steps(np.roll(truth, 1)), 40, "random")
+    assert cm.diagnose(fit).codes == ["gold_disagrees"]
+    assert cm.scores(fit)["score"][40:].corr(blind["score"][40:]) > 0.999
+
+
+@pytest.mark.parametrize("rng", seeds(2))
+@pytest.mark.parametrize("steps", [np.asarray, np.sign], ids=["fine", "two_levels"])
+@pytest.mark.parametrize("n_gold", [2, 5, 40])
+def test_sound_gold_is_not_blamed(rng, steps, n_gold):
+    assert cm.diagnose(fit_with_gold(rng, steps, n_gold, "random")[0]).ok
+
+
+def test_only_random_gold_widens_the_other_intervals():
+    data, taste, _ = study(n_items=200, n_workers=30)
+    gold = (taste + seeds(1)[0].normal(0, 1.2, 200))[:80]
+    widths = {}
+    for chosen in "random", "doubtful":
+        known = cm.Comparisons.from_long(data.to_frame(), gold=gold, gold_chosen=chosen)
+        widths[chosen] = cm.scores(cm.aggregate(known)).eval("high - low")[80:].mean()
+    blind = cm.scores(cm.aggregate(cm.Comparisons.from_long(data.to_frame())))
+    assert widths["doubtful"] == pytest.approx(blind.eval("high - low")[80:].mean())
+    assert widths["random"] > 1.5 * widths["doubtful"]

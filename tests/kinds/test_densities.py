@@ -11,7 +11,6 @@ from scipy.special import expit, logit
 import crowd_models as cm
 from crowd_models.inference.effects import Effect, add_effects, typical_crowd
 from crowd_models.inference.laplace import Approximation, Likelihood, Slopes
-from crowd_models.kinds.comparisons import bradley_terry
 from crowd_models.kinds.ratings import gaussian_worker
 from crowd_models.kinds.ratings.plain import score_prior
 from crowd_models.kinds.tags import tag_worker
@@ -41,17 +40,6 @@ def ordinal(v, data):
         yield np.log(integrate.quad(joint, -8, 8, args=(i,), epsabs=0, epsrel=1e-6)[0])
 
 
-def comparisons(v, data):
-    for a, b, j, outcome in zip(data.left, data.right, data.worker, data.outcome, strict=True):
-        left, right = np.exp(v["score"][[a, b]])
-        nu = 2 * v["tie_rate"][j] / (1 - v["tie_rate"][j])  # as in Davidson's paper
-        tie = nu * np.sqrt(left * right) / (left + right + nu * np.sqrt(left * right))
-        first, eta = np.exp(v["position_bias"][j]), v["reliability"][j]
-        wins = eta * first * left / (first * left + right)
-        wins += (1 - eta) * first * right / (first * right + left)
-        yield np.log({0: tie, 1: (1 - tie) * wins, -1: (1 - tie) * (1 - wins)}[outcome])
-
-
 def tags(v, data):
     for i, known in enumerate(data.known):
         total, ticks, j = 0, data.ticks[data.item == i], data.worker[data.item == i, None]
@@ -67,16 +55,13 @@ def tags(v, data):
 FORMULAS = {
     "gaussian_worker": gaussian,
     "ordinal_worker": ordinal,
-    "bradley_terry": comparisons,
     "tag_worker": tags,
 }
 
 
 def small(name, n_classes=3):
     sizes = {"n_items": 9, "n_workers": 4, "votes_per_item": 3, "random_seed": 1}
-    data = cm.simulate(
-        name, **sizes, **({} if name == "bradley_terry" else {"n_classes": n_classes})
-    ).data
+    data = cm.simulate(name, **sizes, n_classes=n_classes).data
     if name == "tag_worker":
         gold = {"item": [0, 0, 4], "tag": [0, 2, 1], "truth": [1, 0, 1]}
         return cm.Tags.from_long(data.to_frame(), gold=gold, tags=data.tags)
@@ -105,15 +90,12 @@ def test_the_density_is_that_of_the_docstring(name, n_classes):
     np.testing.assert_allclose(found, list(FORMULAS[name](variables, data)), atol=tolerance)
 
 
-@pytest.mark.parametrize(
-    "file", [gaussian_worker, bradley_terry, tag_worker], ids=lambda f: f.MODEL.name
-)
+@pytest.mark.parametrize("file", [gaussian_worker, tag_worker], ids=lambda f: f.MODEL.name)
 def test_the_fast_fit_has_the_same_density_and_its_gradient(file):
     model, rng = file.MODEL, np.random.default_rng(0)
     data = small(model.name)
     evaluate = {
         gaussian_worker: gaussian_worker.likelihood,
-        bradley_terry: bradley_terry.likelihood,
         tag_worker: lambda data: tag_worker.likelihood(data, tag_worker.Tally.of(data)),
     }[file](data).evaluate
     one, other = (typical_crowd(model.effects(data), model.sizes(data), rng) for _ in range(2))

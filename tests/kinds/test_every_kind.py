@@ -179,12 +179,8 @@ def test_nuts_converges_and_agrees_with_the_fast_fit(name, tmp_path):
     idata = cm.sample(model := getattr(cm, name)(data), random_seed=0, progressbar=False)
     found = cm.diagnose(idata)
     assert found.max_r_hat <= 1.01 and not found.divergences
-    exact, fast = results(idata), results(quick := cm.aggregate(data))
-    if name == "bradley_terry":  # with 16 comparisons per item it is too sure, and must say so
-        assert cm.diagnose(quick).codes == ["sparse"]
-        assert exact["score"].corr(fast["score"]) > 0.98
-    else:
-        assert (exact - fast).iloc[:, :3].abs().mean(axis=None) < 0.12
+    exact, fast = results(idata), results(cm.aggregate(data))
+    assert (exact - fast).iloc[:, :3].abs().mean(axis=None) < 0.12
     cm.save(idata, tmp_path / "fit.nc")
     cm.report(cm.load(tmp_path / "fit.nc"), tmp_path / "report.html")
     cm.plots.convergence(idata)

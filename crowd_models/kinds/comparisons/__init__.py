@@ -1,18 +1,27 @@
 """Comparisons: each answer says which of two items is better."""
 
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING
+
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from crowd_models._util.errors import InputError
-from crowd_models.core.fit import Fit
-from crowd_models.core.kind import CanPredict, HasScores, Kind, StudyDesign
-from crowd_models.inference.pooled import PooledKind, approximate, drawn, pairs_wanted
+from crowd_models.core.fit import Draws, Fit
+from crowd_models.core.kind import CanPredict, HasScores, Kind, Plan, Run, StudyDesign
+from crowd_models.inference.pooled import PooledKind, drawn, pairs_wanted
 from crowd_models.kinds.comparisons import findings
 from crowd_models.kinds.comparisons import results as tables
-from crowd_models.kinds.comparisons.bradley_terry import MODEL, MODELS, likelihood
+from crowd_models.kinds.comparisons.bradley_terry import MODEL, MODELS, starts_of
 from crowd_models.kinds.comparisons.data import FORM, TIE, Comparisons, no_prompts, parse, units
+from crowd_models.kinds.comparisons.fast_fit import FastFit
 from crowd_models.reporting.tables import CI_PROB
+
+if TYPE_CHECKING:
+    import pymc as pm
 
 
 class ComparisonsKind(PooledKind[Comparisons], HasScores[Comparisons], CanPredict[Comparisons]):
@@ -32,11 +41,22 @@ class ComparisonsKind(PooledKind[Comparisons], HasScores[Comparisons], CanPredic
     page = staticmethod(findings.page)
     lines = staticmethod(findings.lines)
 
+    @property
+    def samplers(self) -> Mapping[str, Callable[..., Run]]:
+        nuts = super().samplers["nuts"]
+
+        def started(
+            model: pm.Model, plan: Plan, initvals: Draws | None = None, **options: object
+        ) -> Run:
+            return nuts(model, plan, initvals=starts_of(model) | (initvals or {}), **options)
+
+        return {"nuts": started}
+
     def results(self, fit: Fit[Comparisons]) -> pd.DataFrame:
         return self.scores(fit, None, CI_PROB)
 
     def fast_fit(self, data: Comparisons, rng: np.random.Generator) -> xr.DataTree:
-        found = approximate(MODEL, data, likelihood(data))
+        found = FastFit(data).fit()
         return drawn(MODEL, data, {found: pairs_wanted(data, found)}, rng)
 
     def blank(self, design: StudyDesign, rng: np.random.Generator) -> Comparisons:

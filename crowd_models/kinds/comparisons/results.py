@@ -1,14 +1,13 @@
 """Scores and ranks, workers, `predict` and `evaluate`, for comparisons."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.stats import kendalltau
 
 from crowd_models._util.arguments import Truth
-from crowd_models._util.errors import InputError, listed
+from crowd_models._util.errors import InputError, listed, short
 from crowd_models.core.fit import Fit, remembered
 from crowd_models.core.kind import News, refusal
 from crowd_models.data.frames import as_frame, as_truth, candidates, find_columns
@@ -16,30 +15,19 @@ from crowd_models.data.ids import match
 from crowd_models.data.item_tables import Groups
 from crowd_models.data.labels import true_numbers
 from crowd_models.kinds.comparisons.bradley_terry import chance
+from crowd_models.kinds.comparisons.constants import CONSTANTS
 from crowd_models.kinds.comparisons.data import LEFT, RIGHT, TIE, Comparisons
+from crowd_models.kinds.comparisons.design import centred, components_of
+from crowd_models.kinds.comparisons.gold import Ranking, with_gold
+from crowd_models.kinds.comparisons.weights import who_got_worse
 from crowd_models.reporting.tables import CI_PROB
-from crowd_models.stats.design import RandomGold, components, random_gold
 from crowd_models.stats.intervals import flagged, interval, mean_by, with_intervals
 from crowd_models.stats.scores import Scores, log_loss, positions_in
 
 _WORK_PER_ITEM = 300
-_FEWEST_GOLD = 5
+_NAME_WIDTH = 40
 HABITS = ("reliability", "position_bias", "tie_rate")
 _OUTCOMES = {"left": LEFT, "tie": TIE, "right": RIGHT}
-
-
-class Ranking(NamedTuple):
-    draws: np.ndarray
-    """Draws by items, with a mean of 0 in each component."""
-    component: np.ndarray
-    agreement: float
-    """The correlation of the crowd's scores with the gold's standard; 1 if nothing refutes it."""
-
-
-def components_of(data: Comparisons) -> np.ndarray:
-    """Numbers for the sets of items that chains of comparisons link, the largest first."""
-    found = components(data.left, data.right, len(data.items))
-    return np.argsort(np.argsort(-np.bincount(found), kind="stable"))[found]
 
 
 def ranks(scores: np.ndarray, component: np.ndarray) -> np.ndarray:
@@ -50,62 +38,16 @@ def ranks(scores: np.ndarray, component: np.ndarray) -> np.ndarray:
     return found
 
 
-def gold_sample(data: Comparisons) -> RandomGold:
-    sides, wins = np.append(data.left, data.right), np.append(data.outcome, -data.outcome)
-    return random_gold(mean_by(sides, wins, len(data.items)), data.is_gold, data.chosen)
+@remembered
+def crowd_ranking(fit: Fit[Comparisons]) -> Ranking:
+    component = components_of(fit.data)
+    draws = fit.paired_draws(_WORK_PER_ITEM * len(component))
+    return Ranking(np.array([centred(each["score"], component) for each in draws]), component)
 
 
 @remembered
 def ranking_of(fit: Fit[Comparisons]) -> Ranking:
-    """Gold items take one another's scores in the gold's order.
-
-    How far that moves them, beyond their own uncertainty, shows how far the crowd's standard is
-    from the gold's. The other scores are drawn towards 0, and widened, to match.
-    """
-    data, component = fit.data, components_of(fit.data)
-    draws = np.array([each["score"] for each in fit.paired_draws(_WORK_PER_ITEM * len(component))])
-    for draw in draws:
-        draw -= mean_by(component, draw, 0)[component]
-    gold = _comparable(data.is_gold, component)
-    if not len(gold):
-        return Ranking(draws, component, 1.0)
-
-    after = _in_gold_order(draws[:, gold], data.known[gold], component[gold])
-    sample = _comparable(gold_sample(data).mask, component)
-    agreement = 1.0
-    if len(sample):
-        agreement = _agreement(draws[:, sample], data.known[sample], component[sample])
-    noise = np.random.default_rng(0).standard_normal((len(draws) // 2 + 1, len(component)))
-    noise = np.stack([noise, -noise], axis=1).reshape(-1, len(component))[: len(draws)]
-    draws = agreement * draws + np.sqrt((1 - agreement**2) * np.mean(draws**2)) * noise
-    draws[:, gold] = after
-    return Ranking(draws, component, agreement)
-
-
-def _comparable(is_gold: np.ndarray, component: np.ndarray) -> np.ndarray:
-    """The positions of the gold items that have another in their component."""
-    gold = np.flatnonzero(is_gold)
-    return gold[pd.Index(component[gold]).duplicated(keep=False)]
-
-
-def _in_gold_order(before: np.ndarray, known: np.ndarray, among: np.ndarray) -> np.ndarray:
-    after = np.empty(before.shape)
-    for old, new in zip(before, after, strict=True):
-        new[np.lexsort((old, known, among))] = old[np.lexsort((old, among))]
-    return after
-
-
-def _agreement(before: np.ndarray, known: np.ndarray, among: np.ndarray) -> float:
-    """The correlation of the crowd's standard with the gold's, from draws of gold items' scores."""
-    after = _in_gold_order(before, known, among)
-    # Had the crowd the gold's standard, the gold's order would fit one draw as another draw's does.
-    luck = np.empty_like(before)
-    for old, other, new in zip(before, np.roll(before, 2, axis=0), luck, strict=True):
-        new[np.lexsort((other, among))] = old[np.lexsort((old, among))]
-    moved, expected = np.mean((after - before) ** 2), np.mean((luck - before) ** 2)
-    variance = np.mean((before - mean_by(among, before.mean(axis=0), 0)[among]) ** 2)
-    loss = max(moved - expected, 0) / (2 * variance) * len(known) / (len(known) + _FEWEST_GOLD)
-    return max(1 - loss, -1)
+    return with_gold(crowd_ranking(fit), fit.data)
 
 
 def scores(fit: Fit[Comparisons], by: Groups | None, ci_prob: float) -> pd.DataFrame:
@@ -116,9 +58,12 @@ def scores(fit: Fit[Comparisons], by: Groups | None, ci_prob: float) -> pd.DataF
 
 @remembered
 def item_scores(fit: Fit[Comparisons], ci_prob: float) -> pd.DataFrame:
-    data, (draws, component, _) = fit.data, ranking_of(fit)
-    score, (low, high) = draws.mean(axis=0), interval(draws, ci_prob)
-    rank, drawn = ranks(score, component), np.array([ranks(draw, component) for draw in draws])
+    data, ranking = fit.data, ranking_of(fit)
+    component = ranking.component
+    score = ranking.draws.mean(axis=0)
+    low, high = interval(ranking.draws, ci_prob)
+    rank = ranks(score, component)
+    drawn = np.array([ranks(draw, component) for draw in ranking.draws])
     best, worst = interval(drawn, ci_prob)
     columns = {
         "score": score,
@@ -139,30 +84,52 @@ def workers(fit: Fit[Comparisons], ci_prob: float) -> pd.DataFrame:
     draws = {name: fit.draws[name] for name in HABITS}
     columns = {"votes": np.bincount(data.worker, minlength=n_workers)}
     columns |= with_intervals(draws, ci_prob)
-    decided = data.outcome != TIE
+    decided = (data.outcome != TIE) & data.has_sides
     columns["left_share"] = mean_by(data.worker[decided], data.outcome[decided] == LEFT, n_workers)
     agrees = np.sign(data.known[data.left] - data.known[data.right]) * data.outcome
     judged = np.abs(agrees) == 1
     columns["gold_votes"] = np.bincount(data.worker[judged], minlength=n_workers)
     columns["gold_accuracy"] = mean_by(data.worker[judged], agrees[judged] > 0, n_workers)
 
+    table = pd.DataFrame(columns, data.workers)
+
     # Flags do not depend on the interval that was asked for.
-    sure = pd.DataFrame(with_intervals(draws, 0.98))
+    sure = pd.DataFrame(with_intervals(draws, CONSTANTS.flag_ci_prob))
+    decline = _declines(fit)
     side = "Picks the left item in {left_share:.0%} of their answers that are not ties."
     rules = {
-        "favours_left": (sure["position_bias_low"] > 0.5, side),
-        "favours_right": (sure["position_bias_high"] < -0.5, side),
+        "got_worse": (decline != "", "{decline}"),
+        "favours_left": (sure["position_bias_low"] > CONSTANTS.strong_bias, side),
+        "favours_right": (sure["position_bias_high"] < -CONSTANTS.strong_bias, side),
         "reversed": (
-            sure["reliability_high"] < 0.45,
+            sure["reliability_high"] < CONSTANTS.reversed_below,
             "Mostly picks the worse item: reliability {reliability:.2f}.",
         ),
         "random": (
-            sure["reliability_high"] < 0.7,
+            sure["reliability_high"] < CONSTANTS.random_below,
             "Their reliability is {reliability:.2f}, where 0.5 is a coin's.",
         ),
-        "mostly_ties": (sure["tie_rate_low"] > 0.8, "Ties {tie_rate:.0%} of even matches."),
+        "mostly_ties": (
+            sure["tie_rate_low"] > CONSTANTS.mostly_ties,
+            "Ties {tie_rate:.0%} of even matches.",
+        ),
     }
-    return flagged(pd.DataFrame(columns, data.workers), rules)
+    return flagged(table.assign(decline=decline), rules).drop(columns="decline")
+
+
+def _declines(fit: Fit[Comparisons]) -> pd.Series:
+    """In words, by worker; empty for one who did not get worse."""
+    reasons = pd.Series("", fit.data.workers)
+    if fit.data.periods is None:
+        return reasons
+    found = who_got_worse(fit.data, fit.means["score"])
+    for j in np.flatnonzero(found.since >= 0):
+        period = short(fit.data.periods.values[found.since[j]], _NAME_WIDTH)
+        reasons.iloc[j] = (
+            f"A reliable worker would have made {found.before[j]:.0%} of their choices before "
+            f"“{period}”, and {found.after[j]:.0%} from then on. The later ones count for less."
+        )
+    return reasons
 
 
 def predict(fit: Fit[Comparisons], news: News) -> pd.DataFrame:

@@ -1,0 +1,84 @@
+"""What a study's pairs and sides can show, and the prior of the scores that follows from them."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import lsqr
+
+from crowd_models.kinds.comparisons.constants import CONSTANTS
+from crowd_models.kinds.comparisons.data import LEFT, RIGHT, Comparisons
+from crowd_models.stats.design import components
+from crowd_models.stats.intervals import mean_by
+
+
+def components_of(data: Comparisons) -> np.ndarray:
+    """Numbers for the sets of items that chains of comparisons link, the largest first."""
+    found = components(data.left, data.right, len(data.items))
+    return np.argsort(np.argsort(-np.bincount(found), kind="stable"))[found]
+
+
+def centred(score: np.ndarray, component: np.ndarray) -> np.ndarray:
+    return score - mean_by(component, score, 0)[component]
+
+
+def sum_by_item(data: Comparisons, values: np.ndarray) -> np.ndarray:
+    """The sum over the comparisons that each item is in."""
+    n_items = len(data.items)
+    return np.bincount(data.left, values, n_items) + np.bincount(data.right, values, n_items)
+
+
+def one_side_wins(data: Comparisons) -> bool:
+    """It does in a file that has the winner first, whose sides are not those that were shown."""
+    return bool((data.outcome == LEFT).any() != (data.outcome == RIGHT).any())
+
+
+def sides_count(data: Comparisons) -> bool:
+    return data.has_sides and not one_side_wins(data)
+
+
+def mimicry(data: Comparisons) -> np.ndarray:
+    """The gaps in score that come closest to a position bias of 1.
+
+    They are near 0 if sides are random, and all 1 if the newer of two versions is always first.
+    """
+    rows = np.tile(np.arange(data.n_votes), 2)
+    items = np.append(data.left, data.right)
+    signs = np.repeat([1, -1], data.n_votes)
+    gaps = sparse.csr_array((signs / np.sqrt(np.bincount(items)[items]), (rows, items)))
+    return gaps @ lsqr(gaps, np.ones(data.n_votes))[0]
+
+
+class ScorePrior(NamedTuple):
+    """Scores are pooled towards 0 as far as the pairs look random.
+
+    A study that compares only close items sees none but small gaps, and pooling would flatten it.
+    There each item gets one imagined comparison instead, half won and half lost, and shared out
+    over its real ones. That shrinks every gap alike, much as Firth's (1993) correction does.
+    """
+
+    precision: float
+    matches: np.ndarray
+    """How much of an imagined comparison goes with each real one."""
+
+    @classmethod
+    def fitted(
+        cls, data: Comparisons, weight: np.ndarray, score: np.ndarray, variance: np.ndarray
+    ) -> Self:
+        """By empirical Bayes, from earlier estimates of the scores and their variances."""
+        is_seen = sum_by_item(data, weight) > 0
+        variance = CONSTANTS.pooling * variance  # the earlier prior was wider by that much too
+        squares = (centred(score, components_of(data)) ** 2 + variance)[is_seen]
+        gaps = (score[data.left] - score[data.right]) ** 2
+        gaps += variance[data.left] + variance[data.right]
+        matches = even_matches(data, weight)
+        randomness = min(np.average(gaps, weights=matches) / (2 * squares.mean()), 1) ** 2
+        guessed = np.full(CONSTANTS.guessed_items, CONSTANTS.typical_spread**2)
+        precision = CONSTANTS.pooling * randomness / np.append(squares, guessed).mean()
+        return cls(precision, (1 - randomness) * matches)
+
+
+def even_matches(data: Comparisons, weight: np.ndarray) -> np.ndarray:
+    """These add up to one for each item."""
+    total = sum_by_item(data, weight)
+    return weight / total[data.left] + weight / total[data.right]

@@ -1,0 +1,108 @@
+"""How much each comparison counts: less if it echoes others, or came after its worker got worse."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import nnls
+from scipy.special import expit
+
+from crowd_models.kinds.comparisons.data import TIE, Comparisons
+from crowd_models.stats.drift import Declines, declines
+
+_RIDGE = 1e-4  # two groupings can be the same
+_LEAST_WEIGHT = 1e-3
+_PRIOR_ANSWERS = 10  # with fewer, a worker's own slope would explain mere luck
+
+
+class Grouping(NamedTuple):
+    """By result, its group, and how closely it is tied to each other result there."""
+
+    cells: np.ndarray
+    closeness: np.ndarray | float = 1.0
+
+    @property
+    def n_others(self) -> np.ndarray:
+        return np.bincount(self.cells)[self.cells] - 1
+
+
+class Clusters:
+    """The groups within which an item's results can share their luck.
+
+    A comparison is two results, one for each item. They are grouped by worker (a taste, or a
+    ranking), by prompt, by both (a ranking), and by both and the opponent (a rerun).
+    """
+
+    def __init__(self, data: Comparisons) -> None:
+        self.item = np.append(data.left, data.right)
+        self.n_results = np.maximum(np.bincount(self.item), 1)
+        prompt = np.tile(data.prompt, 2)
+        alone = len(data.prompts) + np.arange(len(prompt))
+        by_prompt = Grouping(_cells(self.item, np.where(prompt < 0, alone, prompt)))
+        by_worker = Grouping(_cells(self.item, np.tile(data.worker, 2)))
+        by_both = Grouping(_cells(by_worker.cells, prompt + 1))
+        reruns = Grouping(_cells(by_both.cells, np.append(data.right, data.left)))
+        # Where rows were copied, each has as many copies however often its pair came up.
+        copies = Grouping(reruns.cells, 1 / np.maximum(reruns.n_others, 1))
+        self.groupings = [by_prompt, by_worker, by_both, reruns, copies]
+        n_pairs = np.maximum(self.n_results * (self.n_results - 1), 1)
+        self.shares = np.array([self._products(each) for each in self.groupings]) / n_pairs
+        both = [[self._overlap(one, other) for one in self.groupings] for other in self.groupings]
+        self.overlaps = both - (self.shares * n_pairs / self.n_results) @ self.shares.T
+
+    def weights(self, residual: np.ndarray) -> np.ndarray:
+        """One over Kish's design effect. That of the less compared item matters more to a gap."""
+        design_effect = np.ones(len(self.item))
+        for grouping, found in zip(self.groupings, self._correlations(residual), strict=True):
+            design_effect += np.minimum(found * grouping.closeness, 1) * grouping.n_others
+        variance = 1 / self.n_results[self.item]
+        return 1 / np.average(design_effect.reshape(2, -1), 0, variance.reshape(2, -1))
+
+    def _correlations(self, residual: np.ndarray) -> np.ndarray:
+        """What each grouping adds to the correlation of two results in one of its groups.
+
+        This is Haseman and Elston's regression of the products of residuals on whether they share
+        a group. Each item has its own intercept, since its score was fitted to them.
+        """
+        signed = np.append(residual, -residual)
+        signed /= np.sqrt(np.mean(signed**2)) or 1
+        products = np.array([self._products(each, signed) for each in self.groupings])
+        excess = products - self.shares * self._products(Grouping(self.item), signed)
+        root = np.linalg.cholesky(self.overlaps + _RIDGE * np.eye(len(excess)))
+        return nnls(root.T, np.linalg.solve(root, excess @ (1 / self.n_results)))[0]
+
+    def _products(self, grouping: Grouping, values: np.ndarray | None = None) -> np.ndarray:
+        """By item, the sum of the products of each two values in a group; by default, of ones."""
+        values = np.ones(len(self.item)) if values is None else values
+        others = np.bincount(grouping.cells, values)[grouping.cells] - values
+        return np.bincount(self.item, grouping.closeness * values * others)
+
+    def _overlap(self, one: Grouping, other: Grouping) -> float:
+        both = Grouping(_cells(one.cells, other.cells), one.closeness * other.closeness)
+        return float(self._products(both) @ (1 / self.n_results))
+
+
+def _cells(codes: np.ndarray, more: np.ndarray) -> np.ndarray:
+    return pd.factorize(codes.astype(np.int64) * (int(more.max()) + 1) + more)[0]
+
+
+def beyond_reliability(data: Comparisons, score: np.ndarray, residual: np.ndarray) -> np.ndarray:
+    """Residuals, less what each worker's following the scores more or less steeply explains."""
+    lead = np.tanh((score[data.left] - score[data.right]) / 2)
+    squares = np.bincount(data.worker, lead**2) + _PRIOR_ANSWERS * np.mean(lead**2) + _RIDGE
+    return residual - lead * (np.bincount(data.worker, lead * residual) / squares)[data.worker]
+
+
+def who_got_worse(data: Comparisons, score: np.ndarray) -> Declines:
+    """An answer's quality is the chance that a reliable worker would have made the same choice."""
+    quality = expit(data.outcome * (score[data.left] - score[data.right]))
+    quality[data.outcome == TIE] = np.nan
+    return declines(data.worker, data.periods, quality, len(data.workers))
+
+
+def late_weights(data: Comparisons, score: np.ndarray) -> np.ndarray:
+    """A late answer's information goes with the square of what is left of its lead over a coin."""
+    found = who_got_worse(data, score)
+    kept = (found.after - 1 / 2) / np.maximum(found.before - 1 / 2, _LEAST_WEIGHT)
+    weight = np.maximum(kept.clip(0, 1) ** 2, _LEAST_WEIGHT)
+    return np.where(found.is_late(data.worker, data.periods), weight[data.worker], 1)
