@@ -24,6 +24,9 @@ _SUMMARY = re.compile(
     "(mean|average|avg|median|sd|std|stdev|stddev|standarddeviation|variance|total|sum|mos)s?"
     "(score|rating)?"
 )
+_ERROR_BAR = re.compile("[0-9]*ci[0-9]*(low|high|lower|upper)?|se|sem|stderr|var")
+"""These can be initials too, so they are statistics only above fractions."""
+_EDGE_ROWS = 8
 _ROUNDING = 0.051  # of a mean that is shown with one decimal
 _FEWEST_DISAGREEMENTS = 5
 _MOST_STEPS = 21
@@ -53,12 +56,12 @@ def wide_votes(
 ) -> RawVotes:
     """The checked votes of a table from `by_item`. With ``classes``, its cells are surely votes."""
     rows = pd.RangeIndex(len(frame))
-    refuse_summary_row(frame.index, rows)
     if workers is None:
         chosen = [position for position, name in enumerate(frame.columns) if not is_truth(name)]
     else:
         chosen = listed_columns(frame.columns, workers)
     cells = frame.iloc[:, chosen]
+    refuse_summary_rows(cells.set_axis(rows), frame.index)
     if workers is None and (classes is None or cells.columns.has_duplicates):
         check_workers(cells, Marks.of(missing, MARKS_IN_MEMORY))
     votes = grid_votes(cells.set_axis(told_apart(cells.columns), axis=1), rows)
@@ -122,26 +125,43 @@ def told_apart(names: pd.Index) -> pd.Index:
     return pd.Index([f"{name} ({n})".strip() if twice else name for name, n, twice in again])
 
 
-def refuse_summary_row(ids: pd.Index, rows: pd.Index) -> None:
-    """A row of totals or means would otherwise become an item, or a worker."""
-    if len(ids) > 2 and _SUMMARY.fullmatch(bare(ids[-1])) and not (ids[:-1] == ids[-1]).any():
-        raise InputError(f"Row {rows[-1]}, {ids[-1]!r}, sums up the table. Remove it.")
+def refuse_summary_rows(cells: pd.DataFrame, ids: pd.Index) -> None:
+    """A row of totals or means, at the top or near the end, would become an item or a worker.
+
+    It shows by its name, or by its fractions where all the other rows have whole numbers or halves.
+    """
+    n_rows = len(cells)
+    if n_rows < 3:
+        return
+    edge = np.unique(np.append(0, np.arange(n_rows)[-min(_EDGE_ROWS, n_rows // 2) :]))
+    numbers, is_filled = _numbers(cells.iloc[edge])
+    n_fractions = np.sum(2 * numbers % 1 > 0, axis=1)
+    is_named = np.array([bool(_SUMMARY.fullmatch(bare(name))) for name in ids[edge]])
+    is_summary = is_named & ((n_fractions > 0) | (edge == n_rows - 1))
+    is_fractions = (n_fractions > 1) & (n_fractions > is_filled.sum(axis=1) / 2)
+    if is_fractions.any() and n_rows > _EDGE_ROWS:
+        others, _ = _numbers(cells.iloc[np.delete(np.arange(n_rows), edge)])
+        is_summary |= is_fractions & ~(2 * others % 1 > 0).any()
+    if is_summary.any():
+        at = edge[is_summary][0]
+        raise InputError(f"Row {cells.index[at]}, {ids[at]!r}, sums up the table. Remove it.")
 
 
 def check_workers(cells: pd.DataFrame, marks: Marks) -> None:
     """Refuse a table in which some column is not clearly one worker's."""
     names = cells.columns
-    if len(names) and bare(names[-1]) in COUNT_NAMES:
+    numbers, is_filled = _numbers(cells, marks)
+    is_count = names.map(bare).isin(COUNT_NAMES) & ~np.isnan(numbers).all(axis=0)
+    if is_count.any() and "m" not in names.map(bare):  # among workers A to Z, N is one
         raise InputError(
-            f"Column {names[-1]!r} looks like a count of identical rows. Give it to read as "
-            f"{option('count')}, or list the workers' columns in {option('workers')}."
+            f"Column {names[is_count][0]!r} looks like a count of identical rows. Give it to "
+            f"read as {option('count')}, or list the workers' columns in {option('workers')}."
         )
     if names.has_duplicates or "" in names:
         raise InputError(
             f"The columns {listed(names, 20)} do not each have a name of their own. If each is a "
             f"different worker, name them, or list their positions in {option('workers')}."
         )
-    numbers, is_filled = _numbers(cells, marks)
     if not name_workers(list(names)):
         _refuse_counts(names, numbers, is_filled)
     _refuse_columns(names, _is_summary(names, numbers) | _is_off_scale(numbers), "workers")
@@ -166,18 +186,29 @@ def _refuse_columns(names: pd.Index, is_odd: np.ndarray, chooser: str) -> None:
         )
 
 
-def _numbers(cells: pd.DataFrame, marks: Marks) -> tuple[np.ndarray, np.ndarray]:
+def _numbers(cells: pd.DataFrame, marks: Marks | None = None) -> tuple[np.ndarray, np.ndarray]:
     """The first rows as floats, with NaN for all else; and which of their cells are filled."""
     sample = first_cells(cells)
     numbers = as_numbers(as_text(sample.values).str.replace(",", "."))
-    numbers[marks.among(sample.values) | np.isinf(numbers)] = np.nan
+    numbers[np.isinf(numbers)] = np.nan
+    if marks:
+        numbers[marks.among(sample.values)] = np.nan
     return np.append(numbers, np.nan)[sample.codes], sample.codes >= 0
 
 
 def _is_summary(names: pd.Index, numbers: np.ndarray) -> np.ndarray:
-    """The columns that are named as a statistic, or that are the mean of those to their left."""
+    """The columns that are named as a statistic, or that are the mean of those on one side."""
+    keys = pd.Index(list(map(bare, names)), dtype="str")
+    is_named = keys.str.fullmatch(_SUMMARY.pattern)
+    is_named |= keys.str.fullmatch(_ERROR_BAR.pattern) & (numbers % 1 > 0).any(axis=0)
+    if {"min", "max"} <= set(keys):  # one of them alone is a person
+        is_named |= keys.isin(["min", "max"])
+    is_mean = _is_mean_so_far(numbers) | _is_mean_so_far(numbers[:, ::-1])[::-1]
+    return (is_named & ~np.isnan(numbers).all(axis=0)) | is_mean
+
+
+def _is_mean_so_far(numbers: np.ndarray) -> np.ndarray:
     is_given = ~np.isnan(numbers)
-    is_named = np.array([bool(_SUMMARY.fullmatch(bare(name))) for name in names], bool)
     values = np.nan_to_num(numbers)
     n_before = is_given.cumsum(axis=1) - is_given
     mean_before = (values.cumsum(axis=1) - values) / np.maximum(n_before, 1)
@@ -186,8 +217,7 @@ def _is_summary(names: pd.Index, numbers: np.ndarray) -> np.ndarray:
     spread = np.fmax.accumulate(numbers, axis=1) - np.fmin.accumulate(numbers, axis=1)
     n_telling = (is_compared & (spread > 10 * _ROUNDING)).sum(axis=0)
     is_missed = (is_compared & (np.abs(values - mean_before) > _ROUNDING)).any(axis=0)
-    is_mean = ~is_missed & (n_telling >= _FEWEST_DISAGREEMENTS)
-    return (is_named & is_given.any(axis=0)) | is_mean
+    return ~is_missed & (n_telling >= _FEWEST_DISAGREEMENTS)
 
 
 def _is_off_scale(numbers: np.ndarray) -> np.ndarray:

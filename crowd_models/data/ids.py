@@ -211,7 +211,7 @@ def natural_order(values: pd.Index) -> np.ndarray:
     if values.dtype.kind != "O" or values.empty:
         return values.argsort()
     # Each run of digits gets its length in front, so that plain byte order is the natural one.
-    # This edits Arrow's buffers, since a regular expression would dominate `benchmarks.reading`.
+    # It edits Arrow's buffers, since a regular expression is too slow for `benchmarks.reading`.
     text = pa.chunked_array(pa.array(as_text(values))).combine_chunks().cast(pa.large_binary())
     bounds = np.frombuffer(text.buffers()[1], np.int64)[text.offset :][: len(text) + 1]
     data = np.frombuffer(text.buffers()[2], np.uint8)[bounds[0] : bounds[-1]]

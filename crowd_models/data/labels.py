@@ -76,6 +76,7 @@ def is_like_a_mark(names: pd.Index) -> np.ndarray:
 def note_on_marks(names: pd.Index, noun: str) -> list[str]:
     """Points out a class or a tag that may be no answer."""
     is_mark = is_like_a_mark(names)
+    is_mark |= as_text(names) == "None"  # as Python turns a gap into text
     if noun == "tag":
         is_mark |= as_text(names).map(spelling).isin(["none", "nothing"])
     if not is_mark.any() or np.count_nonzero(~is_mark) < 2:

@@ -20,7 +20,7 @@ from crowd_models.data.values import NOTHING, Cell, Form, Missing, answer_column
 from crowd_models.data.votes import RawVotes, checked_in_memory, dated, order_of
 
 MAX_COUNTED = 50_000_000
-COUNT_NAMES = ("n", "count", "counts", "freq", "frequency")
+COUNT_NAMES = ("n", "count", "counts", "freq", "frequency", "nvotes", "numvotes")
 ONE_WORKER = "anonymous"
 _TICKED = "the ticked tags"
 _SAMPLE = 10_000
@@ -210,9 +210,8 @@ def _refuse_counts(spare: list[pd.Series], cells: dict[str, pd.Series]) -> None:
         differs = pd.Series(n).groupby(rows["item"]).nunique().max() > 1
         is_numbering = (np.diff(n) == 1).mean() > 0.5 if len(n) > 2 else False
         is_about_item = not differs and "right" not in cells
-        is_repeated = (
-            rows.duplicated().any() and (pd.Series(n).groupby(rows["item"]).min() <= 1).all()
-        )
+        starts_at_one = (pd.Series(n).groupby(rows["item"]).min() <= 1).all()
+        is_repeated = starts_at_one and rows.duplicated().any()
         if are_counts and not (is_about_item or is_numbering or is_repeated):
             raise InputError(
                 f"Column {column.name!r} looks like a count of identical rows. Read it so with "

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -55,8 +56,8 @@ def pairs_in(frame: pd.DataFrame, roles: Roles, worker: pd.Series) -> Pairs:
     keys = list(map(bare, names))
     if roles.label is None and "best" in keys and "worst" in keys:
         return _best_and_worst(frame, sides, worker)
-    if not sides and candidates(names, "rank") and candidates(names, "item"):
-        return _rankings(frame, roles, worker)
+    if len(sides) < 2 and candidates(names, "rank"):
+        return _rankings(frame, replace(roles, item=names[sides[0]] if sides else None), worker)
     if len(sides) != 2:
         raise no_sides([name for name in names if name != ""])
 

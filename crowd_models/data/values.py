@@ -165,8 +165,8 @@ def saved_list(text: str, *, needs_quotes: bool = True) -> list[str] | None:
     between = _ENTRY.sub("", inside)
     if "..." in between.replace(",", " ").split():
         raise InputError(f"A list was cut short when it was saved: {listed([text])}.")
-    if between.strip(", \n"):
-        return None if needs_quotes else [name.strip(' "') for name in inside.split(",")]
+    if between.replace(",", "").strip():
+        return None if needs_quotes else [name.strip().strip('"') for name in inside.split(",")]
     try:
         return [_unquoted(entry) for entry in _ENTRY.findall(inside)]
     except (ValueError, SyntaxError):  # a backslash that escapes nothing

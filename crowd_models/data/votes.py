@@ -9,13 +9,14 @@ import pandas as pd
 from crowd_models._util import errors
 from crowd_models._util.errors import InputError, counted, listed, option, refuse
 from crowd_models.data.answers import Account
-from crowd_models.data.ids import Column, is_text, single_spaced
+from crowd_models.data.ids import Column, is_text, stacked
 from crowd_models.data.periods import periods_of
 from crowd_models.data.values import MARKS_IN_MEMORY, Cell, Marks, Missing, answer_column, as_cell
 
 MAX_VOTES = 2**31 - 1
 REPEATS = ("keep", "first", "last", "error")
 _KEY_BITS = 63
+_MOST_TYPED_IDS = 100_000
 _FEW_RUNS = 100
 
 
@@ -73,11 +74,22 @@ def checked_in_memory(
     votes = replace(votes, label=as_cell(label, cell, separator), gold=gold, order=order)
     votes = votes.noting(*notes)
     refuse(orphans(votes))
-    for role, ids in ("item", votes.item.values), ("worker", votes.worker.values):
-        if is_text(ids) and not (names := single_spaced(ids)).equals(ids) and not names.is_unique:
-            twins = ids[names.duplicated(keep=False)]
+    return with_note_on_twins(votes)
+
+
+def with_note_on_twins(votes: RawVotes) -> RawVotes:
+    """Ids such as Ann and ann may be one, or two as in a study of words, so they get a note."""
+    items = votes.item if votes.right is None else stacked([votes.item, votes.right])
+    for role, ids in ("item", items.values), ("worker", votes.worker.values):
+        if not is_text(ids) or len(ids) > _MOST_TYPED_IDS:
+            continue
+        keys = ids if ids.str.isascii().all() else ids.str.normalize("NFKC")
+        keys = keys.str.strip().str.lower().str.removesuffix(".")
+        if not keys.is_unique:
+            twins = ids[keys.isin(keys[keys.duplicated()][:4])]
             votes = votes.noting(
-                f"Kept {role} ids apart that differ only by spaces: {listed(twins)}."
+                f"Kept {role} ids apart that differ only in how they are typed: {listed(twins)}. "
+                "If they are the same, write them alike."
             )
     return votes
 

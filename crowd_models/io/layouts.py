@@ -25,7 +25,7 @@ from crowd_models.data.grids import (
     first_cells,
     grid_votes,
     listed_columns,
-    refuse_summary_row,
+    refuse_summary_rows,
     told_apart,
 )
 from crowd_models.data.ids import Column, as_numbers, as_text
@@ -317,10 +317,12 @@ def read_wide(table: Table, options: Options) -> Part:
     ids = pd.Index(
         written(frame.iloc[:, at["item"]]) if "item" in at else frame.index - table.first_row
     )
-    refuse_summary_row(ids, frame.index)
     is_guessed = options.format is None and options.workers is None
-    if not chosen:
-        chosen = [p for p in free if p != at.get("item") and _may_be_worker(frame.columns[p], p)]
+    chosen = chosen or [
+        p for p in free if p != at.get("item") and _may_be_worker(frame.columns[p], p)
+    ]
+    refuse_summary_rows(frame.iloc[:, chosen], ids)
+    if options.workers is None:
         _check_workers(frame, sample, chosen, options, unsure=is_guessed and "item" not in at)
     if is_guessed and len(twice := ids[ids.duplicated()].dropna()):
         raise InputError(f"Item {listed(twice[:1])} has several rows. {_choices(frame)}")

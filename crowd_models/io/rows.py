@@ -14,9 +14,9 @@ from crowd_models._util.errors import InputError, listed, option, refuse
 from crowd_models.data.answers import Account
 from crowd_models.data.frames import QuestionError
 from crowd_models.data.ids import Column, as_text, factorize, spelling, stacked
-from crowd_models.data.votes import RawVotes, dated, orphans
+from crowd_models.data.votes import RawVotes, dated, orphans, with_note_on_twins
 from crowd_models.io import crowds, tools
-from crowd_models.io.cells import numbered, tidy, written
+from crowd_models.io.cells import numbered, tidy, with_decimal_points, written
 from crowd_models.io.columns import Part, chosen_fields, fields_of, several, together
 from crowd_models.io.exports import Export, export_of, read_exports
 from crowd_models.io.files import load
@@ -43,7 +43,7 @@ class Rows(NamedTuple):
 
         The ids are sorted, and the labels are as the kind's `Form` asks.
         """
-        votes = _joined(self.parts, self.account)
+        votes = with_note_on_twins(_joined(self.parts, self.account))
         votes = votes.noting(*check_pooling(self.parts, votes, options))
         self.parts.clear()  # frees the tables before the votes are sorted
         return dated(votes, asked=options.time is not None)
@@ -115,7 +115,7 @@ def parts_of(
     if exports:
         with noting(source, problems):
             parts |= zip(exports, read_exports(list(exports.values()), options), strict=True)
-    unused = options.marks.unused([part.votes.label for part in parts.values()])
+    unused = _unused_marks(list(parts.values()), options)
     for n, part in parts.items():
         with noting(part.table.path, problems):
             votes = replace(part.votes, account=part.table.account + part.votes.account)
@@ -123,6 +123,13 @@ def parts_of(
             parts[n] = replace(part, votes=votes)
             refuse(orphans(replace(votes, rows=part.table.row_numbers(votes.rows))))
     return [parts[n] for n in sorted(parts)]
+
+
+def _unused_marks(parts: list[Part], options: Options) -> tuple[str, ...]:
+    labels = [part.votes.label for part in parts]
+    if options.cell == "number" and options.missing is not None:
+        labels = [label.renamed(with_decimal_points(as_text(label.values))) for label in labels]
+    return options.marks.unused(labels)
 
 
 def _recognise(table: Table, options: Options) -> str:

@@ -19,7 +19,7 @@ from crowd_models.data.grids import (
     check_items,
     first_cells,
     grid_votes,
-    refuse_summary_row,
+    refuse_summary_rows,
     told_apart,
 )
 from crowd_models.data.ids import Column, as_numbers, as_text, spelling
@@ -163,7 +163,7 @@ def read_by_worker(table: Table, options: Options) -> Part:
         chosen = _choose(_questions(sample, titles, free), names, options.label)
 
     cells = frame.iloc[:, chosen].set_axis(names[chosen], axis=1)
-    refuse_summary_row(pd.Index(workers), frame.index)
+    refuse_summary_rows(cells, pd.Index(workers))
     if options.item is None:
         refuse_answers_as_names(frame.iloc[:, chosen], options, "item")
         check_items(cells, options.marks)
@@ -225,7 +225,8 @@ def _listed(names: pd.Index, titles: list[str], free: list[int], item: Wanted) -
 
 
 def _may_be_item(name: Hashable, title: str) -> bool:
-    return not (is_about_respondent(name) or is_about_respondent(title) or is_truth(name))
+    is_other = is_truth(name) or COMMENT.fullmatch(bare(name))
+    return not (is_other or is_about_respondent(name) or is_about_respondent(title))
 
 
 def _questions(sample: Column, titles: list[str], free: list[int]) -> dict[str, list[int]]:

@@ -119,6 +119,10 @@ def test_a_wide_table_in_memory_is_checked_as_a_file_is():
     for table, message in (
         (counts, "table of counts"),
         (votes.assign(Mittel=votes.mean(axis=1)), "'Mittel' are unlike"),
+        (votes.assign(Mittel=votes.mean(axis=1)).iloc[:, ::-1], "'Mittel' are unlike"),
+        (votes.assign(min=votes.min(axis=1), max=votes.max(axis=1)), "'min', 'max' are unlike"),
+        (pd.concat([votes, votes.agg(["mean", "count"])]), "'mean', sums up"),
+        (pd.concat([votes, (votes.mean() + 0.001).to_frame("Mittel").T]), "'Mittel', sums up"),
         (votes.assign(kbps=320), "'kbps' are unlike"),
         (votes.set_axis(["Rater"] * 4, axis=1), "name of their own"),
         (pd.concat([votes, votes.sum().to_frame("Total").T]), "'Total', sums up"),

@@ -186,3 +186,9 @@ def test_a_no_break_space_is_a_space(file):
 def test_a_row_just_past_the_limit_is_refused(file):
     with pytest.raises(cm.InputError, match="limit, 4 MiB"):
         cm.read(file(f"item,worker,label,text\n1,a,x,t\n2,a,y,{'x' * 5_500_000}\n"))
+
+
+def test_ids_that_differ_only_in_case_are_pointed_out(file):
+    path = file("item,worker,label\n1,Ann,x\n2,ann,y\n")
+    for data in cm.read(path), cm.Annotations.from_long(pd.read_csv(path)):
+        assert "how they are typed: 'Ann', 'ann'" in str(data.account)

@@ -1,12 +1,15 @@
 """Reading ratings, comparisons and tags."""
 
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import crowd_models as cm
+from crowd_models.core import kind as kinds
+from crowd_models.data.values import Form
 
 RATINGS = "item,worker,score\na,ann,4\na,bo,4.5\nb,ann,1\nb,bo,NA\n"
 PAIRS = "judge,model_a,model_b,winner\nann,x,y,model_b\nann,y,z,tie\nbo,z,x,z\n"
@@ -163,3 +166,20 @@ def test_comparisons_keep_their_prompts(file, name, prompt):
     text = f"judge,left,right,winner,{name}\nann,x,y,x,7\nann,x,y,y,8\n"
     data = cm.read(file(text), answers="comparisons", prompt=prompt)
     assert (data.to_frame()["prompt"].tolist(), data.account.repeats) == ([7, 8], 0)
+
+
+def test_rankings_in_a_file(file):
+    path = file("judge,question,model,rank\nann,1,x,1\nann,1,y,2\nann,2,x,2\nann,2,y,1\n")
+    data = cm.read(path, answers="comparisons", item="model")
+    assert rows(data) == [("ann", "x", "y", "left", 1), ("ann", "x", "y", "right", 2)]
+
+
+def test_a_new_kind_needs_only_a_form_and_a_parser(file, monkeypatch):
+    def parse(rows, options):
+        votes = rows.votes(options)
+        return [choices.names for choices in votes.label.values[votes.label.codes]]
+
+    kind = SimpleNamespace(name="orders", form=Form(cell="set"), parse=parse)
+    monkeypatch.setitem(kinds._kinds, "orders", kind)
+    path = file("item,worker,label\n1,ann,b|a\n1,bo,\n")
+    assert cm.read(path, answers="orders") == [("b", "a"), ()]
