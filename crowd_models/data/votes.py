@@ -135,21 +135,18 @@ def in_order(
     _check_repeats(repeats)
     at = np.flatnonzero(said >= 0)
     left_out = {} if asked else {"no label": len(said) - len(at)}
-    keys = [codes[at] for codes in asked or (votes.item.codes, votes.worker.codes)]
-    again = pd.DataFrame(dict(enumerate(keys))).duplicated(
-        keep="last" if repeats == "last" else "first"
-    )
-    again = again.to_numpy()
+    question = _packed([codes[at] for codes in asked or (votes.item.codes, votes.worker.codes)])
+    again = pd.Index(question).duplicated(keep="last" if repeats == "last" else "first")
     if repeats == "error" and again.any():
         raise InputError(
             f"Found {counted(int(again.sum()), 'repeated vote')}: a worker answered the same "
             f"question more than once in {errors.rows(votes.rows[at[again]])}. Set "
             f"{option('repeats')} to keep, first or last."
         )
-    keys.append(said[at])
+    keys = [question, said[at]]
     if votes.periods is not None:
         keys.append(votes.periods.codes[at])
-    order = np.lexsort(keys[::-1])
+    order = np.argsort(_packed(keys))
     if repeats != "keep":
         left_out[f"repeated votes, of which the {repeats} was kept"] = int(again.sum())
         order = order[~again[order]]
@@ -157,6 +154,17 @@ def in_order(
     if not len(order):
         raise InputError(f"There are no answers in {votes.source}. {account}")
     return at[order], account
+
+
+def _packed(columns: list[np.ndarray]) -> np.ndarray:
+    """One integer for each row of these codes, which sorts as the rows do."""
+    keys = np.zeros(len(columns[0]), np.int64)
+    for codes in columns:
+        n_values = int(codes.max(initial=0)) + 2  # they start at -1
+        if (int(keys.max(initial=0)) + 1) * n_values >= 2**_KEY_BITS:
+            keys = pd.factorize(keys, sort=True)[0]
+        keys = keys * n_values + codes + 1
+    return keys
 
 
 def _check_repeats(repeats: str) -> None:
@@ -192,7 +200,7 @@ def sort_votes(
     """The offsets of the items, the workers and the labels; and an account of the repeats.
 
     Each vote is packed into one integer, item in the high bits, then worker, then label. Sorting
-    those in place takes less time and memory than the index that `in_order` sorts.
+    those in place takes less time and memory than sorting an index, as `in_order` does.
     """
     _check_repeats(repeats)
     item_bits, worker_bits, label_bits = (len(c.values).bit_length() for c in (item, worker, label))
