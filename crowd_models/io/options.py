@@ -59,8 +59,3 @@ class Options:
     def question(self) -> str | int | None:
         """The ``label``, if it names one."""
         return None if self.label == EVERY else self.label
-
-
-def usual_missing(classes: Iterable[Hashable]) -> list[str]:
-    """The usual marks for a gap, except any that is a class."""
-    return list(Marks.of(None, MARKS_IN_FILES, list(classes)).words)
