@@ -136,7 +136,8 @@ class Constants(NamedTuple):
     steepest_slope: float = 2  # guessed: of the gold on the probabilities
     group_clip: float = 1e-3  # guessed: the least probability in the regression by group
     group_scales: tuple[float, ...] = (2.0, 0.5, 2.0, 0.5, 3.0)  # guessed: of its prior
-    usual_group_spread: float = 0.7  # guessed: the median spread of the groups' effects
+    group_spreads: Pair = (0.15, 3)  # guessed: the range of spreads of the groups' effects
+    usual_group_spread: float = 0.7  # guessed: their prior's median
     group_spread_sd: float = 0.7  # guessed: of its log
     unseen_bias: float = 1.5  # guessed: in log-odds, for a group that has no gold
     most_raked: float = 10  # guessed: the most by which raking changes a class's odds

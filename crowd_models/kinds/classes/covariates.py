@@ -24,14 +24,14 @@ from crowd_models.data.item_tables import ItemTables, aligned, group_column
 from crowd_models.kinds.classes.constants import CONSTANTS, MOST_VALUES
 
 _NAMES = "covariate_names"
-_TABLES = {
+_TABLE_DIMS = {
     "groups": ("item",),
     "item_prior": ("item", "true_class"),
     "features": ("item", "feature"),
     "predicted": ("item", "true_class"),
     "taught": ("item", "true_class"),
 }
-_CONSTANTS = {
+_CONSTANT_DIMS = {
     "item_prior_mean": ("true_class",),
     "item_prior_smoothing": (),
     "feature_mean": ("feature",),
@@ -105,8 +105,8 @@ class Covariates:
             return {}
         names = encode({"group": self.group_names, "feature": self.feature_names})
         return (
-            {stored_name(name): (_TABLES[name], self[name]) for name in self.tables}
-            | {name: (_CONSTANTS[name], values) for name, values in self.constants.items()}
+            {stored_name(name): (_TABLE_DIMS[name], self[name]) for name in self.tables}
+            | {name: (_CONSTANT_DIMS[name], values) for name, values in self.constants.items()}
             | {_NAMES: ((f"{_NAMES}_dim_0",), names)}
         )
 
@@ -116,8 +116,8 @@ class Covariates:
         if _NAMES not in arrays:
             return cls(np.arange(n_items))
         names = decode(arrays.pop(_NAMES).astype(np.uint8).tobytes())
-        tables = {k: arrays.pop(stored_name(k)) for k in _TABLES if stored_name(k) in arrays}
-        constants = {name: arrays.pop(name) for name in _CONSTANTS if name in arrays}
+        tables = {k: arrays.pop(stored_name(k)) for k in _TABLE_DIMS if stored_name(k) in arrays}
+        constants = {name: arrays.pop(name) for name in _CONSTANT_DIMS if name in arrays}
         return cls(np.arange(n_items), tables, constants, names["group"], names["feature"])
 
 

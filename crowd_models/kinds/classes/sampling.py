@@ -66,8 +66,12 @@ _PYTHON_COST = 500_000  # of leaving the compiled loop
 _WORK_PER_CALL = 100_000_000  # a fraction of a second, so that Ctrl-C is answered
 _SHORT_CHAINS = 4
 _SHORT_TUNE = 50
-_SHORT_SWEEPS, _SHORT_USUAL_SWEEPS, _SHORT_MOST_SWEEPS = 2, 8, 16
-_SHORT_FEWEST_DRAWS, _SHORT_USUAL_DRAWS, _SHORT_MOST_DRAWS = 50, 100, 500
+_SHORT_SWEEPS = 2
+_SHORT_USUAL_SWEEPS = 8
+_SHORT_MOST_SWEEPS = 16
+_SHORT_FEWEST_DRAWS = 50
+_SHORT_USUAL_DRAWS = 100
+_SHORT_MOST_DRAWS = 500
 _NO_LIMIT = 1e12  # bytes. The short run has its own budget.
 _LONGEST = 10  # times the budget of a run, if it mixes poorly
 

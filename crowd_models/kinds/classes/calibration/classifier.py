@@ -29,7 +29,8 @@ if TYPE_CHECKING:
     from sklearn.base import BaseEstimator
 
 _LINEAR_FORM = ("classifier_weights", "classifier_intercept", "classifier_shares")
-_FOLDS, _TUNING_FOLDS = 10, 5
+_FOLDS = 10
+_TUNING_FOLDS = 5
 _TIE = 1e-9
 _MOST_FOR_TUNING = 4000
 _NAMES = {"item_prior": "item_prior", "predicted": "The features' classifier"}

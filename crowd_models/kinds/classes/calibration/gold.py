@@ -209,16 +209,21 @@ def _selection(prevalence: np.ndarray, truth: np.ndarray, is_random: np.ndarray)
     return np.outer(~is_random, np.log(picked / (prevalence + 1e-100)))
 
 
-def random_gold(fit: ClassFit) -> tuple[np.ndarray, GoldSample] | None:
-    """The probabilities without gold, and the gold's kinds; None unless some of it is random."""
+class RandomGold(NamedTuple):
+    unsupervised: np.ndarray
+    """The probabilities without the gold."""
+    sample: GoldSample
+
+
+def random_gold(fit: ClassFit) -> RandomGold | None:
+    """None unless some of the gold is random."""
     is_declared = (fit.data.chosen == Chosen.RANDOM).any()
     if fit.data.is_gold.sum() < ENOUGH_GOLD and not is_declared:
         return None
-    unsupervised = predictor_of(fit, unsupervised=True, most_draws=ROUGH).probabilities(
-        without_gold(fit.data)
-    )
+    predictor = predictor_of(fit, unsupervised=True, most_draws=ROUGH)
+    unsupervised = predictor.probabilities(without_gold(fit.data))
     sample = gold_sample(unsupervised, fit.data)
-    return (unsupervised, sample) if sample.random.any() else None
+    return RandomGold(unsupervised, sample) if sample.random.any() else None
 
 
 def prediction_powered(

@@ -47,15 +47,19 @@ from crowd_models.stats.differences import (
 )
 from crowd_models.stats.regression import logistic_posterior
 
-_SPREADS = np.geomspace(0.15, 3, 9)
-_RAKED_CELLS, _RAKED_DRAWS, _RAKINGS = 20_000, 100, 30
-_MOST_DRAWS, _FEWEST_DRAWS = 2000, 400
+_SPREADS = np.geomspace(*CONSTANTS.group_spreads, num=9)
+_RAKED_CELLS = 20_000
+_RAKED_DRAWS = 100
+_RAKINGS = 30
+_MOST_DRAWS = 2000
+_FEWEST_DRAWS = 400
 _MOST_CELLS = 30_000  # items × classes, past which some items stand for the rest
 _FEWEST_RAKED = 1000  # items
 _FEWEST_SAMPLED = 100  # items of a group, times the root of the number of classes
 MOST_SHARES = 2000
 _WORK = 10_000_000
-_WARM_UP, _SWEEPS = 50, 2
+_WARM_UP = 50
+_SWEEPS = 2
 UNCHECKED = (
     f"Without {ENOUGH_GOLD} or more gold labels on items drawn at random, this assumes that the "
     "workers err alike in every group. A judge who favours one group would go unseen."

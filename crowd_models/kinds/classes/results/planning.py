@@ -87,7 +87,7 @@ def _replayed(fit: ClassFit, levels: np.ndarray) -> tuple[np.ndarray, int]:
     found = random_gold(fit)
     if not found:
         return accuracy, 0
-    gold = np.flatnonzero(found[1].random)
+    gold = np.flatnonzero(found.sample.random)
     expected, before = _replay(fit, unsupervised, gold, levels)
     after = _replay(fit, predictor_of(fit, most_draws=ROUGH), gold, levels)[1]
     # What the fit learned from the gold helps elsewhere too, but flatters its score there.

@@ -100,10 +100,9 @@ def prevalence(fit: ClassFit, by: Groups | None, ci_prob: float) -> pd.DataFrame
     if isinstance(predictor, Calibrated):
         bounds = hull(_widened(fit, predictor, ci_prob), bounds)
     if gold := random_gold(fit):
-        from_votes, sample = gold
-        by_gold, its_bounds = prediction_powered(from_votes, data, sample, ci_prob)
+        by_gold, its_bounds = prediction_powered(gold.unsupervised, data, gold.sample, ci_prob)
         # A few items, declared random, are too noisy to stand alone.
-        weight = min(sample.random.sum() / ENOUGH_GOLD, 1)
+        weight = min(gold.sample.random.sum() / ENOUGH_GOLD, 1)
         share = weight * by_gold + (1 - weight) * share
         bounds = np.where(np.isnan(bounds), its_bounds, weight * its_bounds + (1 - weight) * bounds)
     return pd.DataFrame({"share": share, "low": bounds[0], "high": bounds[1]}, data.classes)
