@@ -76,7 +76,8 @@ def error_correlations(table: np.ndarray) -> np.ndarray:
     """From items by workers, with NaN for a gap. Only what is beyond luck is above 0.
 
     With independent errors, two workers' correlation is the product of theirs with the truth. Those
-    are fitted by least absolute deviations, so that a few pairs can stand out.
+    are fitted under Cauchy's loss, so that some pairs can stand out. Where several fits would do,
+    the one nearest to equal workers is found.
     """
     is_rated = np.isfinite(table).astype(float)
     n_shared = is_rated.T @ is_rated
@@ -88,7 +89,7 @@ def error_correlations(table: np.ndarray) -> np.ndarray:
     luck = 1 / np.sqrt(np.maximum(n_shared, 1))
     loading = np.full(len(observed), np.sqrt(np.abs(observed[is_known]).mean()))
     for _ in range(_ROUNDS):
-        weight = is_known * n_shared / np.hypot(observed - np.outer(loading, loading), luck / 4)
+        weight = is_known / (np.square(observed - np.outer(loading, loading)) + luck**2)
         best = (weight * observed) @ loading / np.maximum(weight @ loading**2, 1e-12)
         loading = np.clip((loading + best) / 2, -1, 1)
     # Two copies would pass for two perfect workers, who have no errors to share.
@@ -96,5 +97,7 @@ def error_correlations(table: np.ndarray) -> np.ndarray:
     error = np.maximum(1 - loading**2, CONSTANTS.least_unshared * in_doubt + 1e-9)
     loading = np.sign(loading) * np.sqrt(1 - error)
     correlation = (observed - np.outer(loading, loading)) / np.sqrt(np.outer(error, error))
-    correlation = correlation.clip(-1, 1) * is_known
+    # Only a third worker who follows both can show that two agree by more than the truth explains.
+    follows = (np.abs(observed) > CONSTANTS.sure_z * luck).astype(float)
+    correlation = correlation.clip(-1, 1) * is_known * (follows @ follows > 0)
     return np.maximum(correlation - CONSTANTS.sure_z * luck * (1 - correlation.clip(0) ** 2), 0)
