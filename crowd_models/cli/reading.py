@@ -28,8 +28,18 @@ RECORD = "reading"
 """The attribute of a saved fit that holds the flags with which its first votes were read."""
 
 _FORGOTTEN = ("gold", "gold_chosen", "classes")
-_DECLARED = ("classes", "scale", "tags", "separator")
-_MEANING = (*_DECLARED, "answers", "repeats", "tag", "missing", "winners", "encoding")
+_MEANING = (
+    "classes",
+    "scale",
+    "tags",
+    "separator",
+    "answers",
+    "repeats",
+    "tag",
+    "missing",
+    "winners",
+    "encoding",
+)
 """The flags that say what answers mean. The others are about a file's layout."""
 _BESIDE = ("time", "group", "pairs", "text")
 """The flags that can name a column which a later file need not have."""
@@ -175,7 +185,8 @@ class Source:
         plain = _without_layout(first, columns)
 
         def read_with(flags: Values) -> Batch:
-            later = replace(self, flags=_declared(fit.data) | flags | self.flags)
+            declared = {"answers": fit.data.kind} | fit.data.declaration()
+            later = replace(self, flags=declared | flags | self.flags)
             data, found = later._answers(beside)
             if flags:
                 print(f"Read as the fit's first votes were: {_as_flags(flags)}.", file=sys.stderr)
@@ -209,12 +220,6 @@ def item_names(fit: Fit) -> list[str]:
 
 def _record(fit: Fit) -> Values:
     return json.loads(fit.idata.attrs.get(RECORD, "{}"))
-
-
-def _declared(data: Answers) -> Values:
-    """What a later batch shares with these answers, even if they were not read from a file."""
-    names = [name for name in kind_of(data).form.arguments if name in _DECLARED]
-    return {"answers": data.kind} | {name: getattr(data, name, None) for name in names}
 
 
 def _without_layout(flags: Values, columns: list[str]) -> Values:

@@ -126,6 +126,10 @@ class Answers(ABC):
         """Whatever else a fit should keep."""
         return {}
 
+    def declaration(self) -> dict[str, object]:
+        """The arguments of `read` that give a later batch the same classes, scale or tags."""
+        return {}
+
     def ids(self) -> dict[str, pd.Index]:
         """The user's ids, by dimension."""
         return {"item": self.items, "worker": self.workers}

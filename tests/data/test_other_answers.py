@@ -32,7 +32,6 @@ def test_ratings_written_as_text_are_numbers_and_blanks_are_counted():
         (["poor", "great"], ["poor", "good"], r"off the scale.*'great' in row 1\b"),
         ([1, 2], (5, 1), "from low to high"),
         ([1, 2], 5, "two ends"),
-        ([3, 3], None, "Every rating"),
     ],
 )
 def test_a_bad_rating_is_named(labels, scale, message):

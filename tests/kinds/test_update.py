@@ -52,3 +52,11 @@ def test_a_new_rating_off_the_scale_is_refused():
     for new in batch, cm.Ratings.from_long(batch):
         with pytest.raises(cm.InputError, match="off the scale"):
             cm.update(fit, new)
+
+
+def test_equal_ratings_cannot_be_fitted_but_can_be_a_batch():
+    table = pd.DataFrame({"item": [1, 1, 2, 2], "worker": [1, 2, 1, 2], "label": [1, 2, 5, 4]})
+    batch = cm.Ratings.from_long(table.assign(item=table["item"] + 2, label=3))
+    with pytest.raises(cm.InputError, match="Every rating is 3"):
+        cm.aggregate(batch)
+    assert len(cm.scores(cm.update(cm.aggregate(cm.Ratings.from_long(table)), batch))) == 4

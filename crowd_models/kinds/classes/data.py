@@ -297,6 +297,9 @@ class Annotations(Answers):
             return self
         return replace(self, covariates=read_covariates(tables, self.items, self.classes))
 
+    def declaration(self) -> dict[str, object]:
+        return {"classes": self.classes}
+
     def ids(self) -> dict[str, pd.Index]:
         return super().ids() | {dim: self.classes.rename(dim) for dim in CONFUSION_DIMS[1:]}
 

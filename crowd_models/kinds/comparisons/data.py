@@ -339,11 +339,12 @@ def parse(rows: Rows, options: Options) -> Comparisons:
 
 
 def units(data: Comparisons) -> Units:
-    """A pair's first item is a matter of chance, so that luck gives neither side more wins."""
+    """A unit is a pair on a prompt. Its first item is picked by lot, so neither side wins more."""
     place = np.random.default_rng(0).permutation(len(data.items))
     left = place[data.left]
     right = place[data.right]
     pair = pd.factorize(np.minimum(left, right) * len(place) + np.maximum(left, right))[0]
+    pair = pd.factorize(pair * (len(data.prompts) + 1) + data.prompt + 1)[0]
     is_flipped = np.random.default_rng(0).random(pair.max() + 1)[pair] < 0.5
     return Units(
         unit=pair,

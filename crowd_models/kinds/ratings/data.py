@@ -194,6 +194,9 @@ class Ratings(FlatAnswers):
             return data
         return replace(data, groups=checked_groups("groups", tables.groups, self.items))
 
+    def declaration(self) -> dict[str, object]:
+        return {"scale": self.scale if self.words is None else self.words}
+
     def arrays(self) -> Arrays:
         return {
             "vote_item": (("vote",), self.item),
@@ -255,11 +258,6 @@ def build_ratings(
     known = known_numbers(votes.gold + ([] if gold is None else [gold]), items, steps)
     given = known_numbers(described(votes.gold, gold, gold_chosen), items, steps)
     value = label.values.to_numpy(float)[label.codes[at]]
-    if value.min() == value.max():
-        raise InputError(
-            f"Every rating in {votes.source} is {value[0]:g}, so nothing can be learned about "
-            "items or workers."
-        )
     return Ratings(
         items=items,
         workers=votes.worker.values,

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from crowd_models._util.arguments import TableLike
+from crowd_models._util.errors import InputError
 from crowd_models._util.work import once_each
 from crowd_models.inference.effects import PooledModel, Values, of_type
 from crowd_models.inference.laplace import Likelihood, Slopes
@@ -76,7 +77,11 @@ class Standard(NamedTuple):
 
 @once_each
 def standard_of(data: Ratings) -> Standard:
-    sd = float(data.value.std()) or 1.0
+    if data.value.min() == data.value.max():
+        raise InputError(
+            f"Every rating is {data.value[0]:g}, so nothing can be learned about items or workers."
+        )
+    sd = float(data.value.std())
     steps = np.diff(np.unique(data.value))
     rounding = np.median(steps) / np.sqrt(12) / sd if len(steps) > 1 else 0
     return Standard(data.value.mean(), sd, np.clip(rounding, *CONSTANTS.least_noise))

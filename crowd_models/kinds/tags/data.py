@@ -177,6 +177,9 @@ class Tags(FlatAnswers):
         ids = {"item": self.items[self.item], "worker": self.workers[self.worker]}
         return pd.DataFrame(ids | {"label": [tuple(names[row]) for row in self.ticks]})
 
+    def declaration(self) -> dict[str, object]:
+        return {"tags": self.tags, "separator": self.separator}
+
     def ids(self) -> dict[str, pd.Index]:
         return super().ids() | {"tag": self.tags}
 

@@ -181,3 +181,11 @@ def test_a_tags_being_common_is_not_agreement():
     np.testing.assert_allclose([found.fleiss, found.cohen.iloc[0, 1]], 0, atol=0.08)
     weights = found.by_class["share"] * (1 - found.by_class["share"])
     assert found.alpha == pytest.approx(np.average(found.by_class["alpha"], weights=weights))
+
+
+def test_comparisons_agree_by_prompt():
+    """Workers agree on every prompt, though each system wins half of them."""
+    prompt = np.arange(60) // 3
+    table = {"worker": np.arange(60) % 3, "left": "a", "right": "b", "prompt": prompt}
+    table["winner"] = np.where(prompt % 2, "left", "right")
+    assert cm.agreement(cm.Comparisons.from_long(pd.DataFrame(table))).alpha == 1
