@@ -1,6 +1,5 @@
 """Comparisons beside plain Bradley-Terry: on the public sets, and in simulated designs."""
 
-import sys
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -13,10 +12,11 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 import crowd_models as cm
-from benchmarks.common import DATA, markdown
+from benchmarks.common import DATA, publish
 
 SETS = ("readability", "geography", "population", "movies")
-RUNS = 10
+RUNS = 30
+SPLITS = 10
 RIDGE = 0.01  # keeps the plain score of an unbeaten item finite
 
 
@@ -225,21 +225,21 @@ def real_sets() -> pd.DataFrame:
     return table.rename_axis("Set")
 
 
-def halves() -> pd.DataFrame:
+def halves() -> list[float]:
     """The share of llmfao's scores that agree, within their intervals, on halves of its prompts."""
     table = comparisons_of("llmfao")
     shares = []
-    for seed in range(RUNS):
+    for seed in range(SPLITS):
         some = np.random.default_rng(seed).permutation(table["prompt"].unique())[::2]
         is_first = table["prompt"].isin(some)
         one, other = (scores_of(cm.Comparisons.from_long(table[x])) for x in (is_first, ~is_first))
         widths = np.hypot(one["high"] - one["low"], other["high"] - other["low"])
         gaps = (one["score"] - other["score"]).abs()
         shares.append((gaps < widths / 2)[gaps.notna()].mean())
-    return pd.DataFrame({"Mean": [np.mean(shares)], "Least": [np.min(shares)]})
+    return shares
 
 
-def held_out() -> pd.DataFrame:
+def held_out() -> np.ndarray:
     """Log loss in five folds of llmfao. The plain model gives every pair one chance of a tie."""
     data = cm.Comparisons.from_long(comparisons_of("llmfao"))
     fold = np.random.default_rng(0).integers(5, size=data.n_votes)
@@ -251,12 +251,23 @@ def held_out() -> pd.DataFrame:
         won = (1 - tie) * expit(test.outcome * (score[test.left] - score[test.right]))
         ours = cm.evaluate(cm.aggregate(train, progressbar=False), test).log_loss
         losses.append((-np.log(np.where(test.outcome == 0, tie, won)).mean(), ours))
-    return pd.DataFrame([np.mean(losses, axis=0)], columns=["Plain", "`predict`"])
+    return np.mean(losses, axis=0)
 
 
-TABLES = {"sets": real_sets, "designs": designs, "halves": halves, "held-out": held_out}
+def llmfao() -> pd.DataFrame:
+    shares = halves()
+    plain_loss, loss = held_out()
+    figures = {
+        "Scores that agree on two halves of the prompts": np.mean(shares),
+        "The same, in the worst split": np.min(shares),
+        "Held-out log loss": loss,
+        "The same, for the plain model": plain_loss,
+    }
+    return pd.Series(figures, name="Figure").rename_axis("llmfao").to_frame()
+
 
 if __name__ == "__main__":
-    warnings.simplefilter("ignore")
-    for title in sys.argv[1:] or TABLES:
-        print(f"\n{title}\n{markdown(TABLES[title]())}", flush=True)
+    warnings.simplefilter("ignore", UserWarning)
+    publish("comparison-sets", real_sets())
+    publish("comparison-llmfao", llmfao())
+    publish("comparison-designs", designs())

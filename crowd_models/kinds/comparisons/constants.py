@@ -37,7 +37,7 @@ class Constants(NamedTuple):
     """Guessed. A crowd is reported if its standard correlates less with the gold's."""
 
     flag_ci_prob: float = 0.98
-    strong_bias: float = 0.5
+    clear_bias: float = 0.2
     reversed_below: float = 0.45
     random_below: float = 0.7
     mostly_ties: float = 0.8
@@ -46,8 +46,8 @@ class Constants(NamedTuple):
     """Guessed. Reversed workers are a camp if they are this share of the workers or answers."""
     clear_preferences: float = 2.5
     """Guessed. Workers have those if their net wins vary this many times more than by luck."""
-    clear_bias: float = 0.2
-    """Guessed. A crowd's position bias is mentioned from this size."""
+    strong_bias: float = 0.5
+    """Guessed. A position bias is flagged only if its estimate is this large, too."""
 
 
 CONSTANTS = Constants()

@@ -153,13 +153,15 @@ def _gold_problems(fit: Fit[Comparisons]) -> list[Problem]:
 
 def _gold_note(fit: Fit[Comparisons]) -> str:
     n_gold = int(gold_sample(fit.data).mask.sum())
-    if n_gold and not ranking_of(fit).is_contradicted:
+    if ranking_of(fit).is_contradicted:
+        return "Until the gold is checked, the other items' ranking is what these workers prefer."
+    if n_gold:
         return (
             f"The order of {counted(n_gold, 'gold item')} was kept, and the other intervals allow "
             "for how far the workers depart from it."
         )
     return (
-        "Without sound gold on items picked at random, the ranking is what these workers prefer. "
+        "Without gold on items picked at random, the ranking is what these workers prefer. "
         "The intervals leave out any taste that they all share, such as LLM judges' for long "
         "answers."
     )

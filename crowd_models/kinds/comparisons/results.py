@@ -97,10 +97,11 @@ def workers(fit: Fit[Comparisons], ci_prob: float) -> pd.DataFrame:
     sure = pd.DataFrame(with_intervals(draws, CONSTANTS.flag_ci_prob))
     decline = _declines(fit)
     side = "Picks the left item in {left_share:.0%} of their answers that are not ties."
+    is_biased = sure["position_bias"].abs() > CONSTANTS.strong_bias
     rules = {
         "got_worse": (decline != "", "{decline}"),
-        "favours_left": (sure["position_bias_low"] > CONSTANTS.strong_bias, side),
-        "favours_right": (sure["position_bias_high"] < -CONSTANTS.strong_bias, side),
+        "favours_left": (is_biased & (sure["position_bias_low"] > CONSTANTS.clear_bias), side),
+        "favours_right": (is_biased & (sure["position_bias_high"] < -CONSTANTS.clear_bias), side),
         "reversed": (
             sure["reliability_high"] < CONSTANTS.reversed_below,
             "Mostly picks the worse item: reliability {reliability:.2f}.",
