@@ -94,6 +94,9 @@ class FitInfo:
         return attrs | ({"method": self.method} if self.method else {}) | self.options
 
 
+_RECORD = TypeAdapter(FitInfo)
+
+
 @dataclass(frozen=True, eq=False)
 class Fit[D: Answers]:
     """A result, read into plain arrays."""
@@ -219,7 +222,7 @@ def with_info(idata: xr.DataTree, **changes: Any) -> xr.DataTree:
 @lru_cache(maxsize=4)  # each summary of a fit reads it again
 def _from_json(text: str) -> FitInfo:
     try:
-        return TypeAdapter(FitInfo).validate_python(json.loads(text))
+        return _RECORD.validate_python(json.loads(text))
     except ValueError as error:
         raise InputError(f'This fit\'s record, attrs["{_KEY}"], cannot be read: {error}') from None
 

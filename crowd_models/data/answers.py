@@ -70,7 +70,10 @@ class Account:
 
     @classmethod
     def from_json(cls, text: str) -> "Account":
-        return TypeAdapter(cls).validate_json(text)
+        return _ACCOUNT.validate_json(text)
+
+
+_ACCOUNT = TypeAdapter(Account)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
