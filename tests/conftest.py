@@ -15,7 +15,7 @@ def data_folder():
     default = Path(__file__).parents[2] / "shared" / "data"
     folder = Path(os.environ.get("CROWD_MODELS_DATA", default))
     if not folder.is_dir():
-        stop = pytest.fail if os.environ.get("CI") else pytest.skip
+        stop = pytest.fail if "CROWD_MODELS_DATA" in os.environ else pytest.skip
         stop(f"no data sets in {folder}; set CROWD_MODELS_DATA")
     return folder
 

@@ -41,7 +41,7 @@ def test_examples_run(page, tmp_path, monkeypatch, capsys):
         if shown:  # a sampler's digits differ from one processor to another
             words, numbers = words_and_numbers(shown)
             assert printed[0] == words
-            assert printed[1] == pytest.approx(numbers, rel=0.25, abs=0.03)
+            assert printed[1] == pytest.approx(numbers, rel=0.03, abs=0.02)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
