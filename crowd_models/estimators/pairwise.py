@@ -146,7 +146,7 @@ class NoisyBradleyTerry(PairwiseEstimator):
         worker, workers = pd.factorize(frame["worker"], sort=True)
         codes = {"worker": worker, "left": left, "right": right, "winner": winner}
         coded = Comparisons.from_long(pd.DataFrame(codes, frame.index))
-        best = FastFit(coded).fit().estimates()
+        best = FastFit(coded).settled().estimates()
         self.scores_ = pd.Series(expit(best["score"]), items.rename("label"), name="agg_score")
         self.skills_ = pd.Series(best["reliability"], workers, name="skill")
         self.biases_ = pd.Series(expit(best["position_bias"]), workers, name="bias")

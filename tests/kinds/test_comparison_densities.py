@@ -59,7 +59,7 @@ def test_the_density_is_that_of_the_docstring(data):
 
 def test_the_fast_fit_has_the_same_density_and_its_gradient(data):
     rng = np.random.default_rng(0)
-    found = FastFit(data).fit()
+    found = FastFit(data).settled()
     terms = found.terms
     reliability = rng.random(4)
     terms.trust = reliability[data.worker]

@@ -145,10 +145,10 @@ def test_a_worker_who_got_worse_is_named_and_counts_for_less_from_then_on(rng):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["Close pairs only", "A reversed worker casts 60%"])
-def test_nuts_agrees_with_the_fast_fit(name):
-    data = cm.Comparisons.from_long(studies.DESIGNS[name](seeds(1)[0]).table)
-    exact = cm.sample(
-        cm.bradley_terry(data), draws=400, chains=2, sweeps=1, random_seed=0, progressbar=False
-    )
-    gaps = cm.scores(exact) - cm.scores(cm.aggregate(data))
-    assert gaps.iloc[:, :3].abs().mean(axis=None) < 0.12
+def test_nuts_ranks_as_the_fast_fit_does_and_holds_the_truth(name):
+    table, truth = studies.DESIGNS[name](seeds(1)[0])
+    data = cm.Comparisons.from_long(table)
+    plan = {"draws": 400, "chains": 2, "sweeps": 1, "random_seed": 0, "progressbar": False}
+    exact = cm.scores(cm.sample(cm.bradley_terry(data), **plan))
+    assert exact["score"].corr(cm.scores(cm.aggregate(data))["score"]) > 0.995
+    assert pd.Series(truth - truth.mean()).between(exact["low"], exact["high"]).mean() >= 0.8

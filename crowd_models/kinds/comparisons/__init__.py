@@ -56,7 +56,7 @@ class ComparisonsKind(PooledKind[Comparisons], HasScores[Comparisons], CanPredic
         return self.scores(fit, None, CI_PROB)
 
     def fast_fit(self, data: Comparisons, rng: np.random.Generator) -> xr.DataTree:
-        found = FastFit(data).fit()
+        found = FastFit(data).settled()
         return drawn(MODEL, data, {found: pairs_wanted(data, found)}, rng)
 
     def blank(self, design: StudyDesign, rng: np.random.Generator) -> Comparisons:

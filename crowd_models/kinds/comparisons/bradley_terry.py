@@ -70,10 +70,10 @@ def bradley_terry(data: Comparisons | TableLike) -> pm.Model:
     >>> cm.bradley_terry(cm.simulate("bradley_terry", random_seed=0).data).deterministics
     [score, reliability, position_bias, tie_rate]
     """
-    from crowd_models.inference.observing import build  # it imports PyMC, which is slow
+    from crowd_models.inference.observing import build
 
     data = of_type(Comparisons, data, Comparisons.from_long)
-    found = FastFit(data).fit()
+    found = FastFit(data).settled()
     terms = found.terms
     n_answers = terms.share * terms.weight.sum()
     information = {name: each * n_answers for name, each in _INFORMATION.items()}

@@ -39,7 +39,7 @@ class FastFit(Approximation):
         sizes = {dim: len(ids) for dim, ids in data.ids().items()}
         super().__init__(effects, sizes, Likelihood(terms.evaluate, terms.fisher))
 
-    def fit(self) -> Self:
+    def settled(self) -> Self:
         """The weights rest on the residuals of a fit, so it is made again until they settle.
 
         The first fit trusts everyone, so that nobody is judged on answers that count too much.
@@ -51,14 +51,14 @@ class FastFit(Approximation):
             late = late_weights(self.data, score)
             return late * clusters.weights(late * residuals)
 
-        super().fit()
+        self.fit()
         mode = self.values(self.mode)
         residuals = beyond_reliability(self.data, mode["strength"], terms.residuals(mode))
         terms.weigh(weights(mode["strength"], residuals), mode)
         self.likelihood = self.likelihood._replace(refresh=terms.judge_workers)
         for _ in range(_MOST_PASSES):
             trust = terms.trust
-            super().fit()
+            self.fit()
             if terms.workers.is_mirrored:
                 self.mode[self.parts["strength"]] *= -1
                 terms.mirror()
