@@ -11,7 +11,7 @@ import crowd_models as cm
 from tests.crowds import seeds
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
-MODELS = ["gaussian_worker"]
+MODELS = ["gaussian_worker", "bradley_terry"]
 every_model = pytest.mark.parametrize("model", MODELS)
 
 
@@ -43,7 +43,7 @@ def test_next_votes_are_new_and_keep_to_the_limits(model, strategy):
 
 @every_model
 def test_candidates_can_name_new_items_and_workers(model):
-    roles = {"left": [5, 99], "right": [6, 7]} if model == "bradley_terry" else {"item": [5, 99]}
+    roles = {"left": [5, 99], "right": [7, 7]} if model == "bradley_terry" else {"item": [5, 99]}
     candidates = pd.DataFrame(roles | {"worker": 50})
     chosen = cm.next_votes(fitted(model)[1], 5, candidates=candidates)
     assert chosen.iloc[:, 0].tolist() == [99, 5]

@@ -16,6 +16,7 @@ from crowd_models.inference.pooled import PooledKind, drawn, pairs_wanted
 from crowd_models.kinds.comparisons import findings
 from crowd_models.kinds.comparisons import results as tables
 from crowd_models.kinds.comparisons.bradley_terry import MODEL, MODELS, starts_of
+from crowd_models.kinds.comparisons.choosing import ChoosesPairs
 from crowd_models.kinds.comparisons.data import FORM, TIE, Comparisons, no_prompts, parse, units
 from crowd_models.kinds.comparisons.fast_fit import FastFit
 from crowd_models.reporting.tables import CI_PROB
@@ -24,7 +25,9 @@ if TYPE_CHECKING:
     import pymc as pm
 
 
-class ComparisonsKind(PooledKind[Comparisons], HasScores[Comparisons], CanPredict[Comparisons]):
+class ComparisonsKind(
+    PooledKind[Comparisons], HasScores[Comparisons], CanPredict[Comparisons], ChoosesPairs
+):
     data_type = Comparisons
     form = FORM
     results_file = "scores.csv"
