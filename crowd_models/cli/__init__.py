@@ -21,7 +21,7 @@ _OBJECTS_PER_COLLECTION = 50_000  # by default, searching the imports for garbag
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run a command. The status is 0, 2 for bad input, or 130 after Ctrl-C."""
+    """Run a command. The status is its own, 2 for bad input, or 130 after Ctrl-C."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     reported = threading.Lock()
@@ -34,7 +34,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings(), program.make_context(PROGRAM, list(argv)) as context:
             warnings.showwarning = _show_warning
             program.invoke(context)
-            sys.stdout.flush()
     except typer.Exit as stop:
         return stop.exit_code
     except KeyboardInterrupt:

@@ -1,6 +1,8 @@
 """The commands. Each imports what is slow only when it runs, so that --help answers at once."""
 
+import sys
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from functools import wraps
 from importlib.metadata import version
 from pathlib import Path
@@ -27,6 +29,7 @@ Also = Annotated[Path | None, Option(metavar="FILE", help="also write this table
 Seed = Annotated[int | None, Option(min=0, metavar="N", help="makes the run repeatable")]
 Count = Annotated[int, Option(min=1, metavar="N")]
 Encoding = Annotated[str, Option(metavar="NAME", help="such as cp1252")]
+Json = Annotated[bool, Option("--json", help="print the result as one JSON object")]
 
 app = Typer(
     epilog=f"Try `{PROGRAM} demo`, then `{PROGRAM} fit votes.csv`.",
@@ -40,13 +43,19 @@ def command(function: Callable[..., Result]) -> None:
     """Add a command, which is named after its function, and show what it returns."""
 
     @wraps(function)
-    def run(**values: object) -> None:
+    def run(json: bool, **values: object) -> None:
         from crowd_models.kernels.compilation import announce_compilation
 
-        with announce_compilation():
-            function(**values).show()
+        with announce_compilation(), redirect_stdout(sys.stderr if json else sys.stdout):
+            result = function(**values)
+        if json:
+            result.show_json()
+        else:
+            result.show()
+        sys.stdout.flush()
+        raise Exit(result.status)
 
-    app.command(function.__name__.removesuffix("_"))(flags.with_flags_spread(run))
+    app.command(function.__name__.removesuffix("_"))(flags.with_flags_spread(run, json=Json))
 
 
 def _show_version(asked: bool) -> None:
@@ -101,7 +110,8 @@ def demo(seed: Seed = 0) -> Result:
     by_worker = workers.reset_index().to_string(index=False, float_format="{:.2f}".format)
     by_method = scores.to_string(float_format="{:.3f}".format)
     advice = f"Now on your own votes: {PROGRAM} fit votes.csv --out out"
-    return Result([by_worker, "", by_method, "", cm.diagnose(idata), "", advice])
+    figures = {"workers": workers, "scores": scores.rename_axis("method")}
+    return Result([by_worker, "", by_method, "", cm.diagnose(idata), "", advice], figures=figures)
 
 
 @command
@@ -218,7 +228,8 @@ def plan(fit: SavedFit, out: Also = None) -> Result:
         enough = counted(curve["enough"].idxmax(), "vote")
         advice = f"Past {enough} per item, twice as many would gain little."
     heading = "Expected accuracy by votes per item, with 90% intervals:"
-    return Result([heading, *aligned(curve.index, figures), advice], {out: curve} if out else {})
+    lines = [heading, *aligned(curve.index, figures), advice]
+    return Result(lines, {out: curve} if out else {}, figures={"rows": curve})
 
 
 @command
@@ -261,7 +272,7 @@ def compare(
     rest = table.iloc[1:]
     if close := ", ".join(rest.index[rest["elpd_diff"].abs() <= 2 * rest["dse"]]):
         lines.append(f"Its lead over {close} is within two standard errors, so may be luck.")
-    return Result(lines)
+    return Result(lines, figures={"rows": table.rename_axis("model")})
 
 
 @command
@@ -276,7 +287,7 @@ def report(
     check_out(out, path)
     with writing(out.parent) as drafts:
         cm.report(idata, drafts / out.name)
-    return Result([f"Wrote {out}."])
+    return Result([f"Wrote {out}."], figures={"files": [out]})
 
 
 @command
@@ -306,4 +317,5 @@ def simulate(
     with writing(out) as drafts:
         write_csv(data.to_frame().apply(joined_tags), drafts / "votes.csv")
         write_csv(pd.DataFrame(truth), drafts / "truth.csv")
-    return Result([f"Wrote votes.csv ({data.n_votes:,} votes) and truth.csv in {out}."])
+    wrote = f"Wrote votes.csv ({data.n_votes:,} votes) and truth.csv in {out}."
+    return Result([wrote], figures={"files": [out / "votes.csv", out / "truth.csv"]})

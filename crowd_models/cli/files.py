@@ -30,6 +30,9 @@ class Result(NamedTuple):
     """By their file. None is standard output."""
     remarks: Sequence[object] = ()
     """For standard error, where they stay out of a table."""
+    figures: Mapping[str, object] = {}
+    """For ``--json``: what the lines say in words. A line that is a record needs no entry."""
+    status: int = 0
 
     def show(self) -> None:
         from crowd_models.io.writing import write_csv
@@ -45,6 +48,20 @@ class Result(NamedTuple):
             print(f"Wrote {path}.", file=sys.stderr)
         for remark in self.remarks:
             print(remark, file=sys.stderr)
+
+    def show_json(self) -> None:
+        """Write the files, and print all the rest as one object."""
+        from crowd_models.cli.as_json import as_json, record_of
+
+        files = [path for path in self.tables if path is not None]
+        Result(tables={path: self.tables[path] for path in files}).show()
+        said = [*self.lines, *self.remarks]
+        found = {name: value for line in said for name, value in record_of(line).items()}
+        if None in self.tables:
+            found["rows"] = self.tables[None]
+        if files:
+            found["files"] = files
+        print(as_json(found | dict(self.figures) | {"text": "\n".join(map(str, said)).strip()}))
 
 
 def has_questions(folder: Path) -> bool:

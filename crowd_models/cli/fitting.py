@@ -77,7 +77,9 @@ def fit(source: Source, run: Fitting, sampling: Sampling) -> Result:
         with _writing_fits(run.out) as drafts:
             groups = _write(found, drafts)
     names = ", ".join([*outputs[:2], *groups.tables, FIT])
-    return Result([*_findings(found, groups), f"\nWrote {names} and report.html in {run.out}."])
+    lines = [*_findings(found, groups), f"\nWrote {names} and report.html in {run.out}."]
+    written = [run.out / name for name in (*outputs, *groups.tables)]
+    return Result(lines, figures=_figures(found, groups) | {"files": written})
 
 
 def _kind_for(source: Source, model: str | None) -> Kind:
@@ -249,6 +251,16 @@ def _findings(found: Fit, groups: ByGroup) -> list[str]:
     return [*lines, *(problems or ["No problem was found with this fit."]), *diagnosis.notes]
 
 
+def _figures(found: Fit, groups: ByGroup) -> Values:
+    """For ``--json``. A table is under the name of its file."""
+    kind = kind_of(found.data)
+    tables = {"workers.csv": kind.workers(found, CI_PROB)} | groups.tables
+    if found.info.has_votes:
+        tables[kind.results_file] = kind.results(found)
+    about = {"answers": kind.name, "model": found.info.model, "diagnosis": kind.diagnose(found)}
+    return about | {Path(name).stem: table for name, table in tables.items()}
+
+
 def _fit_on_cluster(source: Source, run: Fitting, sampling: Sampling) -> Result:
     given = run.given() | sampling.lengths() | source.flags | source.items
     usable = ("out", "cluster", *_PRIORS, *_ON_CLUSTER)
@@ -263,7 +275,8 @@ def _fit_on_cluster(source: Source, run: Fitting, sampling: Sampling) -> Result:
 
     found = fit_on_cluster(source.votes, source.flags, run, not sampling.quiet)
     wrote = f"\nWrote {LABELS_FOLDER}, workers.csv and {FIT} in {run.out}."
-    return Result([*_findings(found, ByGroup({}, [])), wrote])
+    groups = ByGroup({}, [])
+    return Result([*_findings(found, groups), wrote], figures=_figures(found, groups))
 
 
 def _fit_questions(source: Source, run: Fitting, sampling: Sampling) -> Result:
@@ -299,7 +312,7 @@ def _fit_questions(source: Source, run: Fitting, sampling: Sampling) -> Result:
     counts = summary.set_index("question")[_COUNTS].rename_axis(None).astype(float)
     table = counts.to_string(float_format="{:,.0f}".format, na_rep="-")
     wrote = f"Wrote {SUMMARY}, and a folder for each fitted question, in {run.out}."
-    return Result(["", table, "", wrote])
+    return Result(["", table, "", wrote], figures={"rows": summary})
 
 
 def _summary_row(found: Fit) -> Values:

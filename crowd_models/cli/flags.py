@@ -164,8 +164,11 @@ def refuse_flags(names: Iterable[str], when: str) -> None:
         raise InputError(f"{' and '.join(flags)} cannot be used {when}.")
 
 
-def with_flags_spread[T](command: Callable[..., T]) -> Callable[..., T]:
-    """Typer reads a flat signature, so each parameter that is `Flags` gives way to its fields."""
+def with_flags_spread[T](command: Callable[..., T], **switches: object) -> Callable[..., T]:
+    """Typer reads a flat signature, so each parameter that is `Flags` gives way to its fields.
+
+    ``switches`` are the annotations of further flags, which are off by default.
+    """
     groups: dict[str, type[Flags]] = {}
     flat = []
     for name, parameter in signature(command).parameters.items():
@@ -176,6 +179,8 @@ def with_flags_spread[T](command: Callable[..., T]) -> Callable[..., T]:
         for each in fields(parameter.annotation):
             flag = Parameter(each.name, Parameter.KEYWORD_ONLY, default=each.default)
             flat.append(flag.replace(annotation=Annotated[each.type, each.metadata["option"]]))
+    for name, annotation in switches.items():
+        flat.append(Parameter(name, Parameter.KEYWORD_ONLY, default=False, annotation=annotation))
 
     @wraps(command)
     def gathered(**values: object) -> T:
