@@ -10,7 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from crowd_models._util.arguments import Seed, Settings, TableLike, Truth, integer
-from crowd_models._util.errors import InputError
+from crowd_models._util.errors import InputError, named, option, warn
 from crowd_models._util.work import showing_progress
 from crowd_models.core.diagnosis import warn_of
 from crowd_models.core.fit import Fit
@@ -27,7 +27,8 @@ from crowd_models.core.kind import (
 from crowd_models.core.layout import item_notes, read_fit, with_item_notes
 from crowd_models.data.answers import Answers
 from crowd_models.data.gold import need_gold
-from crowd_models.data.item_tables import Groups, ItemTables
+from crowd_models.data.ids import match
+from crowd_models.data.item_tables import Groups, ItemTables, Workers
 from crowd_models.inference.runner import sample
 from crowd_models.kernels.compilation import announce_compilation
 from crowd_models.kinds.classes.calibrating import calibrate
@@ -53,6 +54,8 @@ def aggregate(
     item_prior: TableLike | None = None,
     features: TableLike | None = None,
     classifier: BaseEstimator | None = None,
+    reference: Workers | None = None,
+    controls: TableLike | None = None,
     random_seed: Seed = None,
     progressbar: bool = True,
     **priors: Shares | None,
@@ -89,6 +92,12 @@ def aggregate(
     classifier
         A scikit-learn estimator for that, with ``predict_proba``. It is given the features
         standardised, with a column for each category. By default, a ridge logistic regression.
+    reference
+        For ratings and comparisons: the workers who define the truth, such as people. The others,
+        such as LLM judges, may favour some items, and count as far as they track the reference.
+    controls
+        For comparisons: a table of ``item``, ``prompt`` and numbers, such as each answer's length.
+        The scores hold these equal, and `workers` gives each worker's taste for them.
     random_seed
         Makes the draws repeatable.
     progressbar
@@ -110,7 +119,7 @@ def aggregate(
     given = {name: value for name, value in priors.items() if value is not None}
     sampling = _sampling_options(draws, tune, chains)
     run = RunOptions(method, sampling, given, classifier, random_seed, progressbar)
-    tables = ItemTables(groups, item_prior, features)
+    tables = ItemTables(groups, item_prior, features, reference, controls)
     with showing_progress(progressbar), announce_compilation() if progressbar else nullcontext():
         if is_dask_frame(data):
             idata = aggregate_on_dask(data, tables, run)
@@ -145,6 +154,8 @@ def update(
     item_prior: TableLike | None = None,
     features: TableLike | None = None,
     classifier: BaseEstimator | None = None,
+    reference: Workers | None = None,
+    controls: TableLike | None = None,
     random_seed: Seed = None,
     progressbar: bool = True,
 ) -> xr.DataTree:
@@ -172,6 +183,8 @@ def update(
     groups, item_prior, features
         Those that the fit was given, for the new items. They replace what was known of earlier
         items that they name.
+    reference, controls
+        More of the fit's reference workers, and more rows of its controls. It keeps those it has.
     classifier, random_seed, progressbar
         As in `aggregate`.
 
@@ -195,10 +208,12 @@ def update(
             "aggregate, sample or fit_em. Build yours on all the votes, or use predict."
         )
     need_gold(gold_chosen, has_gold=gold is not None)
-    tables = ItemTables(groups, item_prior, features)
+    tables = ItemTables(groups, item_prior, features, reference, controls)
     if new_data is None and gold is None and not tables.given():
         raise InputError("update needs new votes, gold, or both.")
+    fit.data.refuse_unused(tables)
     data = kind.updated(fit, News(new_data, gold, gold_chosen, tables, classifier))
+    _warn_of_new_judges(fit.data, data)
 
     run: Settings = {"random_seed": random_seed, "progressbar": progressbar}
     if fit.info.aggregate is not None:
@@ -207,6 +222,15 @@ def update(
         model = kind_of(data).factory(fit.info.model)(data, **fit.info.settings)
         result = _fitted_alike(fit, model, run)
     return with_item_notes(result, **item_notes(fit))
+
+
+def _warn_of_new_judges(earlier: Answers, data: Answers) -> None:
+    is_new = match(data.workers, earlier.workers) < 0
+    if len(judges := data.workers[is_new & ~data.is_reference]):
+        warn(
+            f"The reference lacks the new {named('worker', judges)}, who will count only as far as "
+            f"they track it. To add workers to it, name them in {option('reference')}."
+        )
 
 
 def _fitted_alike(fit: Fit, model: pm.Model, run: Settings) -> xr.DataTree:

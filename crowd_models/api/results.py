@@ -208,7 +208,7 @@ def prevalence(
 
 def contrast(
     idata: xr.DataTree,
-    by: Groups,
+    by: Groups | None = None,
     *,
     label: Hashable | None = None,
     pairs: Groups | None = None,
@@ -220,12 +220,16 @@ def contrast(
     the labels, as in `prevalence`, and the luck of the draw. Without 20 or more gold labels on
     items drawn at random, a judge's bias towards one group cannot be seen, and a warning says so.
 
+    For comparisons, it is the difference in score between each two of up to 500 items, in log-odds.
+    It is NaN for two that no chain of comparisons links.
+
     Parameters
     ----------
     idata
         A fit.
     by
-        Each item's group, as a Series by item id. There can be up to 200 groups.
+        Each item's group, as a Series by item id. There can be up to 200 groups. Comparisons need
+        none.
     label
         The class to compare, such as "pass". Ratings are compared by their mean score instead.
     pairs

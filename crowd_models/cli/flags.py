@@ -96,8 +96,10 @@ class Items(Flags):
 
 @dataclass(frozen=True)
 class NotedItems(Items):
-    """Also what a fit keeps for its results alone."""
+    """Also what only `fit` takes."""
 
+    reference: str | None = _flag("A,B|FILE", "the workers who define the truth, such as people")
+    controls: Path | None = _flag("FILE", "of comparisons: numbers to hold equal, such as length")
     pairs: str | None = _flag("COLUMN|FILE", "the prompt that items of different groups share")
     text: str | None = _flag("COLUMN|FILE", "each item's text, for the report")
 

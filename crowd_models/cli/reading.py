@@ -13,7 +13,7 @@ import crowd_models as cm
 from crowd_models._util.errors import InputError
 from crowd_models.api.reading import read_with_columns
 from crowd_models.cli.files import PARQUET, fit_path
-from crowd_models.cli.flags import ENCODING, Values, spelt
+from crowd_models.cli.flags import ENCODING, Values, names_in, spelt
 from crowd_models.core.fit import Fit
 from crowd_models.core.kind import kind_of
 from crowd_models.core.layout import read_fit
@@ -94,7 +94,8 @@ class Source:
         return {name: place for name, place in found.items() if place}
 
     def _item_columns(self) -> dict[str, str]:
-        return {name: value for name, value in self.items.items() if name not in self._item_files()}
+        others = {"reference", *self._item_files()}
+        return {name: value for name, value in self.items.items() if name not in others}
 
     def read(self) -> Batch:
         data, columns = self._answers({})
@@ -118,10 +119,16 @@ class Source:
         for name, column in self._item_columns().items():
             if name not in columns:
                 raise InputError(f"--{name} needs a file here, and none is called {column!r}.")
-        known = dict(columns)
+        known: Values = dict(columns)
+        if "reference" in self.items:
+            known["reference"] = names_in(self.items["reference"])
         for name, (path, chosen) in self._item_files().items():
             if name == "features":
                 known[name] = item_files.read_features(path, self.options)
+            elif name == "reference":
+                known[name] = item_files.read_workers(path, self.options)
+            elif name == "controls":
+                known[name] = item_files.read_controls(path, self.options)
             elif name == "item_prior":
                 classes = getattr(data, "classes", pd.Index([]))
                 known[name] = item_files.read_item_prior(path, self.options, classes)

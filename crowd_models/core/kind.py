@@ -219,7 +219,13 @@ class HasScores[D: Answers](Protocol):
 @runtime_checkable
 class HasGroups[D: Answers](Protocol):
     def contrast(
-        self, fit: Fit[D], by: Groups, label: Hashable, pairs: Groups | None, ci_prob: float, /
+        self,
+        fit: Fit[D],
+        by: Groups | None,
+        label: Hashable,
+        pairs: Groups | None,
+        ci_prob: float,
+        /,
     ) -> pd.DataFrame: ...
 
     def by_group(self, fit: Fit[D], /) -> ByGroup:

@@ -12,13 +12,14 @@ from pydantic import TypeAdapter
 
 from crowd_models._util.errors import InputError, counted, listed, option
 from crowd_models.data.gold import GOLD_CHOSEN, is_valid, none_declared, only_on_gold
-from crowd_models.data.ids import Column, as_text, decode, encode, is_text, is_typed
-from crowd_models.data.item_tables import ItemTables
+from crowd_models.data.ids import Column, as_text, decode, encode, is_text, is_typed, match
+from crowd_models.data.item_tables import ItemTables, reference_among
 
 LABEL = "vote_label"
 """The array of what was said. A fit holds it as ``observed_data["votes"]``."""
 TYPED_IDS = "typed_ids"
 MISMATCH = "its answers and draws do not match; only chains and draws can be selected"
+_REFERENCE = "is_reference"
 _PERIOD = "vote_period"
 _PERIOD_NAME = "vote_period_name"
 
@@ -88,6 +89,8 @@ class Answers(ABC):
     """How each item's gold was chosen, as the numbers of `Chosen`."""
     periods: Column | None = None
     """When each answer was given. The names are in time order."""
+    reference: pd.Index | None = None
+    """The workers who define the truth, if only some do."""
 
     kind: ClassVar[str]
     noun: ClassVar[str]
@@ -169,9 +172,24 @@ class Answers(ABC):
 
     def described(self, tables: ItemTables) -> Self:
         """With what is known about the items. A kind that has ``item_tables`` overrides this."""
-        if unused := [name for name in tables.given() if name not in self.item_tables]:
-            raise InputError(f"{listed(unused)} cannot be used with {self.kind}.")
-        return self
+        self.refuse_unused(tables)
+        if tables.reference is None:
+            return self
+        more = reference_among(tables.reference, self.workers, vars(self)["worker"])
+        both = more if self.reference is None else self.reference.append(more).unique()
+        return replace(self, reference=both)
+
+    @classmethod
+    def refuse_unused(cls, tables: ItemTables) -> None:
+        if unused := [name for name in tables.given() if name not in cls.item_tables]:
+            raise InputError(f"{listed(unused)} cannot be used with {cls.kind}.")
+
+    @property
+    def is_reference(self) -> np.ndarray:
+        """Whether each worker defines the truth. Without a reference, all do."""
+        if self.reference is None:
+            return np.ones(len(self.workers), bool)
+        return np.isin(np.arange(len(self.workers)), match(self.reference, self.workers))
 
     def select(self, *, votes: ArrayLike) -> Self:
         """Some of the answers. Every item and worker is kept.
@@ -216,6 +234,8 @@ def model_arrays(data: Answers) -> Arrays:
         arrays[TYPED_IDS] = (f"{TYPED_IDS}_dim_0",), encode(typed)
     if data.chosen.any():
         arrays[GOLD_CHOSEN] = ("item",), data.chosen
+    if data.reference is not None:
+        arrays[_REFERENCE] = ("worker",), data.is_reference.astype(np.int8)
     return arrays
 
 
@@ -250,7 +270,8 @@ def from_stored[D: Answers](data_type: type[D], stored: Stored, account: Account
         names = pd.Index(stored.pop(_PERIOD_NAME, []), dtype="str")
         periods = Column(stored.pop(_PERIOD), names)
         require(_are_codes(periods.codes, len(names)), "some of its votes' periods have no name")
-    return replace(data, account=account, chosen=chosen, periods=periods)
+    reference = data.workers[stored.pop(_REFERENCE) > 0] if _REFERENCE in stored else None
+    return replace(data, account=account, chosen=chosen, periods=periods, reference=reference)
 
 
 def stored_ids(stored: Stored, dim: str) -> pd.Index:

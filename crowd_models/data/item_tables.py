@@ -1,26 +1,30 @@
-"""Reading ``groups``, ``item_prior`` and ``features``. Items are matched by id."""
+"""What a fit is told beside the answers, such as ``groups``. Items and workers go by id."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from crowd_models._util.arguments import TableLike
-from crowd_models._util.errors import InputError, listed, named
+from crowd_models._util.errors import InputError, listed, named, option
 from crowd_models.data.frames import as_frame, bare, candidates
 from crowd_models.data.ids import Column, distinct_ids, match
 
 type Groups = pd.Series | Mapping[Any, Hashable] | TableLike
 """Each item's group: a Series or mapping by item id, or a table of item and group."""
+type Workers = Iterable[Hashable] | Hashable
+"""The ids of some workers, or of one."""
 
 
 class ItemTables(NamedTuple):
-    """The three arguments, as the user gave them."""
+    """The arguments of those names, as the user gave them."""
 
     groups: Groups | None = None
     item_prior: TableLike | None = None
     features: TableLike | None = None
+    reference: Workers | None = None
+    controls: TableLike | None = None
 
     def given(self) -> list[str]:
         return [name for name, table in self._asdict().items() if table is not None]
@@ -28,6 +32,20 @@ class ItemTables(NamedTuple):
     def frames(self) -> dict[str, pd.DataFrame]:
         """Those that were given, indexed by item."""
         return {name: indexed(name, getattr(self, name)) for name in self.given()}
+
+
+def reference_among(given: Workers, workers: pd.Index, answered: np.ndarray) -> pd.Index:
+    """The workers that ``reference`` names. ``answered`` has the worker of each answer."""
+    names = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    if not names:
+        raise InputError(f"{option('reference')} names no worker.")
+    at = match(pd.Index(names, tupleize_cols=False), workers)
+    if lacking := [names[k] for k in np.flatnonzero(~np.isin(at, answered))]:
+        raise InputError(
+            f"{option('reference')} has {named('worker', lacking)}, with no answers. The workers "
+            f"are {listed(workers)}."
+        )
+    return workers[np.unique(at)]
 
 
 def grouping(name: str, groups: Groups, items: pd.Index) -> Column:

@@ -153,6 +153,17 @@ def read_features(path: Path, options: Options) -> pd.DataFrame:
         return _with_numbers(_by_item(path, options))
 
 
+def read_workers(path: Path, options: Options) -> pd.Index:
+    """The column ``worker`` of a file, which can be a file of answers."""
+    with _naming(path):
+        return _ids(read_table(path, Options(encoding=options.encoding)).frame, "worker").unique()
+
+
+def read_controls(path: Path, options: Options) -> pd.DataFrame:
+    with _naming(path):
+        return read_table(path, Options(encoding=options.encoding)).frame
+
+
 def read_item_prior(path: Path, options: Options, classes: pd.Index) -> pd.DataFrame:
     """From a column for each class, or from a labels.csv."""
     with _naming(path):

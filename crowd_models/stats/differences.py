@@ -33,7 +33,9 @@ class GroupMeans(NamedTuple):
     """How far apart two items' values can be."""
 
 
-def compared_groups(by: Groups, items: pd.Index) -> Column:
+def compared_groups(by: Groups | None, items: pd.Index) -> Column:
+    if by is None:
+        raise InputError("contrast needs by, each item's group, such as the system that wrote it.")
     groups = grouping("by", by, items)
     if not 2 <= len(groups.values) <= MOST_GROUPS:
         raise InputError(f"contrast needs 2 to {MOST_GROUPS} groups, not {len(groups.values):,}.")

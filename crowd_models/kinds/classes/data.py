@@ -93,7 +93,7 @@ class Annotations(Answers):
 
     kind = "classes"
     noun = "vote"
-    item_tables = ItemTables._fields
+    item_tables = ("groups", "item_prior", "features")
 
     def __post_init__(self) -> None:
         self._settle("classes", pd.Index(self.classes, name="class"))
@@ -293,6 +293,7 @@ class Annotations(Answers):
         return self.codes.gold >= 0
 
     def described(self, tables: ItemTables) -> Self:
+        self.refuse_unused(tables)
         if not tables.given():
             return self
         return replace(self, covariates=read_covariates(tables, self.items, self.classes))

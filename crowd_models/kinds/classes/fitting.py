@@ -108,6 +108,7 @@ def aggregate_on_dask(frame: object, tables: ItemTables, run: RunOptions) -> xr.
     from crowd_models.kinds.classes.partitioned.frames import vote_columns
 
     _check_options(run)
+    Annotations.refuse_unused(tables)
     refuse_on_dask(bool(tables.given()))
     unfit = list(run.sampling)
     if run.method not in (None, "em"):

@@ -11,9 +11,18 @@ import xarray as xr
 
 from crowd_models._util.errors import InputError
 from crowd_models.core.fit import Draws, Fit
-from crowd_models.core.kind import CanPredict, HasScores, Kind, Plan, Run, StudyDesign
+from crowd_models.core.kind import (
+    ByGroup,
+    CanPredict,
+    HasGroups,
+    HasScores,
+    Kind,
+    Plan,
+    Run,
+    StudyDesign,
+)
 from crowd_models.inference.pooled import PooledKind, drawn, pairs_wanted
-from crowd_models.kinds.comparisons import findings
+from crowd_models.kinds.comparisons import findings, groups
 from crowd_models.kinds.comparisons import results as tables
 from crowd_models.kinds.comparisons.bradley_terry import MODEL, MODELS, starts_of
 from crowd_models.kinds.comparisons.choosing import ChoosesPairs
@@ -26,7 +35,11 @@ if TYPE_CHECKING:
 
 
 class ComparisonsKind(
-    PooledKind[Comparisons], HasScores[Comparisons], CanPredict[Comparisons], ChoosesPairs
+    PooledKind[Comparisons],
+    HasScores[Comparisons],
+    HasGroups[Comparisons],
+    CanPredict[Comparisons],
+    ChoosesPairs,
 ):
     data_type = Comparisons
     form = FORM
@@ -40,6 +53,7 @@ class ComparisonsKind(
     workers = staticmethod(tables.workers)
     predict = staticmethod(tables.predict)
     evaluate = staticmethod(tables.evaluate)
+    contrast = staticmethod(groups.contrast)
     diagnose = staticmethod(findings.diagnose)
     page = staticmethod(findings.page)
     lines = staticmethod(findings.lines)
@@ -57,6 +71,9 @@ class ComparisonsKind(
 
     def results(self, fit: Fit[Comparisons]) -> pd.DataFrame:
         return self.scores(fit, None, CI_PROB)
+
+    def by_group(self, fit: Fit[Comparisons]) -> ByGroup:
+        return ByGroup({}, [])
 
     def fast_fit(self, data: Comparisons, rng: np.random.Generator) -> xr.DataTree:
         found = FastFit(data).settled()

@@ -34,7 +34,7 @@ def scores_by_group(fit: Fit[Ratings], groups: Column, ci_prob: float) -> pd.Dat
 
 
 def contrast(
-    fit: Fit[Ratings], by: Groups, label: Hashable, pairs: Groups | None, ci_prob: float
+    fit: Fit[Ratings], by: Groups | None, label: Hashable, pairs: Groups | None, ci_prob: float
 ) -> pd.DataFrame:
     if label is not None:
         raise InputError("Ratings are compared by their mean score, so label cannot be used.")

@@ -117,7 +117,7 @@ def group_shares(fit: ClassFit, groups: Column) -> GroupShares:
 
 
 def contrast(
-    fit: ClassFit, by: Groups, label: Hashable, pairs: Groups | None, ci_prob: float
+    fit: ClassFit, by: Groups | None, label: Hashable, pairs: Groups | None, ci_prob: float
 ) -> pd.DataFrame:
     items = fit.data.items
     classes = fit.data.classes
