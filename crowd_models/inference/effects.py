@@ -2,7 +2,7 @@
 
 effect[j] ~ Normal(mean, spread)
 mean      ~ Normal(centre, doubt)
-spread    ~ LogNormal(log typical, SPREAD_DOUBT)
+spread    ~ LogNormal(log typical, spread_doubt)
 """
 
 from __future__ import annotations
@@ -38,6 +38,7 @@ class Effect(NamedTuple):
     typical: float
     centre: float = 0.0
     doubt: float = 0.0
+    spread_doubt: float = SPREAD_DOUBT
 
 
 type Effects = Mapping[str, Effect]
@@ -70,7 +71,7 @@ def add_effects(effects: Effects, information: Mapping[str, np.ndarray]) -> Valu
     for name, effect in effects.items():
         ratio = information[name] * effect.typical**2
         centring, label, dims = ratio / (1 + ratio), f"vote_{name}_centring", effect.dims
-        spread = pm.LogNormal(f"{name}_spread", np.log(effect.typical), SPREAD_DOUBT)
+        spread = pm.LogNormal(f"{name}_spread", np.log(effect.typical), effect.spread_doubt)
         if effect.doubt:
             centring = pm.Data(label, centring, dims=dims)
             mean = pm.Normal(f"{name}_mean", effect.centre, effect.doubt, dims=dims[1:])

@@ -13,7 +13,7 @@ from scipy import sparse
 from scipy.optimize import brentq, minimize
 
 from crowd_models._util.work import report_progress
-from crowd_models.inference.effects import SPREAD_DOUBT, Effects, Values
+from crowd_models.inference.effects import Effect, Effects, Values
 
 _FEWEST_ROUNDS, _MOST_ROUNDS = 3, 30
 _SETTLED = 0.01  # the largest change in a log spread
@@ -40,6 +40,8 @@ class Likelihood(NamedTuple):
     """Rows whose outer products add up to the Fisher information; by default, the units' slopes."""
     refresh: Callable[[Values], None] = lambda values: None
     """Called before each round, with each effect's rough variance as ``NAME_variance``."""
+    smoothed: Callable[[Values], Values] = lambda information: {}
+    """From each effect's information, steadier figures for those that ``fisher`` gives roughly."""
 
 
 class Approximation:
@@ -61,14 +63,15 @@ class Approximation:
         self.mode = self.centre.copy()
         self.variance = np.zeros(len(self.mode))
         self.converged = False
+        self.most_rounds = _MOST_ROUNDS
 
     def fit(self) -> "Approximation":
-        information = np.square(self._rows()).sum(axis=0)
-        for done in range(_MOST_ROUNDS):
-            report_progress("Fitting", done / _MOST_ROUNDS)
+        information = self._information()
+        for done in range(self.most_rounds):
+            report_progress("Fitting", done / self.most_rounds)
             self._refresh(information)
             self._climb(information, _STEPS_PER_ROUND)
-            information = np.square(self._rows()).sum(axis=0)
+            information = self._information()
             if self._update_spreads(information) < _SETTLED and done >= _FEWEST_ROUNDS:
                 break
         self._refresh(information)
@@ -100,9 +103,9 @@ class Approximation:
     def _drawn(self, step: np.ndarray, wider: np.ndarray) -> Values:
         """The mode plus ``step``, with each spread ``wider`` standard errors from its estimate."""
         values, mode = self.values(self.mode + step), self.values(self.mode)
-        for name, z in zip(self.effects, wider, strict=True):
+        for (name, effect), z in zip(self.effects.items(), wider, strict=True):
             from_prior = self.variance[self.parts[name]] / self.spreads[name] ** 2
-            change = z / np.sqrt(2 * np.square(1 - from_prior).sum() + SPREAD_DOUBT**-2)
+            change = z / np.sqrt(2 * np.square(1 - from_prior).sum() + effect.spread_doubt**-2)
             own = step[self.parts[name]] - (values[f"{name}_mean"] - mode[f"{name}_mean"])
             values[name] += own * np.expm1(from_prior * change)
         return values
@@ -129,6 +132,12 @@ class Approximation:
         for effect, row, at, value in slopes:
             rows += sparse.csr_array((value, (row, at + np.int32(self.parts[effect].start))), shape)
         return rows
+
+    def _information(self) -> np.ndarray:
+        """On each parameter, if the others were known."""
+        information = np.square(self._rows()).sum(axis=0)
+        by_name = {name: information[part] for name, part in self.parts.items()}
+        return np.concatenate(list((by_name | self.likelihood.smoothed(by_name)).values()))
 
     def _climb(self, information: np.ndarray, steps: int) -> bool:
         """Move towards the mode, in units of each parameter's rough standard deviation."""
@@ -163,17 +172,18 @@ class Approximation:
             ratio = information[self.parts[name]] * self.spreads[name] ** 2
             learned = (ratio / (1 + ratio)).sum() * (1 - bool(effect.doubt) / len(ratio))
             squares = np.square(values[name] - values[f"{name}_mean"]).sum()
-            self.spreads[name] = _spread(squares, learned, effect.typical)
+            self.spreads[name] = _spread(squares, learned, effect)
         return float(np.abs(np.log(list(self.spreads.values())) - before).max())
 
 
-def _spread(squares: float, learned: float, typical: float) -> float:
+def _spread(squares: float, learned: float, effect: Effect) -> float:
     """The most probable spread, if ``learned`` effects' worth of them are known from the data."""
 
     def slope(log: float) -> float:
-        return squares * np.exp(-2 * log) - learned - (log - np.log(typical)) / SPREAD_DOUBT**2
+        pull = (log - np.log(effect.typical)) / effect.spread_doubt**2
+        return squares * np.exp(-2 * log) - learned - pull
 
-    least = np.log(typical) - 4
+    least = np.log(effect.typical) - 4
     return float(np.exp(least if slope(least) < 0 else brentq(slope, least, 20)))
 
 
