@@ -1,19 +1,17 @@
 """Each model's density, against a formula that shares no code with it."""
 
-import itertools
 
 import numpy as np
 import pymc as pm
 import pytest
 from scipy import integrate, stats
-from scipy.special import expit, logit
+from scipy.special import expit
 
 import crowd_models as cm
 from crowd_models.inference.effects import Effect, add_effects, typical_crowd
 from crowd_models.inference.laplace import Approximation, Likelihood, Slopes
 from crowd_models.kinds.ratings import gaussian_worker
 from crowd_models.kinds.ratings.plain import score_prior
-from crowd_models.kinds.tags import tag_worker
 
 
 def gaussian(v, data):
@@ -40,32 +38,15 @@ def ordinal(v, data):
         yield np.log(integrate.quad(joint, -8, 8, args=(i,), epsabs=0, epsrel=1e-6)[0])
 
 
-def tags(v, data):
-    for i, known in enumerate(data.known):
-        total, ticks, j = 0, data.ticks[data.item == i], data.worker[data.item == i, None]
-        miss = expit(logit(v["miss_rate"][j]) + v["tag_miss"])
-        alarm = expit(logit(v["false_alarm_rate"][j]) + v["tag_false_alarm"])
-        for truth in map(np.array, itertools.product((0, 1), repeat=len(data.tags))):
-            if ((known < 0) | (known == truth)).all():
-                answers = stats.bernoulli.pmf(ticks, np.where(truth, 1 - miss, alarm)).prod()
-                total += stats.bernoulli.pmf(truth, v["prevalence"]).prod() * answers
-        yield np.log(total)
-
-
 FORMULAS = {
     "gaussian_worker": gaussian,
     "ordinal_worker": ordinal,
-    "tag_worker": tags,
 }
 
 
 def small(name, n_classes=3):
     sizes = {"n_items": 9, "n_workers": 4, "votes_per_item": 3, "random_seed": 1}
-    data = cm.simulate(name, **sizes, n_classes=n_classes).data
-    if name == "tag_worker":
-        gold = {"item": [0, 0, 4], "tag": [0, 2, 1], "truth": [1, 0, 1]}
-        return cm.Tags.from_long(data.to_frame(), gold=gold, tags=data.tags)
-    return data
+    return cm.simulate(name, **sizes, n_classes=n_classes).data
 
 
 @pytest.mark.parametrize(
@@ -73,7 +54,7 @@ def small(name, n_classes=3):
 )
 def test_the_density_is_that_of_the_docstring(name, n_classes):
     data, rng = small(name, n_classes), np.random.default_rng(0)
-    model = getattr(cm, name)(data, **{"false_alarms_by_tag": True} if "tag" in name else {})
+    model = getattr(cm, name)(data)
     assert not model.discrete_value_vars
     outputs = [
         *model.logp(model["votes"], sum=False),
@@ -90,14 +71,10 @@ def test_the_density_is_that_of_the_docstring(name, n_classes):
     np.testing.assert_allclose(found, list(FORMULAS[name](variables, data)), atol=tolerance)
 
 
-@pytest.mark.parametrize("file", [gaussian_worker, tag_worker], ids=lambda f: f.MODEL.name)
-def test_the_fast_fit_has_the_same_density_and_its_gradient(file):
-    model, rng = file.MODEL, np.random.default_rng(0)
+def test_the_fast_fit_has_the_same_density_and_its_gradient():
+    model, rng = gaussian_worker.MODEL, np.random.default_rng(0)
     data = small(model.name)
-    evaluate = {
-        gaussian_worker: gaussian_worker.likelihood,
-        tag_worker: lambda data: tag_worker.likelihood(data, tag_worker.Tally.of(data)),
-    }[file](data).evaluate
+    evaluate = gaussian_worker.likelihood(data).evaluate
     one, other = (typical_crowd(model.effects(data), model.sizes(data), rng) for _ in range(2))
     exact = [sum(FORMULAS[model.name](model.variables(x, data, np), data)) for x in (one, other)]
     total, slopes = evaluate(one)

@@ -2,12 +2,14 @@
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 from crowd_models._util.errors import Problem, counted, named
 from crowd_models.core.diagnosis import Diagnosis, diagnosis
 from crowd_models.core.fit import Fit, remembered
 from crowd_models.core.kind import Page
 from crowd_models.io.writing import joined_tags, with_probabilities
+from crowd_models.kinds.tags.constants import CONSTANTS
 from crowd_models.kinds.tags.data import Tags
 from crowd_models.kinds.tags.results import (
     decided,
@@ -17,7 +19,8 @@ from crowd_models.kinds.tags.results import (
     prevalence,
     workers,
 )
-from crowd_models.kinds.tags.tag_worker import Tally
+from crowd_models.kinds.tags.tag_worker import outline
+from crowd_models.kinds.tags.tally import contradicted_gold, tick_counts, without_reruns
 from crowd_models.reporting.tables import (
     CI_PROB,
     MOST_ROWS,
@@ -30,13 +33,11 @@ from crowd_models.stats.design import ENOUGH_GOLD, overlap_problems
 
 _TO_REVIEW = 20
 # With these the results stand, though they may be too sure.
-_EXCUSED = ("lone_ticks", "overlap", "gold_not_random")
+_EXCUSED = ("lone_ticks", "overlap", "gold_not_random", "contradicted_gold")
 _HABITS = {
     "miss_rate": ("Misses", "{:.0%}".format),
     "false_alarm_rate": ("False alarms", "{:.1%}".format),
 }
-_SURE_Z = 4
-_LEAST_EXCESS = 0.1
 _FEWEST_TRIPLES = 5
 
 
@@ -74,8 +75,8 @@ def page(fit: Fit[Tags]) -> Page:
     chance = label_probabilities(fit, True).to_numpy()
     error = _chance_of_error(fit)
     votes = np.bincount(data.item, minlength=len(data.items))
-    n_ticks = Tally.of(data).n_ticks
-    given = decided(chance)
+    n_ticks = tick_counts(data)
+    given = decided(fit)
     tags = tag_shares(fit).assign(
         name=data.tags, labelled=given.sum(axis=0), unsure=(error > 1 - SURE).sum(axis=0)
     )
@@ -104,11 +105,12 @@ def page(fit: Fit[Tags]) -> Page:
 
 @remembered
 def diagnose(fit: Fit[Tags]) -> Diagnosis:
-    data, tally = fit.data, Tally.of(fit.data)
+    data = fit.data
     gold = gold_sample(data)
     n_gold = int(gold.mask.any(axis=1).sum())
-    problems, notes = overlap_problems(data, data.item, data.worker), []
-    triples = np.count_nonzero(np.diff(tally.answers.indptr) >= 3)
+    problems = overlap_problems(data, data.item, data.worker)
+    notes = []
+    triples = np.count_nonzero(np.bincount(without_reruns(data).item) >= 3)
     if not problems and triples < _FEWEST_TRIPLES and n_gold < ENOUGH_GOLD:
         text = (
             "Workers only meet in pairs, and when two disagree the answers cannot show whether one "
@@ -117,10 +119,19 @@ def diagnose(fit: Fit[Tags]) -> Diagnosis:
         )
         problems.append(Problem("unidentified", text))
     problems += gold.problems
-    if tells := lone_ticks_tell(tally):
+    contradicted = data.items[contradicted_gold(data)]
+    if len(contradicted):
         text = (
-            "Ticks by one worker alone do not fall at random, as false alarms would, so many may "
-            "be of tags that are faint but real."
+            "The gold agrees with the workers less than they agree with each other, most of all on "
+            f"{named('item', contradicted)}. Check that its rows belong to these items. The gold "
+            "items keep their gold, but it was not used for the other items or the workers' rates."
+        )
+        problems.append(Problem("contradicted_gold", text))
+    doubtful = _doubtful_tags(fit)
+    if len(doubtful):
+        text = (
+            f"On many items, only a few of the workers tick {named('tag', doubtful)}. Those may be "
+            "false alarms, or tags that are faint but real."
         )
         if n_gold < ENOUGH_GOLD:
             remedy = f"The answers cannot show how many. Add {ENOUGH_GOLD} or more gold items."
@@ -135,22 +146,13 @@ def diagnose(fit: Fit[Tags]) -> Diagnosis:
         else "Without gold on items picked at random, the answers cannot show a tag that every "
         "worker misses."
     )
-    return diagnosis(fit, problems, notes, gold_note, correlated=tells)
+    return diagnosis(fit, problems, notes, gold_note, correlated=len(doubtful) > 0)
 
 
-def lone_ticks_tell(tally: Tally) -> bool:
-    """Whether ticks by one worker alone are commoner on items that have no other agreed tag.
-
-    False alarms would not be. The excess must be sure over all tags, and large for the tag that is
-    most often ticked alone, since that is where the two models differ.
-    """
-    n_ticks = tally.n_ticks[tally.answers.sum(axis=1) > 1]
-    agreed, lone = n_ticks > 1, n_ticks == 1
-    busy = agreed.any(axis=1, keepdims=True)
-    n_quiet, n_busy = ((~agreed & part).sum(axis=0) for part in (~busy, busy))
-    in_quiet, in_busy = ((lone & part).sum(axis=0) for part in (~busy, busy))
-    n, n_lone = np.maximum(n_quiet + n_busy, 1), in_quiet + in_busy
-    by_luck = np.sqrt((n_quiet * n_busy / n * n_lone / n * (1 - n_lone / n)).sum())
-    excess = (in_quiet - n_quiet * in_busy / np.maximum(n_busy, 1)) / np.maximum(n_lone, 1)
-    is_sure = (in_quiet - n_quiet * n_lone / n).sum() > _SURE_Z * by_luck
-    return bool(is_sure and excess[n_lone.argmax()] > _LEAST_EXCESS)
+def _doubtful_tags(fit: Fit[Tags]) -> pd.Index:
+    """Those that owe many of their ticks to doubtful items."""
+    draws = fit.draws
+    share = draws["prevalence"]
+    doubtful = (1 - share) * draws["doubtful_if_absent"] + share * draws["doubtful_if_present"]
+    ticks = np.median(doubtful, axis=0) * expit(CONSTANTS.doubtful_tick)
+    return fit.data.tags[ticks > CONSTANTS.many_doubtful * outline(fit.data).rates]

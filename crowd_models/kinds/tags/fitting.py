@@ -1,52 +1,195 @@
 """The fast fit of tags.
 
-A lone tick is either a false alarm, or a faint tag that the others missed. A model with false
-alarms by tag tells these apart only if a present tag is equally plain on every item. Otherwise it
-takes the faint ones for false alarms. So where lone ticks depend on the item, most draws come from
-the model without false alarms by tag, in which the rare tags show how seldom workers imagine one.
-Gold moves that share either way.
+The joint mode of many workers' effects is biased: it favours rates near one half, at which an
+effect can explain the most noise. So the fit climbs the log-likelihood averaged over what is
+unknown of those effects, as variational inference does, by steps of one standard error each way.
 """
 
-from typing import Any
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import xarray as xr
-from scipy.special import expit, logit
+from scipy import sparse
+from scipy.special import expit
 
-from crowd_models.inference.laplace import Approximation
-from crowd_models.inference.pooled import approximate, drawn, pairs_wanted
+from crowd_models.inference.effects import Values
+from crowd_models.inference.laplace import Approximation, Likelihood, Slopes
+from crowd_models.inference.pooled import drawn, pairs_wanted
+from crowd_models.kinds.tags.constants import CONSTANTS
 from crowd_models.kinds.tags.data import Tags
-from crowd_models.kinds.tags.findings import lone_ticks_tell
-from crowd_models.kinds.tags.results import gold_sample
-from crowd_models.kinds.tags.tag_worker import ALIKE, MODEL, Tally, likelihood
+from crowd_models.kinds.tags.plain import tilts
+from crowd_models.kinds.tags.tag_worker import (
+    CLEAR,
+    DOUBTFUL,
+    FAINT,
+    MODEL,
+    PLAIN,
+    TINY,
+    draw,
+    joint,
+    look_log_odds,
+    look_prior,
+    outline,
+    tilted,
+    variables,
+)
+from crowd_models.kinds.tags.tally import Tally, believed_gold, tick_counts, without_reruns
 
-_ALIKE_SHARE = 0.8
-
-
-def alike_share(data: Tags) -> tuple[Approximation, Approximation | None, float]:
-    """The fits with and without false alarms by tag, and the share of the second."""
-    tally = Tally.of(data)
-    terms = likelihood(data, tally)
-    is_random = gold_sample(data).mask
-
-    def best(found: Approximation) -> dict[str, Any]:
-        return MODEL.variables(found.values(found.mode), data, np)
-
-    def gold_evidence(found: Approximation) -> float:
-        if not is_random.any():
-            return 0
-        chance = np.clip(tally.presence(best(found))[is_random], 0.01, 0.99)
-        return np.log(np.where(data.known[is_random], chance, 1 - chance)).sum()
-
-    by_tag = approximate(MODEL, data, terms)
-    if not lone_ticks_tell(tally):
-        return by_tag, None, 0
-    alike = approximate(ALIKE, data, terms)
-    return by_tag, alike, expit(logit(_ALIKE_SHARE) + gold_evidence(alike) - gold_evidence(by_tag))
+# A small crowd's answers are split into parts with steps of their own, so that chance cancels.
+_STEPS = 4000
+_MOST_PARTS = 32
+_FEWEST_UNTICKED = 100
+_ROUNDS = 8  # after these, the two spreads by worker and tag only trade places
 
 
 def fast_fit(data: Tags, rng: np.random.Generator) -> xr.DataTree:
-    by_tag, alike, share = alike_share(data)
-    n_alike = round(share * (n := pairs_wanted(data, by_tag)))
-    pairs = {by_tag: n - n_alike} | ({alike: n_alike} if alike else {})
-    return drawn(MODEL, data, {found: n for found, n in pairs.items() if n}, rng)
+    found = Approximation(MODEL.effects(data), MODEL.sizes(data), likelihood(data))
+    found.most_rounds = _ROUNDS
+    found.fit()
+    return drawn(MODEL, data, {found: pairs_wanted(data, found)}, rng)
+
+
+def likelihood(data: Tags) -> Likelihood:
+    """`log_likelihoods`, averaged over the effects' ``NAME_variance``, with its derivatives."""
+    n_workers = len(data.workers)
+    n_tags = len(data.tags)
+    parts = int(np.clip(_STEPS // (n_workers * n_tags), 1, _MOST_PARTS))
+    tally = Tally.of(data, parts)
+    known = believed_gold(data)
+    tilt = tilts(data)
+    signs = np.random.default_rng(0).choice([-1, 1], (2, n_workers * parts, n_tags))
+    worker, tag = np.indices((n_workers, n_tags)).reshape(2, -1)
+    tags = np.arange(n_tags)
+
+    def evaluate(effect: Values) -> tuple[float, list[Slopes]]:
+        given = variables(effect, data, np)
+        centre = look_log_odds(given, data).repeat(parts, axis=1)
+        step = (signs * _standard_errors(effect, data).repeat(parts, axis=1)).repeat(2, axis=0)
+        total = 0.0
+        slopes = []
+        for log_odds in centre + step, centre - step:
+            cells, looks = _looks(given, tally.log_likelihood(log_odds), tilt, known)
+            by_source = tally.slopes(log_odds, looks) / 2
+            by_pair = by_source.reshape(-1, n_workers, parts, n_tags).sum(axis=2).reshape(4, -1)
+            slopes += _of_rates(given, data, worker, worker, tag, by_pair)
+            by_cell = _of_shares(effect, given, looks, tilted(given, tilt)[1], known, tags)
+            slopes += [Slopes(name, tags, tags, x.sum(axis=0) / 2) for name, x in by_cell.items()]
+            total += cells.sum() / 2
+        return total, slopes
+
+    return Likelihood(
+        evaluate, partial(_fisher, without_reruns(data)), smoothed=partial(_smoothed, data)
+    )
+
+
+def _smoothed(data: Tags, information: Values) -> Values:
+    """Shared out by the workers' numbers of answers, as few have enough ticks for their own."""
+    n_answers = np.bincount(without_reruns(data).worker, minlength=len(data.workers))
+    busy = n_answers[outline(data).busy]
+    found = {}
+    for name in "logit_miss", "logit_false_alarm":
+        found[name] = information[name].sum() * n_answers / n_answers.sum()
+    for name in "pair_leniency", "pair_overuse":
+        by_tag = information[name].reshape(len(busy), -1).sum(axis=0)
+        found[name] = np.outer(busy / busy.sum(), by_tag).ravel()
+    return found
+
+
+def _standard_errors(effect: Values, data: Tags) -> np.ndarray:
+    """Of the log-odds of a tick: absent and present, by workers, by tags."""
+    by_worker = np.array([effect["logit_false_alarm_variance"], effect["logit_miss_variance"]])
+    variance = by_worker[..., None].repeat(len(data.tags), axis=2)
+    busy = outline(data).busy
+    variance[:, busy] += effect["pair_leniency_variance"].reshape(len(busy), -1)
+    variance[0, busy] += effect["pair_overuse_variance"].reshape(len(busy), -1)
+    return np.sqrt(variance)
+
+
+def _looks(
+    given: Values, by_look: np.ndarray, tilt: np.ndarray, known: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The log-likelihood of each tag of each item, and the probability of each look."""
+    (absent, present), looks, largest = joint(given, by_look, tilt)
+    gold = np.nonzero(known >= 0)
+    on_gold = looks[:, *gold] * np.where(known[gold], present[:, gold[1]], absent[:, gold[1]])
+    looks *= (absent + present)[:, None]
+    looks[:, *gold] = on_gold
+    either = looks.sum(axis=0) + TINY
+    return largest + np.log(either), looks / either
+
+
+def _of_shares(
+    effect: Values,
+    given: Values,
+    looks: np.ndarray,
+    shown: np.ndarray,
+    known: np.ndarray,
+    tag: np.ndarray,
+) -> dict[str, np.ndarray]:
+    """The slopes of some items' tags by the effects that say how common each look is."""
+    prior = look_prior(given).sum(axis=0)[:, tag]
+    more_seen = looks[FAINT] + looks[PLAIN] - shown * (prior[FAINT] + prior[PLAIN])
+    more_doubtful = looks[DOUBTFUL] - shown * prior[DOUBTFUL]
+    seen = expit(effect["logit_prevalence"])[tag]
+    real = expit(effect["logit_real"])[tag]
+    return {
+        "logit_prevalence": more_seen + seen * more_doubtful,
+        "logit_doubtful": more_doubtful,
+        "logit_real": looks[DOUBTFUL] * (known >= 0) * (known - real),
+    }
+
+
+def _of_rates(
+    given: Values, data: Tags, row: np.ndarray, worker: np.ndarray, tag: np.ndarray, by: np.ndarray
+) -> list[Slopes]:
+    """The slopes by the other effects, from those ``by`` each look's log-odds of a tick."""
+    absent = by[CLEAR]
+    present = by[FAINT] + by[PLAIN]
+    widening = given["plainness"] * (1 - given["plainness"] / CONSTANTS.most_plainness)
+    busy = outline(data).busy
+    kept = np.isin(worker, busy)
+    pair = busy.searchsorted(worker[kept]) * len(data.tags) + tag[kept]
+    return [
+        Slopes("logit_false_alarm", row, worker, absent),
+        Slopes("lure", row, tag, absent),
+        Slopes("logit_miss", row, worker, -present),
+        Slopes("faintness", row, tag, -present),
+        Slopes("logit_plainness", row, tag, (by[PLAIN] - by[FAINT]) * widening[tag]),
+        Slopes("pair_leniency", row[kept], pair, (absent + present)[kept]),
+        Slopes("pair_overuse", row[kept], pair, absent[kept]),
+    ]
+
+
+def _fisher(data: Tags, effect: Values) -> list[Slopes]:
+    """The slopes of answers drawn from the model, with a row for each tag of each item.
+
+    Most of those have no tick and say little, so a sample of them stands for the rest.
+    """
+    rng = np.random.default_rng(0)
+    given = variables(effect, data, np)
+    ticks, truth = draw(given, data, rng)
+    known = np.where(believed_gold(data) < 0, -1, truth)
+    made = replace(data, ticks=ticks, periods=None)
+    log_odds = look_log_odds(given, data)
+    looks = _looks(given, Tally.of(made).log_likelihood(log_odds), tilts(data), known)[1]
+
+    matters = (tick_counts(made) > 0) | (known >= 0)
+    chance = np.where(matters, 1, np.maximum(matters.mean(axis=0), _FEWEST_UNTICKED / len(known)))
+    item, tag = np.nonzero(rng.random(known.shape) < chance)
+    scale = np.minimum(chance[item, tag], 1) ** -0.5
+    looks = looks[:, item, tag]
+    shown = tilted(given, tilts(data))[1][item, tag]
+    by_cell = _of_shares(effect, given, looks, shown, known[item, tag], tag)
+    slopes = [Slopes(name, np.arange(len(tag)), tag, scale * x) for name, x in by_cell.items()]
+
+    answers = np.arange(made.n_votes)
+    by_item = sparse.csr_array(
+        (np.ones(made.n_votes), (made.item, answers)), (len(known), made.n_votes)
+    )
+    row, answer = by_item[item].nonzero()
+    worker = made.worker[answer]
+    surprise = made.ticks[answer, tag[row]] - expit(log_odds[:, worker, tag[row]])
+    return slopes + _of_rates(
+        given, data, row, worker, tag[row], (scale * looks)[:, row] * surprise
+    )

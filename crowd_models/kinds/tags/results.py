@@ -12,28 +12,34 @@ from scipy.special import expit, logit, ndtri
 
 from crowd_models._util.arguments import Truth
 from crowd_models._util.errors import InputError, listed
+from crowd_models._util.work import once_each
 from crowd_models.core.fit import Fit, remembered
 from crowd_models.core.kind import refusal
 from crowd_models.data.ids import match
 from crowd_models.data.item_tables import Groups
+from crowd_models.kinds.tags.constants import CONSTANTS
 from crowd_models.kinds.tags.data import Tags, true_tags
-from crowd_models.kinds.tags.tag_worker import Tally, log_odds
+from crowd_models.kinds.tags.plain import tilts
+from crowd_models.kinds.tags.tag_worker import outline, presence, tick_log_odds, tilted
+from crowd_models.kinds.tags.tally import (
+    believed_gold,
+    tick_counts,
+    worse_over_time,
+)
 from crowd_models.stats.design import RandomGold, random_gold
 from crowd_models.stats.intervals import flagged, interval, mean_by, tails, with_intervals
 from crowd_models.stats.regression import bernoulli, posterior_mode
 from crowd_models.stats.scores import Scores, log_loss, positions_in
 
-_SOFTENING = 3  # log-odds far beyond this count for little more
-_SLOPE_SD, _SHIFT_SD, _TAG_SD = 0.3, 0.5, 0.4
 _LEAST = 1e-12  # ticks never make a tag certain
 _WORK_PER_CELL = 100
 _ROUNDS = 6
-_LEAST_GIVEN = 0.2
 
 
+@once_each
 def gold_sample(data: Tags) -> RandomGold:
     """Its mask is items by tags."""
-    is_gold = data.known >= 0
+    is_gold = believed_gold(data) >= 0
     if not is_gold.any():
         return RandomGold(is_gold, [])
     shares = [mean_by(data.item, ticks, len(data.items)) for ticks in data.ticks.T]
@@ -45,18 +51,19 @@ def anchored(chance: np.ndarray, data: Tags) -> np.ndarray:
     is_gold = gold_sample(data).mask
     if not is_gold.any():
         return chance
-    n_tags, log_odds = len(data.tags), logit(chance)
-    ticked = np.zeros(chance.shape, bool)
-    answer, tag = np.nonzero(data.ticks)
-    ticked[data.item[answer], tag] = True
-    soft = _SOFTENING * np.arcsinh(log_odds / _SOFTENING)
+    n_tags = len(data.tags)
+    log_odds = logit(chance)
+    ticked = tick_counts(data) > 0
+    soft = CONSTANTS.softening * np.arcsinh(log_odds / CONSTANTS.softening)
     case = ticked * n_tags + np.arange(n_tags)
 
     shared = np.column_stack([soft[is_gold], ~ticked[is_gold], ticked[is_gold]])
     design = sparse.hstack(
         [shared, sparse.eye_array(2 * n_tags, format="csr")[case[is_gold]]]
     ).tocsr()
-    sd = np.array([_SLOPE_SD, _SHIFT_SD, _SHIFT_SD, *[_TAG_SD] * 2 * n_tags])
+    sd = np.array([CONSTANTS.slope_sd, CONSTANTS.shift_sd, CONSTANTS.tag_sd]).repeat(
+        [1, 2, 2 * n_tags]
+    )
     log_likelihood = bernoulli(data.known[is_gold], log_odds[is_gold])
     found = sd * posterior_mode(design @ sparse.diags_array(sd), log_likelihood)
     return expit(log_odds + found[0] * soft + found[1:3][ticked.astype(int)] + found[3:][case])
@@ -65,9 +72,10 @@ def anchored(chance: np.ndarray, data: Tags) -> np.ndarray:
 @remembered
 def blind_presence(fit: Fit[Tags]) -> np.ndarray:
     """P(present), items by tags, as if no item's own gold were known."""
-    tally, total, n = Tally.of(fit.data), np.zeros(fit.data.known.shape), 0
+    total = np.zeros(fit.data.known.shape)
+    n = 0
     for draw in fit.paired_draws(_WORK_PER_CELL * fit.data.ticks.size):
-        total += tally.presence(draw)
+        total += presence(draw, fit.data)
         n += 1
     return np.clip(total / n, _LEAST, 1 - _LEAST)
 
@@ -80,60 +88,78 @@ def label_probabilities(fit: Fit[Tags], calibrated: bool) -> pd.DataFrame:
     return pd.DataFrame(np.where(data.known < 0, chance, data.known), data.items, data.tags)
 
 
-def labels(fit: Fit[Tags]) -> pd.DataFrame:
-    return label_table(label_probabilities(fit, True), fit.data)
-
-
-def decided(chance: np.ndarray) -> np.ndarray:
+@remembered
+def decided(fit: Fit[Tags]) -> np.ndarray:
     """The tags to give: those that make the expected micro-F1 largest.
 
     That is all above half of the best F1 (Lipton, Elkan and Naryanaswamy 2014). One half would give
-    a rare tag to almost no item where the workers are poor.
+    a rare tag to almost no item where the workers are poor. How often a tag escapes every worker
+    is an extrapolation, so one that nobody ticked is given only with gold to go on.
     """
+    data = fit.data
+    is_backed = (tick_counts(data) > 0) | (data.known == 1) | gold_sample(data).mask.any(axis=0)
+    chance = label_probabilities(fit, True).to_numpy() * is_backed
     threshold = 0.5
     for _ in range(_ROUNDS):
         given = chance > threshold
-        threshold = chance[given].sum() / (given.sum() + chance.sum()) or threshold / 2
-    return chance > max(threshold, _LEAST_GIVEN)
+        threshold = chance[given].sum() / max(given.sum() + chance.sum(), _LEAST) or threshold / 2
+    return chance > max(threshold, CONSTANTS.least_given)
 
 
-def label_table(probabilities: pd.DataFrame, data: Tags) -> pd.DataFrame:
-    chance, names = probabilities.to_numpy(), data.tags.to_numpy(object)
-    sets, which = np.unique(given := decided(chance), axis=0, return_inverse=True)
+def labels(fit: Fit[Tags]) -> pd.DataFrame:
+    chance = label_probabilities(fit, True).to_numpy()
+    given = decided(fit)
+    names = fit.data.tags.to_numpy(object)
+    sets, which = np.unique(given, axis=0, return_inverse=True)
     columns = {
         "label": pd.Series([tuple(names[row]) for row in sets], dtype=object).to_numpy()[which],
         "probability": np.where(given, chance, 1 - chance).prod(axis=1),
-        "votes": np.bincount(data.item, minlength=len(data.items)),
+        "votes": np.bincount(fit.data.item, minlength=len(chance)),
     }
-    return pd.DataFrame(columns, data.items)
+    return pd.DataFrame(columns, fit.data.items)
 
 
 def prevalence(fit: Fit[Tags], by: Groups | None, ci_prob: float) -> pd.DataFrame:
     if by is not None:
         raise refusal(fit.data.kind, "A share by group")
-    data, share = fit.data, fit.means["prevalence"]
-    reach = interval(fit.draws["prevalence"], ci_prob) - share
-    is_random = gold_sample(data).mask
-    # Other gold corrects nothing, but its errors still show how far off the share may be.
-    is_gold = is_random if is_random.any() else data.known >= 0
-    n_gold = is_gold.sum(axis=0)
-    if fit.info.calibrated and n_gold.any():
-        # The gold's correction is known only as well as a mean of that many errors.
-        chance = anchored(blind := blind_presence(fit), data)
-        errors = np.where(is_gold, data.known - chance, 0)
+    data = fit.data
+    over_items = tilted(fit.means, tilts(data))[1].mean(axis=0)
+    share = over_items * fit.means["prevalence"]
+    reach = over_items * interval(fit.draws["prevalence"], ci_prob) - share
+    if fit.info.calibrated:
+        blind = blind_presence(fit)
+        chance = anchored(blind, data)
         share = share + (chance - blind).mean(axis=0)
-        luck = (errors**2).sum(axis=0) / np.maximum(n_gold, 1) ** 2 * (1 - n_gold / len(chance))
-        reach = np.sign(reach) * np.hypot(reach, ndtri(tails(ci_prob))[:, None] * np.sqrt(luck))
+        margin = ndtri(tails(ci_prob))[:, None] * _shared_error(chance, data)
+        reach = np.sign(reach) * np.hypot(reach, margin)
     low, high = share + reach
     return pd.DataFrame({"share": share, "low": low, "high": high}, data.tags).clip(0, 1)
+
+
+def _shared_error(chance: np.ndarray, data: Tags) -> np.ndarray:
+    """The standard error of each tag's share, from errors that all of its items have in common."""
+    is_random = gold_sample(data).mask
+    unsure = chance * (1 - chance)
+    precision = CONSTANTS.shared_error**-2 + unsure.sum(axis=0, where=is_random)
+    of_model = unsure.mean(axis=0) ** 2 / precision
+    # Other gold corrects nothing, but its errors still show how far off the share may be.
+    is_gold = is_random if is_random.any() else believed_gold(data) >= 0
+    n_gold = is_gold.sum(axis=0)
+    squares = np.square(data.known - chance).sum(axis=0, where=is_gold)
+    of_gold = squares / np.maximum(n_gold, 1) ** 2 * (1 - n_gold / len(chance))
+    return np.sqrt(of_model + of_gold)
 
 
 @remembered
 def workers(fit: Fit[Tags], ci_prob: float) -> pd.DataFrame:
     """The rates are over all tags, each weighted by how often it is present, or absent."""
-    data, n_workers, rates = fit.data, len(fit.data.workers), []
+    data = fit.data
+    n_workers = len(data.workers)
+    rates = []
+    by_tag = []
     for draw in fit.paired_draws(_WORK_PER_CELL * n_workers * len(data.tags)):
-        absent, present = (expit(own[:, None] + tag) for own, tag in log_odds(draw))
+        absent, present = expit(tick_log_odds(draw, data))
+        by_tag.append(absent[outline(data).busy])
         share = draw["prevalence"]
         rates.append([np.average(1 - present, 1, share), np.average(absent, 1, 1 - share)])
     draws = dict(zip(("miss_rate", "false_alarm_rate"), np.swapaxes(rates, 0, 1), strict=True))
@@ -145,11 +171,22 @@ def workers(fit: Fit[Tags], ci_prob: float) -> pd.DataFrame:
     columns["gold_accuracy"] = mean_by(data.worker[answer], right, n_workers)
     table = pd.DataFrame(columns, data.workers)
 
-    # Flags do not depend on the interval that was asked for.
-    sure, typical = pd.DataFrame(with_intervals(draws, 0.98)), table.median()
+    sure = pd.DataFrame(with_intervals(draws, CONSTANTS.flag_prob))
+    typical = table.median()
+    details = _declines(data).join(_overused(np.array(by_tag), data))
+    many_false_alarms = max(CONSTANTS.many_false_alarms, 2 * typical["false_alarm_rate"])
     rules = {
+        "got_worse": (
+            details["since"].notna(),
+            "Agreed with the others on {before:.0%} of tags before “{since}”, and on {after:.0%} "
+            "from then on. Those later answers count for less.",
+        ),
+        "overuses_tag": (
+            details["tag"].notna(),
+            "Ticks “{tag}” on {own:.0%} of the items without it; a typical worker, on {usual:.0%}.",
+        ),
         "invents_tags": (
-            sure["false_alarm_rate_low"] > max(0.1, 2 * typical["false_alarm_rate"]),
+            sure["false_alarm_rate_low"] > many_false_alarms,
             "Ticks {false_alarm_rate:.0%} of the tags that are absent.",
         ),
         "misses_tags": (
@@ -157,7 +194,28 @@ def workers(fit: Fit[Tags], ci_prob: float) -> pd.DataFrame:
             "Leaves out {miss_rate:.0%} of the tags that are present.",
         ),
     }
-    return flagged(table, rules)
+    return flagged(table.join(details.set_axis(data.workers)), rules).drop(columns=details.columns)
+
+
+def _declines(data: Tags) -> pd.DataFrame:
+    found = worse_over_time(data)
+    names = pd.Series(data.periods.values if data.periods else [], dtype=object)
+    return pd.DataFrame(found._asdict() | {"since": names.reindex(found.since).to_numpy()})
+
+
+def _overused(false_alarms: np.ndarray, data: Tags) -> pd.DataFrame:
+    """The most overused tag of each worker who overuses some, but not most.
+
+    ``false_alarms`` is draws by busy workers by tags.
+    """
+    own = np.median(false_alarms, axis=0)
+    usual = np.quantile(own, 0.5, axis=0, method="lower")
+    excess = interval(false_alarms, CONSTANTS.flag_prob)[0] - 2 * usual
+    n_overused = np.count_nonzero(excess > CONSTANTS.many_false_alarms, axis=1)
+    rows = np.flatnonzero((n_overused > 0) & (2 * n_overused <= len(data.tags)))
+    tag = excess[rows].argmax(axis=1)
+    columns = {"tag": data.tags.to_numpy(object)[tag], "own": own[rows, tag], "usual": usual[tag]}
+    return pd.DataFrame(columns, outline(data).busy[rows])
 
 
 def evaluate(fit: Fit[Tags], truth: Truth) -> Scores:
@@ -171,8 +229,8 @@ def evaluate(fit: Fit[Tags], truth: Truth) -> Scores:
         )
     n_unmatched = table["item"][item < 0].nunique()
     item, tag, true = item[item >= 0], tag[item >= 0], table["truth"].to_numpy(bool)[item >= 0]
-    every = label_probabilities(fit, True).to_numpy()
-    chance, given = every[item, tag], decided(every)[item, tag]
+    chance = label_probabilities(fit, True).to_numpy()[item, tag]
+    given = decided(fit)[item, tag]
     hits, said, there = (np.bincount(tag, x) for x in (true & given, given, true))
     with np.errstate(invalid="ignore"):
         return Scores(

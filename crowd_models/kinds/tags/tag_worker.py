@@ -8,55 +8,64 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
-from scipy.special import expit, log_expit
+from scipy.special import expit
 
 from crowd_models._util.arguments import TableLike
-from crowd_models.inference.effects import (
-    Effect,
-    Effects,
-    PooledModel,
-    Values,
-    logit,
-    of_type,
-    probability,
-)
-from crowd_models.inference.laplace import Likelihood, Slopes
+from crowd_models._util.work import once_each
+from crowd_models.inference.effects import Effects, PooledModel, Values, logit, of_type, probability
+from crowd_models.kinds.tags.constants import CONSTANTS
 from crowd_models.kinds.tags.data import Tags
+from crowd_models.kinds.tags.plain import tilts
+from crowd_models.kinds.tags.tally import (
+    answer_weights,
+    believed_gold,
+    tally_of,
+    without_reruns,
+)
 
 if TYPE_CHECKING:
     import pymc as pm
 
-_EFFECTS = {
-    "logit_prevalence": Effect(("tag",), typical=0.8, centre=-1.3, doubt=1.5),
-    "logit_miss": Effect(("worker",), typical=0.6, centre=-1.2, doubt=1),
-    "logit_false_alarm": Effect(("worker",), typical=0.6, centre=-3, doubt=1.5),
-    "faintness": Effect(("tag",), typical=0.5),
-}
-_BY_TAG = {"lure": Effect(("tag",), typical=0.3)}
-_FEWEST_CHECKED = 20  # items with two answers, or gold
-_FALSE_SHARE = 0.15  # of the rarest tag's ticks
-_CHUNK_CELLS = 2_000_000
+type Array = Any
+"""Of NumPy or of PyTensor."""
+
+CLEAR, DOUBTFUL, FAINT, PLAIN = range(4)
+"""How a tag looks on an item. A clear one is absent, and a faint or a plain one is present."""
+REFINEMENTS = ("leniency", "overuse", "plainness", "doubtful_if_absent", "doubtful_if_present")
+"""With these at 0, the workers' rates and the tags' shifts are the whole model."""
+_MOST_PAIRS = 100_000  # of a worker and a tag; each takes memory in every draw
+_LEAST_RATE = 1e-4
+TINY = 1e-300
+_TICKS_PER_UNIT = 10  # roughly, ticks for each unit of information on a log-odds
 
 
-def tag_worker(data: Tags | TableLike, *, false_alarms_by_tag: bool | None = None) -> pm.Model:
-    """Each worker has a rate of misses and one of false alarms, and each tag shifts both.
+def tag_worker(data: Tags | TableLike, *, false_alarms_by_tag: bool = True) -> pm.Model:
+    """Each worker has a rate of misses and one of false alarms, which vary from tag to tag.
 
-        tag t is present on an item with probability prevalence[t]
-        logit P(j leaves out t | present) = logit miss_rate[j] + tag_miss[t]
-        logit P(j ticks t | absent) = logit false_alarm_rate[j] + tag_false_alarm[t]
+    Tag t is present on an item with probability prevalence[t]. Worker j ticks it with log-odds of
+    leniency[j, t] plus
 
-    All of these are pooled, across the workers or across the tags. The tags' shifts sum to 0.
-    Presence is summed out.
+        logit false_alarm_rate[j] + tag_false_alarm[t] + overuse[j, t]   if it is absent
+        -logit miss_rate[j] - tag_miss[t] ± plainness[t]                 if it is present
+
+    A present tag is plain (+) on half of its items and faint (-) on the rest. But on the shares
+    doubtful_if_absent[t] and doubtful_if_present[t] of the items it is doubtful: any worker ticks
+    it two times in five, whatever the truth. Only gold can tell those two shares apart.
+
+    All of these are pooled. Only workers with 20 or more answers have a leniency and an overuse. A
+    worker's answers to one item count as one. Presence and looks are summed out.
+
+    Where the plain ticks show that some workers were given items with more of a tag, as when teams
+    have their own batches, each item's odds of a look other than clearly absent follow its workers'
+    other items.
 
     Parameters
     ----------
     data
         `Tags`, or a table with one row per answer.
     false_alarms_by_tag
-        If False, ``tag_false_alarm`` is 0. A tag that is often ticked by one worker alone is then
-        taken to be often missed, and not often imagined. By default it is False if such ticks
-        depend on the item, as `aggregate` finds; the full model can then have several modes.
+        If False, ``tag_false_alarm`` is 0 and no item is doubtful. A tag that is often ticked by
+        one worker alone is then taken to be often missed, and not often imagined.
 
     Returns
     -------
@@ -65,176 +74,205 @@ def tag_worker(data: Tags | TableLike, *, false_alarms_by_tag: bool | None = Non
 
     Examples
     --------
-    >>> cm.tag_worker(cm.simulate("tag_worker", random_seed=0).data).deterministics
+    >>> cm.tag_worker(cm.simulate("tag_worker", random_seed=0).data).deterministics[:5]
     [prevalence, miss_rate, false_alarm_rate, tag_miss, tag_false_alarm]
     """
-    from crowd_models.inference.observing import build  # it imports PyMC, which is slow
-    from crowd_models.kinds.tags.fitting import alike_share  # which imports this file
+    from crowd_models.inference.observing import build
 
     data = of_type(Tags, data, Tags.from_long)
-    if false_alarms_by_tag is None:
-        false_alarms_by_tag = alike_share(data)[2] < 0.5
-    by_tag = data.ticks.sum(axis=0)
-    by_worker = np.bincount(data.worker, minlength=len(data.workers)) * data.ticks.sum(1).mean()
-    information = {
-        "logit_prevalence": by_tag / 4,
-        "logit_miss": by_worker / 6,
-        "logit_false_alarm": by_worker / 10,
-        "faintness": by_tag / 30,
-        "lure": by_tag / 30,
-    }
-    starts = {"vote_starts": data.item.searchsorted(np.arange(len(data.items)))}
+    weight = answer_weights(data)
+    rates, busy = outline(data)
+    expected = np.outer(np.bincount(data.worker, weight, len(data.workers)), rates)
+    ticks = {"tag": expected.sum(0), "worker": expected.sum(1), "pair": expected[busy].ravel()}
     pooled = MODEL if false_alarms_by_tag else ALIKE
+    priors = pooled.effects(data)
+    information = {name: ticks[each.dims[0]] / _TICKS_PER_UNIT for name, each in priors.items()}
+    information |= dict.fromkeys(("logit_doubtful", "logit_real"), np.zeros(len(data.tags)))
+    constants = {"vote_weight": weight, "vote_gold": believed_gold(data)}
     settings = {"false_alarms_by_tag": bool(false_alarms_by_tag)}
-    return build(pooled, data, log_density, information, starts, settings)
+    return build(pooled, data, partial(log_density, data), information, constants, settings)
+
+
+class Outline(NamedTuple):
+    rates: np.ndarray
+    """The share of the answers that tick each tag."""
+    busy: np.ndarray
+    """The workers who have effects by tag: at least one."""
+
+
+@once_each
+def outline(data: Tags) -> Outline:
+    data = without_reruns(data)
+    n_answers = np.bincount(data.worker)
+    n_busy = min(np.count_nonzero(n_answers >= CONSTANTS.busy), _MOST_PAIRS // len(data.tags))
+    busiest = np.argsort(-n_answers, kind="stable")[: max(n_busy, 1)]
+    return Outline(data.ticks.mean(axis=0).clip(_LEAST_RATE, 1 - _LEAST_RATE), np.sort(busiest))
 
 
 def effects(data: Tags, by_tag: bool = True) -> Effects:
-    found = _EFFECTS | (_BY_TAG if by_tag else {})
-    checked = np.union1d(data.item[1:][np.diff(data.item) == 0], np.nonzero(data.known >= 0)[0])
-    if len(checked) < _FEWEST_CHECKED and (ticked := data.ticks.mean(axis=0)).any():
-        # Nothing can show a tick to be wrong, so most are taken at their word.
-        rate = ticked[ticked > 0].min() * _FALSE_SHARE
-        found["logit_miss"] = Effect(("worker",), 0.3, -2, 0.1)
-        found["logit_false_alarm"] = Effect(("worker",), 0.3, np.log(rate), 0.1)
+    """False alarms are a part of the ticks, so their prior follows how often tags are ticked."""
+    rates = outline(data).rates
+    typical = np.exp(np.average(np.log(rates), weights=np.sqrt(rates)))
+    centre = logit(CONSTANTS.false_share * typical, np)
+    found = {
+        "logit_prevalence": CONSTANTS.prevalence,
+        "logit_miss": CONSTANTS.miss,
+        "logit_false_alarm": CONSTANTS.false_alarm._replace(centre=centre),
+        "faintness": CONSTANTS.tag_miss,
+        "logit_plainness": CONSTANTS.plainness,
+        "pair_leniency": CONSTANTS.leniency,
+        "pair_overuse": CONSTANTS.overuse,
+    }
+    if by_tag:
+        found["lure"] = CONSTANTS.tag_false_alarm
+        found["logit_doubtful"] = CONSTANTS.doubtful
+        found["logit_real"] = CONSTANTS.real_if_doubtful
     return found
 
 
 def variables(effect: Values, data: Tags, xp: ModuleType) -> Values:
-    faintness, lure = effect["faintness"], effect.get("lure", 0 * effect["faintness"])
+    faintness = effect["faintness"]
+    zeros = xp.zeros_like(faintness)
+    lure = effect.get("lure", zeros)
+    doubtful = real = zeros
+    if "logit_doubtful" in effect:
+        doubtful = probability(effect["logit_doubtful"] + logit(outline(data).rates, np), xp)
+        real = probability(effect["logit_real"], xp)
+    share = (1 - doubtful) * probability(effect["logit_prevalence"], xp) + doubtful * real
     return {
-        "prevalence": probability(effect["logit_prevalence"], xp),
-        "miss_rate": probability(effect["logit_miss"], xp),
-        "false_alarm_rate": probability(effect["logit_false_alarm"], xp),
+        "prevalence": share,
+        "miss_rate": probability(effect["logit_miss"] + faintness.mean(), xp),
+        "false_alarm_rate": probability(effect["logit_false_alarm"] + lure.mean(), xp),
         "tag_miss": faintness - faintness.mean(),
         "tag_false_alarm": lure - lure.mean(),
+        "leniency": effect["pair_leniency"].reshape((-1, len(data.tags))),
+        "overuse": effect["pair_overuse"].reshape((-1, len(data.tags))),
+        "plainness": CONSTANTS.most_plainness * probability(effect["logit_plainness"], xp),
+        "doubtful_if_absent": doubtful * (1 - real) / (1 - share),
+        "doubtful_if_present": doubtful * real / share,
     }
 
 
-def log_odds(given: Values, xp: ModuleType = np) -> list[tuple[Any, Any]]:
-    """Of a tick, as a term per worker and a term per tag: if the tag is absent, and if present."""
-    return [
-        (logit(given["false_alarm_rate"], xp), given["tag_false_alarm"]),
-        (-logit(given["miss_rate"], xp), -given["tag_miss"]),
-    ]
+def look_log_odds(given: Values, data: Tags, xp: ModuleType = np) -> Array:
+    """Of a tick: looks by workers by tags."""
+    busy = outline(data).busy
+    row = np.full(len(data.workers), len(busy))  # the other workers get a row of zeros
+    row[busy] = np.arange(len(busy))
+    zeros = np.zeros((1, len(data.tags)))
+    leniency = xp.concatenate([given["leniency"], zeros])[row]
+    readiness = leniency + xp.concatenate([given["overuse"], zeros])[row]
+    absent = logit(given["false_alarm_rate"], xp)[:, None] + given["tag_false_alarm"] + readiness
+    doubtful = xp.full_like(absent, CONSTANTS.doubtful_tick)
+    present = leniency - logit(given["miss_rate"], xp)[:, None] - given["tag_miss"]
+    return xp.stack([absent, doubtful, present - given["plainness"], present + given["plainness"]])
 
 
-def log_density(ticks: Any, given: Values) -> Any:
-    """One value per item. Each tag of each item is a question with two classes."""
+def look_shares(given: Values, xp: ModuleType = np) -> Array:
+    """P(look | truth): absent and present, by looks, by tags."""
+    false, real = given["doubtful_if_absent"], given["doubtful_if_present"]
+    never = xp.zeros_like(real)
+    half = (1 - real) / 2
+    return xp.stack(
+        [xp.stack([1 - false, false, never, never]), xp.stack([never, real, half, half])]
+    )
+
+
+def tick_log_odds(draw: Values, data: Tags) -> np.ndarray:
+    """Of a tick, over all looks: absent and present, by workers, by tags."""
+    rates = expit(look_log_odds(draw, data))
+    return logit(np.einsum("zkt,kjt->zjt", look_shares(draw), rates).clip(1e-12, 1 - 1e-12), np)
+
+
+def look_prior(given: Values, xp: ModuleType = np) -> Array:
+    """P(truth, look) on an item with no tilt: absent and present, by looks, by tags."""
+    truth = xp.stack([1 - given["prevalence"], given["prevalence"]])
+    return truth[:, None] * look_shares(given, xp)
+
+
+def tilted(given: Values, tilt: np.ndarray, xp: ModuleType = np) -> tuple[Array, Array]:
+    """What multiplies `look_prior` on each item: for the clear look, and for the others."""
+    clear = look_prior(given, xp)[0, CLEAR]
+    scale = 1 / (clear + (1 - clear) * tilt)
+    return scale, scale * tilt
+
+
+def joint(
+    given: Values, by_look: Array, tilt: np.ndarray, xp: ModuleType = np
+) -> tuple[Array, Array, Array]:
+    """`look_prior`; the ticks' likelihoods over their largest, tilted; and the log of that."""
+    largest = by_look.max(axis=0)
+    clear, shown = tilted(given, tilt, xp)
+    likelihood = xp.exp(by_look - largest) * xp.stack([clear, shown, shown, shown])
+    return look_prior(given, xp), likelihood, largest
+
+
+def summed_out(
+    given: Values, by_look: Array, tilt: np.ndarray, known: Array, xp: ModuleType = np
+) -> Array:
+    """One log-likelihood per item, from those of its ticks by look, item and tag."""
+    prior, likelihood, largest = joint(given, by_look, tilt, xp)
+    by_truth = (prior[:, :, None] * likelihood).sum(axis=1)
+    either = (known < 1) * by_truth[0] + abs(known) * by_truth[1]  # unknown is -1
+    return (largest + xp.log(either + TINY)).sum(axis=1)
+
+
+def log_density(data: Tags, ticks: Array, given: Values) -> Array:
     import pytensor.tensor as pt
 
-    from crowd_models.inference.ops import ItemLogLikelihood
+    from crowd_models.inference.observing import by_item
 
-    gold, prevalence, n_votes = given["gold"], given["prevalence"], ticks.shape[0]
-    (n_items, n_tags), tag = gold.shape, pt.arange(gold.shape[1])[:, None]
-    odds = pt.stack([pt.exp(own)[:, None] * pt.exp(x) for own, x in log_odds(given, pt)], axis=-1)
-    table = pt.stack([1 / (1 + odds), odds / (1 + odds)], axis=2)  # worker, tag, tick, presence
-    # The questions are in order of tag, and then of item.
-    rows = 2 * (given["vote_worker"] * n_tags + tag) + ticks.T
-    offsets = pt.concatenate([(given["vote_starts"] + n_votes * tag).ravel(), [n_votes * n_tags]])
-    by_question = ItemLogLikelihood()(
-        pt.stack([1 - prevalence, prevalence], axis=1),
-        table.reshape((-1, 2)),
-        offsets.astype("int32"),
-        rows.ravel().astype("int32"),
-        gold.T.ravel().astype("int32"),
-        pt.broadcast_to(tag, (n_tags, n_items)).ravel().astype("int32"),
-    )
-    return by_question.reshape((n_tags, n_items)).sum(axis=0)
+    log_odds = look_log_odds(given, data, pt).transpose(1, 0, 2)
+    worker = given["vote_worker"]
+    by_answer = ticks[:, None] * log_odds[worker] - pt.softplus(log_odds)[worker]
+    by_look = by_item(given["vote_weight"][:, None, None] * by_answer, given)
+    return summed_out(given, by_look.transpose(1, 0, 2), tilts(data), given["vote_gold"], pt)
 
 
-class Tally(NamedTuple):
-    """The answers as sparse counts, so that a pass over them is a few matrix products."""
-
-    answers: sparse.csr_array
-    """Items by workers."""
-    ticks: sparse.csr_array
-    """(Item, tag) by workers."""
-    n_ticks: np.ndarray
-    """Items by tags."""
-
-    @classmethod
-    def of(cls, data: Tags) -> Tally:
-        (n_items, n_tags), n_workers = data.known.shape, len(data.workers)
-        answer, tag = np.nonzero(data.ticks)
-        at = data.item[answer].astype(np.int64) * n_tags + tag, data.worker[answer]
-        ticks = sparse.csr_array((np.ones(len(tag)), at), (n_items * n_tags, n_workers))
-        at = data.item, data.worker
-        answers = sparse.csr_array((np.ones(data.n_votes), at), (n_items, n_workers))
-        return cls(answers, ticks, ticks.sum(axis=1).reshape(n_items, n_tags))
-
-    def log_joint(self, given: Values) -> tuple[np.ndarray, np.ndarray]:
-        """Of each item's ticks of each tag, with the tag absent, and with it present."""
-        absent, present = (
-            self.answers @ log_expit(-own[:, None] - tag)
-            + (self.ticks @ own).reshape(self.n_ticks.shape)
-            + self.n_ticks * tag
-            for own, tag in log_odds(given)
-        )
-        return absent + np.log1p(-given["prevalence"]), present + np.log(given["prevalence"])
-
-    def presence(self, given: Values) -> np.ndarray:
-        """P(present), items by tags, without the gold."""
-        absent, present = self.log_joint(given)
-        return expit(present - absent)
+def log_likelihoods(draw: Values, data: Tags) -> np.ndarray:
+    """`log_density` in NumPy: one value per item."""
+    by_look = tally_of(data).log_likelihood(look_log_odds(draw, data))
+    return summed_out(draw, by_look, tilts(data), believed_gold(data))
 
 
-def likelihood(data: Tags, tally: Tally) -> Likelihood:
-    """`log_density` with its derivatives."""
-    item, worker = data.item, data.worker
-    cell_item, cell_tag = np.indices(data.known.shape, np.int32).reshape(2, -1)
-    size = max(_CHUNK_CELLS // len(data.tags), 1)
-    chunks = [slice(first, first + size) for first in range(0, data.n_votes, size)]
-    is_absent, is_present = np.nonzero(data.known == 0), np.nonzero(data.known == 1)
-
-    def evaluate(effect: Values) -> tuple[float, list[Slopes]]:
-        given = variables(effect, data, np)
-        absent, present = tally.log_joint(given)
-        absent[is_present] = present[is_absent] = -np.inf
-        either = np.logaddexp(absent, present)
-        chance = np.exp(present - either)
-        surplus = (chance - given["prevalence"]).ravel()
-        slopes = [Slopes("logit_prevalence", cell_item, cell_tag, surplus)]
-        cases = (1 - chance, "logit_false_alarm", "lure"), (-chance, "logit_miss", "faintness")
-        for (weight, of_worker, of_tag), (own, tag) in zip(cases, log_odds(given), strict=True):
-            rate = expit(own[:, None] + tag)
-            by_answer = [
-                np.einsum("vt,vt->v", weight[item[part]], data.ticks[part] - rate[worker[part]])
-                for part in chunks
-            ]
-            slopes.append(Slopes(of_worker, item, worker, np.concatenate(by_answer)))
-            if of_tag in effect:
-                by_cell = weight * (tally.n_ticks - tally.answers @ rate)
-                by_cell -= by_cell.mean(axis=1, keepdims=True)
-                slopes.append(Slopes(of_tag, cell_item, cell_tag, by_cell.ravel()))
-        return either.sum(), slopes
-
-    def fisher(effect: Values) -> list[Slopes]:
-        """From answers drawn from the model: those of a worker who never ticks have no slopes."""
-        ticks = draw(variables(effect, data, np), data, np.random.default_rng(0))[0]
-        drawn = replace(data, ticks=ticks)
-        return likelihood(drawn, Tally.of(drawn)).evaluate(effect)[1]
-
-    return Likelihood(evaluate, fisher)
+def presence(draw: Values, data: Tags) -> np.ndarray:
+    """P(present), items by tags, without the gold."""
+    by_look = tally_of(data).log_likelihood(look_log_odds(draw, data))
+    prior, likelihood, _ = joint(draw, by_look, tilts(data))
+    absent, present = np.einsum("zkt,kit->zit", prior, likelihood) + TINY
+    return present / (absent + present)
 
 
 def draw(given: Values, data: Tags, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    truth = np.where(data.known < 0, rng.random(data.known.shape) < given["prevalence"], data.known)
-    rates = np.array([expit(own[:, None] + tag) for own, tag in log_odds(given)])
+    known = believed_gold(data)
+    shown = tilted(given, tilts(data))[1]
+    truth = np.where(known < 0, rng.random(known.shape) < given["prevalence"] * shown, known)
+    rates = expit(look_log_odds(given, data))
     ticks = np.empty(data.ticks.shape, bool)
-    for t in range(len(data.tags)):
-        ticks[:, t] = rng.random(data.n_votes) < rates[truth[data.item, t], data.worker, t]
+    for t, shares in enumerate(look_shares(given).transpose(2, 0, 1)):
+        weight = shares[truth[:, t]]
+        weight[:, CLEAR] /= tilts(data)[:, t]
+        steps = weight.cumsum(axis=1)
+        look = (rng.random((len(truth), 1)) * steps[:, -1:] >= steps[:, :-1]).sum(axis=1)
+        ticks[:, t] = rng.random(data.n_votes) < rates[look[data.item], data.worker, t]
     return ticks, truth
 
 
+def own_sizes(data: Tags) -> dict[str, int]:
+    n_busy = len(outline(data).busy)
+    return {"busy_worker": n_busy, "pair": n_busy * len(data.tags)}
+
+
+_BY_TAG = ("prevalence", "tag_miss", "tag_false_alarm", *REFINEMENTS[2:])
 MODEL = PooledModel(
     name="tag_worker",
     factory=tag_worker,
-    dims=dict.fromkeys(("prevalence", "tag_miss", "tag_false_alarm"), ("tag",))
-    | dict.fromkeys(("miss_rate", "false_alarm_rate"), ("worker",)),
+    dims=dict.fromkeys(_BY_TAG, ("tag",))
+    | dict.fromkeys(("miss_rate", "false_alarm_rate"), ("worker",))
+    | dict.fromkeys(("leniency", "overuse"), ("busy_worker", "tag")),
     effects=effects,
     variables=variables,
     draw=draw,
+    own_sizes=own_sizes,
 )
 ALIKE = replace(MODEL, effects=partial(effects, by_tag=False))
 MODELS = {MODEL.name: MODEL}
