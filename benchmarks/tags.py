@@ -56,6 +56,7 @@ DESIGNS = {
     "200 workers": Design(n_workers=200, worker_spread=0.8),
     "Two answers per item": Design(per_item=2),
     "One answer per item": Design(per_item=1, n_workers=40),
+    "One answer, three teams": Design(per_item=1, teams=3),
     "One answer, rare tags": _RARE._replace(per_item=1, n_workers=200),
 }
 

@@ -118,7 +118,7 @@ def progress(idata: xr.DataTree, *, threshold: float = 0.95) -> Progress:
 
     For ratings, an item's probability is that endless further ratings would move its score by less
     than an eighth of the scale. For comparisons, it is that the item is in the right order beside
-    another picked at random.
+    another picked at random. For tags, it is that all of them are decided rightly.
 
     Parameters
     ----------

@@ -1,15 +1,11 @@
-"""Choosing answers for a kind whose doubt about an item can be taken for a normal variance.
-
-An answer of precision p, on a question whose items' variances add up to v, tells log₂(1 + p v) / 2
-bits. Answers are chosen greedily, and each shrinks the variances for the next.
-"""
+"""Choosing answers one at a time, each the most telling given those before it."""
 
 import heapq
 from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import islice
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
@@ -24,17 +20,28 @@ type Question = tuple[int, ...]
 """The positions of its items."""
 
 
-class Doubts(NamedTuple):
-    table: pd.DataFrame
-    """By item, with the ``probability`` that `progress` reports."""
-    variance: np.ndarray
-    """By item. One more entry, the last, is for an item that the fit has not seen."""
-    precision: np.ndarray
-    """By worker: that of one answer."""
+class Request(NamedTuple):
+    offer: Offer
+    questions: np.ndarray
+    """Those that may be asked, with a column for each role."""
+    by_worker: bool
+    """If False, every worker counts as a typical one."""
 
 
-class ChoosesByVariance[D: Answers](CanChoose[D]):
-    """`next_votes` and `progress`, from a kind's `Doubts`."""
+class Appraisal(Protocol):
+    """What answers would tell, in bits. ``at`` is a question's position in the `Request`."""
+
+    def bounds(self) -> np.ndarray:
+        """By question: at least what any worker's answer would tell."""
+
+    def bits(self, at: int, workers: np.ndarray) -> np.ndarray: ...
+
+    def take(self, at: int, worker: int) -> None:
+        """Allow for this answer from now on."""
+
+
+class ChoosesGreedily[D: Answers](CanChoose[D]):
+    """`next_votes` and `progress`, from a kind's `Appraisal`."""
 
     roles: tuple[str, ...] = ("item",)
     """The arrays of the answers that hold a question's items."""
@@ -42,21 +49,25 @@ class ChoosesByVariance[D: Answers](CanChoose[D]):
     caveat = ""
 
     @abstractmethod
-    def doubts(self, fit: Fit[D], /) -> Doubts: ...
+    def sureness(self, fit: Fit[D], /) -> pd.DataFrame:
+        """By item, with the ``probability`` that `progress` reports."""
+
+    @abstractmethod
+    def appraisal(self, fit: Fit[D], request: Request, /) -> Appraisal: ...
 
     def questions(self, fit: Fit[D], /) -> np.ndarray:
         """Those worth asking, with a column for each role."""
         return np.arange(len(fit.data.items))[:, None]
 
-    def sharpness(self, fit: Fit[D], questions: np.ndarray, /) -> np.ndarray:
-        """What multiplies a worker's precision on each question. Its items may be new."""
-        return np.ones(len(questions))
+    def is_known(self, data: D, /) -> np.ndarray:
+        """By item: whether gold leaves nothing to ask."""
+        return data.is_gold
 
     def can_ask_again(self, data: D, /) -> bool:
         return False
 
     def progress(self, fit: Fit[D], threshold: float) -> Progress:
-        table = self.doubts(fit).table
+        table = self.sureness(fit)
         stuck = table.index[self._is_stuck(fit.data) & (table["probability"] < threshold)]
         return Progress.of(table, threshold, self.caveat, stuck, _beyond_reach, self.sure_of)
 
@@ -65,23 +76,18 @@ class ChoosesByVariance[D: Answers](CanChoose[D]):
         if unused := [*wanted.tables.given(), *["classifier"] * (wanted.classifier is not None)]:
             raise InputError(f"next_votes cannot use {listed(unused)} with {data.kind}.")
         offer = read_offer(data.items, data.workers, wanted.candidates, self.roles)
-        table, variance, precision = self.doubts(fit)
+        probability = self.sureness(fit)["probability"].to_numpy()
         n_new = len(offer.items) - len(data.items)
-        is_open = ~data.is_gold & (table["probability"].to_numpy() < (wanted.threshold or np.inf))
+        is_open = ~self.is_known(data) & (probability < (wanted.threshold or np.inf))
         if wanted.threshold and offer.given is None and (n := sum(is_open & self._is_stuck(data))):
             warn(f"{_beyond_reach(n, wanted.threshold)} No votes were chosen for them.")
         is_open = np.append(is_open, np.ones(n_new, bool))
-        variance = np.append(variance[:-1], np.full(n_new, variance[-1]))
-        typical = np.median(precision)
-        precision = np.append(precision, np.full(len(offer.workers) - len(precision), typical))
-        if wanted.strategy == "entropy":
-            precision[:] = typical
 
         questions = self.questions(fit) if offer.given is None else offer.positions[:, :-1]
         questions = np.unique(questions[is_open[questions].any(axis=1)], axis=0)
         asked = None if self.can_ask_again(data) else self._asked(data)
-        market = _Market(offer, precision, wanted.limit, asked)
-        picks = _greedy(questions, self.sharpness(fit, questions), variance, market)
+        appraisal = self.appraisal(fit, Request(offer, questions, wanted.strategy != "entropy"))
+        picks = _greedy(questions, appraisal, _Market(offer, wanted.limit, asked))
         chosen = pd.DataFrame(islice(picks, wanted.n), columns=["question", "worker", "score"])
         question, worker = chosen[["question", "worker"]].to_numpy(int).T
         return offer.table(questions[question], worker, chosen["score"].to_numpy(float))
@@ -110,11 +116,8 @@ def _beyond_reach(n: int, threshold: float) -> str:
 class _Market:
     """Who can still be asked each question."""
 
-    def __init__(
-        self, offer: Offer, precision: np.ndarray, limit: int, asked: pd.DataFrame | None
-    ) -> None:
-        self.precision = precision
-        self.room = np.full(len(precision), limit)
+    def __init__(self, offer: Offer, limit: int, asked: pd.DataFrame | None) -> None:
+        self.room = np.full(len(offer.workers), limit)
         self.asks_again = asked is None
         self.asked: dict[Question, list[int]] = defaultdict(list)
         for *items, worker in [] if asked is None else asked.to_numpy().tolist():
@@ -123,16 +126,11 @@ class _Market:
         for *items, worker in [] if offer.given is None else offer.positions.tolist():
             self.offered[tuple(items)].append(worker)
 
-    def best(self, question: Question) -> int | None:
-        """The most precise worker, and of equals the least busy."""
+    def free(self, question: Question) -> np.ndarray:
         is_free = self.room > 0
         is_free[self.asked.get(tuple(sorted(question)), [])] = False
         free = np.flatnonzero(is_free)
-        free = np.intersect1d(free, self.offered[question]) if self.offered else free
-        if not len(free):
-            return None
-        equals = free[self.precision[free] == self.precision[free].max()]
-        return int(equals[self.room[equals].argmax()])
+        return np.intersect1d(free, self.offered[question]) if self.offered else free
 
     def take(self, question: Question, worker: int) -> None:
         self.room[worker] -= 1
@@ -141,27 +139,77 @@ class _Market:
 
 
 def _greedy(
-    questions: np.ndarray, sharpness: np.ndarray, variance: np.ndarray, market: _Market
+    questions: np.ndarray, appraisal: Appraisal, market: _Market
 ) -> Iterator[tuple[int, int, float]]:
     """A question's position, a worker and the bits. Values only fall, so the heap has bounds."""
-
-    def bits(at: int | slice, precision: float) -> np.ndarray:
-        return np.log2(1 + precision * sharpness[at] * variance[questions[at]].sum(axis=-1)) / 2
-
-    bounds = bits(slice(None), market.precision.max())
-    heap = list(zip((-bounds).tolist(), range(len(questions)), strict=True))
+    heap = list(zip((-appraisal.bounds()).tolist(), range(len(questions)), strict=True))
     heapq.heapify(heap)
     while heap:
         bound, at = heapq.heappop(heap)
         question = tuple(questions[at].tolist())
-        worker = market.best(question)
-        if worker is None:
+        free = market.free(question)
+        if not len(free):
             continue
-        value = float(bits(at, market.precision[worker]))
+        bits = appraisal.bits(at, free)
+        value = min(float(bits.max()), -bound)
         if value >= -bound - 1e-12:
+            equals = free[bits == bits.max()]
+            worker = int(equals[market.room[equals].argmax()])  # the least busy
             yield at, worker, value
             market.take(question, worker)
-            precision = market.precision[worker] * sharpness[at]
-            own = variance[questions[at]]
-            variance[questions[at]] -= precision * own**2 / (1 + precision * own.sum())
+            appraisal.take(at, worker)
         heapq.heappush(heap, (-value, at))
+
+
+class Doubts(NamedTuple):
+    table: pd.DataFrame
+    """By item, with the ``probability`` that `progress` reports."""
+    variance: np.ndarray
+    """By item. One more entry, the last, is for an item that the fit has not seen."""
+    precision: np.ndarray
+    """By worker: that of one answer."""
+
+
+class ChoosesByVariance[D: Answers](ChoosesGreedily[D]):
+    """For a kind whose doubt about an item can be taken for a normal variance."""
+
+    @abstractmethod
+    def doubts(self, fit: Fit[D], /) -> Doubts: ...
+
+    def sharpness(self, fit: Fit[D], questions: np.ndarray, /) -> np.ndarray:
+        """What multiplies a worker's precision on each question. Its items may be new."""
+        return np.ones(len(questions))
+
+    def sureness(self, fit: Fit[D]) -> pd.DataFrame:
+        return self.doubts(fit).table
+
+    def appraisal(self, fit: Fit[D], request: Request) -> Appraisal:
+        return _Variances(self.doubts(fit), self.sharpness(fit, request.questions), request)
+
+
+class _Variances(Appraisal):
+    """Precision p, on items whose variances add up to v, tells log₂(1 + p v) / 2 bits."""
+
+    def __init__(self, doubts: Doubts, sharpness: np.ndarray, request: Request) -> None:
+        self.questions = request.questions
+        self.sharpness = sharpness
+        items = np.arange(len(request.offer.items))
+        self.variance = doubts.variance.take(items, mode="clip")
+        self.precision = np.full(len(request.offer.workers), np.median(doubts.precision))
+        if request.by_worker:
+            self.precision[: len(doubts.precision)] = doubts.precision
+
+    def bounds(self) -> np.ndarray:
+        return self._bits(slice(None), self.precision.max())
+
+    def bits(self, at: int, workers: np.ndarray) -> np.ndarray:
+        return self._bits(at, self.precision[workers])
+
+    def take(self, at: int, worker: int) -> None:
+        precision = self.precision[worker] * self.sharpness[at]
+        own = self.variance[self.questions[at]]
+        self.variance[self.questions[at]] -= precision * own**2 / (1 + precision * own.sum())
+
+    def _bits(self, at: int | slice, precision: np.ndarray) -> np.ndarray:
+        variance = self.variance[self.questions[at]].sum(axis=-1)
+        return np.log2(1 + precision * self.sharpness[at] * variance) / 2

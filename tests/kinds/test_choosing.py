@@ -11,7 +11,7 @@ import crowd_models as cm
 from tests.crowds import seeds
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
-MODELS = ["gaussian_worker", "bradley_terry"]
+MODELS = ["gaussian_worker", "bradley_terry", "tag_worker"]
 every_model = pytest.mark.parametrize("model", MODELS)
 
 

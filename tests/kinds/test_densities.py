@@ -1,6 +1,5 @@
 """Each model's density, against a formula that shares no code with it."""
 
-
 import numpy as np
 import pymc as pm
 import pytest

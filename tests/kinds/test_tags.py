@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import crowd_models as cm
 from crowd_models.data.ids import Column
@@ -35,6 +36,7 @@ def majority_f1(data, truth):
     return 2 * (said & (truth.to_numpy() == 1)).sum() / (said.sum() + truth.to_numpy().sum())
 
 
+@pytest.mark.slow
 def test_probabilities_are_calibrated_and_intervals_cover():
     cells, held = [], []
     for data, truth, given in map(study, range(8)):
@@ -71,6 +73,7 @@ def test_workers_who_tick_everything_or_nothing_are_flagged():
     assert cm.evaluate(fit, truth).micro_f1 > majority_f1(data, truth)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_real", [False, True])
 def test_lone_ticks_are_left_open_until_gold_settles_them(is_real):
     """A catch-all tag and a faint one get the same answers."""
@@ -124,6 +127,7 @@ def test_a_team_with_emptier_items_is_not_taken_to_miss_tags():
     assert (cm.workers(fit)["flag"] == "").all()
 
 
+@pytest.mark.slow
 def test_a_worker_who_got_worse_is_named_and_counts_for_less():
     data, truth, _ = study(n_items=600, n_workers=4, miss_rate=0.15, false_alarm_rate=0.03)
     weeks = Column(data.item // 100, pd.Index([f"week {k}" for k in range(6)]))
@@ -139,6 +143,7 @@ def test_a_worker_who_got_worse_is_named_and_counts_for_less():
     assert cm.evaluate(fit, truth).log_loss < cm.evaluate(cm.aggregate(data), truth).log_loss
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_gold", [50, 250])
 def test_gold_that_is_off_by_a_row_is_named_and_spoils_nothing(n_gold):
     data, truth, _ = study(prevalence=0.25, miss_rate=0.15, false_alarm_rate=0.03)
@@ -215,3 +220,22 @@ def test_gold_corrects_other_items_only_if_it_counts_as_random(n_gold, gold_chos
     fit = cm.aggregate(data, random_seed=0)
     plain = cm.label_probabilities(fit, calibrated=False)
     assert cm.label_probabilities(fit).equals(plain) != corrects
+
+
+def test_an_answers_score_is_what_it_is_expected_to_tell_of_all_tags():
+    """A worker who is right nine times in ten, on a new item with two tags as likely as not."""
+    given = {"n_workers": 3, "n_classes": 2, "prevalence": 0.5}
+    fit = cm.aggregate(study(n_items=30, **given).data)
+    fixed = {"prevalence": 0.5, "miss_rate": 0.1, "false_alarm_rate": 0.1}
+    for name, draws in fit["posterior"].data_vars.items():
+        draws.values[:] = fixed.get(name, 0)
+    chosen = cm.next_votes(fit, 2, candidates={"item": ["new", "new"], "worker": [0, 1]})
+    noise = stats.entropy([0.9, 0.1], base=2)
+    two_answers = stats.entropy([0.41, 0.09, 0.09, 0.41], base=2)
+    np.testing.assert_allclose(chosen["score"] / 2, [1 - noise, two_answers - 1 - noise])
+
+
+def test_an_item_with_gold_for_only_some_tags_can_be_asked_about():
+    data = study(n_items=30).data
+    fit = cm.aggregate(with_gold(data, pd.DataFrame({"item": [0], "tag": [0], "truth": [1]})))
+    assert len(cm.next_votes(fit, 1, candidates={"item": [0], "worker": [99]})) == 1

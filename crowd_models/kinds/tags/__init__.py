@@ -11,6 +11,7 @@ from crowd_models.core.kind import HasLabels, Kind, Simulation, StudyDesign
 from crowd_models.inference.pooled import PooledKind
 from crowd_models.kinds.tags import findings
 from crowd_models.kinds.tags import results as tables
+from crowd_models.kinds.tags.choosing import ChoosesTags
 from crowd_models.kinds.tags.data import FORM, Tags, parse, units
 from crowd_models.kinds.tags.fitting import fast_fit
 from crowd_models.kinds.tags.tag_worker import MODEL, MODELS, REFINEMENTS
@@ -21,7 +22,7 @@ _RATES = ("miss_rate", "false_alarm_rate")
 _SHARES = ("prevalence", "doubtful_if_absent", "doubtful_if_present")
 
 
-class TagsKind(PooledKind[Tags], HasLabels[Tags]):
+class TagsKind(PooledKind[Tags], HasLabels[Tags], ChoosesTags):
     data_type = Tags
     form = FORM
     results_file = "labels.csv"

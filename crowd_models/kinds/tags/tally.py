@@ -43,13 +43,18 @@ def worse_over_time(data: Tags) -> Declines:
     return declines(data.worker, data.periods, quality, len(data.workers))
 
 
+def late_weights(data: Tags) -> np.ndarray:
+    """By worker: what their latest answers count for. It is 1 unless they got worse."""
+    found = worse_over_time(data)
+    kept = np.minimum(found.after / found.before, 1) ** 2  # information goes with the square
+    return np.where(found.since >= 0, kept, 1)
+
+
 def answer_weights(data: Tags) -> np.ndarray:
     """A worker's answers to one item share one say. Those given after a decline count for less."""
     say = say_numbers(data.item, data.worker)
-    found = worse_over_time(data)
-    is_late = found.is_late(data.worker, data.periods)
-    kept = np.minimum(found.after / found.before, 1) ** 2  # information goes with the square
-    return np.where(is_late, kept[data.worker], 1) / np.bincount(say)[say]
+    is_late = worse_over_time(data).is_late(data.worker, data.periods)
+    return np.where(is_late, late_weights(data)[data.worker], 1) / np.bincount(say)[say]
 
 
 @once_each
