@@ -40,10 +40,8 @@ class Budget:
     """`aggregate` uses EM if one sweep would take more."""
     default_cells: int = 62_500
     """It also uses EM past this many workers × classes²."""
-    default_run: int = 100_000_000
+    default_run: int = 60_000_000
     """Otherwise it takes as many draws as this allows, within its own bounds."""
-    default_values: int = 5_500_000
-    """And as many as make this many stored numbers."""
     loo_items: int = 20_000
     """`compare` uses a random sample of the items past this many."""
     loo_values: int = 20_000_000

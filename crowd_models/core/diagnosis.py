@@ -260,10 +260,10 @@ def check_computation(
     if thin > 1:
         notes.append(f"One draw in {thin} was kept, to stay within the memory budget.")
     problems = mixing.problems(divergences)
-    if reported and problems and not mixing.is_poor(fit.n_chains, length):  # its r_hat is noisy
+    if reported and problems:
         notes.append(
-            "That is enough for the tables, in which the draws only widen intervals. To study the "
-            f"draws themselves, ask for more with {option('draws')}."
+            "The labels do not rest on these few draws, and intervals are only widened by them. "
+            f"To study the draws themselves, ask for more with {option('draws')}."
         )
         problems = []
     return Computation(mixing, divergences, problems, notes)

@@ -20,6 +20,7 @@ from crowd_models.data.answers import Answers
 FORMAT_VERSION = 3
 CUSTOM = "custom"
 LAPLACE = "laplace"
+_VERSION = version("crowd-models")
 _KEY = "fit_info"
 _METHODS = {
     "nuts": "NUTS",
@@ -87,7 +88,7 @@ class FitInfo:
         """The record, and copies of its main entries for people to read."""
         attrs: dict[str, object] = {
             "format_version": FORMAT_VERSION,
-            "crowd_models_version": version("crowd-models"),
+            "crowd_models_version": _VERSION,
         }
         attrs |= {_KEY: json.dumps(asdict(self)), "model": self.model}
         attrs |= {"settings": json.dumps(self.settings)}

@@ -167,10 +167,9 @@ def _with_calibration(
     if gold.sample.random.any() or not is_own:
         right = _revised(unsupervised, final, data, gold)
         groups[REVISED] = xr.Dataset({"right": (("worker", "true_class"), right)})
-    earlier = [CALIBRATED, CALIBRATED_WITHOUT_GOLD, REVISED]
-    result = with_info(
-        fit.idata.drop_nodes(earlier, errors="ignore"), calibrated=True, dependence=dependence
-    )
+    result = with_info(fit.idata, calibrated=True, dependence=dependence)
+    for earlier in {CALIBRATED_WITHOUT_GOLD, REVISED} & set(result.children):
+        del result[earlier]
     for name, group in groups.items():
         result[name] = group
     result.attrs["calibration"] = str(dependence)

@@ -10,7 +10,7 @@ import xarray as xr
 from crowd_models._util.arguments import Seed
 from crowd_models._util.errors import InputError, listed
 from crowd_models._util.work import Budget, report_progress
-from crowd_models.core.fit import FitInfo, info_of, with_info
+from crowd_models.core.fit import FitInfo, info_of
 from crowd_models.core.kind import RunOptions
 from crowd_models.core.layout import lay_out
 from crowd_models.data.item_tables import ItemTables
@@ -55,7 +55,7 @@ def aggregate(data: Annotations, run: RunOptions) -> xr.DataTree:
     report_progress("Calibrating and checking")
     given = {name: assessment.specification.settings[name] for name in priors}
     arguments = {"method": run.method} | run.sampling | given
-    idata = with_info(idata, aggregate=arguments)
+    idata.attrs.update(replace(info_of(idata), aggregate=arguments).to_attrs())
     covariates = default.screened.whole.covariates.arrays()
     idata["constant_data"] = idata["constant_data"].to_dataset().assign(covariates)
     fit = as_fit(idata)

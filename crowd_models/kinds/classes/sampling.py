@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import inspect
 import math
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -23,7 +23,7 @@ from crowd_models._util.arguments import Seed, Settings, integer, shaped_like
 from crowd_models._util.arrays import drawn_classes, mean_shares
 from crowd_models._util.errors import InputError, warn
 from crowd_models._util.work import Budget, in_threads, report_progress, showing_progress
-from crowd_models.core.diagnosis import QUICK_CHECK, Mixing, check_mixing
+from crowd_models.core.diagnosis import QUICK_CHECK, check_mixing
 from crowd_models.core.fit import Draws
 from crowd_models.core.kind import Plan, Run, Simulation, StudyDesign
 from crowd_models.inference.labelling import posterior_of, shape_of
@@ -65,15 +65,12 @@ _FEATURE_COST = 10  # and for each of its features
 _PYTHON_COST = 500_000  # of leaving the compiled loop
 _WORK_PER_CALL = 100_000_000  # a fraction of a second, so that Ctrl-C is answered
 _SHORT_CHAINS = 4
-_SHORT_TUNE = 50
-_SHORT_SWEEPS = 2
-_SHORT_USUAL_SWEEPS = 8
-_SHORT_MOST_SWEEPS = 16
-_SHORT_FEWEST_DRAWS = 50
-_SHORT_USUAL_DRAWS = 100
+_SHORT_TUNE = 25  # the chains start where EM ended
+_SHORT_FEWEST_DRAWS = 100
 _SHORT_MOST_DRAWS = 500
+_SHORT_MOST_SWEEPS = 2
+_FACTORS_COST = 40  # for each cell of Sturdy Worker's, whose factors each take a gamma draw
 _NO_LIMIT = 1e12  # bytes. The short run has its own budget.
-_LONGEST = 10  # times the budget of a run, if it mixes poorly
 
 
 class Chain(NamedTuple):
@@ -102,7 +99,8 @@ def run_gibbs(
     else:
         limits = integer("sweeps", sweeps, 1), 0
     with showing_progress(plan.progressbar):
-        draws, mixing, attrs = run_chains(data, specification, plan, wanted, *limits)
+        draws, attrs = run_chains(data, specification, plan, wanted, *limits)
+    mixing = check_mixing(draws.values(), QUICK_CHECK)
     posterior = posterior_of(model, draws)
     if extras := [name for name in wanted if name not in draws]:
         added = pm.compute_deterministics(
@@ -115,26 +113,17 @@ def run_gibbs(
 def short_run(
     data: Annotations, specification: Specification, classes: np.ndarray, seed: Seed
 ) -> tuple[xr.Dataset, dict[str, int]]:
-    """The posterior, and how it was sampled. Chains start at draws from the items' ``classes``, and
-    run longer only if the `reported` quantities have not mixed."""
+    """The posterior, and how it was sampled. Chains start at draws from the items' ``classes``."""
     rng = np.random.default_rng(seed)
-    work = _SHORT_CHAINS * sweep_work(data, specification)
-    draws = int(
-        np.clip(
-            Budget.default_run // (_SHORT_USUAL_SWEEPS * work),
-            _SHORT_USUAL_DRAWS,
-            _SHORT_MOST_DRAWS,
-        )
-    )
-    room = Budget.default_values // (_SHORT_CHAINS * len(data.workers) * len(data.classes) ** 2)
-    draws = min(draws, max(room, _SHORT_FEWEST_DRAWS))
+    cells = len(data.workers) * len(data.classes) ** 2
+    work = _SHORT_CHAINS * (sweep_work(data, specification) + _FACTORS_COST * cells)
+    length = max(Budget.default_run // work, _SHORT_FEWEST_DRAWS)
+    sweeps = min(length // _SHORT_FEWEST_DRAWS, _SHORT_MOST_SWEEPS)
+    draws = min(length // sweeps, _SHORT_MOST_DRAWS)
     chain_seed = int(rng.integers(2**63))
     plan = Plan(draws, _SHORT_TUNE, _SHORT_CHAINS, cpu_count(), chain_seed, False, _NO_LIMIT)
-    most_sweeps = min(_LONGEST * Budget.default_run // (draws * work), _SHORT_MOST_SWEEPS)
     starts = [drawn_classes(classes, rng.random(len(classes))) for _ in range(_SHORT_CHAINS)]
-    found, _, options = run_chains(
-        data, specification, plan, ["confusion"], _SHORT_SWEEPS, most_sweeps, reported, starts
-    )
+    found, options = run_chains(data, specification, plan, ["confusion"], sweeps, sweeps, starts)
     found = {**found, "confusion": found["confusion"].astype(np.float32)}
     return known_posterior(found), options | {"short": 1}
 
@@ -176,14 +165,13 @@ def run_chains(
     wanted: Collection[str],
     sweeps: int,
     most_sweeps: int,
-    watched: Callable[[Draws], Iterable[np.ndarray]] = lambda draws: draws.values(),
     guesses: list[np.ndarray] | None = None,
-) -> tuple[Draws, Mixing, dict[str, int]]:
-    """Draws of the ``wanted`` variables, how well they mixed, and how the chains were run.
+) -> tuple[Draws, dict[str, int]]:
+    """Draws of the ``wanted`` variables, and how the chains were run.
 
-    While what is ``watched`` mixes poorly, the sweeps per draw double, up to ``most_sweeps``: every
-    other draw so far is kept, and the chains run on to replace the rest. ``guesses`` are the items'
-    classes at the start of each chain.
+    While they mix poorly, the sweeps per draw double, up to ``most_sweeps``: every other draw so
+    far is kept, and the chains run on to replace the rest. ``guesses`` are the items' classes at
+    the start of each chain.
     """
     workers = specification.worker_model
     one_hot = np.eye(len(data.classes))
@@ -245,9 +233,9 @@ def run_chains(
         for done, (each, part) in enumerate(calls):
             report_progress("Sampling longer" if kept else "Sampling", done / len(calls))
             in_threads(partial(run_chain, each, part), range(plan.chains), plan.cores)
-        mixing = check_mixing(watched(draws), QUICK_CHECK)
-        if 2 * sweeps > most_sweeps or not mixing.is_poor(plan.chains, n_draws):
-            return draws, mixing, {"tune": tune, "sweeps": sweeps, "thin": thin}
+        is_last = 2 * sweeps > most_sweeps
+        if is_last or not check_mixing(draws.values(), QUICK_CHECK).is_poor(plan.chains, n_draws):
+            return draws, {"tune": tune, "sweeps": sweeps, "thin": thin}
         kept = n_draws // 2
         sweeps = 2 * sweeps
         calls = []

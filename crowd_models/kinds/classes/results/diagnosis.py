@@ -164,6 +164,8 @@ def mode_problems(fit: ClassFit) -> list[Problem]:
             "that favour right answers more strongly."
         )
         return [Problem("mirrored", text)]
+    if fit.is_short:  # its chains start in one mode, and differ only because they are short
+        return []
 
     some = _sample(fit)
     first, *rest = (each.classes(some) for each in fitted)
