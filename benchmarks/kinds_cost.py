@@ -4,6 +4,7 @@ import resource
 import sys
 import warnings
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from multiprocessing import get_context
 
 import arviz as az
@@ -11,8 +12,8 @@ import pandas as pd
 from crowdkit.aggregation import NoisyBradleyTerry
 
 import crowd_models as cm
-from benchmarks.common import publish, timed
-from benchmarks.kinds import comparisons_of, fit, for_crowd_kit, table_of
+from benchmarks.common import DATA, publish, timed
+from benchmarks.comparisons import comparisons_of
 
 # The model, its answers per item, and its result.
 SCALED = {
@@ -20,6 +21,17 @@ SCALED = {
     "Comparisons": ("bradley_terry", 20, cm.scores),
     "Tags": ("tag_worker", 5, cm.label_probabilities),
 }
+
+
+fit = partial(cm.aggregate, progressbar=False)
+
+
+def answers_of(folder: str) -> pd.DataFrame:
+    return pd.read_csv(DATA.parent / folder / "label.csv")
+
+
+def for_crowd_kit(frame: pd.DataFrame) -> pd.DataFrame:
+    return frame.assign(label=frame["left"].where(frame["winner"] == "left", frame["right"]))
 
 
 def beside_crowd_kit() -> pd.DataFrame:
@@ -67,10 +79,10 @@ def at_scale(most: int = 1_000_000) -> pd.DataFrame:
 def nuts() -> pd.DataFrame:
     """ArviZ's r_hat and ESS, over every parameter."""
     models = [
-        ("gaussian_worker", "politifact", table_of("ratings/politifact", "label")),
-        ("ordinal_worker", "politifact", table_of("ratings/politifact", "label")),
+        ("gaussian_worker", "politifact", answers_of("ratings/politifact")),
+        ("ordinal_worker", "politifact", answers_of("ratings/politifact")),
         ("bradley_terry", "llmfao", comparisons_of("llmfao")),
-        ("tag_worker", "sonyc", table_of("tags/sonyc", "label")),
+        ("tag_worker", "sonyc", answers_of("tags/sonyc")),
     ]
     rows = {}
     for name, title, frame in models:
