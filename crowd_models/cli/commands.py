@@ -20,6 +20,7 @@ from crowd_models.cli.flags import Fitting, Items, NotedItems, Reading, Sampling
 PROGRAM = "crowd-models"
 # Two experts, two good workers, three who are little better than a guess, and one who misleads.
 _DEMO_WORKERS = (0.95, 0.9, 0.75, 0.7, 0.45, 0.4, 0.35, 0.15)
+_GATE_STATUS = {"pass": 0, "fail": 1, "undecided": 3}  # 2 is for bad input
 
 Votes = Annotated[list[str] | None, Argument(metavar="VOTES...", help="files, folders or patterns")]
 SavedFit = Annotated[Path, Argument(metavar="FIT", help="a fit.nc, or the folder that holds it")]
@@ -230,6 +231,21 @@ def plan(fit: SavedFit, out: Also = None) -> Result:
     heading = "Expected accuracy by votes per item, with 90% intervals:"
     lines = [heading, *aligned(curve.index, figures), advice]
     return Result(lines, {out: curve} if out else {}, figures={"rows": curve})
+
+
+@command
+def gate(
+    fit: SavedFit,
+    candidate: Annotated[str, Argument(help="a group of the fit, or an item of comparisons")],
+    baseline: str,
+    label: Annotated[str | None, Option(metavar="CLASS", help="whose rate is compared")] = None,
+    margin: Annotated[float, Option(help="how far behind the candidate may be")] = 0,
+    ci_prob: Annotated[float, Option(help="of the interval")] = 0.9,
+) -> Result:
+    """Exit with 0 if a candidate is no worse than a baseline, 1 if it is, and 3 if undecided."""
+    idata = cm.load(fit_path(fit))
+    found = cm.gate(idata, candidate, baseline, label=label, margin=margin, ci_prob=ci_prob)
+    return Result([found], status=_GATE_STATUS[found.verdict])
 
 
 @command

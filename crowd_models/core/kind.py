@@ -29,10 +29,12 @@ if TYPE_CHECKING:
     from crowd_models.core.choosing import Progress, Wanted
     from crowd_models.core.diagnosis import Diagnosis, Mixing
     from crowd_models.core.fit import Draws, Fit
+    from crowd_models.data.ids import Column
     from crowd_models.data.values import Form
     from crowd_models.io.options import Options
     from crowd_models.io.rows import Rows
     from crowd_models.stats.agreement import Units
+    from crowd_models.stats.gap import Opinions
     from crowd_models.stats.scores import Scores
 
 DEFAULT_KIND = "classes"
@@ -230,6 +232,14 @@ class HasGroups[D: Answers](Protocol):
 
     def by_group(self, fit: Fit[D], /) -> ByGroup:
         """For the groups that the fit was given. It is empty if there are none."""
+
+
+@runtime_checkable
+class HasOpinions[D: Answers](Protocol):
+    def own_groups(self, fit: Fit[D], /) -> Column | None: ...
+
+    def opinions(self, fit: Fit[D], groups: Column, label: Hashable, /) -> Opinions:
+        """Of the value whose mean `gate` compares between groups."""
 
 
 @runtime_checkable

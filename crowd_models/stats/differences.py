@@ -47,7 +47,9 @@ def differences(
 ) -> pd.DataFrame:
     """The table of `contrast`. To the doubt about the items at hand, it adds the luck of the
     draw."""
-    covariance, freedom = _sampling_covariance(means, groups, pairs)
+    covariance, freedom = sampling_covariance(
+        means.item_mean, means.item_variance, means.extent, groups, pairs
+    )
     first, second = np.triu_indices(len(groups.values), 1)
     variance = covariance[first, first] + covariance[second, second] - 2 * covariance[first, second]
     fewest, which = np.unique(np.minimum(freedom[first], freedom[second]), return_inverse=True)
@@ -90,18 +92,18 @@ def clearly_above(table: pd.DataFrame) -> dict[Hashable, list[Hashable]]:
     return below
 
 
-def _sampling_covariance(
-    means: GroupMeans, groups: Column, pairs: Column | None
+def sampling_covariance(
+    mean: np.ndarray, variance: np.ndarray, extent: float, groups: Column, pairs: Column | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Of the groups' means, with prompts as the unit that was drawn; and its degrees of freedom."""
     group, sizes = groups.codes, groups.uses()
     prompt = np.arange(len(group)) if pairs is None else pairs.codes
-    centred = means.item_mean - (np.bincount(group, means.item_mean) / sizes)[group]
+    centred = mean - (np.bincount(group, mean) / sizes)[group]
     shape = prompt.max() + 1, len(sizes)
     counts = (coo_array((np.ones(len(group)), (prompt, group)), shape).tocsr() > 0).sum(axis=0)
     freedom = np.maximum(counts - 1, 1)
     scale = np.sqrt(counts / freedom) / sizes
     sums = coo_array((centred * scale[group], (prompt, group)), shape).tocsr()
     # Items that all agree do not show that the next would: half an item could be at the far end.
-    unseen = np.bincount(group, means.item_variance) / sizes**2 + (means.extent / counts) ** 2 / 2
+    unseen = np.bincount(group, variance) / sizes**2 + (extent / counts) ** 2 / 2
     return (sums.T @ sums).toarray() + np.diag(unseen), freedom

@@ -12,6 +12,7 @@ from crowd_models.core.kind import (
     HasGroups,
     HasLabels,
     HasLikelihood,
+    HasOpinions,
     HasPositiveClass,
     Kind,
     Run,
@@ -27,7 +28,7 @@ from crowd_models.kinds.classes import (
 )
 from crowd_models.kinds.classes.data import FORM, Annotations, units
 from crowd_models.kinds.classes.models import MODEL_NAMES, model_named
-from crowd_models.kinds.classes.results import choosing, diagnosis, evaluation, groups
+from crowd_models.kinds.classes.results import choosing, diagnosis, evaluation, groups, opinions
 from crowd_models.kinds.classes.results.labels import label_probabilities, labels, predict
 from crowd_models.kinds.classes.results.prevalence import prevalence
 from crowd_models.kinds.classes.results.workers import workers
@@ -41,6 +42,7 @@ class ClassesKind(
     HasLabels[Annotations],
     HasPositiveClass[Annotations],
     HasGroups[Annotations],
+    HasOpinions[Annotations],
     CanPredict[Annotations],
     CanChoose[Annotations],
     HasLikelihood[Annotations],
@@ -62,6 +64,8 @@ class ClassesKind(
     predict = staticmethod(predict)
     prevalence = staticmethod(prevalence)
     contrast = staticmethod(groups.contrast)
+    own_groups = staticmethod(opinions.own_groups)
+    opinions = staticmethod(opinions.opinions)
     workers_for = staticmethod(workers)
     workers = staticmethod(workers)
     diagnose = staticmethod(diagnosis.diagnose)

@@ -143,6 +143,7 @@ class Constants(NamedTuple):
     most_raked: float = 10  # guessed: the most by which raking changes a class's odds
 
     # Intervals without gold.
+    system_bias: float = 0.2  # fitted: by `benchmarks.gate`, the judges' error in a system's rate
     worth_without_gold: float = 20  # guessed: items, in a sample that is as uncertain
     usual_error: float = 0.45  # guessed: 1 - skill, in a crowd that is worth that many
     most_lean: float = 1.5  # guessed: times the variance of such a sample

@@ -7,8 +7,16 @@ import pandas as pd
 import xarray as xr
 
 from crowd_models.core.fit import Fit
-from crowd_models.core.kind import HasGroups, HasLikelihood, HasScores, Kind, News, StudyDesign
-from crowd_models.data.ids import match
+from crowd_models.core.kind import (
+    HasGroups,
+    HasLikelihood,
+    HasOpinions,
+    HasScores,
+    Kind,
+    News,
+    StudyDesign,
+)
+from crowd_models.data.ids import Column, match
 from crowd_models.data.item_tables import indexed
 from crowd_models.inference.choosing import ChoosesByVariance
 from crowd_models.inference.pooled import (
@@ -32,6 +40,7 @@ class RatingsKind(
     PooledKind[Ratings],
     HasScores[Ratings],
     HasGroups[Ratings],
+    HasOpinions[Ratings],
     HasLikelihood[Ratings],
     ChoosesByVariance[Ratings],
 ):
@@ -51,6 +60,7 @@ class RatingsKind(
     workers = staticmethod(tables.workers)
     evaluate = staticmethod(tables.evaluate)
     contrast = staticmethod(groups.contrast)
+    opinions = staticmethod(groups.opinions)
     diagnose = staticmethod(findings.diagnose)
     page = staticmethod(findings.page)
     lines = staticmethod(findings.lines)
@@ -58,6 +68,9 @@ class RatingsKind(
 
     def results(self, fit: Fit[Ratings]) -> pd.DataFrame:
         return self.scores(fit, None, CI_PROB)
+
+    def own_groups(self, fit: Fit[Ratings]) -> Column | None:
+        return fit.data.groups
 
     def updated(self, fit: Fit[Ratings], news: News) -> Ratings:
         """The fit's items keep their groups, unless they are given others."""

@@ -27,6 +27,8 @@ class Constants:
     """Fitted: the error that a whole crowd shares, as a multiple of its workers' own errors."""
     shared_level: float = 0.33
     """Fitted: the part of that error's variance that is the same for all items."""
+    system_bias: float = 0.4
+    """Fitted, by `benchmarks.gate`: the judges' error in one system's mean."""
 
     items_to_show_a_spread: int = 10
     """Guessed: with this many, the spread of a worker's items counts as much as that of all."""

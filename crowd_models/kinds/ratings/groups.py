@@ -13,7 +13,7 @@ from crowd_models.kinds.ratings.consensus import consensus_of, shared_error
 from crowd_models.kinds.ratings.constants import CONSTANTS
 from crowd_models.kinds.ratings.data import Ratings
 from crowd_models.kinds.ratings.gold import anchor, gold_sample
-from crowd_models.stats.design import ENOUGH_GOLD
+from crowd_models.stats.design import ENOUGH_GOLD, random_gold
 from crowd_models.stats.differences import (
     GroupMeans,
     compared_groups,
@@ -21,7 +21,8 @@ from crowd_models.stats.differences import (
     unsampled,
     warn_of_unsampled,
 )
-from crowd_models.stats.intervals import interval
+from crowd_models.stats.gap import Opinions
+from crowd_models.stats.intervals import interval, mean_by
 
 _DRAWS = 1000
 
@@ -36,8 +37,7 @@ def scores_by_group(fit: Fit[Ratings], groups: Column, ci_prob: float) -> pd.Dat
 def contrast(
     fit: Fit[Ratings], by: Groups | None, label: Hashable, pairs: Groups | None, ci_prob: float
 ) -> pd.DataFrame:
-    if label is not None:
-        raise InputError("Ratings are compared by their mean score, so label cannot be used.")
+    _refuse_label(label)
     groups = compared_groups(by, fit.data.items)
     prompts = None if pairs is None else grouping("pairs", pairs, fit.data.items)
     if gold_sample(fit.data).mask.sum() < ENOUGH_GOLD:
@@ -47,6 +47,34 @@ def contrast(
             "unseen."
         )
     return differences(group_means(fit, groups), groups, prompts, ci_prob)
+
+
+def _refuse_label(label: Hashable) -> None:
+    if label is not None:
+        raise InputError("Ratings are compared by their mean score, so label cannot be used.")
+
+
+def opinions(fit: Fit[Ratings], groups: Column, label: Hashable) -> Opinions:
+    _refuse_label(label)
+    data = fit.data
+    unit = data.value.std()
+    found = consensus_of(fit, groups.codes)
+    plain = mean_by(data.item, data.value, len(data.items))
+
+    def random_among(items: np.ndarray) -> np.ndarray:
+        return random_gold(plain[items], data.is_gold[items], data.chosen[items]).mask
+
+    return Opinions(
+        verdict=np.where(np.isnan(plain), np.nan, found.mean),
+        expected=found.mean,
+        variance=found.own_variance + shared_error(fit) ** 2,
+        known=data.known,
+        random_among=random_among,
+        bias=CONSTANTS.system_bias * unit,
+        surprise=unit,
+        extent=float(np.ptp(data.bounds)),
+        measure="mean score",
+    )
 
 
 def group_means(fit: Fit[Ratings], groups: Column) -> GroupMeans:
