@@ -6,7 +6,6 @@ import math
 import warnings
 from collections.abc import Collection
 from contextlib import nullcontext
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -24,13 +23,13 @@ from crowd_models.kernels.compilation import announce_compilation
 
 if TYPE_CHECKING:
     import pymc as pm
-    from nutpie.compile_pymc import CompiledPyMCModel
 
 
 _METHODS = ("nuts", "gibbs")
 _TUNE = 600
 _MOST_SWEEPS = 8
 _JITTER = 0.1
+_WIDE_JITTER = 1.0
 _DRAWS_PER_ESS = 3  # what a second run aims at
 # nutpie holds warm-up and unconstrained draws as well, and copies them all once.
 _COPIES = 4
@@ -132,6 +131,8 @@ def run_nuts(
     """
     import nutpie
 
+    from crowd_models.inference.compiling import compile_model
+
     if not 0 < target_accept < 1:
         raise InputError(f"target_accept must lie between 0 and 1, not {target_accept!r}.")
     if discrete := [value.name for value in model.discrete_value_vars]:
@@ -141,11 +142,8 @@ def run_nuts(
     first = 1 if sweeps is None else integer("sweeps", sweeps, 1)
     room = _room(model, plan, tune, first)
     starts = starts | (initvals or {})
-    if starts:
-        compiled = nutpie.compile_pymc_model(model, initial_points=starts)
-    else:
-        # With no start from the votes, nutpie's jitter of ±1 sends some chains to the mirror mode.
-        compiled = with_jitter(nutpie.compile_pymc_model(model, jitter_rvs=set()), _JITTER)
+    # With no start from the votes, a wide jitter sends some chains to the mirror mode.
+    compiled = compile_model(model, starts, _WIDE_JITTER if starts else _JITTER)
     options: Settings = {"tune": tune, "chains": plan.chains, "cores": plan.cores}
     options |= {"seed": plan.seed, "progress_bar": plan.progressbar, "save_warmup": False}
     options |= {"target_accept": target_accept, **nutpie_options}
@@ -198,16 +196,6 @@ def _room(model: pm.Model, plan: Plan, tune: int, least: int) -> int:
         what = f"NUTS on {size:,} parameters"
         raise too_large(what, n_bytes, limit, 'fewer draws, method="gibbs", which thins, ')
     return room
-
-
-def with_jitter(compiled: CompiledPyMCModel, width: float) -> CompiledPyMCModel:
-    """A model compiled without jitter, whose chains start within ``width`` of its initial point."""
-
-    def start(seed: int) -> np.ndarray:
-        centre = compiled.initial_point_func(seed)
-        return centre + np.random.default_rng(seed).uniform(-width, width, len(centre))
-
-    return replace(compiled, initial_point_func=start)
 
 
 def stored_names(model: pm.Model, var_names: Collection[str]) -> list[str]:
