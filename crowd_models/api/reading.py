@@ -84,8 +84,8 @@ def read(  # type: ignore[misc]  # the overloads only tell the result's type
         A file, a folder or a pattern such as ``"*.csv"``; or several, whose votes are put together.
     format
         "long" (a row per vote), "wide" (a row per item), "by_worker" (a row per worker), "mturk",
-        "label_studio", "toloka", "appen", "prodigy", "argilla", "zooniverse" or "doccano".
-        Recognised when left out.
+        "label_studio", "toloka", "appen", "prodigy", "argilla", "zooniverse", "doccano",
+        "promptfoo" or "inspect". Recognised when left out.
     answers
         What an answer is: one of some "classes", "ratings" on a scale, "comparisons" of two items,
         or any number of "tags".

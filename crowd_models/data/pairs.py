@@ -16,10 +16,11 @@ from crowd_models.data.ticks import is_ticked, is_ticks
 
 MAX_PAIRS = 50_000_000
 LEFT, TIE, RIGHT = 1, 0, -1
+_ARENA_TIES = ("tiebothbad", "bothbad", "tieinconsistent")
 _WORDS = {
     LEFT: ("left", "first", "a"),
     RIGHT: ("right", "second", "b"),
-    TIE: ("tie", "tied", "draw", "equal", "same", "both", "neither", "tiebothbad", "bothbad"),
+    TIE: ("tie", "tied", "draw", "equal", "same", "both", "neither", *_ARENA_TIES),
 }
 _NAMES = np.array(["tie", "left", "right"])  # by outcome
 _SIDES = (("left", "right"), ("first", "second"), ("1", "2"), ("a", "b"), ("0", "1"))

@@ -1,6 +1,7 @@
 """From the names that a user gives to the tables in those files."""
 
 import bz2
+import copy
 import glob
 import gzip
 import io
@@ -13,7 +14,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path, PurePath
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 import pyarrow as pa
@@ -30,6 +31,8 @@ from crowd_models.io.tables import HEAD, Table, delimited, header_position, with
 
 MAX_UNPACKED = 2**29
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+_INSPECT = ".eval"
+_ZSTANDARD = 93  # its number among the methods of a zip
 _PACKED: dict[str, Callable[[Path], io.BufferedIOBase]] = {
     ".gz": gzip.open,
     ".bz2": bz2.open,
@@ -37,6 +40,7 @@ _PACKED: dict[str, Callable[[Path], io.BufferedIOBase]] = {
 }
 SUFFIXES = (
     *(".csv", ".tsv", ".tab", ".txt", ".json", ".jsonl", ".ndjson", ".parquet", ".pq", ".zip"),
+    _INSPECT,
     *_PACKED,
     *WORKBOOKS,
 )
@@ -53,6 +57,8 @@ def load(path: Path, options: Options) -> list[Table]:
     try:
         if unpack := _PACKED.get(path.suffix.lower()):
             return [_table(path.with_suffix(""), _unpacked(path, unpack), options)]
+        if path.suffix.lower() == _INSPECT:
+            return [_inspect_log(path)]
         if path.suffix.lower() != ".zip":
             return [_table(path, path, options)]
         with _archive(path) as archive:
@@ -115,6 +121,36 @@ def _member(path: Path, archive: zipfile.ZipFile, name: str, options: Options) -
         return _table(path / name, io.BytesIO(content), options)
     except InputError as error:
         raise InputError(f"In {name}: {error}") from None
+
+
+def _inspect_log(path: Path) -> Table:
+    """As Inspect's JSON log, but without the transcripts, which can run to gigabytes."""
+    with zipfile.ZipFile(path) as archive:
+        if not {"header.json", "summaries.json"} <= set(archive.namelist()):
+            raise InputError("This is not the log of an Inspect run that has ended.")
+        try:
+            log = _json_member(archive, "header.json")
+            log["samples"] = _json_member(archive, "summaries.json")
+        except (TypeError, ValueError, RuntimeError) as error:
+            raise _damaged(error) from None
+    return Table(path, pd.DataFrame([log], [1], dtype=object))
+
+
+def _json_member(archive: zipfile.ZipFile, name: str) -> Any:
+    member = archive.getinfo(name)
+    if member.file_size > MAX_UNPACKED:
+        raise ValueError(f"{name} unpacks to more than {MAX_UNPACKED // 2**20} MiB.")
+    if member.compress_type != _ZSTANDARD:
+        return json.loads(archive.read(member))
+    # Before Python 3.14, zipfile can only hand over the packed bytes.
+    packed = copy.copy(member)
+    packed.compress_type = zipfile.ZIP_STORED
+    packed.file_size = member.compress_size
+    del packed.CRC
+    content = pa.decompress(archive.read(packed), member.file_size, "zstd", asbytes=True)
+    if zlib.crc32(content) != member.CRC:
+        raise ValueError(f"{name} fails its checksum.")
+    return json.loads(content)
 
 
 def _table(path: PurePath, source: Path | io.BytesIO, options: Options) -> Table:

@@ -15,7 +15,7 @@ from crowd_models.data.answers import Account
 from crowd_models.data.frames import QuestionError
 from crowd_models.data.ids import Column, as_text, factorize, spelling, stacked
 from crowd_models.data.votes import RawVotes, dated, orphans, with_note_on_twins
-from crowd_models.io import crowds, tools
+from crowd_models.io import crowds, evals, tools
 from crowd_models.io.cells import numbered, tidy, with_decimal_points, written
 from crowd_models.io.columns import Part, chosen_fields, fields_of, several, together
 from crowd_models.io.exports import Export, export_of, read_exports
@@ -26,7 +26,9 @@ from crowd_models.io.pooling import check_pooling
 from crowd_models.io.surveys import read_by_worker, without_extra_headers
 from crowd_models.io.tables import Table
 
-PLATFORMS = {platform.name: platform for platform in (*crowds.PLATFORMS, *tools.PLATFORMS)}
+PLATFORMS = {
+    platform.name: platform for platform in (*crowds.PLATFORMS, *evals.PLATFORMS, *tools.PLATFORMS)
+}
 LAYOUTS = {"long": read_long, "wide": read_wide, "by_worker": read_by_worker}
 
 
@@ -133,6 +135,7 @@ def _unused_marks(parts: list[Part], options: Options) -> tuple[str, ...]:
 
 
 def _recognise(table: Table, options: Options) -> str:
+    evals.refuse_battles(table, options)
     platforms = (name for name, reader in PLATFORMS.items() if reader.recognises(table))
     return next(platforms, None) or layout_of(table, options)
 
