@@ -266,8 +266,96 @@ def llmfao() -> pd.DataFrame:
     return pd.Series(figures, name="Figure").rename_axis("llmfao").to_frame()
 
 
+def judged(rng, n_items=12, n_people=300, favour=0.0, shared=0.0, slope=1.5, taste=0.0):
+    """Five people and three judges. Judge 0 has a ``favour`` for item 0 and a ``taste`` for length.
+
+    All the judges miss each item's score by a ``shared`` error. Returns the study and its lengths.
+    """
+    truth = rng.normal(0, 0.8, n_items)
+    size = n_people + 250 * n_items
+    left, right = either_way(rng, *random_pairs(rng, n_items, size))
+    is_judge = np.arange(size) >= n_people
+    judge = np.where(is_judge, rng.integers(3, size=size), -1)
+    seen = np.tile(slope * truth + rng.normal(0, shared, n_items), (4, 1))
+    seen[0, 0] += favour
+    seen[-1] = truth
+    prompt = rng.integers(200, size=size)
+    length = rng.normal(rng.normal(500, 100, (n_items, 1)), 100, (n_items, 200))
+    lead = length[left, prompt] - length[right, prompt]
+    luck = seen[judge, left] - seen[judge, right] + taste * (judge == 0) * lead / lead.std()
+    person = np.char.add("person ", rng.integers(5, size=size).astype(str))
+    worker = np.where(is_judge, np.char.add("judge ", judge.astype(str)), person)
+    table = answered(rng, truth, left, right, worker, slope=0, luck=luck).table
+    lengths = pd.DataFrame(length).rename_axis(index="item", columns="prompt").stack()
+    return Study(table.assign(prompt=prompt), truth), lengths.rename("length").reset_index()
+
+
+def people_in(table: pd.DataFrame) -> pd.Series:
+    return table["worker"][table["worker"].str.startswith("person")]
+
+
+JUDGED = {
+    "Judges who track the people": judged,
+    "The same, with 40 items": partial(judged, n_items=40, n_people=600),
+    "One favours an item by 2": partial(judged, favour=2),
+    "All miss each item by 0.7": partial(judged, shared=0.7),
+    "Judges with a standard of their own": partial(judged, slope=0, shared=1),
+    "3 items, all missed by 0.7": partial(judged, n_items=3, n_people=100, shared=0.7),
+}
+
+
+def beside_people(study: Study) -> dict[str, float]:
+    people = people_in(study.table)
+    data = cm.Comparisons.from_long(study.table)
+    ours = cm.scores(cm.aggregate(data, reference=people, progressbar=False))
+    alone = scores_of(cm.Comparisons.from_long(study.table.loc[people.index]))
+    truth = study.truth - study.truth.mean()
+    return {
+        "Error, people alone": np.sqrt(np.mean((alone["score"] - truth) ** 2)),
+        "With judges": np.sqrt(np.mean((ours["score"] - truth) ** 2)),
+        "Width ÷ people's": (ours["high"] - ours["low"]).sum()
+        / (alone["high"] - alone["low"]).sum(),
+        "Coverage": np.mean((ours["low"] <= truth) & (truth <= ours["high"])),
+    }
+
+
+def judged_designs(runs: int = RUNS) -> pd.DataFrame:
+    rngs = np.random.default_rng(0).spawn(runs)
+    rows = {
+        name: pd.DataFrame(beside_people(design(rng)[0]) for rng in rngs).mean()
+        for name, design in JUDGED.items()
+    }
+    return pd.DataFrame(rows).T.rename_axis("Design")
+
+
+def llmfao_judges(runs: int = 20) -> pd.DataFrame:
+    """500 random human comparisons, alone and as the judges' reference, beside all of them."""
+    people = comparisons_of("llmfao")
+    judges = pd.read_csv(DATA.parent / "pairs" / "llmfao" / "judges.csv")
+    full = scores_of(cm.Comparisons.from_long(people))
+    rows = []
+    for seed in range(runs):
+        some = people.sample(500, random_state=seed)
+        for name, table in {"Alone": some, "With judges": pd.concat([some, judges])}.items():
+            data = cm.Comparisons.from_long(table)
+            found = cm.scores(cm.aggregate(data, reference=some["worker"], progressbar=False))
+            meets = (found["rank_low"] <= full["rank_high"]) & (
+                found["rank_high"] >= full["rank_low"]
+            )
+            figures = {
+                "Correlation": found["score"].corr(full["score"]),
+                "Width in ranks": (found["rank_high"] - found["rank_low"]).mean(),
+                "Ranks overlap": meets.mean(),
+                "Airoboros's do": float(meets["Airoboros L2 70B"]),
+            }
+            rows.append({"500 comparisons": name, **figures})
+    return pd.DataFrame(rows).groupby("500 comparisons").mean()
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore", UserWarning)
     publish("comparison-sets", real_sets())
     publish("comparison-llmfao", llmfao())
     publish("comparison-designs", designs())
+    publish("comparison-reference", llmfao_judges())
+    publish("comparison-judged", judged_designs())

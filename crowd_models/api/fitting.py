@@ -68,7 +68,7 @@ def aggregate(
 
     That is for classes. `Ratings` get `gaussian_worker`, `Comparisons` get `bradley_terry`, and
     `Tags` get `tag_worker`, by Laplace's approximation; or by NUTS, with ``method="nuts"``,
-    ``draws``, ``tune`` or ``chains``. They take no priors, and only ratings take ``groups``.
+    ``draws``, ``tune`` or ``chains``. They take no priors, and tags take no ``groups``.
 
     Parameters
     ----------
@@ -83,7 +83,8 @@ def aggregate(
         As in `sample`. Giving any of them makes a full run, by default with Gibbs.
     groups
         A Series of group names by item id, such as the system that wrote each answer. Each group
-        gets its own class shares, partly pooled.
+        gets its own class shares, partly pooled. For comparisons it is each prompt's category, and
+        serves the report.
     item_prior
         A classifier's probabilities, by item id and class. How far to trust them is learned.
     features

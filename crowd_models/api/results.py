@@ -98,7 +98,8 @@ def scores(idata: xr.DataTree, by: Groups | None = None, *, ci_prob: float = 0.9
         A fit of `Ratings` or `Comparisons`.
     by
         For ratings: each item's group, as a Series by item id. The table is then of each group's
-        mean score, for the items at hand.
+        mean score, for the items at hand. For comparisons: each prompt's category, for scores by
+        category and item. Or "worker", for each judge's own ``score`` and ``favour`` by item.
     ci_prob
         The probability that the interval should hold.
 
@@ -108,13 +109,14 @@ def scores(idata: xr.DataTree, by: Groups | None = None, *, ci_prob: float = 0.9
         By item: ``score``, ``low``, ``high`` and the number of ``votes``. A rating's score is on
         the ratings' scale. A comparison's is in log-odds, and comes with ``rank``, where 1 is the
         best, ``rank_low``, ``rank_high`` and ``component``. Items of different components were
-        never compared, even through others, so scores and ranks hold only within one.
+        never compared, even through others, so scores and ranks hold only within one. Last
+        come ``win_rate``, against the other items, and ``elo``, each with ``_low`` and ``_high``.
 
     Examples
     --------
     >>> study = cm.simulate("bradley_terry", n_items=20, random_seed=0)
     >>> table = cm.scores(cm.aggregate(study.data))
-    >>> table.columns.tolist()
+    >>> table.columns[:8].tolist()
     ['score', 'low', 'high', 'rank', 'rank_low', 'rank_high', 'component', 'votes']
     """
     return able_to("scores", HasScores, idata).scores(read_fit(idata), by, ci_prob)
@@ -229,7 +231,7 @@ def contrast(
         A fit.
     by
         Each item's group, as a Series by item id. There can be up to 200 groups. Comparisons need
-        none.
+        none, but take each prompt's category, which then leads the index.
     label
         The class to compare, such as "pass". Ratings are compared by their mean score instead.
     pairs

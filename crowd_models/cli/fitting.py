@@ -35,17 +35,25 @@ from crowd_models.data.answers import Answers
 from crowd_models.data.gold import need_gold
 from crowd_models.data.ids import match
 from crowd_models.data.item_tables import ItemTables, grouping
-from crowd_models.io.item_files import read_table
+from crowd_models.io.item_files import file_and_column, read_table
 from crowd_models.io.options import EVERY, Options, QuestionError
 from crowd_models.io.writing import unguarded, with_probabilities, write_csv
 from crowd_models.reporting.page import agreement_of, write_page
-from crowd_models.reporting.tables import CI_PROB, CONTRASTS, GROUPS
+from crowd_models.reporting.tables import CI_PROB, CONTRASTS, GROUPS, JUDGES
 
 _ALL = ["all"]
 _COUNTS = ["votes", "items", "workers", "classes", "sure", "problems"]
 _SLOW_MODELS = ("glad",)  # it has a parameter for each item
 _NOTES = ("pairs", "text")
-_GROUP_HEADERS = (b"group,class,share,", b"group,score,low,", b"class,group,oth", b"group,other,d")
+_FURTHER_TABLES = [GROUPS, CONTRASTS, JUDGES]
+_GROUP_HEADERS = (
+    b"group,class,share,",
+    b"group,score,low,",
+    b"class,group,oth",
+    b"group,other,d",
+    b"category,item,score,",
+    b"worker,item,score,favour,",
+)
 _ON_CLUSTER = ("item", "worker", "label", "classes", "missing")
 _AS_ON_CLUSTER = {"method": "em", "format": "long", "repeats": "keep"}
 _PRIORS = ("prevalence", "prevalence_prior", "prior")
@@ -71,7 +79,8 @@ def fit(source: Source, run: Fitting, sampling: Sampling) -> Result:
         outputs = [kind.results_file, "workers.csv", FIT, "report.html"]
         others = {kind_named(name).results_file for name in kind_names()} - {kind.results_file}
         refuse_to_mix(run.out, others, "on another kind of answer")
-        of_groups = [GROUPS, CONTRASTS] if earlier or "group" in source.items else []
+        has_more = earlier or "group" in source.items or kind.form.is_pair
+        of_groups = _FURTHER_TABLES if has_more else []
         files.check_writable(run.out, outputs + of_groups, source.inputs())
         found = _continued(source, earlier, sampling) if earlier else _first(source, run, sampling)
         with _writing_fits(run.out) as drafts:
@@ -114,7 +123,14 @@ def _check_items(source: Source, kind: Kind) -> None:
     usable = set(kind.data_type.item_tables)
     if "groups" in usable:
         usable |= {"group", "pairs"}
-    if not kind.form.is_pair:  # a row's text would be of two items
+    if kind.form.is_pair:  # a row has its own prompt, and its text would be of two items
+        usable.discard("pairs")
+        if "group" in source.items and not file_and_column(source.items["group"]):
+            raise InputError(
+                "For comparisons, --group needs a file of each prompt's category. It can be the "
+                f"file of votes, as in --group VOTES.csv:{source.items['group']}."
+            )
+    else:
         usable.add("text")
     refuse_flags([name for name in source.items if name not in usable], f"with {kind.name}")
 
@@ -233,7 +249,7 @@ def _writing_fits(out: Path) -> Iterator[Path]:
     """`writing`, which also removes an earlier run's tables of groups from beside each new fit."""
     with writing(out) as drafts:
         yield drafts
-        tables = [fit.with_name(name) for fit in drafts.rglob(FIT) for name in (GROUPS, CONTRASTS)]
+        tables = [fit.with_name(name) for fit in drafts.rglob(FIT) for name in _FURTHER_TABLES]
         stale = [out / path.relative_to(drafts) for path in tables if not path.exists()]
     for path in stale:
         if path.is_file() and path.read_bytes().startswith(_GROUP_HEADERS):  # not the user's own

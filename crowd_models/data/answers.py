@@ -3,6 +3,7 @@
 import json
 from abc import ABC, abstractmethod
 from dataclasses import KW_ONLY, asdict, dataclass, field, replace
+from functools import cached_property
 from typing import ClassVar, Self
 
 import numpy as np
@@ -184,7 +185,7 @@ class Answers(ABC):
         if unused := [name for name in tables.given() if name not in cls.item_tables]:
             raise InputError(f"{listed(unused)} cannot be used with {cls.kind}.")
 
-    @property
+    @cached_property
     def is_reference(self) -> np.ndarray:
         """Whether each worker defines the truth. Without a reference, all do."""
         if self.reference is None:

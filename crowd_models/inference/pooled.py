@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -43,6 +43,15 @@ _MOST_PAIRS = 200
 _WORK_PER_ANSWER = 12  # multiplications, in a gradient
 
 
+class FastFitted(Protocol):
+    """An `Approximation`, or several that are drawn from together."""
+
+    mode: np.ndarray
+    converged: bool
+
+    def draws(self, n_pairs: int, rng: np.random.Generator) -> Iterator[Values]: ...
+
+
 class PooledKind[D: FlatAnswers](Kind[D], CanUpdate[D]):
     """The part of a `Kind` that follows from its models."""
 
@@ -60,6 +69,10 @@ class PooledKind[D: FlatAnswers](Kind[D], CanUpdate[D]):
 
     def truth_table(self, truth: np.ndarray, data: D, /) -> pd.Series | pd.DataFrame:
         return pd.Series(truth, data.items, name="truth")
+
+    def model_for(self, name: str, data: D, /) -> PooledModel[D]:
+        """A kind overrides this if a model's variables depend on the study."""
+        return self.pooled_models[name]
 
     @property
     def models(self) -> Sequence[str]:
@@ -98,7 +111,7 @@ class PooledKind[D: FlatAnswers](Kind[D], CanUpdate[D]):
     def checked(self, fit: Fit[D]) -> Fit[D]:
         """With only the model's variables among its draws, and all of those."""
         require(fit.info.model in self.models, f"{fit.info.model!r} is no model of {self.name}")
-        model = self.pooled_models[fit.info.model]
+        model = self.model_for(fit.info.model, fit.data)
         sizes = model.sizes(fit.data)
         draws = {}
         for name, dims in model.dims.items():
@@ -144,13 +157,13 @@ def approximate[D: Answers](
     return Approximation(model.effects(data), model.sizes(data), likelihood).fit()
 
 
-def pairs_wanted(data: Answers, found: Approximation) -> int:
+def pairs_wanted(data: Answers, found: FastFitted) -> int:
     n_draws = min(_MOST_VALUES // len(found.mode), _MOST_WORK // data.n_votes)
     return int(np.clip(n_draws // 2, _FEWEST_PAIRS, _MOST_PAIRS))
 
 
 def drawn[D: Answers](
-    model: PooledModel[D], data: D, pairs: Mapping[Approximation, int], rng: np.random.Generator
+    model: PooledModel[D], data: D, pairs: Mapping[FastFitted, int], rng: np.random.Generator
 ) -> xr.DataTree:
     """A fit with that many pairs of draws from each approximation."""
     n_draws = 2 * sum(pairs.values())

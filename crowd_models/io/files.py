@@ -49,7 +49,7 @@ _UNREAD = (*_PACKED, ".tgz", ".zst", ".7z", ".tar", ".feather", ".arrow", ".pkl"
 _SPACE = re.compile(r"\s*")
 _INEXACT = 1e15
 _ABOUT_THE_DATA = ("readme", "license", "licence", "instructions")
-_OUTPUTS = ("labels", "scores", "workers", "groups", "contrasts")
+_OUTPUTS = ("labels", "scores", "workers", "groups", "contrasts", "judges_by_item")
 
 
 def load(path: Path, options: Options) -> list[Table]:

@@ -20,6 +20,7 @@ SURE = 0.95
 """The probability from which a label is called sure."""
 GROUPS = "groups.csv"
 CONTRASTS = "contrasts.csv"
+JUDGES = "judges_by_item.csv"
 MOST_ROWS = 60
 _MOST_FLAGGED = 200
 _MOST_WORKERS = 500

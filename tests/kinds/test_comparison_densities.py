@@ -3,28 +3,37 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytest
 from scipy import stats
 
 import crowd_models as cm
 from benchmarks import comparisons as studies
+from crowd_models.data.item_tables import ItemTables
 from crowd_models.inference.effects import SPREAD_DOUBT
 from crowd_models.kinds.comparisons.bradley_terry import log_likelihoods
 from crowd_models.kinds.comparisons.constants import CONSTANTS
 from crowd_models.kinds.comparisons.design import ScorePrior, mimicry
 from crowd_models.kinds.comparisons.fast_fit import FastFit
 from crowd_models.kinds.comparisons.reliability import GRID, Reliabilities, reliability_of
+from crowd_models.kinds.comparisons.tracking import Guide
 from crowd_models.kinds.comparisons.weights import Clusters
 from tests.crowds import seeds
 
+LENGTH = np.random.default_rng(0).random((9, 3))
+
 
 def formula(v, data):
-    for a, b, j, outcome in zip(data.left, data.right, data.worker, data.outcome, strict=True):
-        left, right = np.exp(v["score"][[a, b]])
+    leads = LENGTH[data.left, data.prompt] - LENGTH[data.right, data.prompt]
+    leads = leads[:, None] / np.sqrt(np.mean(leads**2))
+    for a, b, j, outcome, lead in zip(
+        data.left, data.right, data.worker, data.outcome, leads, strict=True
+    ):
+        left, right = np.exp(v.get("judge_score" if j > 1 else "score", v["score"])[[a, b]])
         nu = 2 * v["tie_rate"][j] / (1 - v["tie_rate"][j])  # as in Davidson's paper
         tie = nu * np.sqrt(left * right) / (left + right + nu * np.sqrt(left * right))
-        first, eta = np.exp(v["position_bias"][j]), v["reliability"][j]
+        first, eta = np.exp(v["position_bias"][j] + v["effect"][j] @ lead), v["reliability"][j]
         wins = eta * first * left / (first * left + right)
         wins += (1 - eta) * first * right / (first * right + left)
         yield np.log({0: tie, 1: (1 - tie) * wins, -1: (1 - tie) * (1 - wins)}[outcome])
@@ -35,10 +44,14 @@ def data():
     """With reruns, so that the weights are not all 1."""
     study = cm.simulate("bradley_terry", n_items=9, n_workers=4, votes_per_item=3, random_seed=1)
     table = study.data.to_frame()
-    return cm.Comparisons.from_long(table.iloc[np.arange(40) % len(table)])
+    table = table.assign(prompt=table.index % 3).iloc[np.arange(40) % len(table)]
+    lengths = pd.DataFrame(LENGTH).rename_axis(index="item", columns="prompt").stack()
+    return cm.Comparisons.from_long(table).described(ItemTables(controls=lengths.rename("length")))
 
 
-def test_the_density_is_that_of_the_docstring(data):
+@pytest.mark.parametrize("reference", [None, [0, 1]])
+def test_the_density_is_that_of_the_docstring(data, reference):
+    data = data.described(ItemTables(reference=reference))
     model, rng = cm.bradley_terry(data), np.random.default_rng(0)
     assert not model.discrete_value_vars
     outputs = [
@@ -59,7 +72,9 @@ def test_the_density_is_that_of_the_docstring(data):
 
 def test_the_fast_fit_has_the_same_density_and_its_gradient(data):
     rng = np.random.default_rng(0)
-    found = FastFit(data).settled()
+    found = FastFit(
+        data, guide=Guide.of(rng.normal(size=9), np.ones(9), np.zeros(9, int))
+    ).settled()
     terms = found.terms
     reliability = rng.random(4)
     terms.trust = reliability[data.worker]
@@ -71,11 +86,13 @@ def test_the_fast_fit_has_the_same_density_and_its_gradient(data):
         up, down = (terms.evaluate(effect | {name: effect[name] + x})[0] for x in (step, -step))
         assert (up - down) / 2 == pytest.approx(expected, rel=1e-5)
 
-    terms.prior = ScorePrior(0, np.zeros(data.n_votes))
+    terms.prior = ScorePrior(np.zeros(9), np.zeros(data.n_votes))
+    effect["tracking"] *= 0
     variables = {
         "score": effect["strength"],
         "reliability": reliability,
         "position_bias": effect["first"],
+        "effect": effect["control_0"][:, None],
         "tie_rate": stats.logistic.cdf(effect["logit_tie"]),
     }
     assert terms.evaluate(effect)[0] == pytest.approx(terms.weight @ list(formula(variables, data)))
@@ -98,7 +115,8 @@ def test_the_pairs_of_a_ranking_have_the_design_effect_of_kendalls_scores():
     table = studies.rankings(seeds(1)[0], n_workers=300, n_rankings=300, spread=0).table
     data = cm.Comparisons.from_long(table)
     weights = Clusters(data).weights(data.outcome.astype(float))
-    np.testing.assert_allclose(1 / weights, (12 + 1) / 3, rtol=0.02)
+    assert np.mean(1 / weights) == pytest.approx((12 + 1) / 3, rel=0.02)
+    assert np.std(1 / weights) < 0.3  # each item's own is estimated too
 
 
 def test_scores_can_mimic_a_position_bias_in_a_ladder_but_not_under_random_sides():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,7 +13,6 @@ import xarray as xr
 from crowd_models._util.errors import InputError
 from crowd_models.core.fit import Draws, Fit
 from crowd_models.core.kind import (
-    ByGroup,
     CanPredict,
     HasGroups,
     HasScores,
@@ -21,13 +21,20 @@ from crowd_models.core.kind import (
     Run,
     StudyDesign,
 )
+from crowd_models.inference.effects import PooledModel
 from crowd_models.inference.pooled import PooledKind, drawn, pairs_wanted
-from crowd_models.kinds.comparisons import findings, groups
+from crowd_models.kinds.comparisons import findings, groups, showing
 from crowd_models.kinds.comparisons import results as tables
-from crowd_models.kinds.comparisons.bradley_terry import MODEL, MODELS, starts_of
+from crowd_models.kinds.comparisons.bradley_terry import (
+    MODEL,
+    MODELS,
+    dims_of,
+    model_of,
+    starts_of,
+)
 from crowd_models.kinds.comparisons.choosing import ChoosesPairs
 from crowd_models.kinds.comparisons.data import FORM, TIE, Comparisons, no_prompts, parse, units
-from crowd_models.kinds.comparisons.fast_fit import FastFit
+from crowd_models.kinds.comparisons.panels import Panels
 from crowd_models.reporting.tables import CI_PROB
 
 if TYPE_CHECKING:
@@ -54,9 +61,10 @@ class ComparisonsKind(
     predict = staticmethod(tables.predict)
     evaluate = staticmethod(tables.evaluate)
     contrast = staticmethod(groups.contrast)
+    by_group = staticmethod(groups.by_group)
     diagnose = staticmethod(findings.diagnose)
-    page = staticmethod(findings.page)
-    lines = staticmethod(findings.lines)
+    page = staticmethod(showing.page)
+    lines = staticmethod(showing.lines)
 
     @property
     def samplers(self) -> Mapping[str, Callable[..., Run]]:
@@ -72,12 +80,12 @@ class ComparisonsKind(
     def results(self, fit: Fit[Comparisons]) -> pd.DataFrame:
         return self.scores(fit, None, CI_PROB)
 
-    def by_group(self, fit: Fit[Comparisons]) -> ByGroup:
-        return ByGroup({}, [])
-
     def fast_fit(self, data: Comparisons, rng: np.random.Generator) -> xr.DataTree:
-        found = FastFit(data).settled()
-        return drawn(MODEL, data, {found: pairs_wanted(data, found)}, rng)
+        found = Panels(data)
+        return drawn(model_of(data, found.panels), data, {found: pairs_wanted(data, found)}, rng)
+
+    def model_for(self, name: str, data: Comparisons) -> PooledModel[Comparisons]:
+        return replace(MODEL, dims=dims_of(data))
 
     def blank(self, design: StudyDesign, rng: np.random.Generator) -> Comparisons:
         """Each vote on an item compares it, on the left, with another picked at random."""

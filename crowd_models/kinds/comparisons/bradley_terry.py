@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from types import ModuleType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from crowd_models._util.arguments import TableLike
 from crowd_models.core.fit import Draws
 from crowd_models.data.answers import LABEL
+from crowd_models.data.item_tables import ItemTables, Workers
 from crowd_models.inference.effects import (
     Effect,
     Effects,
@@ -22,8 +23,9 @@ from crowd_models.inference.effects import (
 )
 from crowd_models.kinds.comparisons.constants import CONSTANTS
 from crowd_models.kinds.comparisons.data import LEFT, RIGHT, TIE, Comparisons
-from crowd_models.kinds.comparisons.design import components_of, even_matches
-from crowd_models.kinds.comparisons.fast_fit import FastFit, Terms, habits
+from crowd_models.kinds.comparisons.design import even_matches
+from crowd_models.kinds.comparisons.fast_fit import FastFit, control_effects, habits
+from crowd_models.kinds.comparisons.panels import Panel, Panels
 from crowd_models.kinds.comparisons.reliability import reliability_of, shift_of
 
 if TYPE_CHECKING:
@@ -34,7 +36,12 @@ if TYPE_CHECKING:
 _INFORMATION = {"reliability_shift": 0, "first": 1 / 6, "logit_tie": 1 / 8}
 
 
-def bradley_terry(data: Comparisons | TableLike) -> pm.Model:
+def bradley_terry(
+    data: Comparisons | TableLike,
+    *,
+    reference: Workers | None = None,
+    controls: TableLike | None = None,
+) -> pm.Model:
     """Each item has a score, and each worker a reliability, a position bias and a rate of ties.
 
     With d the left item's score less the right one's, r the worker's reliability, b their
@@ -51,6 +58,10 @@ def bradley_terry(data: Comparisons | TableLike) -> pm.Model:
     worker has r = 0.998. Scores are pooled towards 0 as far as the pairs look random, and a
     `pm.Potential` gives each item one or two more comparisons, of which it wins half.
 
+    With ``controls``, b gains the worker's ``effect`` of each, times the left item's lead in it.
+    With a ``reference``, the other workers follow ``judge_score``. The reference's ``score`` is
+    then pooled towards ``tracking`` times the fast fit's estimate of that, instead of towards 0.
+
     Each comparison's log-likelihood is multiplied by ``vote_weight``. That is below 1 where answers
     share their luck, as reruns and the pairs of a prompt or a ranking do, and after a worker got
     worse. The weights and the pooling are estimated first, by the fast fit.
@@ -59,6 +70,8 @@ def bradley_terry(data: Comparisons | TableLike) -> pm.Model:
     ----------
     data
         `Comparisons`, or a table with one row per comparison.
+    reference, controls
+        As in `aggregate`.
 
     Returns
     -------
@@ -73,42 +86,88 @@ def bradley_terry(data: Comparisons | TableLike) -> pm.Model:
     from crowd_models.inference.observing import build
 
     data = of_type(Comparisons, data, Comparisons.from_long)
-    found = FastFit(data).settled()
-    terms = found.terms
-    n_answers = terms.share * terms.weight.sum()
-    information = {name: each * n_answers for name, each in _INFORMATION.items()}
-    pooled = replace(MODEL, effects=_worker_effects, variables=partial(_with_scores, terms))
-    model = build(pooled, data, log_density, information, {"vote_weight": terms.weight})
-    model[LABEL].tag.starts = _starts(found)
+    data = data.described(ItemTables(reference=reference, controls=controls))
+    fitted = Panels(data)
+    effects, information = {}, {}
+    starts: Draws = {}
+    for panel in fitted.panels:
+        terms = panel.found.terms
+        for name, effect in _worker_effects(terms.data).items():
+            effects[panel.prefix + name] = effect._replace(dims=(panel.dim,))
+            each = _INFORMATION.get(name, _INFORMATION["first"])
+            information[panel.prefix + name] = each * terms.share * terms.weight.sum()
+        starts |= {panel.prefix + name: x for name, x in _starts(panel.found).items()}
+    sizes = {panel.dim: len(panel.workers) for panel in fitted.panels if panel.dim != "worker"}
+    pooled = replace(
+        model_of(data, fitted.panels, _with_scores),
+        effects=lambda data: effects,
+        own_sizes=lambda data: sizes,
+    )
+    asked = Asked.of(data)
+    constants = {"vote_weight": fitted.weight, "vote_shift": asked.left - data.left}
+    constants |= {"vote_leads": data.leads} if data.controls else {}
+    model = build(pooled, data, log_density, information, constants)
+    model[LABEL].tag.starts = starts
     return model
 
 
-def _with_scores(terms: Terms, effect: Values, data: Comparisons, pt: ModuleType) -> Values:
-    """Put the scores and their prior in the model in context.
+def model_of(
+    data: Comparisons, panels: list[Panel], of_panel: Callable[..., Values] | None = None
+) -> PooledModel[Comparisons]:
+    """`MODEL`, with the variables that this study's reference and controls add."""
+    order = np.concatenate([panel.workers for panel in panels]).argsort()
 
-    The prior is on the gaps as the whole crowd shows them: times its slope, and with whatever a
+    def joined(effect: Values, data: Comparisons, xp: ModuleType) -> Values:
+        found, by_worker = {}, []
+        for panel in panels:
+            own = panel.own(effect)
+            own = of_panel(panel, own, xp) if of_panel else variables(own, data, xp)
+            found[f"{panel.prefix}score"] = own.pop("score")
+            by_worker.append(own)
+        return found | {name: xp.concatenate([x[name] for x in by_worker])[order] for name in own}
+
+    return replace(MODEL, dims=dims_of(data), variables=joined)
+
+
+def dims_of(data: Comparisons) -> dict[str, tuple[str, ...]]:
+    dims = dict(MODEL.dims) | ({"judge_score": ("item",)} if data.has_judges else {})
+    return dims | ({"effect": ("worker", "control")} if data.controls else {})
+
+
+def _with_scores(panel: Panel, effect: Values, pt: ModuleType) -> Values:
+    """Put a panel's scores and their prior in the model in context.
+
+    The prior is on the gaps as the whole panel shows them: times its slope, and with whatever a
     position bias could mimic. So it gives no reason to blame the workers or the sides.
     """
     import pymc as pm
 
-    model = pm.modelcontext(None)
-    component = components_of(data)
-    precision = pm.Data("vote_precision", terms.prior.precision)
-    strength = pm.Normal("strength", 0, tau=precision, dims="item")
+    def fixed(name: str, values: np.ndarray) -> TensorVariable:
+        return pm.Data(f"vote_{panel.dim}_{name}", values)
+
+    terms, component = panel.found.terms, panel.found.component
+    data = terms.data
+    mean = 0
+    if terms.guide:
+        mean = pm.Normal("tracking", 0, CONSTANTS.tracking_doubt) * fixed(
+            "guide", terms.guide.score
+        )
+    precision = fixed("precision", terms.prior.precision)
+    strength = pm.Normal(f"{panel.prefix}strength", mean, tau=precision, dims="item")
     # One more match, as Jeffreys's prior adds, brings the posterior mean to the fast fit's mode.
-    matches = pm.Data("vote_matches", terms.prior.matches + even_matches(data, terms.weight))
-    gap = strength[model["vote_left"]] - strength[model["vote_right"]]
+    matches = fixed("matches", terms.prior.matches + even_matches(data, terms.weight))
+    gap = strength[fixed("left", data.left)] - strength[fixed("right", data.right)]
     if "first" in effect:
-        gap += pm.Data("vote_mimicry", terms.mimicry) * effect["first"][model["vote_worker"]]
-    pm.Potential("even_matches", matches @ (gap / 2 - pt.softplus(gap)))
+        gap += fixed("mimicry", terms.mimicry) * effect["first"][fixed("worker", data.worker)]
+    pm.Potential(f"{panel.prefix}even_matches", matches @ (gap / 2 - pt.softplus(gap)))
 
     # No comparison says where the mean of a set of linked items lies.
-    scaled = strength * pm.Data("vote_scaling", np.bincount(component)[component] ** -0.5)
-    levels = pt.zeros_like(strength)[pm.Data("vote_component", component)].inc(scaled)
-    pm.Potential("levels", -pt.sum(levels**2) / 2)
+    scaled = strength * fixed("scaling", np.bincount(component)[component] ** -0.5)
+    levels = pt.zeros_like(strength)[fixed("component", component)].inc(scaled)
+    pm.Potential(f"{panel.prefix}levels", -pt.sum(levels**2) / 2)
 
     found = variables(effect | {"strength": strength}, data, pt)
-    slope = pt.sqrt(pm.Data("vote_share", terms.share) @ (2 * found["reliability"] - 1) ** 2)
+    slope = pt.sqrt(fixed("share", terms.share) @ (2 * found["reliability"] - 1) ** 2)
     return found | {"score": strength / slope}
 
 
@@ -140,21 +199,52 @@ def _simulated_effects(data: Comparisons) -> Effects:
 def variables(effect: Values, data: Comparisons, xp: ModuleType) -> Values:
     reliability = reliability_of(effect["reliability_shift"], xp)
     none = xp.zeros_like(reliability)
-    return {
+    found = {
         "score": effect["strength"],
         "reliability": reliability,
         "position_bias": effect.get("first", none),
         "tie_rate": probability(effect["logit_tie"], xp) if "logit_tie" in effect else none,
     }
+    if data.controls:
+        found["effect"] = xp.stack([effect[name] for name in control_effects(data)], axis=1)
+    return found
+
+
+class Asked[A: (np.ndarray, TensorVariable)](NamedTuple):
+    """Pairs that are put to workers. A judge's items are numbered after the reference's."""
+
+    left: A
+    right: A
+    worker: A
+    leads: A | None = None
+    """Without these, the controls are equal."""
+
+    @staticmethod
+    def of(data: Comparisons) -> Asked[np.ndarray]:
+        asked = Asked.among(data, data.left, data.right, data.worker)
+        return asked._replace(leads=data.leads if data.controls else None)
+
+    @staticmethod
+    def among(
+        data: Comparisons, left: np.ndarray, right: np.ndarray, worker: np.ndarray
+    ) -> Asked[np.ndarray]:
+        if not data.has_judges:
+            return Asked(left, right, worker)
+        shift = len(data.items) * ~data.is_reference[worker]
+        return Asked(left + shift, right + shift, worker)
 
 
 def chance[A: (np.ndarray, TensorVariable)](
-    outcome: A | int, given: Values, left: A, right: A, worker: A, xp: ModuleType = np
+    outcome: A | int, given: Values, asked: Asked[A], xp: ModuleType = np
 ) -> A:
     """The probability of each outcome. Exponentials are per item and worker, for speed."""
-    root = xp.exp(given["score"] / 2)
+    left, right, worker, leads = asked
+    score = xp.concatenate([given[name] for name in ("score", "judge_score") if name in given])
+    root = xp.exp(score / 2)
     ratio = root[left] / root[right]
     pull = xp.exp(given["position_bias"])[worker]
+    if leads is not None:
+        pull = pull * xp.exp(xp.sum(given["effect"][worker] * leads, axis=1))
     tie_rate = given["tie_rate"][worker]
     tie = tie_rate / (tie_rate + (1 - tie_rate) * (ratio + 1 / ratio) / 2)
     straight = xp.where(outcome > 0, pull * ratio**2, 1) / (pull * ratio**2 + 1)
@@ -167,20 +257,21 @@ def log_density(outcome: TensorVariable, given: Values) -> TensorVariable:
     """One weighted value per comparison."""
     import pytensor.tensor as pt
 
-    left, right, worker = (given[f"vote_{name}"] for name in ("left", "right", "worker"))
-    return given["vote_weight"] * pt.log(chance(outcome, given, left, right, worker, pt))
+    left, right = (given[f"vote_{side}"] + given["vote_shift"] for side in ("left", "right"))
+    asked = Asked(left, right, given["vote_worker"], given.get("vote_leads"))
+    return given["vote_weight"] * pt.log(chance(outcome, given, asked, pt))
 
 
 def log_likelihoods(draw: Values, data: Comparisons) -> np.ndarray:
     """The log-probability of each comparison, unweighted, given one draw of the variables."""
     with np.errstate(divide="ignore"):  # a fit that has seen no tie gives one no chance
-        return np.log(chance(data.outcome, draw, data.left, data.right, data.worker))
+        return np.log(chance(data.outcome, draw, Asked.of(data)))
 
 
 def draw(
     given: Values, data: Comparisons, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    left, tie = (chance(x, given, data.left, data.right, data.worker) for x in (LEFT, TIE))
+    left, tie = (chance(x, given, Asked.of(data)) for x in (LEFT, TIE))
     luck = rng.random(data.n_votes)
     outcome = np.select([luck < left, luck < left + tie], [LEFT, TIE], RIGHT)
     return outcome.astype(np.int8), given["score"]

@@ -24,7 +24,18 @@ class Constants(NamedTuple):
     reliability_shift: Effect = Effect(("worker",), typical=1.8)
     first: Effect = Effect(("worker",), typical=0.3, centre=0, doubt=0.3)
     logit_tie: Effect = Effect(("worker",), typical=0.7, centre=-1.5, doubt=1.5)
-    """Guessed, all three. The priors of a worker's habits, in log-odds."""
+    control: Effect = Effect(("worker",), typical=0.3, centre=0, doubt=0.5)
+    """Guessed, all four. The priors of a worker's habits, in log-odds."""
+
+    typical_favour: float = 0.3
+    favour_freedom: float = 3
+    """Guessed, both. How far judges miss an item's score: the scale and freedom of Student's t."""
+    tracking_doubt: float = 3
+    """Guessed. The prior standard deviation of how much of the scores' spread the judges see."""
+    category_shift: Effect = Effect(("cell",), typical=0.4)
+    """Guessed. The prior of how an item's score differs by category of prompt."""
+    guessed_freedom: float = 1
+    """Guessed. How many workers' worth of evidence says that an item is as disputed as others."""
 
     plain_odds: float = 3
     """Guessed. The prior odds that the order of most answers is not upside down."""
@@ -47,7 +58,9 @@ class Constants(NamedTuple):
     clear_preferences: float = 2.5
     """Guessed. Workers have those if their net wins vary this many times more than by luck."""
     strong_bias: float = 0.5
-    """Guessed. A position bias is flagged only if its estimate is this large, too."""
+    """Guessed. A position bias or a favour is flagged only if its estimate is this large, too."""
+    false_alarms: float = 0.02
+    """Guessed. The chance that a study of judges who agree names any of them for a favour."""
 
 
 CONSTANTS = Constants()

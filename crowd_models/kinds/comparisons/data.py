@@ -2,13 +2,14 @@
 
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
 
 from crowd_models._util.arguments import TableLike, Truth
-from crowd_models._util.errors import InputError, counted, option
+from crowd_models._util.errors import InputError, counted, named, option
 from crowd_models.data.answers import (
     LABEL,
     MISMATCH,
@@ -16,13 +17,15 @@ from crowd_models.data.answers import (
     Arrays,
     Stored,
     require,
+    storable,
     stored_codes,
     stored_gold,
     stored_ids,
 )
 from crowd_models.data.frames import Roles
 from crowd_models.data.gold import chosen_words, declared, described
-from crowd_models.data.ids import Column, stacked
+from crowd_models.data.ids import Column, as_text, distinct_ids, match, stacked
+from crowd_models.data.item_tables import Groups, ItemTables, indexed
 from crowd_models.data.joining import FlatAnswers
 from crowd_models.data.labels import known_numbers, restored_scores, storable_scores
 from crowd_models.data.long import table_votes
@@ -32,10 +35,13 @@ from crowd_models.data.values import Form, Missing
 from crowd_models.data.votes import RawVotes, in_order
 from crowd_models.io.options import Options
 from crowd_models.io.rows import Rows
+from crowd_models.kinds.comparisons.controls import Controls
 from crowd_models.kinds.comparisons.reading import outcomes
 from crowd_models.stats.agreement import Units
 
 FORM = Form(is_pair=True, arguments=("prompt", "winners"))
+_PROMPT = "grouped_prompt"
+_GROUP = "prompt_group"
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -67,10 +73,14 @@ class Comparisons(FlatAnswers):
     prompts: pd.Index
     has_sides: bool = True
     """False if it is not known which item was shown first. Nobody can then favour a side."""
+    controls: Controls | None = None
+    groups: pd.Series | None = None
+    """The category of each prompt, by its id as text."""
 
     kind = "comparisons"
     noun = "comparison"
     per_answer = ("left", "right", "worker", "prompt", "outcome")
+    item_tables = ("groups", "reference", "controls")
     points_into: ClassVar = {
         "left": "items",
         "right": "items",
@@ -189,6 +199,60 @@ class Comparisons(FlatAnswers):
         periods = self.periods and self.periods.only(order)
         return replace(self, has_sides=False, periods=periods, **arrays)
 
+    def described(self, tables: ItemTables) -> Self:
+        data = super().described(tables)
+        if tables.controls is not None:
+            given = Controls.read(tables.controls)
+            data = replace(
+                data, controls=self.controls.followed_by(given) if self.controls else given
+            )
+        if tables.groups is not None:
+            groups = pd.concat([self.groups, _by_prompt("groups", tables.groups)])
+            data = replace(data, groups=groups[~groups.index.duplicated(keep="last")])
+        # What is missing should be found before the fit.
+        _ = data.leads, data.groups is None or data.categories(data.groups, "groups")
+        return data
+
+    def categories(self, by: Groups, name: str = "by") -> Column:
+        """Of each comparison, from those of the prompts."""
+        if (self.prompt < 0).any():
+            raise InputError(
+                f"For comparisons, {name} gives each prompt's category, so every comparison needs "
+                f"a prompt. Give their column in {option('prompt')}."
+            )
+        given = _by_prompt(name, by)
+        at = match(as_text(self.prompts), given.index)[self.prompt]
+        if (at < 0).any():
+            lacking = self.prompts[np.unique(self.prompt[at < 0])]
+            raise InputError(f"{name} has no category for {named('prompt', lacking)}.")
+        used, at = np.unique(at, return_inverse=True)
+        return distinct_ids(given.iloc[used], name).sorted().only(at)
+
+    @property
+    def control_names(self) -> pd.Index:
+        return self.controls.table.columns if self.controls else pd.Index([], name="control")
+
+    @cached_property
+    def leads(self) -> np.ndarray:
+        """By comparison and control, the left item's value less the right one's, standardised."""
+        if self.controls is None:
+            return np.zeros((self.n_votes, 0))
+        left, right = (
+            self.controls.of(x, self.prompt, self.ids()) for x in (self.left, self.right)
+        )
+        size = np.sqrt(np.mean((left - right) ** 2, axis=0))
+        if not size.all():
+            raise InputError(
+                f"The {named('control', self.control_names[size == 0])} never differs between two "
+                "items that were compared. Leave it out."
+            )
+        return (left - right) / size
+
+    @cached_property
+    def has_judges(self) -> bool:
+        """Whether workers outside the reference gave any answers."""
+        return not self.is_reference[self.worker].all()
+
     @property
     def gold(self) -> pd.Series:
         """The known scores, by item."""
@@ -239,10 +303,19 @@ class Comparisons(FlatAnswers):
             "gold": (("item",), storable_scores(self.known)),
             "vote_prompt": (("vote",), self.prompt),
             "vote_has_sides": (("study",), np.array([self.has_sides], np.int8)),
+        } | (self.controls.arrays() if self.controls else {})
+
+    def extras(self) -> Arrays:
+        if self.groups is None:
+            return {}
+        return {
+            _PROMPT: ((_PROMPT,), storable(self.groups.index)),
+            _GROUP: ((_PROMPT,), storable(pd.Index(self.groups.tolist()))),
         }
 
     def ids(self) -> dict[str, pd.Index]:
-        return super().ids() | ({"prompt": self.prompts} if len(self.prompts) else {})
+        more = {"prompt": self.prompts, "control": self.control_names}
+        return super().ids() | {dim: ids for dim, ids in more.items() if len(ids)}
 
     @classmethod
     def restored(cls, stored: Stored) -> Self:
@@ -261,12 +334,23 @@ class Comparisons(FlatAnswers):
             prompt=prompt,
             prompts=prompts,
             has_sides=bool(stored.pop("vote_has_sides", [True])[0]),
+            controls=Controls.restored(stored),
+            groups=pd.Series(stored.pop(_GROUP), stored.pop(_PROMPT)) if _GROUP in stored else None,
             outcome=outcome,
             known=restored_scores(stored_gold(stored, items)),
         )
 
     def _details(self) -> list[str]:
         return [counted(int(np.sum(self.outcome == TIE)), "tie")]
+
+
+def _by_prompt(name: str, by: Groups) -> pd.Series:
+    given = indexed(name, by, one_column=True).iloc[:, 0].dropna()
+    given = given.set_axis(as_text(given.index))
+    if given.index.has_duplicates:
+        twice = given.index[given.index.duplicated()].unique()
+        raise InputError(f"{name} has more than one category for {named('prompt', twice)}.")
+    return given
 
 
 def no_prompts() -> pd.Index:

@@ -1,11 +1,14 @@
 """What a study's pairs and sides can show, and the prior of the scores that follows from them."""
 
+from dataclasses import replace
 from typing import NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from scipy.sparse.linalg import lsqr
 
+from crowd_models.data.gold import none_declared
 from crowd_models.kinds.comparisons.constants import CONSTANTS
 from crowd_models.kinds.comparisons.data import LEFT, RIGHT, Comparisons
 from crowd_models.stats.design import components
@@ -16,6 +19,13 @@ def components_of(data: Comparisons) -> np.ndarray:
     """Numbers for the sets of items that chains of comparisons link, the largest first."""
     found = components(data.left, data.right, len(data.items))
     return np.argsort(np.argsort(-np.bincount(found), kind="stable"))[found]
+
+
+def split(data: Comparisons, cell: np.ndarray, n_cells: int) -> Comparisons:
+    """The same comparisons between new items. ``cell`` has a row for each side."""
+    left, right = cell.astype(np.int32)
+    items, known = pd.RangeIndex(n_cells), np.full(n_cells, np.nan)
+    return replace(data, items=items, left=left, right=right, known=known, chosen=none_declared())
 
 
 def centred(score: np.ndarray, component: np.ndarray) -> np.ndarray:
@@ -37,8 +47,8 @@ def sides_count(data: Comparisons) -> bool:
     return data.has_sides and not one_side_wins(data)
 
 
-def mimicry(data: Comparisons) -> np.ndarray:
-    """The gaps in score that come closest to a position bias of 1.
+def mimicry(data: Comparisons, lead: np.ndarray | float = 1.0) -> np.ndarray:
+    """The gaps in score that come closest to a ``lead``, by default a position bias of 1.
 
     They are near 0 if sides are random, and all 1 if the newer of two versions is always first.
     """
@@ -46,7 +56,7 @@ def mimicry(data: Comparisons) -> np.ndarray:
     items = np.append(data.left, data.right)
     signs = np.repeat([1, -1], data.n_votes)
     gaps = sparse.csr_array((signs / np.sqrt(np.bincount(items)[items]), (rows, items)))
-    return gaps @ lsqr(gaps, np.ones(data.n_votes))[0]
+    return gaps @ lsqr(gaps, lead * np.ones(data.n_votes))[0]
 
 
 class ScorePrior(NamedTuple):
@@ -57,15 +67,24 @@ class ScorePrior(NamedTuple):
     over its real ones. That shrinks every gap alike, much as Firth's (1993) correction does.
     """
 
-    precision: float
+    precision: np.ndarray
+    """By item."""
     matches: np.ndarray
     """How much of an imagined comparison goes with each real one."""
 
     @classmethod
     def fitted(
-        cls, data: Comparisons, weight: np.ndarray, score: np.ndarray, variance: np.ndarray
+        cls,
+        data: Comparisons,
+        weight: np.ndarray,
+        score: np.ndarray,
+        variance: np.ndarray,
+        guided: np.ndarray | None = None,
     ) -> Self:
-        """By empirical Bayes, from earlier estimates of the scores and their variances."""
+        """By empirical Bayes, from earlier estimates of the scores and their variances.
+
+        If they are pooled towards judges' scores, ``guided`` is their precision around those.
+        """
         is_seen = sum_by_item(data, weight) > 0
         variance = CONSTANTS.pooling * variance  # the earlier prior was wider by that much too
         squares = (centred(score, components_of(data)) ** 2 + variance)[is_seen]
@@ -74,7 +93,8 @@ class ScorePrior(NamedTuple):
         matches = even_matches(data, weight)
         randomness = min(np.average(gaps, weights=matches) / (2 * squares.mean()), 1) ** 2
         guessed = np.full(CONSTANTS.guessed_items, CONSTANTS.typical_spread**2)
-        precision = CONSTANTS.pooling * randomness / np.append(squares, guessed).mean()
+        precision = 1 / np.append(squares, guessed).mean() if guided is None else guided
+        precision *= CONSTANTS.pooling * np.where(is_seen, randomness, 1)
         return cls(precision, (1 - randomness) * matches)
 
 

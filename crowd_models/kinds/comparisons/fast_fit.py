@@ -17,6 +17,7 @@ from crowd_models.kinds.comparisons import design
 from crowd_models.kinds.comparisons.constants import CONSTANTS
 from crowd_models.kinds.comparisons.data import LEFT, TIE, Comparisons
 from crowd_models.kinds.comparisons.reliability import GRID, Reliabilities, shift_of
+from crowd_models.kinds.comparisons.tracking import Guide
 from crowd_models.kinds.comparisons.weights import Clusters, beyond_reliability, late_weights
 
 _MOST_PASSES = 8
@@ -28,15 +29,26 @@ _TINY = 1e-12
 def habits(data: Comparisons) -> Effects:
     """The workers' effects, other than reliability, that these answers can show."""
     first = {"first": CONSTANTS.first} if design.sides_count(data) else {}
-    return first | ({"logit_tie": CONSTANTS.logit_tie} if (data.outcome == TIE).any() else {})
+    ties = {"logit_tie": CONSTANTS.logit_tie} if (data.outcome == TIE).any() else {}
+    return first | ties | dict.fromkeys(control_effects(data), CONSTANTS.control)
+
+
+def control_effects(data: Comparisons) -> list[str]:
+    return [f"control_{k}" for k in range(len(data.control_names))]
 
 
 class FastFit(Approximation):
-    def __init__(self, data: Comparisons) -> None:
+    def __init__(
+        self, data: Comparisons, leads: np.ndarray | None = None, guide: Guide | None = None
+    ) -> None:
+        """``leads`` are those of the whole study, if these comparisons are a part of it."""
         self.data = data
-        self.terms = terms = Terms(data)
+        self.terms = terms = Terms(data, data.leads if leads is None else leads, guide)
+        self.component = guide.component if guide else design.components_of(data)
         effects = {"strength": Effect(("item",), CONSTANTS.vague), **habits(data)}
-        sizes = {dim: len(ids) for dim, ids in data.ids().items()}
+        if guide:
+            effects["tracking"] = Effect(("study",), CONSTANTS.vague)
+        sizes = {dim: len(ids) for dim, ids in data.ids().items()} | {"study": 1}
         super().__init__(effects, sizes, Likelihood(terms.evaluate, terms.fisher))
 
     def settled(self) -> Self:
@@ -61,12 +73,13 @@ class FastFit(Approximation):
             self.fit()
             if terms.workers.is_mirrored:
                 self.mode[self.parts["strength"]] *= -1
+                self.mode[self.parts.get("tracking", slice(0))] *= -1
                 terms.mirror()
             mode = self.values(self.mode)
             weight = weights(mode["strength"], terms.residuals(mode))
             change = np.abs(np.log(weight / terms.weight)) + np.abs(trust - terms.trust)
             pooling = terms.prior_given(weight, mode).precision - terms.prior.precision
-            if change.mean() + abs(pooling) * np.median(mode["strength_variance"]) < _SETTLED:
+            if change.mean() + np.median(np.abs(pooling) * mode["strength_variance"]) < _SETTLED:
                 break
             terms.weigh(weight, mode)
         return self
@@ -81,7 +94,6 @@ class FastFit(Approximation):
 
     def draws(self, n_pairs: int, rng: np.random.Generator) -> Iterator[Values]:
         """The answers fix the scores times the crowd's slope, so the two are drawn together."""
-        component = design.components_of(self.data)
         share = self.terms.share
         around_the_mode = super().draws(n_pairs, rng)
         for pair in zip(around_the_mode, around_the_mode, strict=True):
@@ -89,15 +101,18 @@ class FastFit(Approximation):
             for values, level in zip(pair, (levels, 1 - levels), strict=True):
                 reliability = self.terms.workers.quantiles(level).clip(_TINY, 1 - _TINY)
                 slope = np.sqrt(share @ (2 * reliability - 1) ** 2)
-                score = design.centred(values["strength"], component) * self.terms.slope / slope
+                score = design.centred(values["strength"], self.component)
+                score *= self.terms.slope / slope
                 yield values | {"strength": score, "reliability_shift": shift_of(reliability)}
 
 
 class Terms:
     """The weighted log-likelihood and the scores' prior. To tie and to win are two choices."""
 
-    def __init__(self, data: Comparisons) -> None:
+    def __init__(self, data: Comparisons, leads: np.ndarray, guide: Guide | None = None) -> None:
         self.data = data
+        self.leads = dict(zip(control_effects(data), leads.T, strict=True))
+        self.guide = guide
         self.is_decided = data.outcome != TIE
         self.row = np.arange(data.n_votes, dtype=np.int32)
         self.items = np.arange(len(data.items), dtype=np.int32)
@@ -108,7 +123,9 @@ class Terms:
         self.slope = 1.0
         """How steeply the whole crowd's choices follow the scores."""
         self.weight = np.ones(data.n_votes)
-        self.prior = design.ScorePrior(0, design.even_matches(data, self.weight))
+        self.prior = design.ScorePrior(
+            np.zeros(len(self.items)), design.even_matches(data, self.weight)
+        )
 
     @property
     def share(self) -> np.ndarray:
@@ -119,7 +136,13 @@ class Terms:
     def prior_given(self, weight: np.ndarray, effect: Values) -> design.ScorePrior:
         score = self.slope * effect["strength"]
         variance = self.slope**2 * effect["strength_variance"]
-        return design.ScorePrior.fitted(self.data, weight, score, variance)
+        if self.guide is None:
+            return design.ScorePrior.fitted(self.data, weight, score, variance)
+        information = np.maximum(1 / variance - self.prior.precision, _TINY)
+        is_seen = design.sum_by_item(self.data, weight) > 0
+        unpooled = score + self.prior.precision * self._unexplained(effect) / information
+        guided = self.guide.precision(unpooled * is_seen, information * is_seen)
+        return design.ScorePrior.fitted(self.data, weight, score, variance, guided)
 
     def weigh(self, weight: np.ndarray, effect: Values) -> None:
         self.weight = weight
@@ -134,33 +157,51 @@ class Terms:
         p, slopes = self._winning(self.data.outcome, gap, bias)
         total = np.log(p) @ (self.weight * self.is_decided)
         slopes = _times(slopes, self.weight)  # those of a tie are 0
-        choices = [(*self._matching(gap, bias), self.prior.matches, 1 / 2)]
+        choices = [(*self._matching(effect, gap), self.prior.matches, 1 / 2)]
         if "logit_tie" in effect:
             choices.append((*self._tying(effect, gap), self.weight, ~self.is_decided))
         for log_odds, more, weight, seen in choices:
             total += weight @ (seen * log_odds - np.logaddexp(0, log_odds))
             more = _times(more, weight * (seen - expit(log_odds)))
             slopes |= {name: slopes.get(name, 0) + each for name, each in more.items()}
-        pull = self.prior.precision * self.slope**2 * effect["strength"]
-        pooling = Slopes("strength", self.items, self.items, -pull)
-        total -= pull @ effect["strength"] / 2
-        return total, [pooling, *self._by_effect(effect, slopes, self.row)]
+        found = self._by_effect(effect, slopes, self.row)
+        for standard, rows in self._pooling(effect):
+            total -= standard @ standard / 2
+            found += [each._replace(value=-standard * each.value) for each in rows]
+        return total, found
 
     def fisher(self, effect: Values) -> list[Slopes]:
         gap, bias = self._gap_and_bias(effect)
         p, slopes = self._winning(LEFT, gap, bias)
         odds = p / np.maximum(1 - p, _TINY)
         parts = [_times(slopes, np.sqrt(self.weight * self.is_decided * odds))]
-        choices = [(*self._matching(gap, bias), self.prior.matches)]
+        choices = [(*self._matching(effect, gap), self.prior.matches)]
         if "logit_tie" in effect:
             choices.append((*self._tying(effect, gap), self.weight))
         for log_odds, slopes, weight in choices:
             parts.append(_times(slopes, np.sqrt(weight * expit(log_odds) * expit(-log_odds))))
-        root_precision = np.full(len(self.items), self.slope * np.sqrt(self.prior.precision))
-        found = [Slopes("strength", self.items, self.items, root_precision)]
+        found = [each for _, rows in self._pooling(effect) for each in rows]
         for k, part in enumerate(parts):
-            found += self._by_effect(effect, part, len(self.items) + k * len(self.row) + self.row)
+            first_row = len(self.items) + 1 + k * len(self.row)
+            found += self._by_effect(effect, part, first_row + self.row)
         return found
+
+    def _unexplained(self, effect: Values) -> np.ndarray:
+        """The scores, less their prior mean."""
+        mean = effect["tracking"] * self.guide.score if self.guide else 0
+        return self.slope * effect["strength"] - mean
+
+    def _pooling(self, effect: Values) -> list[tuple[np.ndarray, list[Slopes]]]:
+        """The numbers that the scores' prior makes standard normal, with their derivatives."""
+        root = np.sqrt(self.prior.precision)
+        standard = root * self._unexplained(effect)
+        rows = [Slopes("strength", self.items, self.items, root * self.slope)]
+        if self.guide is None:
+            return [(standard, rows)]
+        rows.append(Slopes("tracking", self.items, 0 * self.items, -root * self.guide.score))
+        zero, unit = self.items[:1], np.array([1 / CONSTANTS.tracking_doubt])
+        own = Slopes("tracking", zero + len(self.items), zero, unit)
+        return [(standard, rows), (unit * effect["tracking"], [own])]
 
     def residuals(self, effect: Values) -> np.ndarray:
         """Pearson's, of the outcome as a number from -1 to 1."""
@@ -204,8 +245,11 @@ class Terms:
         return expit(data.outcome * (bias + gap)), expit(data.outcome * (bias - gap))
 
     def _gap_and_bias(self, effect: Values) -> tuple[np.ndarray, np.ndarray]:
+        """The bias is what the left item gains from its side and its controls."""
+        worker = self.data.worker
         gap = effect["strength"][self.data.left] - effect["strength"][self.data.right]
-        return gap, effect["first"][self.data.worker] if "first" in effect else 0 * gap
+        bias = effect["first"][worker] if "first" in effect else 0 * gap
+        return gap, sum((effect[name][worker] * lead for name, lead in self.leads.items()), bias)
 
     def _winning(
         self, side: np.ndarray | int, gap: np.ndarray, bias: np.ndarray
@@ -216,7 +260,8 @@ class Terms:
         p = np.maximum(backwards + self.trust * (straight - backwards), _TINY)
         one = side * self.trust * straight * (1 - straight) / p
         other = side * (1 - self.trust) * backwards * (1 - backwards) / p
-        return p, {"gap": one - other, "first": one + other}
+        by_bias = one + other
+        return p, {"gap": one - other, "first": by_bias} | _times(self.leads, by_bias)
 
     def _tying(self, effect: Values, gap: np.ndarray) -> tuple[np.ndarray, Values]:
         """The log-odds of a tie, and their derivatives."""
@@ -224,8 +269,9 @@ class Terms:
         log_odds = effect["logit_tie"][self.data.worker] - log_cosh
         return log_odds, {"gap": -np.tanh(gap / 2) / 2, "logit_tie": 1}
 
-    def _matching(self, gap: np.ndarray, bias: np.ndarray) -> tuple[np.ndarray, Values]:
+    def _matching(self, effect: Values, gap: np.ndarray) -> tuple[np.ndarray, Values]:
         """The log-odds in the prior's even matches, and their derivatives."""
+        bias = effect["first"][self.data.worker] if "first" in effect else 0
         return self.slope * gap + self.mimicry * bias, {"gap": self.slope, "first": self.mimicry}
 
     def _by_effect(self, effect: Values, slopes: Values, rows: np.ndarray) -> list[Slopes]:

@@ -1,74 +1,41 @@
-"""What the diagnosis, the report and the command line say of a fit of comparisons."""
+"""What the diagnosis says of a fit of comparisons."""
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from crowd_models._util.errors import Problem, counted, named
+from crowd_models._util.errors import Problem, counted, named, option
 from crowd_models.core.diagnosis import Diagnosis, diagnosis
 from crowd_models.core.fit import Fit, remembered
-from crowd_models.core.kind import Page
 from crowd_models.kinds.comparisons.constants import CONSTANTS
 from crowd_models.kinds.comparisons.data import LEFT, TIE, Comparisons
-from crowd_models.kinds.comparisons.design import mimicry, one_side_wins
-from crowd_models.kinds.comparisons.gold import gold_sample
-from crowd_models.kinds.comparisons.results import (
-    crowd_ranking,
-    item_scores,
-    ranking_of,
-    workers,
-)
-from crowd_models.reporting.tables import (
-    CI_PROB,
-    MOST_ROWS,
-    charted,
-    crowd_values,
-    score_lines,
-    template_beside,
-)
+from crowd_models.kinds.comparisons.design import mimicry, one_side_wins, sum_by_item
+from crowd_models.kinds.comparisons.favours import favours, in_words
+from crowd_models.kinds.comparisons.gold import crowd_ranking, gold_sample, ranking_of
+from crowd_models.kinds.comparisons.results import workers
+from crowd_models.reporting.tables import CI_PROB
+from crowd_models.stats.intervals import interval
 
-_SHOWN = "{:z.2f}".format
-_MOST_SETS = 12
-# With these the results stand, though they may be too sure.
-_EXCUSED = ("disconnected", "unidentified", "one_side_wins", "gold_not_random")
-_HABITS = {
-    "reliability": ("Reliability", "{:.2f}".format),
-    "position_bias": ("Left bias", "{:+z.2f}".format),
-    "tie_rate": ("Tie rate", "{:.0%}".format),
-}
+_MOST_NAMED = 3
 _WHOLLY_MIMICKED = 0.999
 _SURE = 3  # standard deviations
 
 
-def lines(fit: Fit[Comparisons]) -> list[str]:
-    table = item_scores(fit, CI_PROB)
-    largest = table[table["component"] == 0]
-    scope = " in the largest set of linked items" if len(largest) < len(table) else ""
-    return score_lines(largest, f"The highest scores{scope}", _SHOWN)
-
-
-def page(fit: Fit[Comparisons]) -> Page:
-    table = item_scores(fit, CI_PROB).sort_values("rank", kind="stable")
-    outcome = fit.data.outcome
-    n_sets = table["component"].nunique()
-    ends = table["low"].min(), table["high"].max()
-    sets = [table[table["component"] == each] for each in range(min(n_sets, _MOST_SETS))]
-    values = crowd_values(fit.data, workers(fit, CI_PROB), _HABITS) | {
-        "votes": table["votes"],
-        "shown": _SHOWN,
-        "sets": [(len(each), charted(each[:MOST_ROWS], ends)) for each in sets],
-        "n_sets": n_sets,
-        "contenders": int((sets[0]["rank_low"] == 1).sum()),
-        "has_sides": fit.data.has_sides,
-        "left_share": (outcome == LEFT).sum() / max((outcome != TIE).sum(), 1),
-    }
-    return Page(template_beside(__file__), values, _EXCUSED)
-
-
 @remembered
 def diagnose(fit: Fit[Comparisons]) -> Diagnosis:
-    problems = [*_design_problems(fit), *_camp_problems(fit), *_gold_problems(fit)]
-    notes = [*_position_notes(fit), *_unbeaten_notes(fit.data)]
+    problems = [
+        *_design_problems(fit),
+        *_control_problems(fit.data),
+        *_reference_problems(fit.data),
+        *(_camp_problems(fit) or _judge_problems(fit)),
+        *_gold_problems(fit),
+    ]
+    notes = [
+        *_reference_notes(fit),
+        *_position_notes(fit),
+        *_control_notes(fit),
+        *_unbeaten_notes(fit.data),
+    ]
     return diagnosis(fit, problems, notes, _gold_note(fit))
 
 
@@ -96,6 +63,77 @@ def _design_problems(fit: Fit[Comparisons]) -> list[Problem]:
             "modest liking. Show the items in random order."
         )
     return [Problem(*each) for each in found.items()]
+
+
+def _control_problems(data: Comparisons) -> list[Problem]:
+    is_fixed = [
+        lead @ mimicry(data, lead) > _WHOLLY_MIMICKED * lead @ lead for lead in data.leads.T
+    ]
+    if not any(is_fixed):
+        return []
+    text = (
+        f"The {named('control', data.control_names[is_fixed])} hardly varies between an item's "
+        "prompts, so a taste for it cannot be told from a difference in score. Only the priors "
+        "divide the two."
+    )
+    return [Problem("control_unidentified", text)]
+
+
+def _reference_problems(data: Comparisons) -> list[Problem]:
+    is_seen = sum_by_item(data, data.is_reference[data.worker]) > 0
+    unseen = data.items[~is_seen & (sum_by_item(data, np.ones(data.n_votes)) > 0)]
+    if unseen.empty:
+        return []
+    text = (
+        f"The reference never compared {named('item', unseen)}. Only the judges speak there, so a "
+        "favour of theirs would go unseen. Have the reference compare every item."
+    )
+    return [Problem("not_in_reference", text)]
+
+
+def _judge_problems(fit: Fit[Comparisons]) -> list[Problem]:
+    if fit.data.has_judges or not (said := _favours_in_words(fit)):
+        return []
+    text = (
+        f"Workers disagree about some items, whose intervals are wider for it. {said} If some "
+        f"workers define the truth, name them in {option('reference')}."
+    )
+    return [Problem("judges_disagree", text)]
+
+
+def _favours_in_words(fit: Fit[Comparisons]) -> str:
+    clear = favours(fit, CI_PROB).query("is_clear").sort_values("favour", key=abs, ascending=False)
+    by_judge = list(clear.groupby("worker", sort=False))
+    sentences = [
+        f"Beside the scores, {named('worker', [judge])} puts {in_words(rows[:_MOST_NAMED])}."
+        for judge, rows in by_judge[:_MOST_NAMED]
+    ]
+    return " ".join(sentences)
+
+
+def _reference_notes(fit: Fit[Comparisons]) -> list[str]:
+    if not fit.data.has_judges:
+        return []
+    data = fit.data
+    note = (
+        f"The scores are those of the reference: {counted(data.is_reference.sum(), 'worker')}, "
+        f"with {counted(data.is_reference[data.worker].sum(), 'comparison')}. The other workers "
+        "count only as far as they track it."
+    )
+    return [f"{note} {_favours_in_words(fit)}".strip()]
+
+
+def _control_notes(fit: Fit[Comparisons]) -> list[str]:
+    if fit.data.controls is None:
+        return []
+    notes = [f"The scores hold {named('control', fit.data.control_names)} equal."]
+    for k, name in enumerate(fit.data.control_names):
+        low, high = interval(fit.draws["effect"][:, :, k], CONSTANTS.flag_ci_prob)
+        for side, is_clear in {"more": low > 0, "less": high < 0}.items():
+            if is_clear.any():
+                who = named("worker", fit.data.workers[is_clear])
+                notes.append(f"An answer with {side} {name!r} does better with {who}.")
+    return [" ".join(notes)]
 
 
 def _camp_problems(fit: Fit[Comparisons]) -> list[Problem]:
@@ -160,6 +198,8 @@ def _gold_note(fit: Fit[Comparisons]) -> str:
             f"The order of {counted(n_gold, 'gold item')} was kept, and the other intervals allow "
             "for how far the workers depart from it."
         )
+    if fit.data.has_judges:
+        return "The ranking is what the reference prefers. It allows for the judges' favours."
     return (
         "Without gold on items picked at random, the ranking is what these workers prefer. "
         "The intervals leave out any taste that they all share, such as LLM judges' for long "

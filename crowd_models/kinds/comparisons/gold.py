@@ -1,16 +1,18 @@
-"""What gold does to the scores. Only its order is used."""
+"""Draws of the scores, and what gold does to them. Only its order is used."""
 
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from crowd_models.core.fit import Fit, remembered
 from crowd_models.kinds.comparisons.constants import CONSTANTS
 from crowd_models.kinds.comparisons.data import Comparisons
-from crowd_models.kinds.comparisons.design import centred
+from crowd_models.kinds.comparisons.design import centred, components_of
 from crowd_models.stats.design import RandomGold, random_gold
 from crowd_models.stats.intervals import mean_by
 
+_WORK_PER_ITEM = 300
 _N_STEPS = 100
 _NEARLY_ONE = 0.999
 
@@ -23,6 +25,18 @@ class Ranking(NamedTuple):
     """The correlation of the crowd's standard with that of the random gold."""
     is_contradicted: bool = False
     """Whether the gold is unrelated to the answers, or opposed to them."""
+
+
+@remembered
+def crowd_ranking(fit: Fit[Comparisons]) -> Ranking:
+    component = components_of(fit.data)
+    draws = fit.paired_draws(_WORK_PER_ITEM * len(component))
+    return Ranking(np.array([centred(each["score"], component) for each in draws]), component)
+
+
+@remembered
+def ranking_of(fit: Fit[Comparisons]) -> Ranking:
+    return with_gold(crowd_ranking(fit), fit.data)
 
 
 def gold_sample(data: Comparisons) -> RandomGold:

@@ -9,22 +9,27 @@ from scipy.stats import kendalltau
 from crowd_models._util.arguments import Truth
 from crowd_models._util.errors import InputError, listed, short
 from crowd_models.core.fit import Fit, remembered
-from crowd_models.core.kind import News, refusal
+from crowd_models.core.kind import News
 from crowd_models.data.frames import as_frame, as_truth, candidates, find_columns
 from crowd_models.data.ids import match
 from crowd_models.data.item_tables import Groups
 from crowd_models.data.labels import true_numbers
-from crowd_models.kinds.comparisons.bradley_terry import chance
+from crowd_models.kinds.comparisons.bradley_terry import Asked, chance
+from crowd_models.kinds.comparisons.categories import rankings_by
 from crowd_models.kinds.comparisons.constants import CONSTANTS
 from crowd_models.kinds.comparisons.data import LEFT, RIGHT, TIE, Comparisons
-from crowd_models.kinds.comparisons.design import centred, components_of
-from crowd_models.kinds.comparisons.gold import Ranking, with_gold
+from crowd_models.kinds.comparisons.design import components_of
+from crowd_models.kinds.comparisons.favours import favours, in_words
+from crowd_models.kinds.comparisons.gold import Ranking, ranking_of
 from crowd_models.kinds.comparisons.weights import who_got_worse
 from crowd_models.reporting.tables import CI_PROB
 from crowd_models.stats.intervals import flagged, interval, mean_by, with_intervals
 from crowd_models.stats.scores import Scores, log_loss, positions_in
 
-_WORK_PER_ITEM = 300
+_MEAN_ELO = 1000
+_ELO_PER_LOG_ODDS = 400 / np.log(10)
+_MOST_RIVALS = 64
+_FARTHEST = 80  # the exponential of a score must fit single precision
 _NAME_WIDTH = 40
 HABITS = ("reliability", "position_bias", "tie_rate")
 _OUTCOMES = {"left": LEFT, "tie": TIE, "right": RIGHT}
@@ -38,27 +43,25 @@ def ranks(scores: np.ndarray, component: np.ndarray) -> np.ndarray:
     return found
 
 
-@remembered
-def crowd_ranking(fit: Fit[Comparisons]) -> Ranking:
-    component = components_of(fit.data)
-    draws = fit.paired_draws(_WORK_PER_ITEM * len(component))
-    return Ranking(np.array([centred(each["score"], component) for each in draws]), component)
-
-
-@remembered
-def ranking_of(fit: Fit[Comparisons]) -> Ranking:
-    return with_gold(crowd_ranking(fit), fit.data)
-
-
 def scores(fit: Fit[Comparisons], by: Groups | None, ci_prob: float) -> pd.DataFrame:
-    if by is not None:
-        raise refusal(fit.data.kind, "A mean score by group")
-    return item_scores(fit, ci_prob)
+    if by is None:
+        return item_scores(fit, ci_prob)
+    if isinstance(by, str) and by == "worker":
+        return favours(fit, ci_prob).drop(columns="is_clear")
+    category = fit.data.categories(by)
+    tables = [
+        _leaderboard(ranking, fit.data.select(votes=category.codes == k), ci_prob)
+        for k, ranking in enumerate(rankings_by(fit, category))
+    ]
+    return pd.concat(tables, keys=category.values, names=["category"])
 
 
 @remembered
 def item_scores(fit: Fit[Comparisons], ci_prob: float) -> pd.DataFrame:
-    data, ranking = fit.data, ranking_of(fit)
+    return _leaderboard(ranking_of(fit), fit.data, ci_prob)
+
+
+def _leaderboard(ranking: Ranking, data: Comparisons, ci_prob: float) -> pd.DataFrame:
     component = ranking.component
     score = ranking.draws.mean(axis=0)
     low, high = interval(ranking.draws, ci_prob)
@@ -75,7 +78,28 @@ def item_scores(fit: Fit[Comparisons], ci_prob: float) -> pd.DataFrame:
         "component": component,
         "votes": np.bincount(np.append(data.left, data.right), minlength=len(score)),
     }
+    columns |= with_intervals({"win_rate": _win_rates(ranking)}, ci_prob)
+    for name, values in {"elo": score, "elo_low": low, "elo_high": high}.items():
+        columns[name] = _MEAN_ELO + _ELO_PER_LOG_ODDS * values
     return pd.DataFrame(columns, data.items)
+
+
+def _win_rates(ranking: Ranking) -> np.ndarray:
+    """Draws of each item's mean chance against the others of its component, ties apart.
+
+    In a large component, some rivals at even steps through the ranking stand for all.
+    """
+    component = ranking.component
+    order = np.lexsort((ranking.draws.mean(axis=0), component))
+    first, size = component[order].searchsorted(component), np.bincount(component)[component]
+    n_rivals = np.minimum(size, _MOST_RIVALS)
+    odds = np.exp(ranking.draws.T.clip(-_FARTHEST, _FARTHEST), dtype=np.float32, order="C")
+    total = np.zeros_like(odds)
+    for k in range(n_rivals.max()):
+        place = np.minimum((k + 0.5) * size // n_rivals, size - 1).astype(int)
+        total += odds / (odds + odds[order[first + place]]) * (k < n_rivals)[:, None]
+    # An item is among its own rivals, and draws with itself.
+    return 0.5 + (total.T / n_rivals - 0.5) * size / np.maximum(size - 1, 1)
 
 
 @remembered
@@ -84,6 +108,8 @@ def workers(fit: Fit[Comparisons], ci_prob: float) -> pd.DataFrame:
     draws = {name: fit.draws[name] for name in HABITS}
     columns = {"votes": np.bincount(data.worker, minlength=n_workers)}
     columns |= with_intervals(draws, ci_prob)
+    for k, name in enumerate(data.control_names):
+        columns |= with_intervals({f"effect_{name}": fit.draws["effect"][:, :, k]}, ci_prob)
     decided = (data.outcome != TIE) & data.has_sides
     columns["left_share"] = mean_by(data.worker[decided], data.outcome[decided] == LEFT, n_workers)
     agrees = np.sign(data.known[data.left] - data.known[data.right]) * data.outcome
@@ -96,6 +122,7 @@ def workers(fit: Fit[Comparisons], ci_prob: float) -> pd.DataFrame:
     # Flags do not depend on the interval that was asked for.
     sure = pd.DataFrame(with_intervals(draws, CONSTANTS.flag_ci_prob))
     decline = _declines(fit)
+    favoured = _favoured(fit)
     side = "Picks the left item in {left_share:.0%} of their answers that are not ties."
     is_biased = sure["position_bias"].abs() > CONSTANTS.strong_bias
     rules = {
@@ -110,12 +137,21 @@ def workers(fit: Fit[Comparisons], ci_prob: float) -> pd.DataFrame:
             sure["reliability_high"] < CONSTANTS.random_below,
             "Their reliability is {reliability:.2f}, where 0.5 is a coin's.",
         ),
+        "favours_items": (favoured != "", "Puts {favoured} than the scores do."),
         "mostly_ties": (
             sure["tie_rate_low"] > CONSTANTS.mostly_ties,
             "Ties {tie_rate:.0%} of even matches.",
         ),
     }
-    return flagged(table.assign(decline=decline), rules).drop(columns="decline")
+    table = flagged(table.assign(decline=decline, favoured=favoured), rules)
+    return table.drop(columns=["decline", "favoured"])
+
+
+def _favoured(fit: Fit[Comparisons]) -> pd.Series:
+    """In words, by worker; empty for one who clearly favours no item."""
+    clear = favours(fit, CI_PROB).query("is_clear")
+    words = {worker: in_words(rows) for worker, rows in clear.groupby("worker", sort=False)}
+    return pd.Series([words.get(worker, "") for worker in fit.data.workers], fit.data.workers)
 
 
 def _declines(fit: Fit[Comparisons]) -> pd.Series:
@@ -158,12 +194,14 @@ def predict(fit: Fit[Comparisons], news: News) -> pd.DataFrame:
 def _chances(
     fit: Fit[Comparisons], left: np.ndarray, right: np.ndarray, worker: np.ndarray
 ) -> np.ndarray:
-    """Of left, tie and right. A worker of -1 is a new one, like that of any answer in the fit."""
+    """Of left, tie and right. A worker of -1 is a new one, like that of any reference answer."""
+    data = fit.data
+    typical = data.worker[data.is_reference[data.worker]]
     rng, total = np.random.default_rng(0), np.zeros((3, len(left)))
     outcomes = np.array(list(_OUTCOMES.values()))[:, None]
     for draw in fit.paired_draws(500 * len(left)):
-        who = np.where(worker < 0, rng.choice(fit.data.worker, len(worker)), worker)
-        total += chance(outcomes, draw, left, right, who)
+        who = np.where(worker < 0, rng.choice(typical, len(worker)), worker)
+        total += chance(outcomes, draw, Asked.among(data, left, right, who))
     return (total / total.sum(axis=0)).T
 
 

@@ -7,6 +7,7 @@ import pandas as pd
 from scipy.optimize import nnls
 from scipy.special import expit
 
+from crowd_models.kinds.comparisons.constants import CONSTANTS
 from crowd_models.kinds.comparisons.data import TIE, Comparisons
 from crowd_models.stats.drift import Declines, declines
 
@@ -44,28 +45,50 @@ class Clusters:
         reruns = Grouping(_cells(by_both.cells, np.append(data.right, data.left)))
         # Where rows were copied, each has as many copies however often its pair came up.
         copies = Grouping(reruns.cells, 1 / np.maximum(reruns.n_others, 1))
-        self.groupings = [by_prompt, by_worker, by_both, reruns, copies]
+        self.groupings = [by_worker, by_prompt, by_both, reruns, copies]
         n_pairs = np.maximum(self.n_results * (self.n_results - 1), 1)
         self.shares = np.array([self._products(each) for each in self.groupings]) / n_pairs
         both = [[self._overlap(one, other) for one in self.groupings] for other in self.groupings]
         self.overlaps = both - (self.shares * n_pairs / self.n_results) @ self.shares.T
 
-    def weights(self, residual: np.ndarray) -> np.ndarray:
+    def weights(self, residual: np.ndarray, with_tastes: bool = True) -> np.ndarray:
         """One over Kish's design effect. That of the less compared item matters more to a gap."""
+        signed = np.append(residual, -residual)
+        signed /= np.sqrt(np.mean(signed**2)) or 1
+        taste, *correlations = self._correlations(signed)
+        by_worker, *others = self.groupings
         design_effect = np.ones(len(self.item))
-        for grouping, found in zip(self.groupings, self._correlations(residual), strict=True):
+        for grouping, found in zip(others, correlations, strict=True):
             design_effect += np.minimum(found * grouping.closeness, 1) * grouping.n_others
+        if with_tastes and taste > 0:
+            tastes = taste * self._disputes(signed, taste, design_effect)
+            design_effect += np.minimum(tastes, 1)[self.item] * by_worker.n_others
         variance = 1 / self.n_results[self.item]
         return 1 / np.average(design_effect.reshape(2, -1), 0, variance.reshape(2, -1))
 
-    def _correlations(self, residual: np.ndarray) -> np.ndarray:
+    def _disputes(self, signed: np.ndarray, taste: float, design_effect: np.ndarray) -> np.ndarray:
+        """How many times more the workers' tastes vary on each item than on the typical one.
+
+        This is a step of EM for tastes that follow Student's t, with a scale for each item.
+        """
+        cells = self.groupings[0].cells
+        size = np.bincount(cells)
+        item = np.bincount(cells, self.item).astype(np.int64) // size
+        variance = taste + np.bincount(cells, design_effect) / size**2
+        mean = np.bincount(cells, signed) / size
+        share = 1 / variance / np.bincount(item, 1 / variance)[item]
+        mean -= np.bincount(item, share * mean)[item]
+        telling = taste / variance
+        seen = np.bincount(item, telling * mean**2 / variance)
+        expected = np.bincount(item, telling * (1 - share))
+        return (CONSTANTS.guessed_freedom + seen) / (CONSTANTS.guessed_freedom + expected)
+
+    def _correlations(self, signed: np.ndarray) -> np.ndarray:
         """What each grouping adds to the correlation of two results in one of its groups.
 
         This is Haseman and Elston's regression of the products of residuals on whether they share
         a group. Each item has its own intercept, since its score was fitted to them.
         """
-        signed = np.append(residual, -residual)
-        signed /= np.sqrt(np.mean(signed**2)) or 1
         products = np.array([self._products(each, signed) for each in self.groupings])
         excess = products - self.shares * self._products(Grouping(self.item), signed)
         root = np.linalg.cholesky(self.overlaps + _RIDGE * np.eye(len(excess)))
