@@ -10,6 +10,7 @@ from .api.fitting import aggregate as aggregate
 from .api.fitting import simulate as simulate
 from .api.fitting import update as update
 from .api.gating import gate as gate
+from .api.panel import choose_workers as choose_workers
 from .api.reading import read as read
 from .api.results import agreement as agreement
 from .api.results import contrast as contrast

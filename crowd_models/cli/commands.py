@@ -56,7 +56,8 @@ def command(function: Callable[..., Result]) -> None:
         sys.stdout.flush()
         raise Exit(result.status)
 
-    app.command(function.__name__.removesuffix("_"))(flags.with_flags_spread(run, json=Json))
+    name = function.__name__.removesuffix("_").replace("_", "-")
+    app.command(name)(flags.with_flags_spread(run, json=Json))
 
 
 def _show_version(asked: bool) -> None:
@@ -246,6 +247,23 @@ def gate(
     idata = cm.load(fit_path(fit))
     found = cm.gate(idata, candidate, baseline, label=label, margin=margin, ci_prob=ci_prob)
     return Result([found], status=_GATE_STATUS[found.verdict])
+
+
+@command
+def choose_workers(
+    fit: SavedFit,
+    n: Annotated[int, Option("-n", min=1, metavar="N", help="how many workers")] = 5,
+    costs: Annotated[Path | None, Option(metavar="FILE", help="of worker and cost")] = None,
+    out: Out = None,
+    encoding: Encoding = flags.ENCODING,
+) -> Result:
+    """Choose the few judges worth keeping."""
+    from crowd_models.io.item_files import read_costs
+    from crowd_models.io.options import Options
+
+    check_out(out, fit_path(fit), costs)
+    prices = costs and read_costs(costs, Options(encoding=encoding))
+    return Result(tables={out: cm.choose_workers(cm.load(fit_path(fit)), n, prices)})
 
 
 @command

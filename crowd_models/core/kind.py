@@ -241,6 +241,9 @@ class HasOpinions[D: Answers](Protocol):
     def opinions(self, fit: Fit[D], groups: Column, label: Hashable, /) -> Opinions:
         """Of the value whose mean `gate` compares between groups."""
 
+    def beliefs(self, fit: Fit[D], /) -> np.ndarray:
+        """The fit's results as numbers, with a row for each item."""
+
 
 @runtime_checkable
 class CanPredict[D: Answers](Protocol):

@@ -84,7 +84,7 @@ def _promptfoo_reshaped(table: Table, options: Options) -> Table:
         system = systems[result["promptIdx"]]
         variables = result.get("vars")
         fields = {
-            "item": f"{result['testIdx']} | {system}",
+            "item": f"{int(result['testIdx'])} | {system}",
             "system": system,
             # A repeated test has another number, and the same variables.
             "prompt": json.dumps(variables, sort_keys=True) if variables else result["testIdx"],

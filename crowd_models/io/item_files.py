@@ -11,9 +11,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from crowd_models._util.arguments import File, numbers
-from crowd_models._util.errors import InputError, listed, refuse
-from crowd_models.data.frames import as_truth, bare, candidates, named, split_chosen, truth_column
-from crowd_models.data.ids import as_numbers, factorize, match, spelling
+from crowd_models._util.errors import InputError, listed, refuse, rows
+from crowd_models.data.frames import (
+    as_truth,
+    bare,
+    candidates,
+    find_columns,
+    named,
+    split_chosen,
+    truth_column,
+)
+from crowd_models.data.ids import as_numbers, as_text, factorize, match, spelling
 from crowd_models.data.labels import typed
 from crowd_models.io.cells import ids_in, tidy_truth, with_decimal_points
 from crowd_models.io.columns import distinct_pairs, item_columns, one_each, together
@@ -157,6 +165,17 @@ def read_workers(path: Path, options: Options) -> pd.Index:
     """The column ``worker`` of a file, which can be a file of answers."""
     with _naming(path):
         return _ids(read_table(path, Options(encoding=options.encoding)).frame, "worker").unique()
+
+
+def read_costs(path: Path, options: Options) -> pd.Series:
+    """The columns ``worker`` and ``cost`` of a file."""
+    with _naming(path):
+        frame = read_table(path, options).frame
+        cells = frame.iloc[:, find_columns(frame.columns, cost="cost")["cost"]]
+        costs = as_numbers(with_decimal_points(as_text(pd.Index(cells))))
+        if np.isnan(costs).any():
+            raise InputError(f"The cost is not a number in {rows(frame.index[np.isnan(costs)])}.")
+        return pd.Series(costs, _ids(frame, "worker"))
 
 
 def read_controls(path: Path, options: Options) -> pd.DataFrame:

@@ -85,7 +85,10 @@ def test_inspect_s_other_scores_are_other_questions():
     depth = cm.read(INSPECT[0], label="rubric.depth", answers="ratings").to_frame()
     assert depth.set_index("item")["label"]["capitals/2/1 | mockllm/old"] == 5
     joined = cm.read(INSPECT, label="model_graded_qa,includes", answers="ratings").to_frame()
-    assert joined.groupby("worker")["label"].min().to_dict() == {"includes": 1, "model_graded_qa": 0}
+    assert joined.groupby("worker")["label"].min().to_dict() == {
+        "includes": 1,
+        "model_graded_qa": 0,
+    }
 
 
 @pytest.mark.parametrize("at", [60, 200, -30])

@@ -65,6 +65,7 @@ class ClassesKind(
     prevalence = staticmethod(prevalence)
     contrast = staticmethod(groups.contrast)
     own_groups = staticmethod(opinions.own_groups)
+    beliefs = staticmethod(opinions.beliefs)
     opinions = staticmethod(opinions.opinions)
     workers_for = staticmethod(workers)
     workers = staticmethod(workers)

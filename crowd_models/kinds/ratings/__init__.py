@@ -72,6 +72,9 @@ class RatingsKind(
     def own_groups(self, fit: Fit[Ratings]) -> Column | None:
         return fit.data.groups
 
+    def beliefs(self, fit: Fit[Ratings]) -> np.ndarray:
+        return self.results(fit)[["score"]].to_numpy()
+
     def updated(self, fit: Fit[Ratings], news: News) -> Ratings:
         """The fit's items keep their groups, unless they are given others."""
         groups = fit.data.groups

@@ -12,6 +12,7 @@ from crowd_models.kinds.classes.calibration.gold import gold_sample
 from crowd_models.kinds.classes.constants import CONSTANTS
 from crowd_models.kinds.classes.posterior import ClassFit
 from crowd_models.kinds.classes.results.groups import class_position
+from crowd_models.kinds.classes.results.labels import label_probabilities
 from crowd_models.kinds.classes.tallies import without_gold
 from crowd_models.stats.gap import Opinions
 
@@ -21,6 +22,10 @@ _BAD_AND_GOOD = (("fail", "pass"), ("false", "true"), ("0", "1"), ("i", "c"))
 def own_groups(fit: ClassFit) -> Column | None:
     known = fit.data.covariates
     return Column(known["groups"], known.group_names) if "groups" in known else None
+
+
+def beliefs(fit: ClassFit) -> np.ndarray:
+    return label_probabilities(fit).to_numpy()
 
 
 def opinions(fit: ClassFit, groups: Column, label: Hashable) -> Opinions:
