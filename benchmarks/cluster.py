@@ -26,7 +26,7 @@ import crowd_models as cm
 from benchmarks.common import markdown, publish, timed
 from crowd_models import cli
 from crowd_models.cli.cluster import local_cluster
-from crowd_models.kinds.classes.partitioned import fitting
+from crowd_models.kinds.classes.partitioned import shards
 from crowd_models.kinds.classes.partitioned.fitting import VOTES_PER_SHARD
 
 WORKERS, CLASSES, VOTES_PER_ITEM, VOTES_PER_FILE = 5000, 5, 5, 2_000_000
@@ -60,7 +60,7 @@ def loopback_bytes() -> int:
 
 def run(votes: Path, out: Path) -> dict[str, float]:
     """From the folder of votes to that of labels. Traffic is all that crosses the loopback."""
-    iterations, e_step = [], fitting.e_step
+    iterations, e_step = [], shards.e_step
 
     def measured(estimate: Any, voters: list[Any]) -> Any:
         before = loopback_bytes()
@@ -68,7 +68,7 @@ def run(votes: Path, out: Path) -> dict[str, float]:
         iterations.append((seconds, loopback_bytes() - before))
         return result
 
-    fitting.e_step = measured
+    shards.e_step = measured
     with local_cluster(n_workers=PROCESSES, threads_per_worker=1) as cluster:
         command = ["fit", str(votes), "--cluster", cluster.scheduler_address, "--out", str(out)]
         before, start = loopback_bytes(), time.perf_counter()

@@ -50,6 +50,8 @@ def aggregate(
     draws: int | None = None,
     tune: int | None = None,
     chains: int | None = None,
+    gold: Truth | None = None,
+    gold_chosen: str | None = None,
     groups: Groups | None = None,
     item_prior: TableLike | None = None,
     features: TableLike | None = None,
@@ -81,6 +83,8 @@ def aggregate(
         or with "em". "gibbs" and "nuts" make a full run, from dispersed starts.
     draws, tune, chains
         As in `sample`. Giving any of them makes a full run, by default with Gibbs.
+    gold, gold_chosen
+        For a table or a Dask frame, as in `Annotations.from_long`. Other ``data`` holds its own.
     groups
         A Series of group names by item id, such as the system that wrote each answer. Each group
         gets its own class shares, partly pooled. For comparisons it is each prompt's category, and
@@ -121,20 +125,28 @@ def aggregate(
     sampling = _sampling_options(draws, tune, chains)
     run = RunOptions(method, sampling, given, classifier, random_seed, progressbar)
     tables = ItemTables(groups, item_prior, features, reference, controls)
+    need_gold(gold_chosen, has_gold=gold is not None)
     with showing_progress(progressbar), announce_compilation() if progressbar else nullcontext():
         if is_dask_frame(data):
-            idata = aggregate_on_dask(data, tables, run)
+            idata = aggregate_on_dask(data, gold, gold_chosen, tables, run)
         else:
-            answers = as_answers(data).described(tables)
+            answers = as_answers(data, gold, gold_chosen).described(tables)
             idata = kind_of(answers).aggregate(answers, run)
         found = kind_of(idata).diagnose(read_fit(idata, needs_votes=False))
     warn_of(found)
     return idata
 
 
-def as_answers(data: Answers | TableLike) -> Answers:
+def as_answers(
+    data: Answers | TableLike, gold: Truth | None = None, gold_chosen: str | None = None
+) -> Answers:
     """A plain table holds votes for classes."""
-    return data if isinstance(data, Answers) else Annotations.from_long(data)
+    if not isinstance(data, Answers):
+        return Annotations.from_long(data, gold=gold, gold_chosen=gold_chosen)
+    if gold is not None:
+        name = type(data).__name__
+        raise InputError(f"{name} hold their own gold. Give it to read or from_long, or to update.")
+    return data
 
 
 def _sampling_options(draws: int | None, tune: int | None, chains: int | None) -> dict[str, int]:

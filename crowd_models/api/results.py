@@ -286,7 +286,7 @@ def workers(
         - With two classes, ``sensitivity`` and ``specificity``, each with ``_low`` and ``_high``:
           the chance of a right vote on a positive item, and on a negative one.
         - ``flag``, a short code such as "near_chance" or "got_worse", and its ``reason`` in words.
-          Both are empty if nothing stands out. A fit of a Dask frame lacks these two.
+          Both are empty if nothing stands out.
 
         For ratings, the columns with intervals are ``offset``, ``slope`` and ``noise``; for
         comparisons, ``reliability``, ``position_bias`` and ``tie_rate``; and for tags,

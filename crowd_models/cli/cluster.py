@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import dask
+import dask.dataframe as dd
 import pandas as pd
 from distributed import Client, KilledWorker, LocalCluster
 
@@ -14,10 +15,13 @@ from crowd_models._util.errors import InputError, listed
 from crowd_models._util.work import report_progress, showing_progress
 from crowd_models._util.writing import writing
 from crowd_models.cli.files import FIT, LABELS_FOLDER, PARQUET, check_writable
-from crowd_models.cli.flags import Fitting, Values
+from crowd_models.cli.flags import Fitting
+from crowd_models.cli.reading import Source
 from crowd_models.core.fit import Fit
 from crowd_models.core.layout import read_fit
+from crowd_models.data.gold import need_gold
 from crowd_models.data.labels import typed
+from crowd_models.io.item_files import file_and_column, read_item_column, read_truth
 from crowd_models.io.options import Options
 from crowd_models.io.writing import write_csv
 from crowd_models.kinds.classes.partitioned import parquet
@@ -25,8 +29,10 @@ from crowd_models.kinds.classes.partitioned.fitting import aggregate_frame
 from crowd_models.kinds.classes.partitioned.frames import vote_columns
 
 
-def fit_on_cluster(paths: list[str], flags: Values, run: Fitting, progressbar: bool) -> Fit:
+def fit_on_cluster(source: Source, run: Fitting, progressbar: bool) -> Fit:
     """Fit, and write the labels, the workers and the fit."""
+    paths = source.votes
+    flags = source.flags
     folder = Path(paths[0]).expanduser().resolve()
     if len(paths) > 1 or not folder.is_dir():
         raise InputError(f"--cluster reads one folder of Parquet files, not {listed(paths)}.")
@@ -36,19 +42,36 @@ def fit_on_cluster(paths: list[str], flags: Values, run: Fitting, progressbar: b
     check_writable(run.out, ["workers.csv", FIT])
     classes = typed(pd.Index(flags["classes"], dtype="str")) if "classes" in flags else None
     marks = Options(missing=flags.get("missing"), declared=flags.get("classes")).marks
+    need_gold(flags.get("gold_chosen"), has_gold="gold" in flags)
+    gold = read_truth(flags["gold"], source.options) if "gold" in flags else None
 
     frame = parquet.read_folder(folder, PARQUET)
     marked = vote_columns(frame, *map(flags.get, ("item", "worker", "label")))
     votes = parquet.without_marks(marked, marks)
     with parquet.naming_damage(folder), _client(str(run.cluster)), showing_progress(progressbar):
-        found = read_fit(aggregate_frame(votes, run.priors(), classes), needs_votes=False)
+        groups = _groups(source, frame, votes.columns[0])
+        chosen = flags.get("gold_chosen")
+        idata = aggregate_frame(votes, run.priors(), classes, gold, chosen, groups)
+        found = read_fit(idata, needs_votes=False)
         print(found.data.account, *parquet.notes_on_marks(marked, marks), sep="\n")
         report_progress("Writing the labels")
         with writing(run.out, whole=[LABELS_FOLDER]) as drafts:
-            parquet.write_labels(found, votes, (drafts / LABELS_FOLDER).resolve())
+            parquet.write_labels(found, votes, groups, (drafts / LABELS_FOLDER).resolve())
             write_csv(cm.workers(found.idata), drafts / "workers.csv")
             cm.save(found.idata, drafts / FIT)
     return found
+
+
+def _groups(source: Source, frame: dd.DataFrame, item: str) -> pd.Series | None:
+    """From a column of the votes, or from a file."""
+    given = source.items.get("group")
+    if given is None:
+        return None
+    if given in frame.columns:
+        return frame[[item, given]].drop_duplicates().compute().set_index(item)[given]
+    if place := file_and_column(given):
+        return read_item_column(*place, "group", source.options)
+    raise InputError(f"--group is {given!r}, which is no file, nor one of {listed(frame.columns)}.")
 
 
 @contextmanager

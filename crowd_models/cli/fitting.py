@@ -54,7 +54,7 @@ _GROUP_HEADERS = (
     b"category,item,score,",
     b"worker,item,score,favour,",
 )
-_ON_CLUSTER = ("item", "worker", "label", "classes", "missing")
+_ON_CLUSTER = ("item", "worker", "label", "classes", "missing", "gold", "gold_chosen", "group")
 _AS_ON_CLUSTER = {"method": "em", "format": "long", "repeats": "keep"}
 _PRIORS = ("prevalence", "prevalence_prior", "prior")
 
@@ -286,10 +286,10 @@ def _fit_on_cluster(source: Source, run: Fitting, sampling: Sampling) -> Result:
     _checked(source, run, sampling)
     refuse_to_mix(run.out, ["labels.csv", "report.html"], "without --cluster")
     if not (find_spec("dask") and find_spec("distributed")):
-        raise InputError("--cluster needs Dask. Install it with: pip install 'crowd-models[dask]'")
+        raise InputError("--cluster needs Dask. Install it with: pip install 'dask[complete]'")
     from crowd_models.cli.cluster import fit_on_cluster
 
-    found = fit_on_cluster(source.votes, source.flags, run, not sampling.quiet)
+    found = fit_on_cluster(source, run, not sampling.quiet)
     wrote = f"\nWrote {LABELS_FOLDER}, workers.csv and {FIT} in {run.out}."
     groups = ByGroup({}, [])
     return Result([*_findings(found, groups), wrote], figures=_figures(found, groups))

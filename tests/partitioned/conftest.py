@@ -2,7 +2,7 @@ import pytest
 from distributed import Client
 
 from crowd_models.cli.cluster import local_cluster
-from crowd_models.kinds.classes.partitioned import fitting
+from crowd_models.kinds.classes.partitioned import shards
 
 
 @pytest.fixture(scope="package")
@@ -16,5 +16,5 @@ def cluster():
 def client(cluster):
     """Shards are small here, so that small studies have several."""
     with pytest.MonkeyPatch.context() as patch, Client(cluster) as connected:
-        patch.setattr(fitting, "VOTES_PER_SHARD", 2500)
+        patch.setattr(shards, "VOTES_PER_SHARD", 2500)
         yield connected

@@ -15,8 +15,8 @@ from pandas.testing import assert_frame_equal
 
 import crowd_models as cm
 from crowd_models.cli.cluster import local_cluster
-from crowd_models.kinds.classes.partitioned import fitting, frames
-from tests.crowds import quick
+from crowd_models.kinds.classes.partitioned import frames, shards
+from tests.crowds import independent, quick, thinned
 from tests.partitioned.studies import agreement, compared, long, on_dask, split, wide
 
 pytestmark = pytest.mark.xdist_group("dask")
@@ -36,8 +36,7 @@ def both():
 
 def assert_same(fitted, expected, ours, theirs):
     assert_frame_equal(ours, theirs, atol=1e-6)
-    without_flags = cm.workers(expected).drop(columns=["flag", "reason"])  # which need the votes
-    assert_frame_equal(cm.workers(fitted), without_flags, atol=1e-6)
+    assert_frame_equal(cm.workers(fitted), cm.workers(expected), atol=1e-6)
     assert_frame_equal(cm.prevalence(fitted), cm.prevalence(expected), atol=1e-6)
     assert json.loads(fitted.attrs["account"]) == json.loads(expected.attrs["account"])
     assert repr(cm.diagnose(fitted)) == repr(cm.diagnose(expected))
@@ -80,6 +79,53 @@ def test_what_needs_the_votes_names_predict(both, call, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with pytest.raises(cm.InputError, match=r"does not hold them.*use predict"):
         call(both[0])
+
+
+@pytest.mark.parametrize("chosen", [None, "random", "doubtful"])
+@pytest.mark.parametrize("has_groups", [False, True])
+def test_gold_groups_and_flags_are_those_that_memory_gives(chosen, has_groups, tmp_path):
+    rng = np.random.default_rng(0)
+    group = rng.integers(3, size=1000)
+    truth = np.where(rng.random(1000) < 0.5, group, rng.integers(3, size=1000))
+    table = thinned(rng, independent(rng, truth, [0.34, *np.linspace(0.7, 0.9, 7)], 3), 5)
+    votes = long(table).assign(item=lambda frame: "i" + frame["item"].astype(str))
+    ids = [f"i{k}" for k in range(1000)]
+    gold = pd.Series(truth, ids).sample(60, random_state=0)
+    groups = pd.Series(np.array(["a", "b", "c"])[group], ids) if has_groups else None
+    given = {"gold": gold, "gold_chosen": chosen, "groups": groups}
+
+    cm.save(on_dask(split(votes), **given), tmp_path / "fit.nc")
+    fitted = cm.load(tmp_path / "fit.nc")
+    expected = on_dask(votes, method="em", **given)
+    theirs = cm.label_probabilities(expected)
+    ours = cm.predict(fitted, split(votes), groups=groups).compute().loc[theirs.index]
+    assert_same(fitted, expected, ours, theirs)
+    assert (ours.loc[gold.index].idxmax(axis=1) == gold).all()
+    assert cm.workers(fitted)["flag"].tolist() == ["near_chance", *[""] * 7]
+    assert fitted["observed_data"].sizes["vote"] == 0
+
+
+def test_gold_and_groups_that_do_not_match_the_frame_are_refused():
+    with pytest.raises(cm.InputError, match="items that the votes lack: 5000"):
+        on_dask(split(VOTES), gold={0: 1, 5000: 1})
+    with pytest.raises(cm.InputError, match="classes that no vote mentions: 7"):
+        on_dask(split(VOTES), gold={0: 7})
+    with pytest.raises(cm.InputError, match="groups lacks item 999"):
+        on_dask(split(VOTES), groups=pd.Series("a", range(999)))
+
+
+def test_all_the_gold_is_in_a_small_sample_and_does_not_pull_the_shares(monkeypatch):
+    monkeypatch.setattr(shards, "SAMPLE_WORK", 15_000)
+    rng = np.random.default_rng(0)
+    truth = pd.Series((rng.random(6000) < 0.2).astype(int))
+    votes = long(thinned(rng, independent(rng, truth.to_numpy(), [0.85] * 8, 2), 5))
+    random = truth.sample(150, random_state=0)
+    picked = truth.drop(random.index)[lambda each: each == 1][:400]
+    gold = pd.concat([random, picked]).rename("truth").rename_axis("item").reset_index()
+    gold["chosen"] = ["random"] * 150 + ["doubtful"] * 400
+    fitted = on_dask(split(votes), gold=gold)
+    assert cm.workers(fitted)["gold_votes"].sum() == 550 * 5
+    assert cm.prevalence(fitted)["share"][1] == pytest.approx(truth.mean(), abs=0.04)
 
 
 def test_text_ids_spellings_gaps_and_empty_partitions():
@@ -142,9 +188,9 @@ def test_copies_are_warned_of_and_repeats_count_once():
 
 
 def test_only_a_sample_of_the_items_leaves_the_cluster(monkeypatch):
-    monkeypatch.setattr(fitting, "SAMPLE_WORK", 60_000)
-    monkeypatch.setattr(fitting, "VOTES_PER_SHARD", 10_000)
-    monkeypatch.setattr(fitting, "_BLOCK_CELLS", 2000)
+    monkeypatch.setattr(shards, "SAMPLE_WORK", 60_000)
+    monkeypatch.setattr(shards, "VOTES_PER_SHARD", 10_000)
+    monkeypatch.setattr(shards, "_BLOCK_CELLS", 2000)
     table = wide(20_000)
     table[:, 0] = np.where(np.isnan(table[:, 0]), np.nan, 1)
     fitted, _, ours, theirs = compared(long(np.column_stack([table, *[table[:, 1]] * 3])))
@@ -195,7 +241,7 @@ def test_predict_is_lazy_and_treats_seen_items_and_new_workers_as_in_memory(both
 @pytest.mark.slow
 def test_memory_needs_no_dask_and_dask_needs_no_pymc():
     script = """
-import sys, pandas as pd, crowd_models as cm, crowd_models.cli.fitting
+import sys, pandas as pd, crowd_models as cm, crowd_models.cli.shards
 votes = pd.DataFrame({"item": [1, 1, 2, 2], "worker": [1, 2, 1, 2], "label": [0, 0, 1, 1]})
 cm.predict(cm.aggregate(votes), votes)
 assert "dask" not in sys.modules
@@ -210,13 +256,13 @@ assert "pymc" not in sys.modules
 @pytest.mark.parametrize("name", ["rte", "web", "product", "ZC_in", "llmjudge", "ZC_all"])
 def test_real_sets_get_the_labels_of_memory(name, data_folder, monkeypatch):
     votes = pd.read_csv(data_folder / "benchmark" / name / "label.csv")
-    monkeypatch.setattr(fitting, "VOTES_PER_SHARD", len(votes) / 3)
+    monkeypatch.setattr(shards, "VOTES_PER_SHARD", len(votes) / 3)
     assert_frame_equal(*compared(votes)[2:], atol=1e-6)
 
 
 @pytest.mark.slow
 def test_killing_a_worker_process_midway_changes_nothing(monkeypatch):
-    votes, e_steps, killed = long(wide(3000)), fitting.e_step, []
+    votes, e_steps, killed = long(wide(3000)), shards.e_step, []
     with local_cluster(n_workers=2, threads_per_worker=1) as cluster, Client(cluster) as client:
 
         def after_a_kill(estimates, heard):
@@ -226,7 +272,7 @@ def test_killing_a_worker_process_midway_changes_nothing(monkeypatch):
             killed.append(len(killed) == 2)
             return e_steps(estimates, heard)
 
-        monkeypatch.setattr(fitting, "e_step", after_a_kill)
+        monkeypatch.setattr(shards, "e_step", after_a_kill)
         fitted = on_dask(split(votes))
     assert any(killed)
     assert_frame_equal(cm.predict(fitted, votes), cm.label_probabilities(quick(votes)), atol=1e-6)

@@ -42,14 +42,31 @@ def test_the_files_are_those_of_a_run_in_memory(fit, capsys):
     assert main(["fit", *files, "--worker", "who", "--method", "em", "--out", "memory"]) == 0
     labels = pd.read_parquet("out/labels.parquet").sort_values("item", ignore_index=True)
     assert_frame_equal(labels, pd.read_csv("memory/labels.csv"), check_dtype=False, atol=1e-6)
-    without_flags = pd.read_csv("memory/workers.csv").drop(columns=["flag", "reason"])
-    assert_frame_equal(pd.read_csv("out/workers.csv"), without_flags, atol=1e-6)
+    assert_frame_equal(pd.read_csv("out/workers.csv"), pd.read_csv("memory/workers.csv"), atol=1e-6)
     assert main(["predict", "out", files[0], "--worker", "who", "--out", "new.csv"]) == 0
     assert main(["report", "out"]) == 2
     assert "use predict" in capsys.readouterr().err
     # Neither kind of run writes beside the other's files.
     assert fit("--out", "memory") == main(["fit", *files, "--out", "out"]) == 2
     assert capsys.readouterr().err.count("Remove it, or choose another --out") == 2
+
+
+@pytest.mark.parametrize("group", ["team", "teams.csv"])
+def test_gold_and_groups_give_the_labels_of_a_run_in_memory(fit, group):
+    files = sorted(map(str, Path("votes").glob("*.parquet")))
+    for file in files:
+        pd.read_parquet(file).assign(team=lambda part: part["item"] % 2).to_parquet(file)
+    votes = pd.read_parquet("votes")
+    votes[["item", "team"]].drop_duplicates().to_csv("teams.csv", index=False)
+    pd.DataFrame({"item": [3, 4], "truth": ["cat", "dog"]}).to_csv("gold.csv", index=False)
+    flags = ["--gold", "gold.csv", "--gold-chosen", "doubtful", "--group", group]
+    assert fit(*flags) == 0
+    memory = ["fit", *files, "--worker", "who", "--method", "em", "--out", "memory"]
+    assert main([*memory, *flags]) == 0
+    labels = pd.read_parquet("out/labels.parquet").sort_values("item", ignore_index=True)
+    expected = pd.read_csv("memory/labels.csv")[labels.columns]
+    assert_frame_equal(labels, expected, check_dtype=False, atol=1e-6)
+    assert labels["label"][[3, 4]].tolist() == ["cat", "dog"]
 
 
 def test_a_second_run_replaces_all_the_files_or_none(fit, monkeypatch):
@@ -77,7 +94,7 @@ def test_a_second_run_replaces_all_the_files_or_none(fit, monkeypatch):
     "options",
     [
         *("--model mace", "--method gibbs", "--calibrate", "--draws 9", "--continue earlier"),
-        *("--gold truth", "--repeats last", "--no-header", "--format wide", "--count n"),
+        *("--text a", "--repeats last", "--no-header", "--format wide", "--count n"),
         *("--tag a", "--sheet a", "--encoding cp1252", "--workers a,b"),
     ],
 )
@@ -114,7 +131,7 @@ def test_other_mistakes_get_one_message(fit, capsys, monkeypatch):
     assert "among the votes" in error(fit("--out", "votes/out"))
     assert "address of a running Dask scheduler" in error(fit("--cluster", "no://such"))
     monkeypatch.setitem(sys.modules, "distributed", None)
-    assert "pip install 'crowd-models[dask]'" in error(fit())
+    assert "pip install 'dask[complete]'" in error(fit())
 
 
 @pytest.mark.slow

@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -19,6 +20,8 @@ from crowd_models.kinds.classes.calibration.assessment import (
     MOST_ITERATIONS,
     TOLERANCE,
     Assessment,
+    InMemory,
+    Study,
     assess_votes,
     with_gold,
 )
@@ -36,7 +39,7 @@ from crowd_models.kinds.classes.calibration.gold import GoldReview, regress_on_g
 from crowd_models.kinds.classes.constants import CONSTANTS
 from crowd_models.kinds.classes.data import Annotations
 from crowd_models.kinds.classes.em import run_em
-from crowd_models.kinds.classes.emissions import ByWorker, Dense, margins_of
+from crowd_models.kinds.classes.emissions import ByWorker, Dense, Margins, margins_of
 from crowd_models.kinds.classes.models.sturdy_worker import weighted_guess
 from crowd_models.kinds.classes.posterior import (
     ClassFit,
@@ -108,7 +111,7 @@ def calibrate(idata: xr.DataTree) -> xr.DataTree:
     point = mean_point(fit) if is_own else _refitted(fit, fit.data, assessment)
     has_gold = fit.data.is_gold.any()
     unsupervised_point = _refitted(fit, without_gold(fit.data), assessment) if has_gold else point
-    return _with_calibration(fit, assessment, unsupervised_point, point, is_own)
+    return _with_calibration(fit, InMemory(fit.data), assessment, unsupervised_point, point, is_own)
 
 
 class DefaultFit(NamedTuple):
@@ -124,20 +127,31 @@ def fit_default(
 ) -> DefaultFit:
     screened = screen_covariates(data, classifier)
     unsupervised = assess_votes(screened.modelled, priors, screened.most_trust)
-    final = with_gold(unsupervised, screened.modelled, priors, screened.most_trust)
+    final = with_gold(unsupervised, InMemory(screened.modelled), priors, screened.most_trust)
     return DefaultFit(screened, unsupervised, final)
 
 
 def with_default_calibration(fit: ClassFit, default: DefaultFit) -> xr.DataTree:
     """The draws can be of another model, if an earlier release's `aggregate` made them."""
     screened, unsupervised, final = default
-    return _with_calibration(
-        fit, unsupervised, unsupervised.point, final.point, weighs_votes(fit), screened.notes
-    )
+    return calibrated_default(fit, unsupervised, final, InMemory(fit.data), screened.notes)
+
+
+def calibrated_default(
+    fit: ClassFit,
+    unsupervised: Assessment,
+    final: Assessment,
+    study: Study,
+    notes: Sequence[str] = (),
+) -> xr.DataTree:
+    """``fit`` is of the study's sample."""
+    points = unsupervised.point, final.point
+    return _with_calibration(fit, study, unsupervised, *points, weighs_votes(fit), notes)
 
 
 def _with_calibration(
     fit: ClassFit,
+    study: Study,
     assessment: Assessment,
     unsupervised_point: Point,
     point: Point,
@@ -149,9 +163,9 @@ def _with_calibration(
     data = fit.data
     drift = _drift(fit.data, point, assessment.survey.weights)
     unsupervised = replace(
-        assessment.calibrated(unsupervised_point), drift=drift, n_items=len(data.items)
+        assessment.calibrated(unsupervised_point), drift=drift, n_items=study.n_items
     )
-    final = replace(assessment.calibrated(point), drift=drift, n_items=len(data.items))
+    final = replace(assessment.calibrated(point), drift=drift, n_items=study.n_items)
     probabilities = unsupervised.probabilities(without_gold(data))
     gold = review_gold(probabilities, data)
     if gold.usable.any():
@@ -165,7 +179,7 @@ def _with_calibration(
     if gold.sample.known.any():
         groups[CALIBRATED_WITHOUT_GOLD] = stored_calibration(unsupervised)
     if gold.sample.random.any() or not is_own:
-        right = _revised(unsupervised, final, data, gold)
+        right = _revised(unsupervised, final, study, gold)
         groups[REVISED] = xr.Dataset({"right": (("worker", "true_class"), right)})
     result = with_info(fit.idata, calibrated=True, dependence=dependence)
     for earlier in {CALIBRATED_WITHOUT_GOLD, REVISED} & set(result.children):
@@ -193,25 +207,29 @@ def _drift(data: Annotations, point: Point, weights: Weights) -> Drift:
 
 
 def _revised(
-    unsupervised: Calibrated, final: Calibrated, data: Annotations, gold: GoldReview
+    unsupervised: Calibrated, final: Calibrated, study: Study, gold: GoldReview
 ) -> np.ndarray:
     """Each worker's chance of a right vote by class. No model of the votes can see that the whole
     crowd is wrong, so with random gold they are judged by the probabilities that it corrected."""
-    of_votes = final.weights.of_votes(data.codes)
-    prior_votes = CONSTANTS.prior_votes / len(data.classes)
+    prior_votes = CONSTANTS.prior_votes / len(study.sample.classes)
 
-    def judged_by(classes: np.ndarray) -> np.ndarray:
-        votes = margins_of(data.codes, len(data.workers), of_votes, classes)
+    def judged_by(calibrated: Calibrated, hides_gold: bool) -> np.ndarray:
+        votes = study.total(partial(_margins_under, calibrated, hides_gold))
         crowd = smoothed_rate(votes.diagonal.sum(axis=0), votes.by_true.sum(axis=0))
         return (votes.diagonal + prior_votes * crowd) / (votes.by_true + prior_votes)
 
     # Calibration's caution makes workers look worse than they are, if the model can be believed.
-    from_votes = unsupervised.probabilities(without_gold(data))
-    caution = unsupervised.point.matrices.diagonal[:-1] - judged_by(from_votes)
-    caution = np.average(caution, axis=0, weights=votes_by_worker(data))
-    judged = judged_by(final.probabilities(data)) + (1 - final.misspecification) * caution
+    caution = unsupervised.point.matrices.diagonal[:-1] - judged_by(unsupervised, hides_gold=True)
+    caution = np.average(caution, axis=0, weights=study.total(votes_by_worker))
+    judged = judged_by(final, hides_gold=False) + (1 - final.misspecification) * caution
     share = min(gold.sample.random.sum() / ENOUGH_GOLD, 1)
     return share * judged.clip(1e-6, 1 - 1e-6) + (1 - share) * final.point.matrices.diagonal[:-1]
+
+
+def _margins_under(calibrated: Calibrated, hides_gold: bool, data: Annotations) -> Margins:
+    classes = calibrated.probabilities(without_gold(data) if hides_gold else data)
+    of_votes = calibrated.weights.of_votes(data.codes)
+    return margins_of(data.codes, len(data.workers), of_votes, classes)
 
 
 def _refitted(fit: ClassFit, data: Annotations, assessment: Assessment) -> Point:

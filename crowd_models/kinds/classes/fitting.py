@@ -7,7 +7,7 @@ from dataclasses import replace
 import pandas as pd
 import xarray as xr
 
-from crowd_models._util.arguments import Seed
+from crowd_models._util.arguments import Seed, Truth
 from crowd_models._util.errors import InputError, listed
 from crowd_models._util.work import Budget, report_progress
 from crowd_models.core.fit import FitInfo, info_of
@@ -103,13 +103,15 @@ def _with_short_run(data: Annotations, assessment: Assessment, seed: Seed) -> xr
     return lay_out(data, info, posterior, no_divergences(posterior))
 
 
-def aggregate_on_dask(frame: object, tables: ItemTables, run: RunOptions) -> xr.DataTree:
+def aggregate_on_dask(
+    frame: object, gold: Truth | None, gold_chosen: str | None, tables: ItemTables, run: RunOptions
+) -> xr.DataTree:
     from crowd_models.kinds.classes.partitioned.fitting import aggregate_frame
     from crowd_models.kinds.classes.partitioned.frames import vote_columns
 
     _check_options(run)
     Annotations.refuse_unused(tables)
-    refuse_on_dask(bool(tables.given()))
+    refuse_on_dask(bool(tables._replace(groups=None).given()))
     unfit = list(run.sampling)
     if run.method not in (None, "em"):
         unfit.insert(0, f"method={run.method!r}")
@@ -117,7 +119,7 @@ def aggregate_on_dask(frame: object, tables: ItemTables, run: RunOptions) -> xr.
         raise InputError(
             f"{' and '.join(unfit)} cannot be used with a Dask frame, which is fitted by EM."
         )
-    return aggregate_frame(vote_columns(frame), run.priors)
+    return aggregate_frame(vote_columns(frame), run.priors, None, gold, gold_chosen, tables.groups)
 
 
 def predict_on_dask(fit: ClassFit, frame: object, tables: ItemTables) -> pd.DataFrame:
@@ -125,5 +127,5 @@ def predict_on_dask(fit: ClassFit, frame: object, tables: ItemTables) -> pd.Data
     from crowd_models.kinds.classes.partitioned.fitting import predict_frame
     from crowd_models.kinds.classes.partitioned.frames import vote_columns
 
-    refuse_on_dask(bool(tables.given()))
-    return predict_frame(fit, vote_columns(frame))
+    refuse_on_dask(bool(tables._replace(groups=None).given()))
+    return predict_frame(fit, vote_columns(frame), tables.groups)

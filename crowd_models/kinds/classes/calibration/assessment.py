@@ -52,6 +52,10 @@ class Study(Protocol):
     def sample(self) -> Annotations:
         """All of the items, or enough of them to find copies and the correlation."""
 
+    @property
+    def n_items(self) -> float:
+        """`Calibrated.n_items`. It is infinite for a fit that will not know its items."""
+
     def total[T](self, work: Callable[[Annotations], T]) -> T:
         """The sum of ``work`` over blocks of the items."""
 
@@ -60,6 +64,10 @@ class Study(Protocol):
 
 class InMemory(NamedTuple):
     sample: Annotations
+
+    @property
+    def n_items(self) -> float:
+        return len(self.sample.items)
 
     def total[T](self, work: Callable[[Annotations], T]) -> T:
         return work(self.sample)
@@ -145,16 +153,17 @@ def assess(study: Study, priors: Settings, most_trust: Mapping[str, float] = {})
 
 
 def with_gold(
-    unsupervised: Assessment, data: Annotations, priors: Settings, most_trust: Mapping[str, float]
+    unsupervised: Assessment, study: Study, priors: Settings, most_trust: Mapping[str, float] = {}
 ) -> Assessment:
-    """The fit of the same votes, now that ``data`` says what class some items are."""
+    """The fit of the same votes, now that ``study`` says what class some items are."""
+    data = study.sample
     if not data.is_gold.any():
         return unsupervised
-    sums = sturdy_worker.vote_sums(data, unsupervised.survey.weights)
+    sums = study.total(partial(sturdy_worker.vote_sums, weights=unsupervised.survey.weights))
     priors = priors | {"correlation": unsupervised.correlation.expected}
     specification = sturdy_worker.specify(data, unsupervised.survey, sums, **priors)
     specification = _capped(specification, most_trust)
-    e_step = e_step_of(specification, data)
+    e_step = study.e_step(specification)
     solution = _continued(unsupervised.solution, specification, e_step, sums.votes.sum())
     return unsupervised._replace(specification=specification, solution=solution)
 
@@ -169,7 +178,7 @@ def _first_statistics(
     specification: Specification, weights: Weights, smoothing: np.ndarray, data: Annotations
 ) -> Statistics:
     guess = sturdy_worker.weighted_guess(data, weights, smoothing)
-    sizes = specification.class_prior.sizes(guess)
+    sizes = guess if data.covariates.by_item else data.covariates.members() @ guess
     of_votes = weights.in_fit(data)
     if specification.prior.has_quirks:
         return Statistics(np.nan, sizes, count_votes(data, guess, of_votes))

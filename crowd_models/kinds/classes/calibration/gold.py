@@ -9,6 +9,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
+import xarray as xr
 from scipy.sparse import csr_array, hstack
 from scipy.special import bdtrc, chdtrc, ndtri
 
@@ -218,7 +219,7 @@ class RandomGold(NamedTuple):
 def random_gold(fit: ClassFit) -> RandomGold | None:
     """None unless some of the gold is random."""
     is_declared = (fit.data.chosen == Chosen.RANDOM).any()
-    if fit.data.is_gold.sum() < ENOUGH_GOLD and not is_declared:
+    if not fit.info.has_votes or (fit.data.is_gold.sum() < ENOUGH_GOLD and not is_declared):
         return None
     predictor = predictor_of(fit, unsupervised=True, most_draws=ROUGH)
     unsupervised = predictor.probabilities(without_gold(fit.data))
@@ -226,9 +227,38 @@ def random_gold(fit: ClassFit) -> RandomGold | None:
     return RandomGold(unsupervised, sample) if sample.random.any() else None
 
 
-def prediction_powered(
-    unsupervised: np.ndarray, data: Annotations, sample: GoldSample, ci_prob: float
-) -> tuple[np.ndarray, np.ndarray]:
+POWERED = "shares_by_gold"
+"""The group in which a fit without votes keeps its `Powered`."""
+
+
+class Powered(NamedTuple):
+    """The class shares according to the random gold."""
+
+    share: np.ndarray
+    centre: np.ndarray
+    error: np.ndarray
+    """Each has a row for the lower bound and one for the upper."""
+    n_gold: np.ndarray
+
+    def bounds(self, ci_prob: float) -> np.ndarray:
+        bounds = self.centre + ndtri(tails(ci_prob))[:, None] * self.error
+        return hull(bounds.clip(0, 1), self.share)
+
+    def to_dataset(self) -> xr.Dataset:
+        dims = "bound", "true_class"
+        arrays = self._asdict().items()
+        return xr.Dataset({name: (dims[2 - each.ndim :], each) for name, each in arrays})
+
+
+def shares_by_gold(fit: ClassFit) -> Powered | None:
+    """None unless some of the gold is random."""
+    if POWERED in fit.idata.children:
+        return Powered._make(fit.idata[POWERED][name].to_numpy() for name in Powered._fields)
+    gold = random_gold(fit)
+    return prediction_powered(gold.unsupervised, fit.data, gold.sample) if gold else None
+
+
+def prediction_powered(unsupervised: np.ndarray, data: Annotations, sample: GoldSample) -> Powered:
     """The mean of the probabilities, corrected by their mean error on the random gold.
 
     This is prediction-powered inference, with a slope that keeps poor probabilities from doing
@@ -266,5 +296,4 @@ def prediction_powered(
     shift = (
         weight * unsampled * CONSTANTS.unseen_mistakes * surprise / (n + CONSTANTS.unseen_mistakes)
     )
-    bounds = share + shift + ndtri(tails(ci_prob))[:, None] * np.sqrt(variance)
-    return inside, hull(bounds.clip(0, 1), inside)
+    return Powered(inside, share + shift, np.sqrt(variance), np.array(n))

@@ -14,5 +14,5 @@ def is_dask_frame(data: object) -> bool:
 def refuse_on_dask(uses_covariates: bool) -> None:
     if uses_covariates:
         raise InputError(
-            "groups, item_prior and features cannot be used with a Dask frame. Use a pandas frame."
+            "item_prior and features cannot be used with a Dask frame. Use a pandas frame."
         )

@@ -15,11 +15,13 @@ import pyarrow.parquet as pq
 
 from crowd_models._util.errors import InputError, counted, listed
 from crowd_models.data.ids import Column
+from crowd_models.data.item_tables import Groups
 from crowd_models.data.labels import label_column
 from crowd_models.data.values import Marks
 from crowd_models.io.writing import with_probabilities
 from crowd_models.kinds.classes.data import Annotations
-from crowd_models.kinds.classes.partitioned.fitting import VOTES_PER_SHARD, predict_frame
+from crowd_models.kinds.classes.partitioned.fitting import predict_frame
+from crowd_models.kinds.classes.partitioned.shards import VOTES_PER_SHARD
 from crowd_models.kinds.classes.posterior import ClassFit
 from crowd_models.kinds.classes.results.labels import label_table
 
@@ -126,11 +128,11 @@ def _label_column(cells: pd.Series) -> Column:
     return label_column(cells, f"column {cells.name!r}")
 
 
-def write_labels(fit: ClassFit, votes: dd.DataFrame, target: Path) -> None:
+def write_labels(fit: ClassFit, votes: dd.DataFrame, groups: Groups | None, target: Path) -> None:
     """In the layout of labels.csv."""
     per_file = min(VOTES_PER_SHARD, _MOST_LABEL_CELLS // len(fit.data.classes))
     n_files = math.ceil(fit.data.account.rows_read / per_file)
-    predict_frame(fit, votes, _labels, n_files).to_parquet(target, write_index=False)
+    predict_frame(fit, votes, groups, _labels, n_files).to_parquet(target, write_index=False)
     if (found := len(list(target.glob("*.parquet")))) < n_files:
         raise InputError(
             f"The cluster wrote {counted(n_files, 'file')} of labels, and this machine sees "

@@ -36,7 +36,6 @@ from crowd_models.kinds.classes.posterior import (
     posterior_classes,
 )
 from crowd_models.kinds.classes.tallies import vote_shares
-from crowd_models.reporting.tables import CI_PROB
 from crowd_models.stats.design import ENOUGH_GOLD
 from crowd_models.stats.differences import (
     GroupMeans,
@@ -333,7 +332,7 @@ def gold_draws(
     draws = GoldDraws(regressions, groups.codes, lacking, np.ones(n_classes))
 
     voted = data.codes.sizes > 0
-    total = prediction_powered(unsupervised, data, sample, CI_PROB)[0] * voted.sum()
+    total = prediction_powered(unsupervised, data, sample).share * voted.sum()
     known = np.bincount(data.codes.gold[sample.known], minlength=n_classes)
     items = np.flatnonzero(voted & ~sample.known)
     items = items[np.lexsort((unsupervised[items].max(axis=1), unsupervised[items].argmax(axis=1)))]

@@ -22,7 +22,7 @@ from crowd_models.kinds.classes.calibration.calibrated import (
     predictor_of,
     widened_interval,
 )
-from crowd_models.kinds.classes.calibration.gold import prediction_powered, random_gold
+from crowd_models.kinds.classes.calibration.gold import shares_by_gold
 from crowd_models.kinds.classes.constants import CONSTANTS, MOST_VALUES
 from crowd_models.kinds.classes.data import Annotations
 from crowd_models.kinds.classes.posterior import (
@@ -99,11 +99,11 @@ def prevalence(fit: ClassFit, by: Groups | None, ci_prob: float) -> pd.DataFrame
 
     if isinstance(predictor, Calibrated):
         bounds = hull(_widened(fit, predictor, ci_prob), bounds)
-    if gold := random_gold(fit):
-        by_gold, its_bounds = prediction_powered(gold.unsupervised, data, gold.sample, ci_prob)
+    if by_gold := shares_by_gold(fit):
+        its_bounds = by_gold.bounds(ci_prob)
         # A few items, declared random, are too noisy to stand alone.
-        weight = min(gold.sample.random.sum() / ENOUGH_GOLD, 1)
-        share = weight * by_gold + (1 - weight) * share
+        weight = min(by_gold.n_gold.item() / ENOUGH_GOLD, 1)
+        share = weight * by_gold.share + (1 - weight) * share
         bounds = np.where(np.isnan(bounds), its_bounds, weight * its_bounds + (1 - weight) * bounds)
     return pd.DataFrame({"share": share, "low": bounds[0], "high": bounds[1]}, data.classes)
 

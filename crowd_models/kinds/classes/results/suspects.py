@@ -12,6 +12,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
+from scipy.sparse import coo_array, csr_array
 from scipy.special import bdtr, bdtrc, ndtr
 
 from crowd_models._util.errors import short
@@ -39,17 +41,23 @@ type Test = tuple[np.ndarray, Callable[[int], Reason]]
 def suspects(fit: ClassFit) -> dict[int, Reason]:
     """A reason by worker's position, for those who have one, with the most votes first."""
     checks = check_votes(fit.data, mean_point(fit, fit.thinned(_MOST_DRAWS)), weights_of(fit))
-    answers = answers_by_worker(fit.data)
+    return flagged(checks, answers_by_worker(fit.data), fit.data.classes, fit.data.periods)
+
+
+def flagged(
+    checks: Checks, answers: np.ndarray, classes: pd.Index, periods: Column | None = None
+) -> dict[int, Reason]:
+    """`suspects`, from the checks and from all the votes by worker and class."""
     sizes = checks.by_worker(checks.true)
     testable = sizes.any(axis=1) & _others(sizes).any(axis=1)
     level = CONSTANTS.false_flags / max(int(testable.sum()), 1)
-    names = [f"“{short(name, _NAME_WIDTH)}”" for name in fit.data.classes]
+    names = [f"“{short(name, _NAME_WIDTH)}”" for name in classes]
     with np.errstate(invalid="ignore", divide="ignore"):  # NaN, for no checks, fails no test
         liar, guesser, careless = _low_agreement(checks, sizes, level)
         one_answer = _one_answer(checks, sizes, answers, level, names)
         tests = [one_answer, liar, guesser, _mix_up(checks, sizes, level, names), careless]
-    if fit.data.periods is not None:  # first, since the other tests blur before and after
-        tests.insert(0, _changed(checks, fit.data.periods))
+    if periods is not None:  # first, since the other tests blur before and after
+        tests.insert(0, _changed(checks, periods))
     failed = np.array([who for who, _ in tests]) & testable
     order = np.argsort(-answers.sum(axis=1), kind="stable")
     return {int(j): tests[failed[:, j].argmax()][1](j) for j in order[failed.any(axis=0)[order]]}
@@ -66,19 +74,50 @@ class Checks(NamedTuple):
     """A mask over all the votes."""
     sure: np.ndarray
     """The probability that ``true`` is right."""
+    n: np.ndarray | int = 1
+    """How many checks each entry stands for."""
 
     def by_worker(self, classes: np.ndarray, among: np.ndarray | None = None) -> np.ndarray:
         """By worker, and by ``true`` or ``given``."""
         cells = self.worker.astype(np.int64) * self.shape[1] + classes
-        counts = np.bincount(
-            cells if among is None else cells[among], minlength=math.prod(self.shape)
-        )
-        return counts.reshape(self.shape)
+        return self._tally(cells, math.prod(self.shape), among).reshape(self.shape)
 
     def crowd(self) -> np.ndarray:
         """Everybody's, by true class and answer."""
         n = self.shape[1]
-        return np.bincount(self.true * n + self.given, minlength=n * n).reshape(n, n)
+        return self._tally(self.true * n + self.given, n * n).reshape(n, n)
+
+    def _tally(self, cells: np.ndarray, size: int, among: np.ndarray | None = None) -> np.ndarray:
+        n = np.broadcast_to(self.n * (True if among is None else among), cells.shape)
+        return np.bincount(cells, n, size).astype(np.int64)
+
+    def counted(self) -> CheckCounts:
+        n_workers, n_classes = self.shape
+        cells = self.worker, self.true * n_classes + self.given
+        values = np.broadcast_to(self.n, self.sure.shape), self.n * self.sure
+        return CheckCounts._make(
+            coo_array((each, cells), (n_workers, n_classes**2)).tocsr() for each in values
+        )
+
+
+class CheckCounts(NamedTuple):
+    """Sums of `Checks`, which add up over shards: workers by pairs of true class and answer."""
+
+    n: csr_array
+    sure: csr_array
+
+    def expanded(self) -> Checks:
+        """With an entry for each cell."""
+        cells = self.n.tocoo()
+        worker, pair = cells.coords
+        shape = cells.shape[0], math.isqrt(cells.shape[1])
+        true, given = np.divmod(pair, shape[1])
+        sure = self.sure.tocoo().data / cells.data
+        return Checks(worker, true, given, shape, np.ones(0, bool), sure, cells.data)
+
+
+def count_checks(point: Point, weights: Weights, data: Annotations) -> CheckCounts:
+    return check_votes(data, point, weights).counted()
 
 
 def check_votes(data: Annotations, point: Point, weights: Weights | None) -> Checks:
@@ -102,7 +141,7 @@ def check_votes(data: Annotations, point: Point, weights: Weights | None) -> Che
         return np.where(gold[items] >= 0, gold[items], best), np.where(gold[items] >= 0, 1, sure)
 
     step = max(BLOCK_CELLS // n_classes, 1)
-    parts = (against(slice(v, v + step)) for v in range(0, data.n_votes, step))
+    parts = (against(slice(v, v + step)) for v in range(0, max(data.n_votes, 1), step))
     true, sure = map(np.concatenate, zip(*parts, strict=True))
     checked = sure >= CONSTANTS.clear_check
     shape = (len(data.workers), n_classes)
@@ -262,11 +301,10 @@ def _mix_up(checks: Checks, sizes: np.ndarray, level: float, names: list[str]) -
     """The commonest mistake that is the worker's own, if it stands out from their other ones."""
     n_workers, n_classes = checks.shape
     wrong = checks.true != checks.given
-    shape = n_workers, n_classes, n_classes
-    cells, counts = np.unique(
-        np.ravel_multi_index([each[wrong] for each in checks[:3]], shape), return_counts=True
+    cells = checks.counted().expanded()
+    j, k, answer, counts = (
+        np.asarray(each)[cells.true != cells.given] for each in (*cells[:3], cells.n)
     )
-    j, k, answer = np.unravel_index(cells, shape)
     usual = smoothed_rate(checks.crowd()[k, answer] - counts, _others(sizes)[j, k])
     marked = np.flatnonzero(counts > sizes[j, k] * (usual + CONSTANTS.mix_up))
     marked = marked[np.argsort(-counts[marked], kind="stable")]
@@ -299,7 +337,7 @@ def _excused(checks: Checks, sizes: np.ndarray, usual: np.ndarray) -> np.ndarray
     """The others' rate of a mistake, by worker and class, raised as far as this worker's checks are
     less sure than theirs. In a batch where a class is rare, many items only seem to be of it."""
     cells = np.ravel_multi_index((checks.worker, checks.true), checks.shape)
-    slips = np.bincount(cells, 1 - checks.sure, sizes.size).reshape(sizes.shape)
+    slips = np.bincount(cells, checks.n * (1 - checks.sure), sizes.size).reshape(sizes.shape)
     extra = slips / np.maximum(sizes, 1) - _others(slips) / np.maximum(_others(sizes), 1)
     return usual + (1 - usual) * extra.clip(0)
 

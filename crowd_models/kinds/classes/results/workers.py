@@ -17,7 +17,7 @@ from crowd_models.kinds.classes.calibration.calibrated import (
     widened_interval,
 )
 from crowd_models.kinds.classes.constants import CONSTANTS
-from crowd_models.kinds.classes.data import CONFUSION_DIMS
+from crowd_models.kinds.classes.data import CONFUSION_DIMS, Annotations
 from crowd_models.kinds.classes.emissions import Dense, information
 from crowd_models.kinds.classes.posterior import (
     ClassFit,
@@ -33,20 +33,21 @@ from crowd_models.kinds.classes.posterior import (
     worker_model_of,
 )
 from crowd_models.kinds.classes.results.prevalence import answers_of, totals_of
-from crowd_models.kinds.classes.results.suspects import suspects
+from crowd_models.kinds.classes.results.suspects import Reason, suspects
 from crowd_models.kinds.classes.weights import Weights
 from crowd_models.stats.intervals import hull
 
 REVISED = "revised_workers"
 """A group with each worker's chance of a right vote by class, if calibration corrected it."""
+RECORDS = "worker_records"
+"""The group in which a fit without votes keeps its `records`."""
+_TEXTS = ["flag", "reason"]
 
 
 @remembered
 def workers(fit: ClassFit, ci_prob: float, positive: Hashable = None) -> pd.DataFrame:
     data = fit.data
     predictor = predictor_of(fit)
-    worker = data.codes.worker
-    gold = data.codes.gold[data.codes.item]
     votes = answers_of(fit).sum(axis=1)
     right, shares = _right_draws(fit)
     if isinstance(predictor, Calibrated):
@@ -63,24 +64,44 @@ def workers(fit: ClassFit, ci_prob: float, positive: Hashable = None) -> pd.Data
     }
     if model := worker_model_of(fit):
         columns |= model.columns(fit.means)
-    gold_votes = np.bincount(worker[gold >= 0], minlength=len(votes))
-    hits = np.bincount(worker[gold == data.codes.label], minlength=len(votes))
+    record = _record_of(fit)
+    gold_votes = record["gold_votes"].to_numpy()
     columns |= {
         "gold_votes": gold_votes,
-        "gold_accuracy": hits / np.where(gold_votes, gold_votes, np.nan),
+        "gold_accuracy": record["gold_right"].to_numpy() / np.where(gold_votes, gold_votes, np.nan),
     }
     if len(data.classes) == 2 or positive is not None:
         k = _positive_class(positive, data.classes)
         for name, true in ("sensitivity", k), ("specificity", 1 - k):
             n = votes * mix[..., true].mean(axis=0)
             columns |= _rate(fit, predictor, name, right[..., true], n, ci_prob)
-    table = pd.DataFrame(columns, data.workers)
-    flags = np.full((len(votes), 2), "", object)
-    if not fit.info.has_votes:  # empty flags would say that nobody stands out
-        return table
-    for j, reason in suspects(fit).items():
-        flags[j] = reason
-    return table.assign(flag=pd.array(flags[:, 0], "str"), reason=pd.array(flags[:, 1], "str"))
+    texts = {name: pd.array(record[name].to_numpy(), "str") for name in _TEXTS if name in record}
+    return pd.DataFrame(columns | texts, data.workers)
+
+
+def records(data: Annotations, found: dict[int, Reason]) -> xr.Dataset:
+    """By worker: their votes on the gold of ``data``, and the flags that were ``found``."""
+    n_workers = len(data.workers)
+    worker = data.codes.worker
+    gold = data.codes.gold[data.codes.item]
+    texts = np.full((n_workers, len(_TEXTS)), "", object)
+    for j, reason in found.items():
+        texts[j] = reason
+    columns = {
+        "gold_votes": np.bincount(worker[gold >= 0], minlength=n_workers),
+        "gold_right": np.bincount(worker[gold == data.codes.label], minlength=n_workers),
+        **dict(zip(_TEXTS, texts.T, strict=True)),
+    }
+    return xr.Dataset({name: ("worker", values) for name, values in columns.items()})
+
+
+def _record_of(fit: ClassFit) -> xr.Dataset:
+    if fit.info.has_votes:
+        return records(fit.data, suspects(fit))
+    if RECORDS in fit.idata.children:
+        return fit.idata[RECORDS].to_dataset()
+    # Format 2 kept none, and empty flags would say that nobody stands out.
+    return records(fit.data, {}).drop_vars(_TEXTS)
 
 
 def _positive_class(positive: Hashable | None, classes: pd.Index) -> int:
