@@ -13,6 +13,7 @@ from .api.gating import gate as gate
 from .api.panel import choose_workers as choose_workers
 from .api.reading import read as read
 from .api.results import agreement as agreement
+from .api.results import candidates as candidates
 from .api.results import contrast as contrast
 from .api.results import diagnose as diagnose
 from .api.results import evaluate as evaluate
@@ -23,9 +24,11 @@ from .api.results import prevalence as prevalence
 from .api.results import report as report
 from .api.results import scores as scores
 from .api.results import workers as workers
+from .api.results import write as write
 from .core.storage import load as load
 from .core.storage import save as save
 from .inference.runner import sample as sample
+from .kinds.boxes.data import Boxes as Boxes
 from .kinds.classes.calibrating import calibrate as calibrate
 from .kinds.classes.data import Annotations as Annotations
 from .kinds.classes.em import fit_em as fit_em
@@ -46,5 +49,6 @@ from .kinds.comparisons.data import Comparisons as Comparisons
 from .kinds.ratings.data import Ratings as Ratings
 from .kinds.ratings.gaussian_worker import gaussian_worker as gaussian_worker
 from .kinds.ratings.ordinal_worker import ordinal_worker as ordinal_worker
+from .kinds.spans.data import Spans as Spans
 from .kinds.tags.data import Tags as Tags
 from .kinds.tags.tag_worker import tag_worker as tag_worker

@@ -58,7 +58,7 @@ def warn(message: str, category: type[Warning] = UserWarning) -> None:
 
 def counted(n: int, noun: str) -> str:
     """``1 vote``, ``2,000 votes``, ``3 classes``."""
-    return f"{n:,} {noun}" + ("" if n == 1 else "es" if noun.endswith("s") else "s")
+    return f"{n:,} {noun}" + ("" if n == 1 else "es" if noun.endswith(("s", "x")) else "s")
 
 
 def listed(values: Sequence[object] | np.ndarray, limit: int = 8) -> str:

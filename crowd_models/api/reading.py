@@ -11,7 +11,7 @@ import pandas as pd
 
 from crowd_models._util.arguments import File, Settings, Truth
 from crowd_models._util.errors import InputError, listed, option, refuse
-from crowd_models.core.kind import DEFAULT_KIND, Kind, kind_named, kind_names
+from crowd_models.core.kind import DEFAULT_KIND, Kind, ReadsFiles, kind_named, kind_names
 from crowd_models.data.answers import Account, Answers
 from crowd_models.data.frames import bare, named
 from crowd_models.data.labels import MAX_CLASSES
@@ -22,9 +22,11 @@ from crowd_models.io.item_files import read_known
 from crowd_models.io.options import Options
 from crowd_models.io.rows import LAYOUTS, PLATFORMS, Rows, noting, parts_of, tables_of
 from crowd_models.io.tables import Table
+from crowd_models.kinds.boxes.data import Boxes
 from crowd_models.kinds.classes.data import Annotations
 from crowd_models.kinds.comparisons.data import Comparisons
 from crowd_models.kinds.ratings.data import Ratings
+from crowd_models.kinds.spans.data import Spans
 from crowd_models.kinds.tags.data import Tags
 
 FORMATS = (*LAYOUTS, *PLATFORMS)
@@ -46,6 +48,10 @@ def read(
 ) -> Comparisons: ...
 @overload
 def read(path_or_paths: Files, *, answers: Literal["tags"], **options: object) -> Tags: ...
+@overload
+def read(path_or_paths: Files, *, answers: Literal["spans"], **options: object) -> Spans: ...
+@overload
+def read(path_or_paths: Files, *, answers: Literal["boxes"], **options: object) -> Boxes: ...
 def read(  # type: ignore[misc]  # the overloads only tell the result's type
     path_or_paths: Files,
     *,
@@ -72,7 +78,7 @@ def read(  # type: ignore[misc]  # the overloads only tell the result's type
     missing: Missing | None = None,
     sheet: str | None = None,
     encoding: str = "utf-8-sig",
-) -> Annotations | Ratings | Comparisons | Tags:
+) -> Answers:
     """Read votes from CSV, TSV, Parquet, JSON, JSON Lines, Excel or packed files.
 
     The result's ``account`` says what was read and what was left out. A file that is faulty or
@@ -86,9 +92,10 @@ def read(  # type: ignore[misc]  # the overloads only tell the result's type
         "long" (a row per vote), "wide" (a row per item), "by_worker" (a row per worker), "mturk",
         "label_studio", "toloka", "appen", "prodigy", "argilla", "zooniverse", "doccano",
         "promptfoo" or "inspect". Recognised when left out.
+        Spans can also be in "brat" or "conll", and boxes in "coco".
     answers
         What an answer is: one of some "classes", "ratings" on a scale, "comparisons" of two items,
-        or any number of "tags".
+        or any number of "tags", "spans" or "boxes".
     item
         A column, by name or by position from 0, or a field of an exported task's data. Several name
         an item together. For comparisons, the left and the right one. With a row per worker, the
@@ -138,7 +145,7 @@ def read(  # type: ignore[misc]  # the overloads only tell the result's type
 
     Returns
     -------
-    Annotations, Ratings, Comparisons or Tags
+    Annotations, Ratings, Comparisons, Tags, Spans or Boxes
 
     Examples
     --------
@@ -163,6 +170,8 @@ def read_with_columns(
     files = find_files(path_or_paths, gold, *apart)
     kind = _kind_asked_for(str(given.pop("answers", None) or DEFAULT_KIND))
     options = _options(kind, given)
+    if isinstance(kind, ReadsFiles):
+        return kind.read(files, gold, options)
     names = options.declared if isinstance(options.declared, list) else []
     problems: list[str] = []
     tables, account = tables_of(files.paths, options, problems)
@@ -199,7 +208,7 @@ def _options(kind: Kind, given: Settings) -> Options:
     declared = next((given.pop(n) for n in _DECLARED if n in given), None)
     if isinstance(declared, Iterable) and not isinstance(declared, str):
         declared = list(declared)
-    given["format"] = _format(given.get("format"))
+    given["format"] = _format(given.get("format"), (*FORMATS, *kind.form.formats))
     return Options(**given, form=kind.form, declared=declared)
 
 
@@ -222,10 +231,10 @@ def _check_arguments(kind: Kind, given: Collection[str]) -> None:
     refuse(problems)
 
 
-def _format(name: str | None) -> str | None:
-    known = {bare(format): format for format in FORMATS} | {"crowdflower": "appen"}
+def _format(name: str | None, formats: Sequence[str]) -> str | None:
+    known = {bare(format): format for format in formats} | {"crowdflower": "appen"}
     if name is not None and bare(name) not in known:
-        raise InputError(f"{option('format')} must be one of {listed(FORMATS, 20)}, not {name!r}.")
+        raise InputError(f"{option('format')} must be one of {listed(formats, 20)}, not {name!r}.")
     return name and known[bare(name)]
 
 

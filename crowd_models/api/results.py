@@ -3,20 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, cast
 
 import pandas as pd
 import xarray as xr
 
 from crowd_models._util.arguments import File, TableLike, Truth
+from crowd_models._util.errors import InputError, listed
+from crowd_models._util.writing import writing_file
 from crowd_models.api.fitting import as_answers
 from crowd_models.core.diagnosis import Diagnosis
 from crowd_models.core.kind import (
     CanPredict,
+    CanWrite,
+    HasCandidates,
     HasGroups,
     HasLabels,
     HasPositiveClass,
     HasScores,
+    HasShares,
     News,
     able_to,
     kind_of,
@@ -24,6 +30,7 @@ from crowd_models.core.kind import (
 from crowd_models.core.layout import read_fit, with_item_notes
 from crowd_models.data.answers import Answers
 from crowd_models.data.item_tables import Groups, ItemTables, aligned, indexed
+from crowd_models.kinds.classes.data import Annotations
 from crowd_models.kinds.classes.fitting import predict_on_dask
 from crowd_models.kinds.classes.partitioned import is_dask_frame
 from crowd_models.kinds.classes.posterior import as_fit
@@ -50,7 +57,8 @@ def labels(idata: xr.DataTree) -> pd.DataFrame:
         By item: the ``label``, its ``probability``, the ``entropy`` in bits, the number of
         ``votes``, and whether there is a ``tie``, which goes to the first class. For tags, a
         label is a tuple of the likely ones, and its probability is that all tags are decided
-        rightly.
+        rightly. For spans and boxes, there is a row for each that is kept, with its ``item``,
+        edges, ``label`` and ``probability``, and how many it was ``marked_by`` and ``seen_by``.
 
     Examples
     --------
@@ -75,6 +83,7 @@ def label_probabilities(idata: xr.DataTree, *, calibrated: bool = True) -> pd.Da
     -------
     pandas.DataFrame
         Items by classes. Each row sums to 1. For tags, items by tags: the chance of being present.
+        For spans and boxes, a table like that of `labels`, with the ones left out too.
 
     Examples
     --------
@@ -83,6 +92,33 @@ def label_probabilities(idata: xr.DataTree, *, calibrated: bool = True) -> pd.Da
     """
     kind = able_to("label_probabilities", HasLabels, idata)
     return kind.label_probabilities(read_fit(idata), calibrated)
+
+
+def candidates(data: Answers) -> Annotations:
+    """Marks as votes on candidates, for any model of classes. `aggregate` fits these votes.
+
+    Everyone who saw an item votes on each of its candidates: for a label, or for "none". There are
+    also three places for each candidate where all vote "none", as a model must hear of those too.
+
+    Parameters
+    ----------
+    data
+        Answers that are sets of marks, such as `Spans` or `Boxes`.
+
+    Returns
+    -------
+    Annotations
+        An item's id is a tuple: ``(item, start, end)`` for a span, ``(item, left, top, right,
+        bottom)`` for a box, and ``(item, "empty", number)`` for a place that nobody marked.
+
+    Examples
+    --------
+    >>> spans = cm.simulate("spans", n_items=20, random_seed=0).data
+    >>> cm.candidates(spans).classes.tolist()
+    ['0', '1', 'none']
+    """
+    answers = read_fit(data).data if isinstance(data, xr.DataTree) else data
+    return cast(Annotations, able_to("candidates", HasCandidates, answers).candidates(answers))
 
 
 def scores(idata: xr.DataTree, by: Groups | None = None, *, ci_prob: float = 0.9) -> pd.DataFrame:
@@ -204,7 +240,7 @@ def prevalence(
     >>> shares["share"].between(shares["low"], shares["high"]).tolist()
     [True, True]
     """
-    kind = able_to("prevalence", HasLabels, idata)
+    kind = able_to("prevalence", HasShares, idata)
     return kind.prevalence(read_fit(idata, needs_votes=by is not None), by, ci_prob)
 
 
@@ -394,6 +430,29 @@ def agreement(
     """
     answers = read_fit(data).data if isinstance(data, xr.DataTree) else as_answers(data)
     return agreement_in(kind_of(answers).units(answers), level, ci_prob)
+
+
+def write(idata: xr.DataTree, path: File) -> None:
+    """Write a fit's spans or boxes as a file to train on. It lists every item, even without marks.
+
+    Parameters
+    ----------
+    idata
+        A fit of `Spans` or `Boxes`.
+    path
+        Its suffix says the format. Spans are written as ``.jsonl``, with offsets, or as ``.conll``,
+        with BIO tags. Boxes are written as ``.json``, in the format of COCO.
+
+    Examples
+    --------
+    >>> cm.write(cm.aggregate(cm.simulate("spans", n_items=20).data), "train.jsonl")
+    """
+    files = able_to("write", CanWrite, idata).training_files(read_fit(idata))
+    suffix = Path(path).suffix.lower()
+    if suffix not in files:
+        raise InputError(f"The name {path} must end in one of {listed(list(files))}.")
+    with writing_file(path) as draft:
+        draft.write_text(files[suffix](), "utf-8", newline="")
 
 
 def report(

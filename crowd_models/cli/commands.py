@@ -325,6 +325,17 @@ def report(
 
 
 @command
+def write(
+    fit: SavedFit, out: Annotated[Path, Argument(metavar="FILE", help=".jsonl, .conll or .json")]
+) -> Result:
+    """Write a fit's spans or boxes as a file to train on."""
+    check_out(out, fit_path(fit))
+    with writing(out.parent) as drafts:
+        cm.write(cm.load(fit_path(fit)), drafts / out.name)
+    return Result([f"Wrote {out}."])
+
+
+@command
 def simulate(
     out: Annotated[Path, Option(metavar="DIR", help="for votes.csv and truth.csv")] = flags.OUT,
     model: Annotated[str, Option(metavar="NAME", help=flags.MODELS)] = "honest_worker",

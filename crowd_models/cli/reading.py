@@ -15,7 +15,7 @@ from crowd_models.api.reading import read_with_columns
 from crowd_models.cli.files import PARQUET, fit_path
 from crowd_models.cli.flags import ENCODING, Values, names_in, spelt
 from crowd_models.core.fit import Fit
-from crowd_models.core.kind import kind_of
+from crowd_models.core.kind import ReadsFiles, kind_of
 from crowd_models.core.layout import read_fit
 from crowd_models.data.answers import Answers
 from crowd_models.data.frames import bare, candidates
@@ -145,6 +145,8 @@ class Source:
         if isinstance(result, pd.DataFrame):
             classes = result.columns
             options = self.options
+        elif isinstance(kind := kind_of(result.data), ReadsFiles):
+            return kind.read_truth(path, self._beside(result).options)
         else:
             classes = getattr(result.data, "classes", ())
             options = replace(self._beside(result).options, form=kind_of(result.data).form)

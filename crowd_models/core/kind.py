@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from crowd_models._util.arguments import Seed, Settings, TableLike, Truth
+from crowd_models._util.arguments import File, Seed, Settings, TableLike, Truth
 from crowd_models._util.errors import InputError
 from crowd_models.data.answers import LABEL, Answers
 from crowd_models.data.item_tables import Groups, ItemTables
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from crowd_models.core.fit import Draws, Fit
     from crowd_models.data.ids import Column
     from crowd_models.data.values import Form
+    from crowd_models.io.files import Files
     from crowd_models.io.options import Options
     from crowd_models.io.rows import Rows
     from crowd_models.stats.agreement import Units
@@ -142,16 +143,16 @@ class Kind[D: Answers](Protocol):
         """The names of its models. `aggregate` fits the first."""
 
     @property
-    @abstractmethod
     def samplers(self) -> Mapping[str, Callable[..., Run]]:
         """``(model, plan, **options)``, by method. The command line uses the first."""
+        return {}
 
-    @abstractmethod
-    def factory(self, model: str, /) -> Callable[..., pm.Model]: ...
+    def factory(self, model: str, /) -> Callable[..., pm.Model]:
+        raise refusal(self.name, "A PyMC model")
 
-    @abstractmethod
     def parse(self, rows: Rows, options: Options, /) -> D:
-        """The answers in what the readers found."""
+        """The answers in what the readers found. A kind that `ReadsFiles` needs none of this."""
+        raise refusal(self.name, "Reading a file")
 
     @abstractmethod
     def simulate(
@@ -200,11 +201,37 @@ class Kind[D: Answers](Protocol):
 
 
 @runtime_checkable
+class ReadsFiles[D: Answers](Protocol):
+    """A kind whose answers do not fit in one cell of a table."""
+
+    def read(
+        self, files: Files, gold: Truth | File | int | None, options: Options, /
+    ) -> tuple[D, dict[str, pd.Series]]:
+        """The answers, and what the columns in ``options.about`` hold, by item."""
+
+    def read_truth(self, path: File, options: Options, /) -> pd.DataFrame: ...
+
+
+@runtime_checkable
+class CanWrite[D: Answers](Protocol):
+    def training_files(self, fit: Fit[D], /) -> Mapping[str, Callable[[], str]]:
+        """By the suffix of a file's name, what makes its content."""
+
+
+@runtime_checkable
+class HasCandidates[D: Answers](Protocol):
+    def candidates(self, data: D, /) -> Answers: ...
+
+
+@runtime_checkable
 class HasLabels[D: Answers](Protocol):
     def labels(self, fit: Fit[D], /) -> pd.DataFrame: ...
 
     def label_probabilities(self, fit: Fit[D], calibrated: bool, /) -> pd.DataFrame: ...
 
+
+@runtime_checkable
+class HasShares[D: Answers](Protocol):
     def prevalence(self, fit: Fit[D], by: Groups | None, ci_prob: float, /) -> pd.DataFrame: ...
 
 
@@ -281,7 +308,8 @@ def register(kind: Kind) -> None:
 
 def kind_names() -> list[str]:
     folders = pkgutil.iter_modules([str(Path(__file__).parents[1] / "kinds")])
-    return sorted({folder.name for folder in folders} | set(_kinds))
+    names = {folder.name for folder in folders if not folder.name.startswith("_")}
+    return sorted(names | set(_kinds))
 
 
 def kind_named(name: str) -> Kind:

@@ -24,7 +24,6 @@ from crowd_models.data.ids import Column, as_text, factorize, match
 from crowd_models.data.item_tables import grouping
 
 _NOTES = "item_notes"
-_LONGEST_TEXT = 300
 
 
 def lay_out(
@@ -107,13 +106,14 @@ def with_item_notes(idata: xr.DataTree, **notes: pd.Series | None) -> xr.DataTre
     """
     if not (given := {name: cells.dropna() for name, cells in notes.items() if cells is not None}):
         return idata
-    items = read_fit(idata, needs_votes=False).data.items
+    data = read_fit(idata, needs_votes=False).data
+    items = data.items
     result = idata.copy()
     group = idata[_NOTES].to_dataset() if _NOTES in idata.children else xr.Dataset()
     for name, cells in given.items():
         codes, values = factorize(cells)
         texts = as_text(values).str.replace("\0", "")  # which netCDF cannot hold
-        texts = texts.str[:_LONGEST_TEXT] if name == "text" else texts
+        texts = texts.str[: data.longest_text] if name == "text" else texts
         kept = (
             group[name].to_numpy().astype(object) if name in group else np.full(len(items), "", "O")
         )

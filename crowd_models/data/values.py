@@ -44,6 +44,8 @@ class Form(NamedTuple):
     """Whether an answer is about two items."""
     arguments: tuple[str, ...] = ()
     """The arguments of `read` that it takes, of those that not every kind does."""
+    formats: tuple[str, ...] = ()
+    """Likewise, of the values of ``format``."""
 
 
 class Structured:

@@ -267,14 +267,21 @@ def _asked(table: Table, label: str | int | None) -> str | int | None:
     return columns[found[0]] if is_position else label
 
 
-def read_exports(exports: list[Export], options: Options) -> list[Part]:
-    """Each export's votes on the question that the user asked for, or on the only one."""
+def on_one_question(
+    exports: list[Export], options: Options
+) -> tuple[list[Export], str | None, list[str]]:
+    """The checked exports; the question that the user asked for, or the only one; and notes."""
     exports = _by_wording(exports)
     question = _choose_question(exports)
     notes = list(_check_wording(exports, question))
     if options.item is None and not options.form.is_pair:
         notes += _check_items(exports, question)
-    exports = _with_marked_gold(_without_copies(exports), question)
+    return _with_marked_gold(_without_copies(exports), question), question, notes
+
+
+def read_exports(exports: list[Export], options: Options) -> list[Part]:
+    """Each export's votes on one question."""
+    exports, question, notes = on_one_question(exports, options)
     parts = []
     for export in exports:
         votes, items = _votes(export, question, options)
@@ -449,7 +456,7 @@ def _votes(export: Export, question: str | None, options: Options) -> tuple[RawV
     if len(structures := labels[labels.str.match(r'\[?\{\s*"')]):
         raise InputError(
             f"The answers to {question!r} are structures, such as {listed(structures[:1])}, and "
-            "not classes. Drawings, spans and rankings cannot be fitted."
+            "not classes. For spans or boxes, say so with answers= (--answers)."
         )
     asked = np.array([_is_vote(a, question) for a in export.answers], bool)
     votes = replace(

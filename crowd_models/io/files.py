@@ -41,6 +41,7 @@ _PACKED: dict[str, Callable[[Path], io.BufferedIOBase]] = {
 SUFFIXES = (
     *(".csv", ".tsv", ".tab", ".txt", ".json", ".jsonl", ".ndjson", ".parquet", ".pq", ".zip"),
     _INSPECT,
+    *(".ann", ".conll", ".iob", ".bio"),
     *_PACKED,
     *WORKBOOKS,
 )

@@ -58,7 +58,7 @@ _EDITORS = re.compile(".*_manual|relations|text_input")
 
 
 def _is_label_studio(table: Table) -> bool:
-    return has(table, "annotation_id", "lead_time") or _is_nested(table) or _is_stored(table)
+    return has(table, "annotation_id", "lead_time") or is_nested(table) or _is_stored(table)
 
 
 def _is_stored(table: Table) -> bool:
@@ -90,10 +90,10 @@ def _without_prefix(cell: Json) -> Json:
 
 
 def _label_studio_answers(table: Table, options: Options) -> Iterator[Answer]:
-    return _from_tasks(table, options) if _is_nested(table) else _from_rows(table, options)
+    return _from_tasks(table, options) if is_nested(table) else _from_rows(table, options)
 
 
-def _is_nested(table: Table) -> bool:
+def is_nested(table: Table) -> bool:
     if not has(table, "id", "annotations"):
         return False
     cells = table.frame.rename(columns=str.casefold)["annotations"]
@@ -110,7 +110,7 @@ def _from_tasks(table: Table, options: Options) -> Iterator[Answer]:
         item = Answer(row, task["id"], shown=data if isinstance(data, dict) else None)
         yield item
         for annotation in nested(task.get("annotations", []), row):
-            answer = _annotated(item, annotation, trusts_marks=options.gold == _MARK)
+            answer = annotated(item, annotation, trusts_marks=options.gold == _MARK)
             given: dict[str, Answer] = {}
             chosen: dict[str, list[Json]] = defaultdict(list)
             for result in annotation.get("result") or []:
@@ -143,7 +143,7 @@ def _from_tasks(table: Table, options: Options) -> Iterator[Answer]:
             yield answer._replace(left_out=answer.left_out or "no choice or rating")
 
 
-def _annotated(item: Answer, annotation: Json, trusts_marks: bool) -> Answer:
+def annotated(item: Answer, annotation: Json, trusts_marks: bool) -> Answer:
     """All that an annotation says, but for its answers."""
     who = annotation.get("completed_by")
     key = annotation.get("id")
@@ -248,22 +248,34 @@ def _is_argilla(table: Table) -> bool:
     return bool(_flat_questions(table) or _listed_questions(table))
 
 
-def _argilla_answers(table: Table, options: Options) -> Iterator[Answer]:
-    """From nested or flattened records, or from Argilla 1's column for each question."""
+def argilla_responses(table: Table) -> Iterator[tuple[Answer, Json]]:
+    """Each item, and each response with its value as it was written.
+
+    They are in nested or flattened records, or in Argilla 1's column for each question.
+    """
     flat = _flat_questions(table)
     in_lists = _listed_questions(table)
-    answers = []
     for row, record in records(table):
         fields = record["fields"]
         if not isinstance(fields, dict):
             texts = {str(name): cell for name, cell in record.items() if isinstance(cell, str)}
             fields = {name: text for name, text in texts.items() if not _NOT_FIELDS.fullmatch(name)}
         item = Answer(row, record.get("id", record.get("external_id", row)), shown=fields)
-        yield item
+        yield item, None
         responses = {name: _unflattened(record, name, row) for name in flat}
         responses |= {name: record[name] for name in in_lists}
         for name, given in (responses or record.get("responses", {})).items():
-            answers += [_response(item, name, each) for each in ([] if given is None else given)]
+            for each in [] if given is None else given:
+                yield _response(item, name, each), each.get("value")
+
+
+def _argilla_answers(table: Table, options: Options) -> Iterator[Answer]:
+    answers = []
+    for answer, _ in argilla_responses(table):
+        if answer.question is None:
+            yield answer
+        else:
+            answers.append(answer)
     structures = _rankings(answers) | {a.question for a in answers if isinstance(a.label, Unknown)}
     reason = "spans and rankings, which are not classes or tags"
     for a in answers:

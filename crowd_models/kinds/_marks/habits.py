@@ -1,0 +1,45 @@
+"""The table of `workers`, from counts of each one's errors."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import betaincinv
+
+from crowd_models.stats.intervals import flagged, tails
+
+_JEFFREYS = 0.5
+_SURE = 0.99
+_LEAST_EXCESS = 0.1
+
+
+class Habit(NamedTuple):
+    """A kind of error. The arrays are by worker."""
+
+    errors: np.ndarray
+    chances: np.ndarray
+    flag: str
+    reason: str
+    """A template, with the row's columns for its fields."""
+
+    def interval(self, ci_prob: float) -> np.ndarray:
+        right = self.chances - self.errors
+        return betaincinv(self.errors + _JEFFREYS, right + _JEFFREYS, tails(ci_prob)[:, None])
+
+
+def habit_table(counts: pd.DataFrame, habits: Mapping[str, Habit], ci_prob: float) -> pd.DataFrame:
+    """``counts`` is by worker, with ``votes``. A rate is NaN for a worker who was never checked."""
+    table = counts.copy()
+    rules = {}
+    for name, habit in habits.items():
+        rate = pd.Series(habit.errors / np.where(habit.chances, habit.chances, np.nan), table.index)
+        low, high = habit.interval(ci_prob)
+        table[name] = rate
+        table[f"{name}_low"] = np.minimum(low, rate)
+        table[f"{name}_high"] = np.maximum(high, rate)
+        typical = rate.dropna().median() if habit.chances.any() else 0
+        bar = min(max(2 * typical, typical + _LEAST_EXCESS), (1 + typical) / 2)
+        stands_out = pd.Series(habit.interval(_SURE)[0] > bar, table.index)
+        rules[habit.flag] = stands_out, habit.reason
+    return flagged(table, rules)

@@ -1,0 +1,68 @@
+"""Overlaps. A place is a row of its lower edges and then its upper ones."""
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import min_weight_full_bipartite_matching
+
+from crowd_models.kinds._marks.ballot import runs
+
+_PAIRS_AT_ONCE = 1_000_000
+
+
+def iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Intersection over union. The arrays broadcast."""
+    low, high = np.split(first, 2, axis=-1)
+    other_low, other_high = np.split(second, 2, axis=-1)
+    shared = (np.minimum(high, other_high) - np.maximum(low, other_low)).clip(0).prod(axis=-1)
+    return shared / ((high - low).prod(axis=-1) + (other_high - other_low).prod(axis=-1) - shared)
+
+
+def sweep(item: np.ndarray, place: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """An order of the places, and for each in it, how many of the next ones begin inside it."""
+    edges, rank = np.unique(place[:, [0, place.shape[1] // 2]], return_inverse=True)
+    low, high = item.astype(np.int64) * len(edges) + rank.T
+    order = np.argsort(low, kind="stable")
+    return order, np.searchsorted(low[order], high[order]) - np.arange(1, len(order) + 1)
+
+
+def overlaps(
+    item: np.ndarray, place: np.ndarray, least: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each pair of places on one item whose IoU is ``least`` or more, once; and that IoU."""
+    order, n_inside = sweep(item, place)
+    found = []
+    for some in np.array_split(np.arange(len(order)), n_inside.sum() // _PAIRS_AT_ONCE + 1):
+        run, later = runs(some + 1, n_inside[some])
+        first = order[some[run]]
+        second = order[later]
+        overlap = iou(place[first], place[second])
+        found.append([each[overlap >= least] for each in (first, second, overlap)])
+    first, second, overlap = map(np.concatenate, zip(*found, strict=True))
+    return first, second, overlap
+
+
+def overlaps_between(
+    items: tuple[np.ndarray, np.ndarray], places: tuple[np.ndarray, np.ndarray], least: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """`overlaps`, of a place in the first set with one in the second."""
+    first, second, overlap = overlaps(np.concatenate(items), np.concatenate(places), least)
+    first, second = np.sort([first, second], axis=0)
+    n = len(items[0])
+    is_across = (first < n) & (second >= n)
+    return first[is_across], second[is_across] - n, overlap[is_across]
+
+
+def matched(
+    items: tuple[np.ndarray, np.ndarray], places: tuple[np.ndarray, np.ndarray], least: float
+) -> np.ndarray:
+    """For each place in the first set, its own partner in the second, or -1."""
+    first, second, overlap = overlaps_between(items, places, least)
+    n_first, n_second = map(len, items)
+    # Each can also take a stand-in, which is worth less than any partner.
+    alone = np.arange(n_first)
+    entries = np.append(first, alone), np.append(second, n_second + alone)
+    worth = csr_array(
+        (np.append(2 + overlap, np.ones(n_first)), entries), (n_first, n_second + n_first)
+    )
+    row, partner = min_weight_full_bipartite_matching(worth, maximize=True)
+    return np.where(partner < n_second, partner, -1)[np.argsort(row)]
