@@ -7,12 +7,11 @@ those whose batch means wander most and whose half-chains differ most, and ArviZ
 import html
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import InitVar, dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from arviz_stats.base import array_stats
 
 from crowd_models._util.errors import (
     ConvergenceWarning,
@@ -73,6 +72,8 @@ class Mixing(NamedTuple):
 
 def check_mixing(variables: Iterable[np.ndarray], most: int) -> Mixing:
     """Judge about ``most`` parameters of arrays that begin with chain and draw."""
+    from arviz_stats.base import array_stats
+
     arrays = [values.reshape(*values.shape[:2], -1) for values in variables]
     if arrays[0].shape[1] < _FEWEST_DRAWS:
         return Mixing(np.nan, np.nan, 0, sum(values.shape[2] for values in arrays))
@@ -124,7 +125,8 @@ class Diagnosis:
     notes
         What else was found. The last is ``gold_note``: what the gold shows, or how much would.
     max_r_hat, min_ess, divergences
-        Of the chains. The first two are NaN for a point estimate.
+        Of the chains. The first two are NaN if there are none. For `aggregate`'s short run, they
+        are of the class shares and the workers' accuracies.
     correlated
         Whether workers share their mistakes.
     independent_votes
@@ -135,8 +137,6 @@ class Diagnosis:
         (``observed``), beside what the model predicts (``expected``, ``low`` and ``high``).
     """
 
-    max_r_hat: float
-    min_ess: float
     divergences: int
     problems: list[str]
     notes: list[str]
@@ -145,9 +145,25 @@ class Diagnosis:
     codes: list[str]
     gold_note: str
     find_pairs: InitVar[Callable[[], pd.DataFrame] | None]
+    find_mixing: InitVar[Callable[[], Mixing]]
 
-    def __post_init__(self, find_pairs: Callable[[], pd.DataFrame] | None) -> None:
-        self.__dict__["_find_pairs"] = find_pairs  # not a field, which would be compared and copied
+    def __post_init__(
+        self, find_pairs: Callable[[], pd.DataFrame] | None, find_mixing: Callable[[], Mixing]
+    ) -> None:
+        # These are not fields, which would be compared and copied.
+        self.__dict__.update(_find_pairs=find_pairs, _find_mixing=find_mixing)
+
+    @cached_property
+    def _mixing(self) -> Mixing:
+        return self.__dict__["_find_mixing"]()
+
+    @property
+    def max_r_hat(self) -> float:
+        return self._mixing.max_r_hat
+
+    @property
+    def min_ess(self) -> float:
+        return self._mixing.min_ess
 
     @cached_property
     def pairs(self) -> pd.DataFrame:
@@ -177,7 +193,7 @@ class Diagnosis:
 class Computation(NamedTuple):
     """How well the sampler or the optimiser did."""
 
-    mixing: Mixing
+    find_mixing: Callable[[], Mixing]
     divergences: int
     problems: list[Problem]
     notes: list[str]
@@ -199,8 +215,7 @@ def diagnosis(
     problems = [*computation.problems, *problems]
     notes = [*computation.notes, *afresh_notes(fit), *notes, gold_note]
     return Diagnosis(
-        max_r_hat=computation.mixing.max_r_hat,
-        min_ess=computation.mixing.min_ess,
+        find_mixing=computation.find_mixing,
         divergences=computation.divergences,
         problems=[problem.message for problem in problems],
         notes=[note for note in notes if note],
@@ -230,8 +245,8 @@ def warn_of(found: Diagnosis) -> None:
 def check_computation(
     fit: Fit, reported: Callable[[Draws], Iterable[np.ndarray]] | None = None
 ) -> Computation:
-    """A short run is judged by the ``reported`` quantities alone, since its draws only widen their
-    intervals."""
+    """A short run is not judged, since its draws only widen the intervals of the ``reported``
+    quantities. Their mixing is computed if somebody asks."""
     if not fit.info.has_chains:
         return _of_optimiser(fit)
     length = fit.n_draws // fit.n_chains
@@ -241,13 +256,15 @@ def check_computation(
         if name not in fit.constants
     }
     if reported:
-        mixing = check_mixing(reported(draws), QUICK_CHECK)
-        scope = "the class shares and the workers' accuracies"
-    else:
-        mixing = check_mixing(draws.values(), _MOST_CHECKED)
-        which = f"the slowest {mixing.checked} of" if mixing.checked < mixing.total else "all"
-        scope = f"{which} {counted(mixing.total, 'parameter')}"
+        note = (
+            "The labels come from EM. A short run of Gibbs sampling only widens the intervals. "
+            f"To study the draws themselves, ask for more with {option('draws')}."
+        )
+        return Computation(partial(check_mixing, reported(draws), QUICK_CHECK), 0, [], [note])
 
+    mixing = check_mixing(draws.values(), _MOST_CHECKED)
+    which = f"the slowest {mixing.checked} of" if mixing.checked < mixing.total else "all"
+    scope = f"{which} {counted(mixing.total, 'parameter')}"
     stats = fit.idata.children.get("sample_stats", ())
     divergences = int(fit.idata["sample_stats/diverging"].sum()) if "diverging" in stats else 0
     notes = [
@@ -259,14 +276,7 @@ def check_computation(
     thin = fit.info.options.get("thin", 1)
     if thin > 1:
         notes.append(f"One draw in {thin} was kept, to stay within the memory budget.")
-    problems = mixing.problems(divergences)
-    if reported and problems:
-        notes.append(
-            "The labels do not rest on these few draws, and intervals are only widened by them. "
-            f"To study the draws themselves, ask for more with {option('draws')}."
-        )
-        problems = []
-    return Computation(mixing, divergences, problems, notes)
+    return Computation(partial(Mixing, *mixing), divergences, mixing.problems(divergences), notes)
 
 
 def _of_optimiser(fit: Fit) -> Computation:
@@ -277,4 +287,4 @@ def _of_optimiser(fit: Fit) -> Computation:
         note = "This fit has no chains to check."
         stopped = 'The search for the best fit did not settle. Use method="nuts".'
     problems = [] if fit.info.options.get("converged", 1) else [Problem("em_stopped", stopped)]
-    return Computation(Mixing(np.nan, np.nan, 0, 0), 0, problems, [note])
+    return Computation(partial(Mixing, np.nan, np.nan, 0, 0), 0, problems, [note])

@@ -50,7 +50,7 @@ class Findings:
         """Whether the results are in doubt, and not only the last digit of the figures."""
         if any(problem.code not in self.excused for problem in self.other_problems):
             return True
-        if "r_hat" in self.excused or not self.fit.info.has_chains:
+        if "r_hat" in self.excused or not self.fit.info.has_chains or self.fit.is_short:
             return False
         return self.diagnosis.max_r_hat > _GRAVE_R_HAT or not self.diagnosis.min_ess >= _GRAVE_ESS
 
