@@ -169,8 +169,8 @@ def _basis(sides: list[Side], n_picked: int, n_unanswered: int) -> str:
         sentences = [f"That rests on {first:,} and {second:,} random human labels."]
     if n_picked:
         sentences.append(
-            f"The gold on {counted(n_picked, 'item')} is not known to be random, so it corrects no "
-            f"others. If it is, say so with {option('gold_chosen')}."
+            f"The labels on {counted(n_picked, 'item')} are not known to be random, so they "
+            f"correct no others. If they are random gold, say so with {option('gold_chosen')}."
         )
     if n_unanswered:
         sentences.append(f"There is no answer on {counted(n_unanswered, 'item')}.")

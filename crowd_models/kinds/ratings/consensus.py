@@ -1,4 +1,4 @@
-"""What the crowd makes of each item, before any gold."""
+"""What the crowd makes of each item, before any gold or reference."""
 
 from types import ModuleType
 from typing import NamedTuple
@@ -60,6 +60,8 @@ def _typical(fit: Fit[Ratings], name: str) -> float:
 
 def shared_error(fit: Fit[Ratings]) -> float:
     """How far the whole crowd is from the truth, as other studies suggest."""
+    if fit.data.reference is not None and not fit.data.has_judges:  # it defines the truth
+        return 0
     return CONSTANTS.shared_noise * np.hypot(_typical(fit, "noise"), _typical(fit, "offset"))
 
 
@@ -69,7 +71,7 @@ def consensus_of(fit: Fit[Ratings], group: np.ndarray | None = None) -> Consensu
     level, unit, _ = gaussian_worker.standard_of(data)
     draws = fit.paired_draws(_WORK_PER_RATING * max(data.n_votes, len(data.items)))
     rough, total = [], np.zeros((2, len(data.items)))
-    for found in model_file(fit).evidence(draws, data, rating_weights(fit)):
+    for found in model_file(fit).evidence(draws, data, rating_weights(fit) * data.in_crowd):
         standard = Evidence(unit * found.beyond(level).pull, unit**2 * found.precision)
         centre = standard.pull.sum() / (standard.precision.sum() + 1)
         rough.append((standard.pull + centre) / (standard.precision + 1))

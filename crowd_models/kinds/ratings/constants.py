@@ -67,6 +67,13 @@ class Constants:
     """Guessed: gold contradicts the crowd if their correlation is below the first, and probably
     below the second. The least on the public sets is 0.44."""
 
+    reference_noise: float = 0.5
+    noise_guess_worth: float = 4.0
+    """Guessed: this part of the reference workers' squared distance from the others is their own
+    noise. The guess counts as that many second ratings by them."""
+    meetings_to_show_an_offset: float = 5.0
+    """Guessed: with this many items shared in the reference, half of a worker's offset counts."""
+
     close_enough: float = 1 / 8
     """Guessed: the part of the scale within which a score is done. From 1 to 5, half a step."""
 

@@ -74,7 +74,7 @@ class Ratings(FlatAnswers):
     groups: Column | None = None
 
     kind = "ratings"
-    item_tables = ("groups",)
+    item_tables = ("groups", "reference")
     noun = "rating"
     per_answer = ("item", "worker", "value")
 
@@ -132,6 +132,16 @@ class Ratings(FlatAnswers):
     def gold(self) -> pd.Series:
         """The known scores, by item."""
         return pd.Series(self.known, self.items, name="gold").dropna()
+
+    @property
+    def has_judges(self) -> bool:
+        """Whether there is a reference, and some ratings are by workers outside it."""
+        return not self.is_reference[self.worker].all()
+
+    @property
+    def in_crowd(self) -> np.ndarray:
+        """By worker: whether they count in the consensus, which a reference then corrects."""
+        return ~self.is_reference if self.has_judges else self.is_reference
 
     @property
     def bounds(self) -> tuple[float, float]:

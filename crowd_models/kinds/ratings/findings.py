@@ -9,8 +9,9 @@ from crowd_models.core.fit import Fit, remembered
 from crowd_models.core.kind import ByGroup, Page
 from crowd_models.core.layout import item_notes
 from crowd_models.kinds.ratings.data import Ratings
-from crowd_models.kinds.ratings.gold import contradiction, gold_sample
+from crowd_models.kinds.ratings.gold import contradiction
 from crowd_models.kinds.ratings.groups import contrast, group_means, scores_by_group
+from crowd_models.kinds.ratings.reference import checks_of, gold_sample
 from crowd_models.kinds.ratings.results import consensus, item_scores, workers
 from crowd_models.kinds.ratings.weights import weights_of
 from crowd_models.reporting.tables import (
@@ -29,6 +30,7 @@ from crowd_models.reporting.tables import (
     template_beside,
 )
 from crowd_models.stats.design import ENOUGH_GOLD, overlap_problems
+from crowd_models.stats.scores import correlation
 
 # With these the results stand, though they may be too sure.
 _EXCUSED = ("overlap", "gold_not_random")
@@ -84,6 +86,7 @@ def page(fit: Fit[Ratings]) -> Page:
         "votes": table["votes"],
         "shown": shown,
         "is_anchored": gold_sample(data).mask.any(),
+        "has_reference": data.reference is not None,
         "mean": table["score"].mean(),
         "margin": (table["high"] - table["low"])[~data.is_gold].mean() / 2,
         "bins": list(zip(edges[:-1], edges[1:], counts, strict=True))[::-1],
@@ -132,15 +135,17 @@ def diagnose(fit: Fit[Ratings]) -> Diagnosis:
             f"Some workers make the same errors, such as {listed(data.workers[pairs[0]])}. Their "
             "agreement is not taken for accuracy."
         )
-    correlation = contradiction(data, consensus(fit).mean)
-    if correlation is not None:
+    too_low = contradiction(data, consensus(fit).mean)
+    if too_low is not None:
         text = (
-            f"The gold contradicts the workers: their correlation is {correlation:.2f}. It keeps "
+            f"The gold contradicts the workers: their correlation is {too_low:.2f}. It keeps "
             "its items, and widens the other intervals, but moves no score. Check that each gold "
             "score is beside its own item, and that its scale runs the same way as the ratings'."
         )
         problems.append(Problem("gold_disagrees", text))
         gold_note = ""
+    elif data.reference is not None:
+        gold_note = _reference_note(fit)
     elif is_gold.any():
         on_gold = is_gold[data.item]
         gap = (data.value - data.known[data.item])[on_gold].sum() / max(on_gold.sum(), 1)
@@ -157,6 +162,21 @@ def diagnose(fit: Fit[Ratings]) -> Diagnosis:
             f"{ENOUGH_GOLD} or more items picked at random would measure it in this one."
         )
     return diagnosis(fit, problems, notes, gold_note, correlated=bool(pairs))
+
+
+def _reference_note(fit: Fit[Ratings]) -> str:
+    data = fit.data
+    note = (
+        f"Scores are on the standard of the reference, {listed(data.workers[data.is_reference])}."
+    )
+    checks = checks_of(fit)
+    if not (data.has_judges and checks.teaches.any()):
+        return note
+    tracking = correlation(consensus(fit).mean[checks.teaches], checks.value[checks.teaches])
+    return (
+        f"{note} On its {counted(int(checks.teaches.sum()), 'item')}, its correlation with the "
+        f"other workers is {np.nan_to_num(tracking):.2f}, and they count only that far."
+    )
 
 
 def _workers_agree(data: Ratings) -> bool:

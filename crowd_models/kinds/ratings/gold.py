@@ -7,6 +7,7 @@ can. It is regressed on the consensus:
 
 The error's variance is the consensus's own plus a shared one. That, and how large coefficients and
 effects tend to be, are summed over on a grid. So gold that agrees with the crowd changes little.
+The mean rating of the reference workers serves as gold too, with its noise added to the error.
 """
 
 from itertools import product
@@ -21,7 +22,7 @@ from crowd_models.data.ids import Column
 from crowd_models.kinds.ratings.consensus import Consensus
 from crowd_models.kinds.ratings.constants import CONSTANTS
 from crowd_models.kinds.ratings.data import Ratings
-from crowd_models.stats.design import RandomGold, random_gold
+from crowd_models.kinds.ratings.reference import Checks, gold_sample
 from crowd_models.stats.differences import unsampled
 from crowd_models.stats.intervals import mean_by
 from crowd_models.stats.scores import correlation
@@ -54,19 +55,13 @@ class Anchor(NamedTuple):
         return mean, self.own_variance + np.mean(self.shared**2) + doubt
 
 
-def gold_sample(data: Ratings) -> RandomGold:
-    """Gold on the best items, say, would pull every score up."""
-    means = mean_by(data.item, data.value, len(data.items))
-    return random_gold(means, data.is_gold, data.chosen)
-
-
 def contradiction(data: Ratings, consensus: np.ndarray) -> float | None:
     """The correlation of the random gold with the crowd, if that is too low to be believed.
 
     Such gold is more often shifted by a row, or on a reversed scale, than right.
     """
     is_gold = gold_sample(data).mask
-    if is_gold.sum() <= 3:
+    if is_gold.sum() <= 3 or data.has_judges:  # beside a reference, the judges may be at fault
         return None
     found = correlation(consensus[is_gold], data.known[is_gold])
     at_most = np.tanh(np.arctanh(0.999 * found) + ndtri(0.9) / np.sqrt(is_gold.sum() - 3))
@@ -76,12 +71,12 @@ def contradiction(data: Ratings, consensus: np.ndarray) -> float | None:
 
 def anchor(
     data: Ratings,
-    is_gold: np.ndarray,
+    checks: Checks,
     found: Consensus,
     rng: np.random.Generator,
     group: np.ndarray | None = None,
 ) -> Anchor:
-    """``is_gold`` marks the gold that was picked at random."""
+    is_gold = checks.teaches
     unit = data.value.std()
     mean = found.mean
     spread = mean.std() or unit
@@ -113,8 +108,9 @@ def anchor(
     scales = np.array(list(product(*sizes))) * unit
     # A line's slope is less in doubt than its level.
     priors = [known + np.repeat([a, a / 3, b, c], repeats) ** 2 for a, b, c in scales]
-    target = (data.known - mean)[is_gold]
-    draws, shared, prior = _regression(design, target, own[is_gold], _SHARED * unit, priors, rng)
+    target = (checks.value - mean)[is_gold]
+    variance = (own + checks.noise)[is_gold]
+    draws, shared, prior = _regression(design, target, variance, _SHARED * unit, priors, rng)
 
     effects = np.zeros((_DRAWS, 1))
     if group is not None:
@@ -128,7 +124,7 @@ def anchor(
 
 def _worker_terms(data: Ratings, consensus: np.ndarray) -> list[np.ndarray]:
     """How far each busy worker departs from the consensus, so that gold can reweigh them."""
-    n = np.bincount(data.worker)
+    n = np.bincount(data.worker, minlength=len(data.workers)) * data.in_crowd
     terms = []
     for j in np.argsort(-n, kind="stable")[:_MOST_WORKERS]:
         if n[j] >= max(len(data.items) / 10, 10):

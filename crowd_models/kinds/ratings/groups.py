@@ -12,8 +12,9 @@ from crowd_models.data.item_tables import Groups, grouping
 from crowd_models.kinds.ratings.consensus import consensus_of, shared_error
 from crowd_models.kinds.ratings.constants import CONSTANTS
 from crowd_models.kinds.ratings.data import Ratings
-from crowd_models.kinds.ratings.gold import anchor, gold_sample
-from crowd_models.stats.design import ENOUGH_GOLD, random_gold
+from crowd_models.kinds.ratings.gold import anchor
+from crowd_models.kinds.ratings.reference import checks_of, gold_sample
+from crowd_models.stats.design import ENOUGH_GOLD, looks_random, random_gold
 from crowd_models.stats.differences import (
     GroupMeans,
     compared_groups,
@@ -40,7 +41,7 @@ def contrast(
     _refuse_label(label)
     groups = compared_groups(by, fit.data.items)
     prompts = None if pairs is None else grouping("pairs", pairs, fit.data.items)
-    if gold_sample(fit.data).mask.sum() < ENOUGH_GOLD:
+    if fit.data.reference is None and gold_sample(fit.data).mask.sum() < ENOUGH_GOLD:
         warn(
             f"Without {ENOUGH_GOLD} or more gold scores on items drawn at random, this assumes "
             "that the workers err alike in every group. A judge who favours one group would go "
@@ -59,16 +60,22 @@ def opinions(fit: Fit[Ratings], groups: Column, label: Hashable) -> Opinions:
     data = fit.data
     unit = data.value.std()
     found = consensus_of(fit, groups.codes)
-    plain = mean_by(data.item, data.value, len(data.items))
+    heard = data.in_crowd[data.worker]
+    plain = mean_by(data.item[heard], data.value[heard], len(data.items))
+    known = checks_of(fit).value
+    if data.reference is not None and not data.has_judges:
+        known = np.where(data.is_gold, known, plain)
+    by_reference = np.isfinite(known) & ~data.is_gold
 
     def random_among(items: np.ndarray) -> np.ndarray:
-        return random_gold(plain[items], data.is_gold[items], data.chosen[items]).mask
+        gold = random_gold(plain[items], data.is_gold[items], data.chosen[items]).mask
+        return gold | (by_reference[items] & looks_random(plain[items], by_reference[items]))
 
     return Opinions(
         verdict=np.where(np.isnan(plain), np.nan, found.mean),
         expected=found.mean,
         variance=found.own_variance + shared_error(fit) ** 2,
-        known=data.known,
+        known=known,
         random_among=random_among,
         bias=CONSTANTS.system_bias * unit,
         surprise=unit,
@@ -84,34 +91,33 @@ def group_means(fit: Fit[Ratings], groups: Column) -> GroupMeans:
     rng = np.random.default_rng(0)
     found = consensus_of(fit, group)
     mean = found.mean
-    variance = found.own_variance
-    is_gold = data.is_gold
+    checks = checks_of(fit)
+    anchored = anchor(data, checks, found, rng, group) if checks.teaches.any() else None
+    shared_variance = shared_error(fit) ** 2
+    if anchored:
+        variance = anchored.own_variance + np.mean(anchored.shared**2)
+    else:
+        variance = found.own_variance + (1 - CONSTANTS.shared_level) * shared_variance
+    rest = checks.unexplained(variance)
 
     def share(values: np.ndarray | float) -> np.ndarray:
-        """Each group's mean, with 0 for the gold items."""
-        return np.bincount(group, values * ~is_gold) / sizes
+        """Each group's mean, with each item as far as it is not measured."""
+        return np.bincount(group, values * rest) / sizes
 
     crowd = np.array([share(each - mean) for each in found.means])
-    draws = np.tile(
-        share(mean) + np.bincount(group, np.nan_to_num(data.known)) / sizes, (_DRAWS, 1)
-    )
-    is_random = gold_sample(data).mask
-    if is_random.any():
-        warn_of_unsampled(groups, unsampled(groups, is_random))
-        anchored = anchor(data, is_random, found, rng, group)
-        terms, coefficients, effects, shared, own = anchored
+    draws = np.tile(np.bincount(group, checks.combined(mean, variance)[0]) / sizes, (_DRAWS, 1))
+    if anchored:
+        warn_of_unsampled(groups, unsampled(groups, checks.teaches))
+        terms, coefficients, effects, *_ = anchored
         # The regression has its own doubt about the level of all scores.
         crowd -= np.outer(crowd.sum(axis=1), share(1)) / max(share(1).sum(), 1e-12)
         draws += coefficients @ np.array([share(term) for term in terms.T]) + effects * share(1)
-        mean, variance = anchored.scores(mean, group)[0], own + np.mean(shared**2)
+        mean = anchored.scores(mean, group)[0]
     else:
-        shared_variance = shared_error(fit) ** 2
-        variance = variance + (1 - CONSTANTS.shared_level) * shared_variance
         level = rng.normal(0, np.sqrt(CONSTANTS.shared_level * shared_variance), _DRAWS // 2)
         draws += np.outer(np.append(level, -level), share(1))
-    mean = np.where(is_gold, data.known, mean)
-    variance = variance * ~is_gold
+    mean, variance = checks.combined(mean, variance)
     centre = draws.mean(axis=0)
-    luck = np.sqrt(share(variance) / sizes + found.group_variance * share(1) ** 2)
+    luck = np.sqrt(np.bincount(group, variance) / sizes**2 + found.group_variance * share(1) ** 2)
     draws += crowd[np.arange(len(draws)) % len(crowd)] + luck * rng.standard_normal(draws.shape)
     return GroupMeans(centre, draws, mean, variance, float(np.ptp(data.bounds)))

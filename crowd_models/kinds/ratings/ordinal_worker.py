@@ -170,15 +170,17 @@ def rating_weights(lines: Values, data: Ratings) -> np.ndarray:
 
 
 def evidence(draws: Iterable[Values], data: Ratings, weights: np.ndarray) -> Iterator[Evidence]:
-    """What the ratings alone say of each score, given each draw. It takes no ``weights``."""
-    return (_evidence(draw, data) for draw in draws)
+    """What the ratings alone say of each score, given each draw. Of the ``weights``, it uses only
+    that a worker with none is left out."""
+    say = weights_of(data).own * (weights != 0)[data.worker]
+    return (_evidence(draw, data, say) for draw in draws)
 
 
-def _evidence(draw: Values, data: Ratings) -> Evidence:
+def _evidence(draw: Values, data: Ratings, say: np.ndarray) -> Evidence:
     """Each score's posterior, less its prior."""
     grid = grid_of(data)
     score = _score(draw, data, grid)
-    logs = np.vstack([_log_chances(draw, data, weights_of(data).own), np.zeros(len(grid))])
+    logs = np.vstack([_log_chances(draw, data, say), np.zeros(len(grid))])
     chances = softmax(logs - grid**2 / 2, axis=1)
     mean = chances @ score
     variance = np.maximum(chances @ score**2 - mean**2, 1e-4 * score.var() + _TINY)

@@ -5,7 +5,7 @@ import pandas as pd
 from scipy.special import erf, ndtri
 
 from crowd_models._util.arguments import Truth
-from crowd_models.core.fit import Fit, remembered
+from crowd_models.core.fit import Draws, Fit, remembered
 from crowd_models.data.frames import as_truth
 from crowd_models.data.item_tables import Groups
 from crowd_models.data.labels import true_numbers
@@ -19,8 +19,9 @@ from crowd_models.kinds.ratings.consensus import (
 )
 from crowd_models.kinds.ratings.constants import CONSTANTS
 from crowd_models.kinds.ratings.data import Ratings, checked_groups
-from crowd_models.kinds.ratings.gold import anchor, gold_sample
+from crowd_models.kinds.ratings.gold import anchor
 from crowd_models.kinds.ratings.groups import scores_by_group
+from crowd_models.kinds.ratings.reference import checks_of
 from crowd_models.kinds.ratings.weights import weights_of
 from crowd_models.reporting.tables import CI_PROB
 from crowd_models.stats.intervals import flagged, mean_by, tails, with_intervals
@@ -45,15 +46,15 @@ def score_moments(fit: Fit[Ratings]) -> tuple[np.ndarray, np.ndarray]:
     data = fit.data
     group = data.groups and data.groups.codes
     found = consensus(fit)
-    is_random = gold_sample(data).mask
-    if is_random.any():
-        anchored = anchor(data, is_random, found, np.random.default_rng(0), group)
+    checks = checks_of(fit)
+    if checks.teaches.any():
+        anchored = anchor(data, checks, found, np.random.default_rng(0), group)
         mean, variance = anchored.scores(found.mean, group)
     else:
         mean = found.mean
         variance = found.own_variance + found.means.var(axis=0) + shared_error(fit) ** 2
         variance += found.group_variance[0 if group is None else group]
-    return np.where(data.is_gold, data.known, mean), np.where(data.is_gold, 0, variance)
+    return checks.combined(mean, variance)
 
 
 def item_scores(fit: Fit[Ratings], ci_prob: float) -> pd.DataFrame:
@@ -68,7 +69,7 @@ def item_scores(fit: Fit[Ratings], ci_prob: float) -> pd.DataFrame:
 def workers(fit: Fit[Ratings], ci_prob: float) -> pd.DataFrame:
     data = fit.data
     n_workers = len(data.workers)
-    draws = worker_draws(fit)
+    draws = _worker_lines(fit)
     columns = {"votes": np.bincount(data.worker, minlength=n_workers)}
     columns |= with_intervals(draws, ci_prob)
     weight = rating_weights(fit)
@@ -88,9 +89,20 @@ def workers(fit: Fit[Ratings], ci_prob: float) -> pd.DataFrame:
     return flagged(table.assign(**change), _flags(fit, table)).drop(columns=list(change))
 
 
+def _worker_lines(fit: Fit[Ratings]) -> Draws:
+    """Offsets are from the reference, if there is one."""
+    draws = worker_draws(fit)
+    data = fit.data
+    if not data.has_judges:
+        return draws
+    counts = np.bincount(data.worker, minlength=len(data.workers)) * data.is_reference
+    standard = np.average(draws["offset"], axis=1, weights=counts, keepdims=True)
+    return draws | {"offset": draws["offset"] - standard}
+
+
 def _flags(fit: Fit[Ratings], table: pd.DataFrame) -> dict[str, tuple[pd.Series, str]]:
     """They do not depend on the interval that was asked for."""
-    sure = pd.DataFrame(with_intervals(worker_draws(fit), CONSTANTS.flag_probability), table.index)
+    sure = pd.DataFrame(with_intervals(_worker_lines(fit), CONSTANTS.flag_probability), table.index)
     far = CONSTANTS.flag_offset * fit.data.value.std()
     reversed_slope, flat_slope = CONSTANTS.flag_slopes
     return {
