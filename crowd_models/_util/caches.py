@@ -3,6 +3,7 @@
 import atexit
 import os
 import re
+import shlex
 import shutil
 import sys
 import tempfile
@@ -24,7 +25,9 @@ def give_pytensor_a_folder() -> None:
     if not _is_writable(chosen[-1].strip("'\"")):
         folder = tempfile.mkdtemp(prefix=_STAND_IN)
         atexit.register(shutil.rmtree, folder, ignore_errors=True)
-        os.environ["PYTENSOR_FLAGS"] = f"{flags},base_compiledir={folder}".lstrip(",")
+        # PyTensor splits its flags as a shell would, so a bare backslash or space would be lost.
+        setting = f"base_compiledir={shlex.quote(folder)}"
+        os.environ["PYTENSOR_FLAGS"] = f"{flags},{setting}".lstrip(",")
 
 
 def pytensor_has_no_cache() -> bool:

@@ -1,11 +1,13 @@
 """Reading one or more files into one set of votes."""
 
+from __future__ import annotations
+
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 from os import PathLike
 from pathlib import Path
-from typing import Literal, cast, overload
+from typing import TYPE_CHECKING, Literal, cast, overload
 
 import pandas as pd
 
@@ -22,12 +24,14 @@ from crowd_models.io.item_files import read_known
 from crowd_models.io.options import Options
 from crowd_models.io.rows import LAYOUTS, PLATFORMS, Rows, noting, parts_of, tables_of
 from crowd_models.io.tables import Table
-from crowd_models.kinds.boxes.data import Boxes
-from crowd_models.kinds.classes.data import Annotations
-from crowd_models.kinds.comparisons.data import Comparisons
-from crowd_models.kinds.ratings.data import Ratings
-from crowd_models.kinds.spans.data import Spans
-from crowd_models.kinds.tags.data import Tags
+
+if TYPE_CHECKING:
+    from crowd_models.kinds.boxes.data import Boxes
+    from crowd_models.kinds.classes.data import Annotations
+    from crowd_models.kinds.comparisons.data import Comparisons
+    from crowd_models.kinds.ratings.data import Ratings
+    from crowd_models.kinds.spans.data import Spans
+    from crowd_models.kinds.tags.data import Tags
 
 FORMATS = (*LAYOUTS, *PLATFORMS)
 _DECLARED = ("classes", "scale", "tags", "winners")
@@ -153,7 +157,7 @@ def read(  # type: ignore[misc]  # the overloads only tell the result's type
     >>> print(cm.read("votes.csv").account)
     Read 500 rows and kept 500 votes.
     """
-    return cast(Annotations, read_with_columns(**locals())[0])
+    return cast("Annotations", read_with_columns(**locals())[0])
 
 
 def read_with_columns(
