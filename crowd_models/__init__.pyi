@@ -25,6 +25,8 @@ from .api.results import report as report
 from .api.results import scores as scores
 from .api.results import workers as workers
 from .api.results import write as write
+from .api.reviewing import export as export
+from .api.reviewing import review as review
 from .core.storage import load as load
 from .core.storage import save as save
 from .inference.runner import sample as sample

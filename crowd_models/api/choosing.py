@@ -84,7 +84,7 @@ def next_votes(
     n = integer("n", n, 0)
     limit = n if max_per_worker is None else integer("max_per_worker", max_per_worker, 1)
     if threshold is not None:
-        _check_threshold(threshold)
+        check_threshold(threshold)
     tables = ItemTables(groups, item_prior, features)
     wanted = Wanted(n, strategy, candidates, limit, threshold, tables, classifier)
     if strategy == "entropy" and not isinstance(idata, xr.DataTree):
@@ -137,10 +137,10 @@ def progress(idata: xr.DataTree, *, threshold: float = 0.95) -> Progress:
     >>> len(status.done) + len(status.for_expert)
     100
     """
-    _check_threshold(threshold)
+    check_threshold(threshold)
     return able_to("progress", CanChoose, idata).progress(read_fit(idata), threshold)
 
 
-def _check_threshold(threshold: float) -> None:
+def check_threshold(threshold: float) -> None:
     if not isinstance(threshold, Real) or not 0 < float(threshold) <= 1:
         raise InputError(f"threshold must be above 0 and at most 1, not {threshold!r}.")

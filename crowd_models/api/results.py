@@ -27,9 +27,9 @@ from crowd_models.core.kind import (
     able_to,
     kind_of,
 )
-from crowd_models.core.layout import read_fit, with_item_notes
+from crowd_models.core.layout import read_fit, with_notes_by_id
 from crowd_models.data.answers import Answers
-from crowd_models.data.item_tables import Groups, ItemTables, aligned, indexed
+from crowd_models.data.item_tables import Groups, ItemTables
 from crowd_models.kinds.classes.data import Annotations
 from crowd_models.kinds.classes.fitting import predict_on_dask
 from crowd_models.kinds.classes.partitioned import is_dask_frame
@@ -477,10 +477,4 @@ def report(
     --------
     >>> cm.report(fit, "report.html")
     """
-    items = read_fit(idata).data.items
-    notes = {}
-    for name, values in {"text": text, "pairs": pairs}.items():
-        if values is not None:
-            column = aligned(name, indexed(name, values, one_column=True), items)
-            notes[name] = column.iloc[:, 0].set_axis(items)
-    write_page(read_fit(with_item_notes(idata, **notes)), path)
+    write_page(read_fit(with_notes_by_id(idata, text=text, pairs=pairs)), path)

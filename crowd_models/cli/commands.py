@@ -125,11 +125,12 @@ def next_(
     candidates: Annotated[Path | None, Option(help="a table of the allowed votes")] = None,
     max_per_worker: Annotated[int | None, Option(min=1, metavar="N")] = None,
     threshold: Annotated[float | None, Option(help="leave out items that are this sure")] = None,
-    experts: Annotated[Path | None, Option(help="also write the items for an expert")] = None,
+    experts: Annotated[Path | None, Option(help="also write a sheet for an expert")] = None,
     out: Out = None,
     encoding: Encoding = flags.ENCODING,
 ) -> Result:
     """Choose the votes to buy next."""
+    from crowd_models.cli.labelling import sheet_of
     from crowd_models.cli.reading import Source, item_names, load
 
     source = Source([], {"encoding": encoding}, items.given())
@@ -146,12 +147,41 @@ def next_(
         **sure | source.new_items(found),
     )
     progress = cm.progress(found.idata, **sure)
-    tables = {out: votes} | ({experts: progress.for_expert} if experts else {})
+    tables = {out: votes} | ({experts: sheet_of(found, progress)} if experts else {})
     on = counted(votes[item_names(found)].stack().nunique(), "item")
     by = counted(votes["worker"].nunique(), "worker")
     short = "; no more are allowed or would help" if len(votes) < n else ""
     chosen = f"Chose {counted(len(votes), 'vote')} on {on} from {by}{short}."
     return Result(tables=tables, remarks=[chosen, progress])
+
+
+@command
+def review(
+    fit: SavedFit,
+    n: Annotated[int, Option("-n", min=0, metavar="N", help="how many doubtful items")] = 50,
+    random: Annotated[int, Option(min=0, metavar="N", help="how many more, at random")] = 0,
+    out: Annotated[Path | None, Option(metavar="FILE", help=".csv or .xlsx")] = None,
+    seed: Seed = None,
+) -> Result:
+    """Write a sheet for an expert to fill in."""
+    from crowd_models.cli.labelling import review
+
+    check_out(out, fit_path(fit))
+    return review(fit, n, random, out, seed)
+
+
+@command
+def export(
+    fit: SavedFit,
+    threshold: Annotated[float, Option(help="accept labels that are this sure")] = 0.95,
+    accepted: Annotated[bool, Option("--accepted", help="leave out the rows to review")] = False,
+    out: Annotated[Path | None, Option(metavar="FILE", help=".csv, .jsonl or .parquet")] = None,
+) -> Result:
+    """Write the file to train on."""
+    from crowd_models.cli.labelling import export
+
+    check_out(out, fit_path(fit))
+    return export(fit, threshold, accepted, out)
 
 
 @command

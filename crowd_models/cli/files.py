@@ -35,16 +35,16 @@ class Result(NamedTuple):
     status: int = 0
 
     def show(self) -> None:
-        from crowd_models.io.writing import write_csv
+        from crowd_models.io.writing import joined_tags, write_csv, write_table
 
         for line in self.lines:
             print(line)
         for path, table in self.tables.items():
             if path is None:
-                write_csv(table, sys.stdout)
+                write_csv(table.apply(joined_tags), sys.stdout)
                 continue
             with writing(path.parent) as drafts:
-                write_csv(table, drafts / path.name)
+                write_table(table, drafts / path.name)
             print(f"Wrote {path}.", file=sys.stderr)
         for remark in self.remarks:
             print(remark, file=sys.stderr)

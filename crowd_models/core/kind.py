@@ -291,6 +291,14 @@ class CanChoose[D: Answers](Protocol):
 
 
 @runtime_checkable
+class CanReview[D: Answers](Protocol):
+    """A kind in which an item has one answer, which an expert can write in a cell."""
+
+    def verdicts(self, fit: Fit[D], /) -> pd.DataFrame:
+        """By item: its ``label``, the ``probability`` of `progress`, and whether it ``is_gold``."""
+
+
+@runtime_checkable
 class HasLikelihood[D: Answers](Protocol):
     def log_likelihoods(
         self, fit: Fit[D], draws: Callable[[int], np.ndarray], /

@@ -21,7 +21,7 @@ from crowd_models.data.answers import (
     stored_arrays,
 )
 from crowd_models.data.ids import Column, as_text, factorize, match
-from crowd_models.data.item_tables import grouping
+from crowd_models.data.item_tables import Groups, aligned, grouping, indexed
 
 _NOTES = "item_notes"
 
@@ -106,14 +106,12 @@ def with_item_notes(idata: xr.DataTree, **notes: pd.Series | None) -> xr.DataTre
     """
     if not (given := {name: cells.dropna() for name, cells in notes.items() if cells is not None}):
         return idata
-    data = read_fit(idata, needs_votes=False).data
-    items = data.items
+    items = read_fit(idata, needs_votes=False).data.items
     result = idata.copy()
     group = idata[_NOTES].to_dataset() if _NOTES in idata.children else xr.Dataset()
     for name, cells in given.items():
         codes, values = factorize(cells)
         texts = as_text(values).str.replace("\0", "")  # which netCDF cannot hold
-        texts = texts.str[: data.longest_text] if name == "text" else texts
         kept = (
             group[name].to_numpy().astype(object) if name in group else np.full(len(items), "", "O")
         )
@@ -122,6 +120,16 @@ def with_item_notes(idata: xr.DataTree, **notes: pd.Series | None) -> xr.DataTre
         group[name] = "item", kept
     result[_NOTES] = group
     return result
+
+
+def with_notes_by_id(idata: xr.DataTree, **notes: Groups | None) -> xr.DataTree:
+    """`with_item_notes`, from a user's arguments, which must name each item and no other."""
+    for name, values in notes.items():
+        if values is not None:
+            items = read_fit(idata).data.items
+            column = aligned(name, indexed(name, values, one_column=True), items)
+            idata = with_item_notes(idata, **{name: column.iloc[:, 0].set_axis(items)})
+    return idata
 
 
 @remembered

@@ -100,8 +100,6 @@ class Answers(ABC):
     """The fields that have an entry for each answer. The last holds what was said."""
     item_tables: ClassVar[tuple[str, ...]] = ()
     """Those of `ItemTables` that it can hold."""
-    longest_text: ClassVar[int | None] = 300
-    """How much of an item's text a fit keeps for the report."""
 
     def __post_init__(self) -> None:
         for name, value in list(vars(self).items()):

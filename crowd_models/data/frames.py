@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from crowd_models._util.arguments import Settings, Truth
-from crowd_models._util.errors import InputError, listed, option, refuse
+from crowd_models._util.errors import InputError, counted, listed, option, refuse, warn
 
 # For each role, the names that surely mean it, then those that mean it if nothing else does.
 USUAL_NAMES = {
@@ -35,6 +35,7 @@ USUAL_NAMES = {
         "label class agglabel",
     ),
 }
+_SHEET = ("item", "text", "votes", "chosen")
 _TICKS = ("0", "1", "0.0", "1.0", "false", "true")
 
 
@@ -119,20 +120,51 @@ def as_truth(truth: Truth) -> pd.Series:
 def split_chosen[T](truth: T) -> tuple[T | pd.DataFrame, pd.Series | None]:
     """Known answers without their column ``chosen``, and that column if they have it.
 
-    A table of any library, or a mapping of columns, comes back as a pandas frame.
+    The blank rows of an expert's sheet are left out. A table of any library, or a mapping of
+    columns, comes back as a pandas frame.
     """
     is_table = hasattr(truth, "__arrow_c_stream__") and hasattr(truth, "columns")
     if isinstance(truth, Mapping):
         is_table = all(pd.api.types.is_list_like(truth.get(name)) for name in ("item", "truth"))
     if not is_table or isinstance(truth, pd.Series):
         return truth, None
-    frame = as_frame(truth)
+    frame = _filled_rows(as_frame(truth))
     is_chosen = np.array([bare(name) == "chosen" for name in frame.columns], bool)
     if is_chosen.sum() != 1:
         return frame, None
     rest = frame.loc[:, ~is_chosen]
     words = frame.iloc[:, is_chosen.argmax()]
     return (frame, None) if _holds_answers(words, rest) else (rest, words)
+
+
+def _filled_rows(frame: pd.DataFrame) -> pd.DataFrame:
+    """Of an expert's sheet, the rows that have an answer. Any other table stays whole."""
+    names = [bare(name) for name in frame.columns]
+    answers = [at for at, name in enumerate(frame.columns) if is_truth(name)]
+    if not answers and {"label", "probability"} <= set(names) and {"votes", "status"} & set(names):
+        raise InputError(
+            "This table's column 'label' holds a fit's own guesses, which must not pass for the "
+            "truth. Put an expert's answers in a column 'truth', and leave the other rows blank."
+        )
+    if not answers or not {"votes", "chosen", "probability"} & set(names):
+        return frame
+    is_filled = (frame.notna() & (frame.astype("str").map(str.strip, "ignore") != "")).to_numpy()
+    is_answered = is_filled[:, answers].any(axis=1)
+    is_added = ~np.isin(names, _SHEET) & ~np.isin(np.arange(len(names)), answers)
+    if not is_answered.any():
+        added = frame.columns[is_added & is_filled.any(axis=0)]
+        advice = (
+            f" If {listed(added)} holds the answers, name that column so." if len(added) else ""
+        )
+        raise InputError(f"No row has an answer in the column 'truth'.{advice}")
+    is_stray = is_filled & ~is_answered[:, None] & is_added & ~is_filled.all(axis=0)
+    if is_stray.any():
+        warn(
+            f"Left out {counted(is_stray.any(axis=1).sum(), 'row')} with nothing in 'truth', but "
+            f"something in {listed(frame.columns[is_stray.any(axis=0)])}."
+        )
+    unused = [at for at in answers if not is_filled[:, at].any()]
+    return frame.iloc[is_answered, np.delete(np.arange(len(names)), unused)]
 
 
 def _holds_answers(chosen: pd.Series, rest: pd.DataFrame) -> bool:

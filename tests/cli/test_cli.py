@@ -182,7 +182,9 @@ def test_bought_votes_go_back_in(study, tmp_path, capsys):
     ask, experts = tmp_path / "ask.csv", tmp_path / "experts.csv"
     assert run("next", study / "out", "-n", 500, "--out", ask, "--experts", experts) == 0
     assert "Chose 120 votes on 60 items from 6 workers; no more" in capsys.readouterr().err
-    assert table(experts)["probability"].max() < 0.95
+    labels = table(study / "out" / "labels.csv")
+    assert set(table(experts)["item"]) == set(labels.query("probability < 0.95")["item"])
+    assert table(experts)["truth"].isna().all() and "label" not in table(experts)
 
     assert run("next", study / "out", "-n", 3, "--candidates", ask, "--max-per-worker", 1) == 0
     assert table(io.StringIO(capsys.readouterr().out))["worker"].nunique() == 3

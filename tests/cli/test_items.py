@@ -62,7 +62,7 @@ def test_groups_and_contrasts_are_those_of_the_library_and_do_not_outlive_their_
     written = pd.read_csv("out/contrasts.csv")
     assert written.pop("class").tolist() == ["pass"]
     pd.testing.assert_frame_equal(written, gaps.reset_index())
-    assert item_notes(read_fit(idata))["text"][[2, 3]].tolist() == ["answer 2", "long " * 60]
+    assert item_notes(read_fit(idata))["text"][[2, 3]].tolist() == ["answer 2", "long " * 100]
 
     Path("out/contrasts.csv").write_text("the user's own")
     assert run(f"fit log.csv --out out {EM}") == 0

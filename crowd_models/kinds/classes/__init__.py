@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from crowd_models.core.kind import (
     CanChoose,
     CanPredict,
+    CanReview,
     CanUpdate,
     HasGroups,
     HasLabels,
@@ -29,7 +30,7 @@ from crowd_models.kinds.classes import (
 from crowd_models.kinds.classes.data import FORM, Annotations, units
 from crowd_models.kinds.classes.models import MODEL_NAMES, model_named
 from crowd_models.kinds.classes.results import choosing, diagnosis, evaluation, groups, opinions
-from crowd_models.kinds.classes.results.labels import label_probabilities, labels, predict
+from crowd_models.kinds.classes.results.labels import label_probabilities, labels, predict, verdicts
 from crowd_models.kinds.classes.results.prevalence import prevalence
 from crowd_models.kinds.classes.results.workers import workers
 
@@ -44,6 +45,7 @@ class ClassesKind(
     HasGroups[Annotations],
     HasOpinions[Annotations],
     CanPredict[Annotations],
+    CanReview[Annotations],
     CanChoose[Annotations],
     HasLikelihood[Annotations],
     CanUpdate[Annotations],
@@ -60,6 +62,7 @@ class ClassesKind(
     checked = staticmethod(posterior.checked)
     upgraded = staticmethod(calibrating.upgraded)
     labels = staticmethod(labels)
+    verdicts = staticmethod(verdicts)
     label_probabilities = staticmethod(label_probabilities)
     predict = staticmethod(predict)
     prevalence = staticmethod(prevalence)

@@ -8,6 +8,7 @@ import xarray as xr
 
 from crowd_models.core.fit import Fit
 from crowd_models.core.kind import (
+    CanReview,
     HasGroups,
     HasLikelihood,
     HasOpinions,
@@ -38,6 +39,7 @@ _SIMULATED_STEPS = 5
 
 class RatingsKind(
     PooledKind[Ratings],
+    CanReview[Ratings],
     HasScores[Ratings],
     HasGroups[Ratings],
     HasOpinions[Ratings],
@@ -68,6 +70,10 @@ class RatingsKind(
 
     def results(self, fit: Fit[Ratings]) -> pd.DataFrame:
         return self.scores(fit, None, CI_PROB)
+
+    def verdicts(self, fit: Fit[Ratings]) -> pd.DataFrame:
+        table = self.sureness(fit).rename(columns={"score": "label"})
+        return table[["label", "probability"]].assign(is_gold=fit.data.is_gold)
 
     def own_groups(self, fit: Fit[Ratings]) -> Column | None:
         return fit.data.groups

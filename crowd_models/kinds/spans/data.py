@@ -36,7 +36,6 @@ class Spans(Regions):
     shape = SPAN
     overlaps = Overlaps(related=1e-15, same=1, tight=1)
     most_marks = 50_000
-    longest_text = None
 
     @classmethod
     def from_long(

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy.special import entr, expit
 
 from crowd_models.core.fit import Fit
-from crowd_models.core.kind import HasLikelihood
+from crowd_models.core.kind import CanReview, HasLikelihood
 from crowd_models.inference.choosing import Appraisal, ChoosesGreedily, Request
 from crowd_models.inference.pooled import unit_log_likelihoods
 from crowd_models.kinds.tags.data import Tags
@@ -29,7 +29,7 @@ _MOST_TRIED = 64  # free workers for an item, the best overall first
 _BLOCK_CELLS = 200_000
 
 
-class ChoosesTags(ChoosesGreedily[Tags], HasLikelihood[Tags]):
+class ChoosesTags(ChoosesGreedily[Tags], CanReview[Tags], HasLikelihood[Tags]):
     sure_of = "whose tags are all right with"
     caveat = (
         "Without gold on items picked at random, that leaves out tags that every worker misses."
@@ -37,6 +37,9 @@ class ChoosesTags(ChoosesGreedily[Tags], HasLikelihood[Tags]):
 
     def sureness(self, fit: Fit[Tags]) -> pd.DataFrame:
         return labels(fit)
+
+    def verdicts(self, fit: Fit[Tags]) -> pd.DataFrame:
+        return labels(fit)[["label", "probability"]].assign(is_gold=self.is_known(fit.data))
 
     def is_known(self, data: Tags) -> np.ndarray:
         return (data.known >= 0).all(axis=1)

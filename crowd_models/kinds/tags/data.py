@@ -28,6 +28,7 @@ from crowd_models.data.gold import chosen_words, declared, described
 from crowd_models.data.ids import (
     as_list,
     as_numbers,
+    as_text,
     factorize,
     match,
 )
@@ -38,6 +39,7 @@ from crowd_models.data.values import Form, Missing, sets_in
 from crowd_models.data.votes import RawVotes
 from crowd_models.io.options import Options
 from crowd_models.io.rows import Rows
+from crowd_models.io.writing import NO_TAGS
 from crowd_models.kinds.tags.reading import find_tags, flattened, ticks_of
 from crowd_models.stats.agreement import Units, say_numbers
 
@@ -272,6 +274,10 @@ def true_tags(truth: Truth, tags: pd.Index, separator: str = "|") -> pd.DataFram
             return _present_or_absent(table.set_axis(["item", "tag", "truth"], axis=1))
         truth = truth_column(table)
     owner, ticked = flattened(sets_in(truth, separator))
+    says_none = (match(ticked.values, tags) < 0) & (as_text(ticked.values).str.lower() == NO_TAGS)
+    ticked = ticked.without(says_none)
+    owner = owner[ticked.codes >= 0]
+    ticked = ticked.only(ticked.codes >= 0)
     at = match(ticked.values, tags)
     names = np.append(tags.to_numpy(object), ticked.values[at < 0].to_numpy(object))
     at[at < 0] = np.arange(len(tags), len(names))

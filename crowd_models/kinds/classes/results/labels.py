@@ -40,6 +40,10 @@ def labels(fit: ClassFit) -> pd.DataFrame:
     return label_table(label_probabilities(fit, True), fit.data)
 
 
+def verdicts(fit: ClassFit) -> pd.DataFrame:
+    return labels(fit)[["label", "probability"]].assign(is_gold=fit.data.is_gold)
+
+
 def label_table(probabilities: pd.DataFrame, data: Annotations) -> pd.DataFrame:
     """`labels` from probabilities already at hand."""
     values = probabilities.to_numpy()
