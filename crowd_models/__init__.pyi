@@ -37,11 +37,13 @@ from .kinds.classes.em import fit_em as fit_em
 from .kinds.classes.likelihood import observe_votes as observe_votes
 from .kinds.classes.models.biased_worker import biased_worker as biased_worker
 from .kinds.classes.models.community import community as community
+from .kinds.classes.models.correlated_worker import correlated_worker as correlated_worker
 from .kinds.classes.models.glad import glad as glad
 from .kinds.classes.models.honest_worker import honest_worker as honest_worker
 from .kinds.classes.models.mace import mace as mace
 from .kinds.classes.models.pooled_worker import pooled_worker as pooled_worker
 from .kinds.classes.models.sturdy_worker import sturdy_worker as sturdy_worker
+from .kinds.classes.results.goodness import goodness_of_fit as goodness_of_fit
 from .kinds.classes.results.labels import majority_vote as majority_vote
 from .kinds.classes.results.planning import plan as plan
 from .kinds.classes.results.prevalence import draw_labels as draw_labels

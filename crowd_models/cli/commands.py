@@ -312,7 +312,7 @@ def draw(
 @command
 def compare(
     votes: VotesOrFits,
-    models: Annotated[str | None, Option(metavar="A,B", help="(default: all but glad)")] = None,
+    models: Annotated[str | None, Option(metavar="A,B", help="(default: all quick ones)")] = None,
     *,
     sampling: Sampling,
     reading: Reading,

@@ -43,7 +43,8 @@ from crowd_models.reporting.tables import CI_PROB, CONTRASTS, GROUPS, JUDGES
 
 _ALL = ["all"]
 _COUNTS = ["votes", "items", "workers", "classes", "sure", "problems"]
-_SLOW_MODELS = ("glad",)  # it has a parameter for each item
+_NUTS_ONLY = ("correlated_worker",)
+_SLOW_MODELS = ("glad", *_NUTS_ONLY)  # glad has a parameter for each item
 _NOTES = ("pairs", "text")
 _FURTHER_TABLES = [GROUPS, CONTRASTS, JUDGES]
 _GROUP_HEADERS = (
@@ -162,7 +163,7 @@ def _fit_model(data: Answers, name: str, run: Fitting, sampling: Sampling) -> xr
     kind = kind_of(data)
     model = kind.factory(name)(data, **run.priors())
     usual, *_ = kind.samplers
-    method = run.method or usual
+    method = run.method or ("nuts" if name in _NUTS_ONLY else usual)
     if method == "em":
         idata = cm.fit_em(model, progressbar=not sampling.quiet)
     else:

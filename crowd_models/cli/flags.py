@@ -14,7 +14,7 @@ from crowd_models._util.errors import InputError
 
 MODELS = (
     "sturdy_worker, honest_worker, biased_worker, pooled_worker, community, mace, glad, "
-    "gaussian_worker, ordinal_worker, bradley_terry, tag_worker, spans, boxes"
+    "correlated_worker, gaussian_worker, ordinal_worker, bradley_terry, tag_worker, spans, boxes"
 )
 OUT = Path("crowd-models-out")
 ENCODING = "utf-8-sig"

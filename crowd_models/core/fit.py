@@ -138,6 +138,8 @@ class Fit[D: Answers]:
     def description(self) -> str:
         """The model, and how it was fitted."""
         how = _METHODS.get(str(self.info.method), "MCMC")
+        if "by_gradient" in self.info.options:
+            how = "L-BFGS, a point estimate"
         if self.info.has_chains:
             draws = counted(self.n_draws // self.n_chains, "draw")
             how += f", {counted(self.n_chains, 'chain')} of {draws}"

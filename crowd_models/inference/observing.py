@@ -83,26 +83,35 @@ def build[D: Answers](
             for name, value in pooled.variables(effects, data, pt).items()
         }
         label = arrays.pop(LABEL)
-        inputs = {"like": pt.zeros_like(label), **variables, **arrays}
-        cores = [
-            ",".join(f"d{k}_{axis}" for axis in range(x.ndim))
-            for k, x in enumerate(inputs.values())
-        ]
-        op = AnswersRV(
-            name="answers",
-            signature=",".join(f"({core})" for core in cores) + f"->({cores[0]})",
-            dtype=label.dtype,
-            names=tuple(inputs),
-            density=density,
-            draw=partial(_draw_answers, pooled.draw, data),
-        )
-        dims = model.named_vars_to_dims[LABEL]
-        Observed("votes", *inputs.values(), op=op, observed=label, dims=dims)
+        observe(label, variables | arrays, density, partial(draw_answers, pooled.draw, data))
     label_model(model, pooled.name, settings or {})
     return model
 
 
-def _draw_answers[D: Answers](
+def observe(
+    label: TensorVariable,
+    given: Values,
+    density: LogDensity,
+    draw: Callable[[Values, np.random.Generator], np.ndarray],
+) -> TensorVariable:
+    """Add the observed variable ``votes`` to the model in context."""
+    inputs = {"like": pt.zeros_like(label), **given}
+    cores = [
+        ",".join(f"d{k}_{axis}" for axis in range(x.ndim)) for k, x in enumerate(inputs.values())
+    ]
+    op = AnswersRV(
+        name="answers",
+        signature=",".join(f"({core})" for core in cores) + f"->({cores[0]})",
+        dtype=label.dtype,
+        names=tuple(inputs),
+        density=density,
+        draw=draw,
+    )
+    dims = pm.modelcontext(None).named_vars_to_dims[LABEL]
+    return Observed("votes", *inputs.values(), op=op, observed=label, dims=dims)
+
+
+def draw_answers[D: Answers](
     draw: Draw[D], data: D, given: Values, rng: np.random.Generator
 ) -> np.ndarray:
     return draw(given, data, rng)[0]

@@ -117,6 +117,7 @@ def run_nuts(
     starts: Draws,
     step_work: int,
     *,
+    stay_near: bool = False,
     sweeps: int | None = None,
     target_accept: float = 0.85,
     initvals: Draws | None = None,
@@ -127,7 +128,8 @@ def run_nuts(
 
     By default that is 1. If the chains then mix poorly, and time and memory allow, they are run
     once more with as many as they seem to need. ``starts`` are the values of free variables that
-    the answers suggest, and ``step_work`` counts the multiplications in one gradient.
+    the answers suggest, and ``step_work`` counts the multiplications in one gradient. Chains
+    begin within 1 of the starts on the unconstrained scale, or much closer with ``stay_near``.
     """
     import nutpie
 
@@ -143,7 +145,7 @@ def run_nuts(
     room = _room(model, plan, tune, first)
     starts = starts | (initvals or {})
     # With no start from the votes, a wide jitter sends some chains to the mirror mode.
-    compiled = compile_model(model, starts, _WIDE_JITTER if starts else _JITTER)
+    compiled = compile_model(model, starts, _WIDE_JITTER if starts and not stay_near else _JITTER)
     options: Settings = {"tune": tune, "chains": plan.chains, "cores": plan.cores}
     options |= {"seed": plan.seed, "progress_bar": plan.progressbar, "save_warmup": False}
     options |= {"target_accept": target_accept, **nutpie_options}

@@ -28,7 +28,7 @@ from crowd_models.kinds.classes import (
     sampling,
 )
 from crowd_models.kinds.classes.data import FORM, Annotations, units
-from crowd_models.kinds.classes.models import MODEL_NAMES, model_named
+from crowd_models.kinds.classes.models import EVERY_MODEL, model_named
 from crowd_models.kinds.classes.results import choosing, diagnosis, evaluation, groups, opinions
 from crowd_models.kinds.classes.results.labels import label_probabilities, labels, predict, verdicts
 from crowd_models.kinds.classes.results.prevalence import prevalence
@@ -85,7 +85,7 @@ class ClassesKind(
 
     @property
     def models(self) -> Sequence[str]:
-        return sorted(MODEL_NAMES, key=lambda name: name != "sturdy_worker")
+        return sorted(EVERY_MODEL, key=lambda name: name != "sturdy_worker")
 
     @property
     def samplers(self) -> Mapping[str, Callable[..., Run]]:

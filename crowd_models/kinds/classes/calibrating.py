@@ -236,7 +236,12 @@ def _refitted(fit: ClassFit, data: Annotations, assessment: Assessment) -> Point
     """The fit's model under its own priors, on the weighted votes of ``data``."""
     model = worker_model_of(fit)
     weights = assessment.survey.weights
-    if not (model and fit.info.settings is not None and isinstance(model.emission, ByWorker)):
+    if not (
+        model
+        and model.update
+        and fit.info.settings is not None
+        and isinstance(model.emission, ByWorker)
+    ):
         # This model cannot be fitted again here, and copies would have misled its workers.
         own = mean_point(fit)
         return (

@@ -1,7 +1,7 @@
 """The first half of a model: the probability of each class before any vote is seen.
 
     P(item i is of class k) ∝ shares[group of i, k] · exp(lift[i, k])
-    lift[i] = trust · log(item_prior[i] / its mean) + features[i] @ coefficients
+    lift[i] = trust · log(item_prior[i] / its mean) + standardised features[i] @ coefficients
 
 A term is left out where its variable is.
 
@@ -30,7 +30,7 @@ from scipy.optimize import minimize
 from scipy.sparse import csr_array
 from scipy.special import gammaln, log_softmax, softmax
 
-from crowd_models._util.arguments import ById
+from crowd_models._util.arguments import ById, Settings
 from crowd_models._util.arrays import mean_shares
 from crowd_models.kernels.marginal import ONE_ROW
 from crowd_models.kinds.classes.constants import CONSTANTS
@@ -38,12 +38,16 @@ from crowd_models.kinds.classes.covariates import Covariates, stored_name
 from crowd_models.kinds.classes.kernels.conditionals import FLOOR, Rng, hamiltonian_move, step
 
 if TYPE_CHECKING:
+    from pytensor.tensor import TensorVariable
+
     from crowd_models.kinds.classes.likelihood import PriorRows
 
 TRUSTS = {"trust": "item_prior", "classifier_trust": "predicted"}
 """The table that each of these variables multiplies."""
 OWN = "item_prevalence"
 """What a user's own `prevalence` is called once it is read, if it has a row per item."""
+STANDARD = "standard_coefficients"
+"""Of the standardised features. ``coefficients`` are in the user's units."""
 TERM_DIMS = {
     "prevalence": ("true_class",),
     "base_rate": ("true_class",),
@@ -52,6 +56,7 @@ TERM_DIMS = {
     "trust": (),
     "classifier_trust": (),
     "coefficients": ("feature", "true_class"),
+    STANDARD: ("feature", "true_class"),
     "unit_coefficients": ("feature", "true_class"),
     "coefficient_spread": (),
     OWN: ("item", "true_class"),
@@ -141,7 +146,8 @@ class SharedPrior(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class ConditionalPrior:
-    """With the methods of a `SharedPrior`. A ``concentration`` of 0 gives maximum likelihood."""
+    """With the methods of a `SharedPrior`. A ``concentration`` of 0 gives maximum likelihood. If it
+    has a row for each group, the groups are not pooled, and ``base_rate`` is their mean."""
 
     concentration: np.ndarray
     covariates: Covariates
@@ -153,10 +159,14 @@ class ConditionalPrior:
 
     @property
     def shares(self) -> np.ndarray:
-        return mean_shares(self.concentration)
+        return mean_shares(np.atleast_2d(self.concentration)).mean(axis=0)
 
     @property
-    def settings(self) -> dict[str, list[float]]:
+    def settings(self) -> Settings:
+        if self.concentration.ndim > 1:
+            groups = self.covariates.coordinates()["group"]
+            rows = zip(map(str, groups), self.concentration.tolist(), strict=True)
+            return {"prevalence_prior": dict(rows)}
         return {"prevalence_prior": self.concentration.tolist()}
 
     @cached_property
@@ -168,20 +178,10 @@ class ConditionalPrior:
         import pymc as pm
         import pytensor.tensor as pt
 
-        n_classes = len(self.concentration)
         arrays = self.covariates.arrays()
         data = {name: pm.Data(name, values, dims=dims) for name, (dims, values) in arrays.items()}
         tables = {name: data[stored_name(name)] for name in self.covariates.tables}
-        overall = self.concentration + (0 if "groups" in tables else np.ravel(self.anchor))
-        shares = pm.Dirichlet("base_rate", overall, dims="true_class")[None]
-        if "groups" in tables:
-            pooling = pm.Gamma("group_pooling", 2, 1 / (CONSTANTS.group_pooling * n_classes))
-            concentration = pooling * shares[0] + CONSTANTS.dirichlet_floor / n_classes
-            shares = pm.Dirichlet(
-                "group_prevalence", concentration, dims=TERM_DIMS["group_prevalence"]
-            )
-            if np.any(self.anchor):
-                pm.Potential("anchor", (self.anchor * pt.log(shares)).sum())
+        shares = self._add_shares()
         if not self.covariates.by_item:
             weights = mean_shares(self._members.sum(axis=1))
             pm.Deterministic("prevalence", weights @ shares, dims="true_class")
@@ -196,11 +196,33 @@ class ConditionalPrior:
             )
             dims = TERM_DIMS["coefficients"]
             unit = pm.ZeroSumNormal("unit_coefficients", dims=dims)
-            coefficients = pm.Deterministic("coefficients", spread * unit, dims=dims)
-            logits += tables["features"] @ coefficients
+            standard = pm.Deterministic(STANDARD, spread * unit, dims=dims)
+            pm.Deterministic("coefficients", standard / data["feature_scale"][:, None], dims=dims)
+            logits += tables["features"] @ standard
         prior = pm.math.softmax(logits, axis=-1)
         pm.Deterministic("prevalence", prior.mean(axis=0), dims="true_class")
         return prior, pt.arange(prior.shape[0], dtype="int32")
+
+    def _add_shares(self) -> TensorVariable:
+        """Groups by classes."""
+        import pymc as pm
+
+        dims = TERM_DIMS["group_prevalence"]
+        if self.concentration.ndim > 1:
+            shares = pm.Dirichlet("group_prevalence", self.concentration + self.anchor, dims=dims)
+            pm.Deterministic("base_rate", shares.mean(axis=0), dims="true_class")
+            return shares
+        if "groups" not in self.covariates:
+            overall = self.concentration + np.ravel(self.anchor)
+            return pm.Dirichlet("base_rate", overall, dims="true_class")[None]
+        n_classes = len(self.concentration)
+        base_rate = pm.Dirichlet("base_rate", self.concentration, dims="true_class")
+        pooling = pm.Gamma("group_pooling", 2, 1 / (CONSTANTS.group_pooling * n_classes))
+        concentration = pooling * base_rate + CONSTANTS.dirichlet_floor / n_classes
+        shares = pm.Dirichlet("group_prevalence", concentration, dims=dims)
+        if np.any(self.anchor):
+            pm.Potential("anchor", (self.anchor * pm.math.log(shares)).sum())
+        return shares
 
     def sizes(self, classes: np.ndarray) -> np.ndarray:
         return classes.copy() if self.covariates.by_item else self._members @ classes
@@ -223,7 +245,9 @@ class ConditionalPrior:
         lift = lift_of(terms, known)
         shares = self._shares(rng, np.atleast_2d(terms[name]), self._alpha(terms), sizes, lift)
         terms[name] = shares.reshape(terms[name].shape)
-        if "groups" in known and not self._is_flat:
+        if self.concentration.ndim > 1:
+            terms["base_rate"] = shares.mean(axis=0)
+        if self._is_pooled:
             log_prior = self._pool(rng, terms, sizes.sum(axis=1))
             log_prior += np.sum(self.anchor * np.log(shares))
         else:
@@ -241,6 +265,7 @@ class ConditionalPrior:
                 rng, terms, logits, class_sizes, self._is_flat
             )
             log_prior += of_slopes
+            terms["coefficients"] = terms[STANDARD] / known.constants["feature_scale"][:, None]
         table = np.maximum(softmax(logits, axis=1), FLOOR)
         terms["prevalence"] = table.mean(axis=0)
         return ClassEstimate(terms, table, table[:0].copy(), float(log_prior))
@@ -248,6 +273,10 @@ class ConditionalPrior:
     @property
     def _is_flat(self) -> bool:
         return not self.concentration.any()
+
+    @property
+    def _is_pooled(self) -> bool:
+        return "groups" in self.covariates and self.concentration.ndim == 1 and not self._is_flat
 
     @property
     def _trusts(self) -> list[str]:
@@ -266,7 +295,7 @@ class ConditionalPrior:
         return Regression.of(self.covariates["features"])
 
     def _start(self, class_sizes: np.ndarray) -> Terms:
-        n_classes = len(self.concentration)
+        n_classes = class_sizes.shape[1]
         known = self.covariates
         shares = mean_shares(class_sizes.sum(axis=0) + 1)
         terms = {"base_rate": shares}
@@ -274,6 +303,7 @@ class ConditionalPrior:
             terms[name] = np.array(1 / max(known[TRUSTS[name]].std(), 2))
         if "groups" in known:
             terms["group_prevalence"] = np.tile(shares, (len(known.group_names), 1))
+        if "groups" in known and self.concentration.ndim == 1:
             terms["group_pooling"] = np.array(
                 0.0 if self._is_flat else CONSTANTS.group_pooling * n_classes, float
             )
@@ -284,11 +314,11 @@ class ConditionalPrior:
     def _alpha(self, terms: Terms) -> np.ndarray:
         """The concentration of each group's shares."""
         alpha = self.concentration
-        if "groups" in self.covariates and not self._is_flat:
+        if self._is_pooled:
             alpha = terms["group_pooling"] * terms["base_rate"] + CONSTANTS.dirichlet_floor / len(
                 alpha
             )
-        return np.tile(alpha, (self._members.shape[0], 1)) + self.anchor
+        return np.full((self._members.shape[0], alpha.shape[-1]), alpha) + self.anchor
 
     def _shares(
         self,
@@ -368,8 +398,8 @@ type ClassPrior = SharedPrior | ConditionalPrior
 def lift_of(terms: Terms, covariates: Covariates) -> np.ndarray | None:
     """Items by classes; None if the items of a group are alike."""
     parts = [terms[name] * covariates[table] for name, table in TRUSTS.items() if name in terms]
-    if "coefficients" in terms:
-        parts.append(covariates["features"] @ terms["coefficients"])
+    if "coefficients" in terms:  # formats 1 and 2 have only these, for the standardised features
+        parts.append(covariates["features"] @ terms.get(STANDARD, terms["coefficients"]))
     return sum(parts[1:], parts[0]) if parts else None
 
 
@@ -399,7 +429,8 @@ class Regression(NamedTuple):
     def start(self, n_classes: int) -> dict[str, np.ndarray]:
         zeros = np.zeros((len(self.axes), n_classes))
         spread = np.array(math.exp(self.usual_spread))
-        return {"coefficients": zeros, "unit_coefficients": zeros, "coefficient_spread": spread}
+        names = "coefficients", STANDARD, "unit_coefficients"
+        return dict.fromkeys(names, zeros) | {"coefficient_spread": spread}
 
     def update(
         self,
@@ -410,7 +441,7 @@ class Regression(NamedTuple):
         is_flat: bool,
     ) -> tuple[np.ndarray, float]:
         """Change ``terms``, and return the new logits and the log prior."""
-        slopes = self.axes.T @ terms["coefficients"]
+        slopes = self.axes.T @ terms[STANDARD]
         spread = float(terms["coefficient_spread"])
         rest = logits - self.rotated @ slopes
         n_classes = logits.shape[1]
@@ -452,7 +483,7 @@ class Regression(NamedTuple):
         if not is_flat:
             first = step(rng, with_units_held, first, _SPREAD_STEP, ())
             second = step(rng, with_slopes_held, first, 2 / math.sqrt(unit.size), ())
-        terms["coefficients"] = math.exp(first) * self.axes @ unit
+        terms[STANDARD] = math.exp(first) * self.axes @ unit
         terms["coefficient_spread"] = np.array(math.exp(second))
-        terms["unit_coefficients"] = terms["coefficients"] / terms["coefficient_spread"]
+        terms["unit_coefficients"] = terms[STANDARD] / terms["coefficient_spread"]
         return rest + math.exp(first) * effect, 0.0 if is_flat else with_slopes_held(second)

@@ -159,6 +159,9 @@ class Constants(NamedTuple):
     gold_margin_z: float = 1.645  # derived: the normal quantile of a 90% interval
     best_assumed_accuracy: float = 0.9  # guessed: in that advice
     fewest_triples: int = 5  # guessed: items with three workers, to identify a design
+    informative_prior: float = 10  # guessed: earlier results, for a prior to know a rate
+    items_per_cell: float = 5  # guessed: Cochran's rule, for G² to follow χ²
+    misfit_level: float = 0.01  # guessed: of the check of fit
     disputed_distance: float = 1.5  # guessed: of at most 2, between two chains on one item
     disputed_share: float = 0.05  # guessed: of the items, for two modes
     overruled_unanimous: float = 0.1  # guessed: of the unanimous items

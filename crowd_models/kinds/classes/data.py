@@ -90,6 +90,8 @@ class Annotations(Answers):
     classes: pd.Index
     codes: Codes
     covariates: Covariates = _NOTHING_KNOWN
+    unsaid: int = 0
+    """How many of the last classes are a user's model's own, and no answer that can be given."""
 
     kind = "classes"
     noun = "vote"
@@ -264,7 +266,14 @@ class Annotations(Answers):
             periods = periods and periods.only(rows)
         codes = Codes(offsets, worker, label, gold)
         return Annotations(
-            ids, self.workers, self.classes, codes, covariates, periods=periods, chosen=chosen
+            ids,
+            self.workers,
+            self.classes,
+            codes,
+            covariates,
+            self.unsaid,
+            periods=periods,
+            chosen=chosen,
         )
 
     def to_frame(self) -> pd.DataFrame:
@@ -302,7 +311,9 @@ class Annotations(Answers):
         return {"classes": self.classes}
 
     def ids(self) -> dict[str, pd.Index]:
-        return super().ids() | {dim: self.classes.rename(dim) for dim in CONFUSION_DIMS[1:]}
+        answers = self.classes[: len(self.classes) - self.unsaid]
+        both = {"true_class": self.classes, "given_class": answers}
+        return super().ids() | {dim: ids.rename(dim) for dim, ids in both.items()}
 
     def arrays(self) -> Arrays:
         return {
@@ -321,11 +332,12 @@ class Annotations(Answers):
         items = stored_ids(stored, "item")
         workers = stored_ids(stored, "worker")
         classes = stored_ids(stored, "true_class")
+        answers = classes[: len(stored.get("given_class", classes))]
         n_votes = len(stored[LABEL])
         codes = Codes(
             offsets=stored.pop("vote_offsets"),
             worker=stored_codes(stored, "vote_worker", workers, n_votes),
-            label=stored_codes(stored, LABEL, classes, n_votes),
+            label=stored_codes(stored, LABEL, answers, n_votes),
             gold=stored_gold(stored, items),
         )
         covariates = Covariates.taken_from(stored, len(items))
@@ -338,7 +350,7 @@ class Annotations(Answers):
             and all(len(table) == len(items) for table in covariates.tables.values()),
             MISMATCH,
         )
-        return cls(items, workers, classes, codes, covariates)
+        return cls(items, workers, classes, codes, covariates, len(classes) - len(answers))
 
     def _details(self) -> list[str]:
         return [f"{counted(len(self.classes), 'class')} ({listed(self.classes, 10)})"]

@@ -135,6 +135,38 @@ class DirichletRows(pm.Dirichlet):
         return ((a - 1) * pt.log(value)).sum(axis=-1) + constant
 
 
+class PossibleMistakeOdds(MistakeOdds):
+    """For `PartialRows`. The odds of a mistake that cannot happen are idle, and standard normal."""
+
+    def forward(self, value: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
+        right = pt.diagonal(value, axis1=-2, axis2=-1)[..., None]
+        return super().forward(pt.where(inputs[-1] > 0, value, right))
+
+    def backward(self, value: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
+        cells = super().backward(value) * (inputs[-1] > 0)
+        return cells / cells.sum(axis=-1, keepdims=True)
+
+    def log_jac_det(self, value: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
+        is_idle = pt.eq(inputs[-1], 0)
+        idle = _off_diagonal(is_idle, self.n_classes) * value
+        return (pt.log(self.backward(value, *inputs) + is_idle)).sum(-1) - (idle**2).sum(-1) / 2
+
+
+class _PartialRowsRV(DirichletRV):
+    pass
+
+
+class PartialRows(pm.Dirichlet):
+    """A Dirichlet in which a concentration of 0 holds its cell at 0."""
+
+    rv_op = _PartialRowsRV()
+
+    def logp(value: TensorVariable, a: TensorVariable) -> TensorVariable:
+        is_zero = pt.eq(a, 0)
+        constant = pt.gammaln(a.sum(axis=-1)) - pt.gammaln(a + is_zero).sum(axis=-1)
+        return ((a - 1) * pt.log(value + is_zero)).sum(axis=-1) + constant
+
+
 class _MixtureRV(SymbolicRandomVariable):
     name = "normal_mixture"
     extended_signature = "[rng],[size],(m),(m),()->[rng],()"

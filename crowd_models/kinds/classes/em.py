@@ -32,11 +32,12 @@ from crowd_models.kinds.classes.emissions import (
     Factored,
     Margins,
     margins_of,
-    refuse_if_too_large,
 )
-from crowd_models.kinds.classes.kernels.conditionals import State, maximiser
-from crowd_models.kinds.classes.specification import Specification, unchanged
-from crowd_models.kinds.classes.tallies import by_item, by_row, first_guess, runs
+from crowd_models.kinds.classes.identification import facts_of
+from crowd_models.kinds.classes.kernels.conditionals import maximiser
+from crowd_models.kinds.classes.specification import Specification, has_updates, unchanged, votes_of
+from crowd_models.kinds.classes.starting import majority_start, starting_state
+from crowd_models.kinds.classes.tallies import by_item, first_guess, runs
 from crowd_models.kinds.classes.weights import Voters, voters_of
 
 if TYPE_CHECKING:
@@ -44,6 +45,7 @@ if TYPE_CHECKING:
 
 _VOTES_PER_SHARD = 200_000
 _MOST_SHARDS = 8
+_STRICTER = 1e-3  # a step of L-BFGS can gain little though the summit is far
 
 
 class Estimate(NamedTuple):
@@ -101,12 +103,16 @@ def fit_em(
     prior: bool = True,
     progressbar: bool = True,
 ) -> xr.DataTree:
-    """Fit a built-in model by EM, starting from the majority vote.
+    """Find a model's mode or its maximum likelihood, starting from the majority vote.
+
+    Built-in models are fitted by EM. `correlated_worker`, your own model and one that you have
+    changed have no EM updates, and are maximised by L-BFGS. A spread that you gave a prior can
+    shrink to nothing at such a joint mode, so `sample` a hierarchical model of your own.
 
     Parameters
     ----------
     model
-        A model from one of the factories, unchanged.
+        From one of the factories, or your own with `observe_votes`.
     max_iter
         The most iterations. ``attrs["converged"]`` is 0 if the run ends here.
     tol
@@ -130,16 +136,36 @@ def fit_em(
     >>> fit.posterior["confusion"].shape
     (1, 1, 5, 2, 2)
     """
-    data, specification = unchanged(model, "fit_em")
+    data = votes_of(model)
     integer("max_iter", max_iter, 1)
     if not tol >= 0:
         raise InputError(f"tol must be 0 or more, not {tol!r}.")
     warn_if_workers_never_meet(data)
+    if not has_updates(model):
+        return _fit_by_gradient(model, max_iter, tol, prior)
+    specification = unchanged(model, "fit_em")[1]
     with showing_progress(progressbar):
         solution = run_em(specification, data, max_iter=max_iter, tol=tol, prior=prior)
     draws = {name: value for name, value in solution.estimate.as_draws().items() if name in model}
     options = {"converged": int(solution.converged), "prior": int(prior)}
+    options |= facts_of(model, prior=prior)
     return assemble(model, posterior_of(model, draws), solution.sample_stats(), "em", options)
+
+
+def _fit_by_gradient(model: pm.Model, max_iter: int, tol: float, prior: bool) -> xr.DataTree:
+    from crowd_models.inference.optimising import climb, initial_point, values_at
+
+    start = initial_point(model, majority_start(model))
+    objective = model.logp() if prior else model.datalogp
+    summit = climb(model, objective, start, max_iter=max_iter, tol=tol * _STRICTER)
+    posterior = xr.Dataset()
+    for name, value in values_at(model, summit.point).items():
+        named = model.named_vars_to_dims.get(name) or [None] * value.ndim
+        dims = [dim or f"{name}_dim_{axis}" for axis, dim in enumerate(named)]
+        posterior[name] = ("chain", "draw", *dims), value[None, None]
+    options = {"converged": int(summit.converged), "prior": int(prior), "by_gradient": 1}
+    stats = xr.Dataset({"objective": ("iteration", summit.objective)})
+    return assemble(model, posterior, stats, "em", options | facts_of(model, prior=prior))
 
 
 def run_em(
@@ -274,6 +300,7 @@ def m_step(
     counts = statistics.counts
     parameters = deepcopy(parameters)
     table = np.empty(0 if isinstance(counts, Margins) else counts.shape)
+    assert model.update
     maximise = model.maximise or maximiser(model.update)
     of_workers = maximise(parameters, specification.prior, counts, design, table)
     classes = specification.class_prior.m_step(statistics.class_sizes, terms)
@@ -292,23 +319,6 @@ def _split(votes: KernelVotes, n: int) -> list[KernelVotes]:
     offsets, rows, gold, prior_row = votes
     bounds = pairwise(len(gold) * part // n for part in range(n + 1))
     return [(offsets[a : b + 1], rows, gold[a:b], prior_row[a:b]) for a, b in bounds]
-
-
-def starting_state(
-    data: Annotations, specification: Specification, classes: np.ndarray
-) -> tuple[Terms, State]:
-    """The class prior's variables, and the counts and parameters, that go with a guess at the
-    items' classes. The table of vote probabilities is not filled."""
-    emission = specification.worker_model.emission
-    sizes = specification.class_prior.sizes(classes)
-    refuse_if_too_large(len(data.workers), len(data.classes))
-    shape = emission.shape(data)
-    rows = emission.votes(data)[1]
-    counts = by_row(data.codes, rows, shape[0] * shape[1], classes).reshape(shape)
-    fields = specification.worker_model.start(specification.prior, counts, emission.design(data))
-    parameters = fields._make(np.array(field, float, order="C") for field in fields)
-    terms, shares, concentration, _ = specification.class_prior.m_step(sizes)
-    return terms, State(shares, concentration, parameters, np.empty(shape), sizes, counts)
 
 
 def warn_if_workers_never_meet(data: Annotations) -> None:

@@ -12,6 +12,7 @@ from operator import itemgetter
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 from scipy.sparse import csr_array
 from scipy.special import entr
 
@@ -237,8 +238,12 @@ class ByWorker:
         return has_classes and sizes == {(len(data.workers),)}
 
     def kinds(self, draws: Draws) -> list[np.ndarray]:
-        """Equally likely values of ``confusion`` for an item not yet seen."""
+        """The values that ``confusion`` can take on an item not yet seen."""
         return [self.confusion(draws)]
+
+    def kind_shares(self, draws: Draws) -> np.ndarray:
+        """How likely each of those is."""
+        return np.ones(1)
 
     def shape(self, data: Annotations) -> tuple[int, int, int]:
         """The shape of the table and counts, before their first two axes are joined into rows."""
@@ -254,6 +259,23 @@ class ByWorker:
 
     def design(self, data: Annotations) -> None:
         """What an update needs to know of the votes besides their counts."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ByKind(ByWorker):
+    """Each item is of an unknown kind, which is summed out. ``confusion`` is the kinds' mean."""
+
+    matrices: Callable[[Draws], list[np.ndarray]]
+    shares: Callable[[Draws], np.ndarray]
+
+    def matches(self, draws: Draws, data: Annotations) -> bool:
+        return self.kinds(draws)[0].shape == (1, *self.shape(data))
+
+    def kinds(self, draws: Draws) -> list[np.ndarray]:
+        return self.matrices(draws)
+
+    def kind_shares(self, draws: Draws) -> np.ndarray:
+        return self.shares(draws)
 
 
 class Grouping(NamedTuple):
@@ -284,6 +306,10 @@ class ByVote:
     def confusion(self, draws: Draws) -> np.ndarray:
         return np.mean(self.kinds(draws), axis=0)
 
+    def kind_shares(self, draws: Draws) -> np.ndarray:
+        n_kinds = len(self.kinds(draws))
+        return np.full(n_kinds, 1 / n_kinds)
+
     def factored(self, values: Draws) -> None:
         """These matrices need their cells."""
 
@@ -309,6 +335,30 @@ class ByVote:
 
 
 type Emission = ByWorker | ByVote
+
+
+VOTE_LIKELIHOOD = "vote_likelihood"
+"""In a user's model whose confusion differs by item or vote: P(each vote | true class)."""
+
+
+def recorded_by_vote(fitted: Annotations) -> ByVote:
+    """For such a model. A vote that it was not fitted to gets its worker's mean matrix."""
+
+    def table(draws: Draws, data: Annotations) -> np.ndarray:
+        own = draws[VOTE_LIKELIHOOD].astype(float)
+        if data.codes is fitted.codes:
+            return own
+        at = _vote_keys(fitted, fitted).get_indexer(_vote_keys(data, fitted))
+        typical = as_table(draws["confusion"])[:, worker_rows(data)]
+        return np.ascontiguousarray(np.where(at[:, None] >= 0, own[:, at], typical))
+
+    return ByVote(("confusion", VOTE_LIKELIHOOD), table, ByWorker().kinds)
+
+
+def _vote_keys(data: Annotations, fitted: Annotations) -> pd.MultiIndex:
+    item = fitted.items.get_indexer(data.items)[data.codes.item]
+    votes = pd.DataFrame({"item": item, "row": worker_rows(data)})
+    return pd.MultiIndex.from_frame(votes.assign(repeat=votes.groupby(["item", "row"]).cumcount()))
 
 
 def as_table(confusion: np.ndarray) -> np.ndarray:

@@ -1,5 +1,7 @@
 """Attach votes to a model, as one observed variable with one log-likelihood per item."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -12,7 +14,7 @@ from pytensor.link.numba.dispatch.random import numba_core_rv_funcify
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.op import RandomVariable
 
-from crowd_models._util.errors import InputError
+from crowd_models._util.errors import InputError, listed
 from crowd_models.data.ids import as_text, is_typed
 from crowd_models.data.item_tables import aligned
 from crowd_models.inference.labelling import add_answers, model_ids
@@ -21,7 +23,9 @@ from crowd_models.kernels.compilation import Kernel, compiled, source_hash
 from crowd_models.kernels.marginal import ONE_ROW, row_of
 from crowd_models.kinds.classes.covariates import by_class
 from crowd_models.kinds.classes.data import CONFUSION_DIMS, Annotations, VotesLike, as_annotations
+from crowd_models.kinds.classes.emissions import VOTE_LIKELIHOOD
 from crowd_models.kinds.classes.kernels.conditionals import categorical
+from crowd_models.kinds.classes.tallies import votes_by_worker
 from crowd_models.kinds.classes.weights import Weights, voters_of
 
 _ROUNDING = 0.005  # of a share written with two decimals
@@ -141,7 +145,13 @@ def observe_votes(data: VotesLike, *, prevalence: Tensor, confusion: Tensor) -> 
         also have a row for each of ``data.items``, such as ``shares[group]`` or a regression's
         softmax. An item that `predict` has not seen then gets the mean row.
     confusion
-        A tensor of shape (worker, true class, given class) whose rows sum to 1.
+        A tensor of shape (worker, true class, given class) whose rows sum to 1. In place of the
+        workers it can have the axes (item, worker), or the votes in the order of
+        ``data.to_frame()``. The posterior then holds each worker's mean matrix, and the
+        probability of each vote by class as ``vote_likelihood``.
+
+        There can be more true classes than answers. The answers' classes come first, and the
+        model's coordinate ``true_class`` can name the rest.
 
     Returns
     -------
@@ -160,6 +170,10 @@ def observe_votes(data: VotesLike, *, prevalence: Tensor, confusion: Tensor) -> 
     """
     data = as_annotations(data)
     model = pm.modelcontext(None)
+    confusion = pt.as_tensor(confusion).astype("float64")
+    shape = _shape(confusion)
+    if len(shape) > 2 and shape[-2] > shape[-1] == len(data.classes):
+        data = _with_true_classes(model, data, shape[-2])
     _write_typed_coordinates(model, data)
     for dim, ids in model_coordinates(data).items():
         if dim not in model.coords:
@@ -171,10 +185,76 @@ def observe_votes(data: VotesLike, *, prevalence: Tensor, confusion: Tensor) -> 
         prevalence = by_class("prevalence", rows, data.classes)
     by_item = pt.as_tensor(prevalence).ndim > 1
     prevalence = _recorded(model, "prevalence", prevalence, ("item",) * by_item + ("true_class",))
-    confusion = _recorded(model, "confusion", confusion, CONFUSION_DIMS)
-    check_probabilities(model, {"prevalence": prevalence, "confusion": confusion})
+    by_vote = _by_vote(data, confusion, shape)
+    by_worker = confusion if by_vote is None else _mean_by_worker(data, by_vote)
+    _recorded(model, "confusion", by_worker, CONFUSION_DIMS)
+    matrices = confusion if by_vote is None else by_vote
+    check_probabilities(model, {"prevalence": prevalence, "confusion": matrices})
+    if data.unsaid:  # the kernels take square matrices
+        matrices = pt.concatenate([matrices, pt.zeros((*matrices.shape[:2], data.unsaid))], axis=-1)
     row = pt.arange(prevalence.shape[0], dtype="int32") if by_item else ONE_ROW
-    return attach_votes(data, (pt.atleast_2d(prevalence), row), confusion)
+    if by_vote is None:
+        return attach_votes(data, (pt.atleast_2d(prevalence), row), matrices)
+
+    offsets, _, label, gold = add_answers(data).values()
+    each_vote = pt.arange(label.shape[0], dtype="int32")
+    pm.Deterministic(VOTE_LIKELIHOOD, by_vote[each_vote, :, label], dims=("vote", "true_class"))
+    parameters = pt.atleast_2d(prevalence), matrices, offsets, each_vote, gold, row
+    return Votes("votes", *parameters, *no_weights(len(data.classes)), observed=label, dims="vote")
+
+
+def _shape(tensor: TensorVariable) -> tuple[int, ...]:
+    return tuple(tensor.shape.eval(mode="FAST_COMPILE").tolist())
+
+
+def _with_true_classes(model: pm.Model, data: Annotations, n_classes: int) -> Annotations:
+    """With further classes, which the model names or which are numbered on."""
+    answers = data.classes
+    n_more = n_classes - len(answers)
+    if named := model.coords.get("true_class"):
+        more = list(named[len(answers) :])
+    elif answers.dtype.kind == "i":
+        more = [int(answers.max()) + 1 + k for k in range(n_more)]
+    else:
+        more = [f"other {k + 1}" for k in range(n_more)]
+    classes = answers.append(pd.Index(more))
+    if answers.dtype.kind != "i" or classes.dtype.kind != "i":
+        classes = as_text(answers).append(as_text(pd.Index(more)))
+    if len(more) != n_more or classes.has_duplicates:
+        raise InputError(
+            f"confusion has {n_classes} true classes, so the coordinate true_class must list "
+            f"{listed(answers)} and then {n_more} more."
+        )
+    if named and [str(name) for name in named] == [str(name) for name in classes]:
+        model.coords["true_class"] = tuple(classes.tolist())  # nutpie takes no mix of types
+    return replace(data, classes=classes, unsaid=n_more)
+
+
+def _by_vote(
+    data: Annotations, confusion: TensorVariable, shape: tuple[int, ...]
+) -> TensorVariable | None:
+    """A matrix for each vote, or None if a worker has the same one on every item."""
+    matrix = len(data.classes), len(data.classes) - data.unsaid
+    forms = {
+        "worker": (len(data.workers), *matrix),
+        "vote": (data.n_votes, *matrix),
+        "item and worker": (len(data.items), len(data.workers), *matrix),
+    }
+    if shape == forms["worker"]:
+        return None
+    if shape == forms["vote"]:
+        return confusion
+    if shape == forms["item and worker"]:
+        return confusion[data.codes.item, data.codes.worker]
+    choices = ", or ".join(f"{form} by {name}" for name, form in forms.items())
+    raise InputError(f"confusion has shape {shape}, but needs {choices}.")
+
+
+def _mean_by_worker(data: Annotations, by_vote: TensorVariable) -> TensorVariable:
+    """A worker without votes gets the mean of all."""
+    votes = votes_by_worker(data)[:, None, None]
+    totals = pt.zeros((len(votes), *by_vote.shape[1:]))[data.codes.worker].inc(by_vote)
+    return pt.where(votes > 0, totals / np.maximum(votes, 1), by_vote.mean(axis=0))
 
 
 def _write_typed_coordinates(model: pm.Model, data: Annotations) -> None:
@@ -209,7 +289,7 @@ def attach_votes(
 
 def _recorded(model: pm.Model, name: str, value: Tensor, dims: tuple[str, ...]) -> TensorVariable:
     tensor = pt.as_tensor(value).astype("float64")
-    shape = tuple(tensor.shape.eval(mode="FAST_COMPILE").tolist())
+    shape = _shape(tensor)
     expected = tuple(int(model.dim_lengths[dim].eval(mode="FAST_COMPILE")) for dim in dims)
     if shape != expected:
         raise InputError(f"{name} has shape {shape}, but needs {expected}: {', '.join(dims)}.")

@@ -21,6 +21,8 @@ from crowd_models.kinds.classes.constants import BLOCK_CELLS
 from crowd_models.kinds.classes.covariates import Covariates
 from crowd_models.kinds.classes.data import Annotations, Codes
 from crowd_models.kinds.classes.emissions import (
+    VOTE_LIKELIHOOD,
+    ByKind,
     ByVote,
     ByWorker,
     Dense,
@@ -28,12 +30,13 @@ from crowd_models.kinds.classes.emissions import (
     Factored,
     Matrices,
     as_table,
+    recorded_by_vote,
     refuse_if_too_large,
 )
 from crowd_models.kinds.classes.kernels.conditionals import FLOOR
 from crowd_models.kinds.classes.models import model_named
 from crowd_models.kinds.classes.specification import WorkerModel
-from crowd_models.kinds.classes.tallies import by_item
+from crowd_models.kinds.classes.tallies import by_item, distinct_items
 from crowd_models.kinds.classes.weights import Weights, survey
 from crowd_models.stats.intervals import tails
 
@@ -57,6 +60,9 @@ def checked(fit: ClassFit) -> ClassFit:
     if fit.draws.get("prevalence", np.zeros(0)).ndim == 3:  # a user's model, with a row per item
         rows = fit.draws["prevalence"]
         fit = replace(fit, draws=fit.draws | {OWN: rows, "prevalence": rows.mean(axis=1)})
+    if fit.data.unsaid and "confusion" in fit.draws:  # nobody gives those classes as an answer
+        padding = [(0, 0)] * 3 + [(0, fit.data.unsaid)]
+        fit = replace(fit, draws=fit.draws | {"confusion": np.pad(fit.draws["confusion"], padding)})
     try:
         require(_draws_match(fit), MISMATCH)
     except KeyError as missing:
@@ -80,8 +86,23 @@ def worker_model_of(fit: ClassFit) -> WorkerModel | None:
 
 
 def emission_of(fit: ClassFit) -> Emission:
-    model = worker_model_of(fit)
-    return model.emission if model else ByWorker()
+    if model := worker_model_of(fit):
+        return model.emission
+    return recorded_by_vote(fit.data) if VOTE_LIKELIHOOD in fit.draws else ByWorker()
+
+
+@remembered
+def kind_shares(fit: ClassFit) -> np.ndarray:
+    """How likely each of the emission's kinds of item is."""
+    return emission_of(fit).kind_shares(draws_at(fit, fit.thinned(1)))
+
+
+def without_repeats(fit: ClassFit, data: Annotations) -> tuple[Annotations, np.ndarray | slice]:
+    """One item for each pattern, where a sum over kinds is costly; and how to repeat them."""
+    if not isinstance(emission_of(fit), ByKind) or data.covariates.by_item:
+        return data, slice(None)
+    firsts, pattern = distinct_items(data, data.covariates.group)
+    return data.select(items=firsts), pattern
 
 
 def weighs_votes(fit: ClassFit) -> bool:
@@ -124,6 +145,8 @@ def chunks(fit: ClassFit, positions: np.ndarray) -> Iterator[Draws]:
     data = fit.data
     refuse_if_too_large(len(data.workers), len(data.classes))
     cells = emission_of(fit).shape(data)[0] * len(data.classes) ** 2
+    if isinstance(emission_of(fit), ByKind):
+        cells *= len(kind_shares(fit))
     if is_conditional(fit):
         cells += len(data.items) * len(data.classes)
     size = max(BLOCK_CELLS // cells, 1)
@@ -278,64 +301,74 @@ class Posterior:
             return _by_points(self.fit, data, self.fit.thinned(self.most_draws or _WEIGHTED_DRAWS))
         is_familiar = len(data.workers) == len(fitted.workers)
         if is_familiar and not (per_vote and not data.items.equals(fitted.items)):
-            positions = self._positions((data.n_votes + len(data.workers) * n_classes) * n_classes)
-            return posterior_classes(self.fit, data, positions)
-        return self._with_newcomers(data, per_vote)
+            classify = posterior_classes
+            n_votes = data.n_votes
+        else:
+            classify = _over_kinds
+            n_votes = max(data.n_votes, fitted.n_votes)
+        work = (n_votes + len(fitted.workers) * n_classes) * n_classes
+        if isinstance(emission_of(self.fit), ByKind):
+            work *= len(kind_shares(self.fit))
+        return classify(self.fit, data, self._positions(work))
 
     def vote_likelihoods(self) -> np.ndarray:
-        return self._and_newcomer(mean_confusion(self.fit)[None])[0]
+        return _and_newcomer(self.fit, mean_confusion(self.fit)[None])[0]
 
     def _positions(self, work: int) -> np.ndarray:
         data = self.fit.data
         work += _PRIOR_COST * data.covariates.by_item * len(data.items) * len(data.classes)
         return self.fit.thinned(self.most_draws) if self.most_draws else self.fit.affordable(work)
 
-    def _and_newcomer(self, confusion: np.ndarray) -> np.ndarray:
-        """Draws of the workers' matrices, with one more for anybody new: the mean of the model's
-        prior, or of the crowd where the model learns its population."""
-        newcomer = self.fit.constants.get("newcomer", confusion.mean(axis=1, keepdims=True))
-        return np.append(confusion, np.broadcast_to(newcomer, confusion[:, :1].shape), axis=1)
 
-    def _with_newcomers(self, data: Annotations, per_vote: bool) -> np.ndarray:
-        """A new item's kind, such as its easiness, is unknown. It is summed out with the class: the
-        kernel is given each pair of a kind and a class as if it were a class."""
-        fit = self.fit
-        offsets, worker, label, gold = data.codes
-        n_items = len(data.items)
-        n_workers = len(fit.data.workers)
-        n_classes = len(data.classes)
-        rows = np.minimum(worker, n_workers) * np.int32(n_classes) + label
-        n_kinds = len(emission_of(fit).kinds(draws_at(fit, fit.thinned(1))))
+def _and_newcomer(fit: ClassFit, confusion: np.ndarray) -> np.ndarray:
+    """Draws of the workers' matrices, with one more for anybody new: the mean of the model's
+    prior, or of the crowd where the model learns its population."""
+    newcomer = fit.constants.get("newcomer", confusion.mean(axis=1, keepdims=True))
+    return np.append(confusion, np.broadcast_to(newcomer, confusion[:, :1].shape), axis=1)
 
-        # Where items differ, a fitted worker's vote on a fitted item has a row of its own.
-        item = fit.data.items.get_indexer(data.items)[data.codes.item]
-        own = np.flatnonzero((item >= 0) & (worker < n_workers) & per_vote)
-        own = own[np.argsort(item[own], kind="stable")]
-        starts = item[own].searchsorted(np.arange(len(fit.data.items) + 1))
-        known = replace(fit.data, codes=Codes(starts, worker[own], label[own], fit.data.codes.gold))
-        rows[own] = (n_workers + 1) * n_classes + np.arange(len(own))
 
-        work = (max(data.n_votes, fit.data.n_votes) + n_workers * n_classes) * n_classes
-        positions = self._positions(work)
-        total = np.zeros((n_items, n_kinds * n_classes))
-        votes = offsets.copy(), rows, np.full_like(gold, -1)
-        for draws in chunks(fit, positions):
-            kinds = [as_table(self._and_newcomer(kind)) for kind in emission_of(fit).kinds(draws)]
-            if len(own):
-                theirs = emission_of(fit).table(draws, known)
-                kinds = [np.append(table, theirs, axis=1) for table in kinds]
-            priors, row = draws_of_rows(draws, data.covariates)
-            add_posterior(
-                np.tile(priors, n_kinds), np.concatenate(kinds, axis=-1), (*votes, row), total
-            )
-        by_class = total.reshape(n_items, n_kinds, n_classes).sum(axis=1)
-        return never_certain(by_class / len(positions), gold)
+def _over_kinds(fit: ClassFit, data: Annotations, positions: np.ndarray) -> np.ndarray:
+    """An item's kind, such as its easiness, may be unknown. It is summed out with the class: the
+    kernel is given each pair of a kind and a class as if it were a class."""
+    data, pattern = without_repeats(fit, data)
+    per_vote = isinstance(emission_of(fit), ByVote)
+    offsets, worker, label, gold = data.codes
+    n_items = len(data.items)
+    n_workers = len(fit.data.workers)
+    n_classes = len(data.classes)
+    rows = np.minimum(worker, n_workers) * np.int32(n_classes) + label
+    n_kinds = len(kind_shares(fit))
+
+    # Where items differ, a fitted worker's vote on a fitted item has a row of its own.
+    item = fit.data.items.get_indexer(data.items)[data.codes.item]
+    own = np.flatnonzero((item >= 0) & (worker < n_workers) & per_vote)
+    own = own[np.argsort(item[own], kind="stable")]
+    starts = item[own].searchsorted(np.arange(len(fit.data.items) + 1))
+    known = replace(fit.data, codes=Codes(starts, worker[own], label[own], fit.data.codes.gold))
+    rows[own] = (n_workers + 1) * n_classes + np.arange(len(own))
+
+    shares = np.repeat(kind_shares(fit), n_classes)
+    total = np.zeros((n_items, n_kinds * n_classes))
+    votes = offsets.copy(), rows, np.full_like(gold, -1)
+    for draws in chunks(fit, positions):
+        kinds = [as_table(_and_newcomer(fit, kind)) for kind in emission_of(fit).kinds(draws)]
+        if len(own):
+            theirs = emission_of(fit).table(draws, known)
+            kinds = [np.append(table, theirs, axis=1) for table in kinds]
+        priors, row = draws_of_rows(draws, data.covariates)
+        add_posterior(
+            np.tile(priors, n_kinds) * shares, np.concatenate(kinds, axis=-1), (*votes, row), total
+        )
+    by_class = total.reshape(n_items, n_kinds, n_classes).sum(axis=1)
+    return never_certain(by_class / len(positions), gold)[pattern]
 
 
 def posterior_classes(fit: ClassFit, data: Annotations, positions: np.ndarray) -> np.ndarray:
     """P(true class | votes), items by classes, for votes by the fit's own workers."""
     if factored_of(fit) or _are_weighted(fit):
         return _by_points(fit, data, positions)
+    if isinstance(emission_of(fit), ByKind):
+        return _over_kinds(fit, data, positions)
     votes = emission_of(fit).votes(data)[:3]
 
     def add_up(part: np.ndarray) -> np.ndarray:

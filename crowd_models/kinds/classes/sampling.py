@@ -20,7 +20,7 @@ from numpy.typing import ArrayLike
 from scipy.sparse import csr_array
 
 from crowd_models._util.arguments import Seed, Settings, integer, shaped_like
-from crowd_models._util.arrays import drawn_classes, mean_shares
+from crowd_models._util.arrays import drawn_classes
 from crowd_models._util.errors import InputError, warn
 from crowd_models._util.work import Budget, in_threads, report_progress, showing_progress
 from crowd_models.core.diagnosis import QUICK_CHECK, check_mixing
@@ -30,8 +30,9 @@ from crowd_models.inference.labelling import posterior_of, shape_of
 from crowd_models.inference.runner import run_nuts, stored_names, too_large
 from crowd_models.kinds.classes.class_prior import TERM_DIMS, ConditionalPrior, Terms
 from crowd_models.kinds.classes.constants import CONSTANTS
-from crowd_models.kinds.classes.data import CONFUSION_DIMS, Annotations, Codes
-from crowd_models.kinds.classes.em import starting_state, warn_if_workers_never_meet
+from crowd_models.kinds.classes.data import Annotations, Codes
+from crowd_models.kinds.classes.em import warn_if_workers_never_meet
+from crowd_models.kinds.classes.identification import facts_of
 from crowd_models.kinds.classes.kernels.conditionals import State, gibbs_loop
 from crowd_models.kinds.classes.models import model_named
 from crowd_models.kinds.classes.models.sturdy_worker import known_posterior
@@ -42,9 +43,9 @@ from crowd_models.kinds.classes.specification import (
     unchanged,
     votes_of,
 )
+from crowd_models.kinds.classes.starting import majority_start, starting_state
 from crowd_models.kinds.classes.tallies import (
     answers_by_worker,
-    count_votes,
     first_guess,
     votes_by_worker,
 )
@@ -107,7 +108,7 @@ def run_gibbs(
             posterior, var_names=extras, model=model, progressbar=False
         )
         posterior = posterior.assign({name: added[name].variable for name in extras})
-    return Run(posterior, no_divergences(posterior), mixing, attrs)
+    return Run(posterior, no_divergences(posterior), mixing, attrs | facts_of(model))
 
 
 def short_run(
@@ -196,6 +197,7 @@ def run_chains(
 
     seeds = np.random.SeedSequence(plan.seed).spawn(plan.chains)
     chains = [_chain(*each, places) for each in zip(seeds, starts, guesses, strict=True)]
+    assert workers.update
     loop = gibbs_loop(workers.update, workers.overrelax or workers.update)
     votes = workers.emission.votes(data, class_prior.row)
     design: tuple | None = workers.emission.design(data)
@@ -330,23 +332,13 @@ def nuts_from_majority(
 ) -> Run:
     data = votes_of(model)
     warn_if_workers_never_meet(data)
-    starts = _majority_start(model, data)
     step_work = data.n_votes * len(data.classes)
     wanted = with_class_prior(model, var_names)
-    return run_nuts(model, plan, starts, step_work, var_names=wanted, **options)
-
-
-def _majority_start(model: pm.Model, data: Annotations) -> dict[str, np.ndarray]:
-    """Values for the free variables that we know. nutpie jitters them for each chain."""
-    if specification := specification_of(model):
-        terms, state = starting_state(data, specification, first_guess(data))
-        values = {**terms, **state.parameters._asdict()}
-    else:
-        counts = count_votes(data, first_guess(data))
-        named = model.named_vars_to_dims.get("confusion") == CONFUSION_DIMS
-        values = {"confusion": mean_shares(counts.mT + 1)} if named else {}
-    free = [variable.name for variable in model.free_RVs if variable.name in values]
-    return {name: values[name].reshape(shape_of(model, name)) for name in free}
+    # The scales of a user's variables are unknown, and a wide jitter could undo the start.
+    is_own = specification_of(model) is None
+    starts = majority_start(model)
+    run = run_nuts(model, plan, starts, step_work, stay_near=is_own, var_names=wanted, **options)
+    return run._replace(options=run.options | facts_of(model))
 
 
 def simulate(

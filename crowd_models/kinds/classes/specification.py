@@ -6,7 +6,7 @@ This also holds what the factories share: the reading of their priors, and parts
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from string import Template
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
@@ -42,7 +42,8 @@ _DOCS = {
     Fixes the class shares: "uniform", a sequence, or a mapping from class to share.""",
     "prevalence_prior": """prevalence_prior
     Otherwise the shares are learned, under a Dirichlet with this concentration: one number, or
-    one per class. The default, 1, is flat, so a class can be rare.""",
+    one per class. The default, 1, is flat, so a class can be rare. A mapping from some groups to
+    such a prior gives each group its own, and pools none.""",
     "item_tables": """groups, item_prior, features
     What is known about the items, by item id: a Series of groups, whose class shares are
     partly pooled; a classifier's probabilities, items by classes, whose ``trust`` is learned;
@@ -79,8 +80,9 @@ class WorkerModel:
     start: Callable[..., NamedTuple]
     """``start(prior, counts, design)``: the first parameters, from a guess at the classes."""
 
-    update: Kernel
-    """Overwrites the parameters, for Gibbs or EM; see `kernels.conditionals`."""
+    update: Kernel | None
+    """Overwrites the parameters, for Gibbs or EM; see `kernels.conditionals`. A model without one
+    is sampled by NUTS, and maximised by its gradient."""
 
     maximise: Kernel | None = None
     """EM's step, if that is not ``update``. It has the same arguments, without the generator."""
@@ -90,6 +92,9 @@ class WorkerModel:
 
     flatten: Callable[..., NamedTuple] = _zeroed
     """The prior under which EM gives maximum likelihood."""
+
+    n_parameters: Callable[[int], int] | None = None
+    """Of one worker, given the number of classes, if that is fewer than a matrix has."""
 
     weighs_votes: bool = False
     """Whether its `Specification` has weights."""
@@ -127,7 +132,7 @@ def read_class_prior(data: Annotations, shares: Shares | None, prior: ById | Non
     """Read a factory's ``prevalence`` and ``prevalence_prior``."""
     if shares is None:
         prior = 1 if prior is None else prior
-        concentration = _by_class("prevalence_prior", prior, data.classes)
+        concentration = _concentration(data, prior)
         if data.covariates.tables:
             return ConditionalPrior(concentration, data.covariates)
         return SharedPrior(mean_shares(concentration), concentration)
@@ -146,6 +151,23 @@ def read_class_prior(data: Annotations, shares: Shares | None, prior: ById | Non
     if abs(fixed.sum() - 1) > _ROUNDING:
         raise InputError(f"The shares in prevalence must sum to 1, not {fixed.sum():g}.")
     return SharedPrior(mean_shares(fixed), np.empty(0))
+
+
+def _concentration(data: Annotations, prior: ById) -> np.ndarray:
+    """By class; or by group and class, from a mapping whose entries are not single numbers."""
+    is_by_group = isinstance(prior, pd.DataFrame) or (
+        isinstance(prior, Mapping) and not all(map(np.isscalar, prior.values()))
+    )
+    if not is_by_group:
+        return _by_class("prevalence_prior", prior, data.classes)
+    if "groups" not in data.covariates:
+        raise InputError("prevalence_prior has a prior for each group, so it needs groups.")
+    groups = data.covariates.group_names.rename("group")
+    entries = dict(prior.iterrows()) if isinstance(prior, pd.DataFrame) else prior
+    given = by_id("prevalence_prior", entries, groups) or {}
+    return np.array(
+        [_by_class("prevalence_prior", given.get(g, 1), data.classes) for g in range(len(groups))]
+    )
 
 
 def _by_class(name: str, value: ById, classes: pd.Index) -> np.ndarray:
@@ -217,6 +239,12 @@ def specification_of(model: pm.Model) -> Specification | None:
     return getattr(model[LABEL].tag, "specification", None)
 
 
+def has_updates(model: pm.Model) -> bool:
+    """Whether Gibbs and EM can fit it."""
+    specification = specification_of(model)
+    return bool(specification and specification.worker_model.update and is_unchanged(model))
+
+
 def unchanged(model: pm.Model, method: str) -> tuple[Annotations, Specification]:
     """The votes and specification of a model to which its worker model's updates still apply."""
     data = votes_of(model)
@@ -226,6 +254,10 @@ def unchanged(model: pm.Model, method: str) -> tuple[Annotations, Specification]
     elif not is_unchanged(model):
         name = specification.worker_model.name
         cause = f"this {name} model was changed or copied after it was built"
+    elif specification.worker_model.update is None:
+        raise InputError(
+            f'{method} cannot fit {specification.worker_model.name}. Use method="nuts".'
+        )
     else:
         return data, specification
     raise InputError(

@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 from scipy.sparse import csr_array
 
 from crowd_models._util.arrays import mean_shares
@@ -103,6 +104,25 @@ def smoothed_rate(hits: np.ndarray, tries: np.ndarray) -> np.ndarray:
 def some_items(data: Annotations, eligible: np.ndarray, most_votes: int) -> np.ndarray:
     """The positions of evenly spaced ``eligible`` items, with at most about ``most_votes``."""
     return np.flatnonzero(eligible)[:: 1 + data.codes.sizes[eligible].sum() // most_votes]
+
+
+def same_sequences(offsets: np.ndarray, values: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    """Number the items in order of appearance, alike where their keys and votes' values are."""
+    sizes = np.diff(offsets)
+    codes = keys.astype(np.int64)
+    n_values = int(values.max(initial=0)) + 1
+    for place in range(sizes.max(initial=0)):
+        longer = np.flatnonzero(sizes > place)
+        pairs = codes[longer] * n_values + values[offsets[longer] + place]
+        codes[longer] = codes.max() + 1 + pd.factorize(pairs)[0]
+    return pd.factorize(codes)[0]
+
+
+def distinct_items(data: Annotations, prior_row: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The first item with each set of votes, gold and prior; and which of those each item is."""
+    keys = prior_row.astype(np.int64) * (len(data.classes) + 1) + data.codes.gold + 1
+    pattern = same_sequences(data.codes.offsets, worker_rows(data), keys)
+    return np.unique(pattern, return_index=True)[1], pattern
 
 
 def without_gold(data: Annotations) -> Annotations:

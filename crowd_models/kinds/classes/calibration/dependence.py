@@ -30,6 +30,12 @@ _USED = {
     "predicted": "The features are used, through a classifier of the crowd's labels, with a trust "
     "of {:.2f}.",
 }
+_CANNOT_SEE = (
+    "the votes cannot show reliably whether workers share their mistakes. Only gold labels can."
+)
+_NONE_SEEN = "Workers agree no more than the true classes explain."
+NO_CORRELATION = _CANNOT_SEE, _NONE_SEEN
+"""The endings of the notes that a failed check of fit overrules."""
 _ADD_GOLD = f"Add {ENOUGH_GOLD} or more gold labels, on items drawn at random, to settle it."
 
 
@@ -82,11 +88,8 @@ def _correlation_note(data: Annotations, correlated: bool, worth: float) -> str:
             f"{votes:.1f} votes are worth about {worth:.1f} independent ones."
         )
     if worth < CONSTANTS.votes_to_see_correlation:
-        return (
-            f"With {votes:.1f} votes per item, the votes cannot show reliably whether workers "
-            "share their mistakes. Only gold labels can."
-        )
-    return "Workers agree no more than the true classes explain."
+        return f"With {votes:.1f} votes per item, {_CANNOT_SEE}"
+    return _NONE_SEEN
 
 
 def _weight_notes(data: Annotations, surveyed: Survey, copies: list[Copies]) -> Iterator[str]:

@@ -9,10 +9,12 @@ from crowd_models._util.errors import InputError
 if TYPE_CHECKING:
     from crowd_models.kinds.classes.specification import WorkerModel
 
-MODEL_NAMES = tuple(module.name for module in pkgutil.iter_modules(__path__))
+EVERY_MODEL = tuple(module.name for module in pkgutil.iter_modules(__path__))
+MODEL_NAMES = tuple(name for name in EVERY_MODEL if name != "correlated_worker")
+"""Those that have updates for Gibbs and EM."""
 
 
 def model_named(name: str) -> "WorkerModel":
-    if name not in MODEL_NAMES:
-        raise InputError(f"There is no model {name!r}. Choose from {', '.join(MODEL_NAMES)}.")
+    if name not in EVERY_MODEL:
+        raise InputError(f"There is no model {name!r}. Choose from {', '.join(EVERY_MODEL)}.")
     return import_module(f"{__name__}.{name}").WORKER_MODEL

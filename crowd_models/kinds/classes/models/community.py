@@ -238,6 +238,7 @@ WORKER_MODEL = WorkerModel(
     start=start,
     update=update,
     flatten=lambda prior: prior._replace(pull=0.0),
+    n_parameters=lambda n_classes: 1,
     emission=ByWorker(("capacity", "confusion"), worker_confusion),
     columns=columns,
 )

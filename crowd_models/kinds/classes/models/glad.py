@@ -238,5 +238,6 @@ WORKER_MODEL = WorkerModel(
         ability_precision=0 * prior.ability_precision, easiness_precision=0.0
     ),
     columns=lambda means: {"ability": means["ability"]},
+    n_parameters=lambda n_classes: 1,
     emission=ByVote(("ability", "easiness"), vote_table, item_kinds),
 )

@@ -145,6 +145,7 @@ WORKER_MODEL = WorkerModel(
     factory=honest_worker,
     start=start,
     update=update,
+    n_parameters=lambda n_classes: 1,
     emission=ByWorker(("capacity",), confusion, factored),
     columns=lambda means: {"capacity": means["capacity"]},
 )

@@ -164,6 +164,7 @@ WORKER_MODEL = WorkerModel(
     factory=mace,
     start=start,
     update=update,
+    n_parameters=lambda n_classes: n_classes,
     emission=ByWorker(("competence", "habit"), confusion),
     columns=lambda means: {"competence": means["competence"]},
 )

@@ -27,6 +27,7 @@ from crowd_models.kinds.classes.calibration.gold import (
 )
 from crowd_models.kinds.classes.class_prior import OWN
 from crowd_models.kinds.classes.data import Annotations, Codes
+from crowd_models.kinds.classes.identification import design_problems
 from crowd_models.kinds.classes.joining import join
 from crowd_models.kinds.classes.partitioned import refuse_on_dask
 from crowd_models.kinds.classes.partitioned.frames import (
@@ -52,7 +53,6 @@ from crowd_models.kinds.classes.partitioned.shards import (
 from crowd_models.kinds.classes.posterior import ClassFit, as_fit
 from crowd_models.kinds.classes.results.diagnosis import (
     dependence_of,
-    design_problems,
     mode_problems,
     overruling_problems,
     priors_differ,

@@ -1,5 +1,6 @@
 """Reasons not to trust a fit of classes: its design, its modes, and pairs of workers."""
 
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ import xarray as xr
 from scipy.optimize import linear_sum_assignment
 from scipy.sparse import csr_array, eye_array, triu
 
-from crowd_models._util.arrays import evenly_spaced
+from crowd_models._util.arrays import evenly_spaced, mean_shares
 from crowd_models._util.errors import Problem, listed
 from crowd_models._util.work import Budget
 from crowd_models.core.diagnosis import Diagnosis, check_computation, diagnosis
@@ -22,6 +23,8 @@ from crowd_models.kinds.classes.calibration.gold import review_gold
 from crowd_models.kinds.classes.class_prior import TERM_DIMS
 from crowd_models.kinds.classes.constants import CONSTANTS
 from crowd_models.kinds.classes.data import Annotations
+from crowd_models.kinds.classes.identification import KNOWN_RATES, design_problems
+from crowd_models.kinds.classes.kernels.conditionals import FLOOR
 from crowd_models.kinds.classes.posterior import (
     CELL_COST,
     ClassFit,
@@ -30,9 +33,11 @@ from crowd_models.kinds.classes.posterior import (
     emission_of,
     is_conditional,
     item_priors,
+    kind_shares,
     mean_point,
     weighs_votes,
 )
+from crowd_models.kinds.classes.results.misfit import with_check_of_fit
 from crowd_models.kinds.classes.sampling import reported
 from crowd_models.kinds.classes.tallies import (
     repeats,
@@ -44,7 +49,7 @@ from crowd_models.kinds.classes.tallies import (
     without_gold,
 )
 from crowd_models.reporting.tables import CI_PROB
-from crowd_models.stats.design import ENOUGH_GOLD, components, meetings, overlap_problems
+from crowd_models.stats.design import ENOUGH_GOLD
 from crowd_models.stats.intervals import tails
 
 _DRAWS_PER_CHAIN = 25
@@ -54,20 +59,29 @@ _MOST_PAIRS = 2000
 _PAIRS_PER_CHECK = 10  # counting a pair of votes is this much cheaper than a check's step
 _MOST_DRAWS = 200
 _REPLICATES = 1000
+_BY_PRIORS = (
+    "The votes alone do not identify this design. The informative priors do, so the result is only "
+    "as good as they are."
+)
 
 
 @remembered
 def diagnose(fit: ClassFit) -> Diagnosis:
     computation = check_computation(fit, reported if fit.is_short else None)
     dependence = dependence_of(fit)
+    if fit.info.has_votes:
+        dependence = with_check_of_fit(fit, dependence)
     problems = list(dependence.problems)
     if fit.info.has_votes:  # otherwise these were run on a sample, and are in the record
         modes = mode_problems(fit)
         # Chains in different modes never agree, and advice to run them longer would mislead.
         unsettled = [] if any(each.code == "modes" for each in modes) else computation.problems
         computation = computation._replace(problems=modes + unsettled)
-        design = design_problems(fit.data, priors_differ(fit))
-        problems = [*design, *problems, *overruling_problems(fit)]
+        if rests_on_priors(fit):
+            dependence = replace(dependence, notes=(*dependence.notes, _BY_PRIORS))
+        else:
+            design = design_problems(fit.data, priors_differ(fit))
+            problems = [*design, *problems, *overruling_problems(fit)]
     return diagnosis(
         fit,
         problems,
@@ -95,6 +109,12 @@ def dependence_of(fit: ClassFit) -> Dependence:
     return describe(data, assessment, unsupervised, gold, allowed_for=weighs_votes(fit))
 
 
+def rests_on_priors(fit: ClassFit) -> bool:
+    """A design of pairs leaves as many rates unknown as there are classes (Joseph, Gyorkos and
+    Coupal 1995). Priors that know that many identify it."""
+    return fit.info.options.get(KNOWN_RATES, 0) >= len(fit.data.classes) and not priors_differ(fit)
+
+
 def priors_differ(fit: ClassFit) -> bool:
     """Whether the items' class priors differ, and the votes clearly bear that out."""
     if not is_conditional(fit):
@@ -107,46 +127,6 @@ def priors_differ(fit: ClassFit) -> bool:
     return agrees(priors[data.codes.sizes > 0], vote_shares(data)[data.codes.sizes > 0])
 
 
-def design_problems(data: Annotations, have_priors: bool = False) -> list[Problem]:
-    """Workers can be told apart only where they meet each other, or gold, on the same item.
-
-    Class priors that differ stand in for a third worker (Hui and Walter 1980). If they differ from
-    item to item, they also meet every worker.
-    """
-    if np.ptp(data.codes.label) == 0 and np.isin(data.codes.gold, (-1, data.codes.label[0])).all():
-        text = (
-            f"Every vote is {listed(data.classes[data.codes.label[:1]])}, so nothing shows whether "
-            "these workers would notice another class. Add gold labels that include the others."
-        )
-        return [Problem("one_class", text)]
-    if have_priors and data.covariates.by_item:
-        return []
-    item = data.codes.item
-    worker = data.codes.worker
-    n_workers = len(data.workers)
-    if problems := overlap_problems(data, item, worker):
-        return problems
-    meeting = meetings(item, worker)
-    n_triples = np.count_nonzero(np.bincount(item[meeting]) > 1)
-    n_gold = np.count_nonzero(data.is_gold & (data.codes.sizes > 0))
-    if have_priors or n_gold >= ENOUGH_GOLD or n_triples >= CONSTANTS.fewest_triples:
-        return []
-
-    # Pairs suffice if they form a cycle of odd length. Such a cycle leads from a worker to their
-    # double in a graph where every link crosses between the workers and their doubles.
-    left, right = worker[meeting], worker[meeting + 1]
-    sides = components(np.append(left, right), np.append(right, left) + n_workers, 2 * n_workers)
-    if (sides[:n_workers] == sides[n_workers:]).any():
-        return []
-    text = (
-        "This design is not identified: workers only meet in pairs, and when two disagree the "
-        "votes cannot show who is wrong. Accuracies and class shares then rest on the priors. Add "
-        f"a third worker on some items, {ENOUGH_GOLD} or more gold labels, or groups whose class "
-        "shares differ."
-    )
-    return [Problem("unidentified", text)]
-
-
 def mode_problems(fit: ClassFit) -> list[Problem]:
     """Look for chains with the classes swapped, and for chains that label the items differently."""
     data = fit.data
@@ -154,10 +134,12 @@ def mode_problems(fit: ClassFit) -> list[Problem]:
     chains = [c * length + evenly_spaced(_DRAWS_PER_CHAIN, length) for c in range(fit.n_chains)]
     fitted = [mean_point(fit, draws) for draws in chains]
     votes = votes_by_worker(data)
+    answers = slice(len(data.classes) - data.unsaid)
     joints = (each.matrices.scaled(np.outer(votes, each.prevalence)).by_cell for each in fitted)
-    mirrored = [c for c, joint in enumerate(joints) if _is_mirrored(joint)]
-    # If gold puts every chain there, the crowd really is wrong.
-    if mirrored and not (len(mirrored) == fit.n_chains and data.is_gold.any()):
+    mirrored = [c for c, joint in enumerate(joints) if _is_mirrored(joint[answers, answers])]
+    # If gold or informative priors put every chain there, the crowd really is wrong.
+    is_anchored = data.is_gold.any() or rests_on_priors(fit)
+    if mirrored and not (len(mirrored) == fit.n_chains and is_anchored):
         text = (
             f"Chain {listed(mirrored)} is mirrored: it has the classes swapped, and most workers "
             "as liars, so the posterior is not to be trusted. Add some gold labels, or use priors "
@@ -189,9 +171,15 @@ def mode_problems(fit: ClassFit) -> list[Problem]:
 
 
 def _is_mirrored(joint: np.ndarray) -> bool:
-    """Whether another order of the classes puts clearly more of the votes on the diagonal."""
-    best = joint[linear_sum_assignment(joint, maximize=True)].sum()
-    return bool(best - joint.trace() > CONSTANTS.mirror_margin * joint.sum())
+    """Whether another order of the classes puts clearly more of the votes on the diagonal.
+
+    It must gain with even class shares too: a test that misses most cases of a common disease is
+    usually wrong, and yet is better than chance.
+    """
+    swapped = linear_sum_assignment(joint, maximize=True)
+    even = mean_shares(joint + FLOOR)
+    gain = joint[swapped].sum() - joint.trace()
+    return bool(gain > CONSTANTS.mirror_margin * joint.sum() and even[swapped].sum() > even.trace())
 
 
 def overruling_problems(fit: ClassFit) -> list[Problem]:
@@ -312,7 +300,8 @@ def _chances(fit: ClassFit, pairs: _Pairs) -> np.ndarray:
     for draws in chunks(fit, positions):
         kinds = emission_of(fit).kinds(draws)
         for d, prevalence in enumerate(draws["prevalence"]):
-            by_class = sum((c[d, pairs.worker] * c[d, pairs.other]).sum(axis=-1) for c in kinds)
+            by_kind = [(c[d, pairs.worker] * c[d, pairs.other]).sum(axis=-1) for c in kinds]
+            by_class = np.average(by_kind, axis=0, weights=kind_shares(fit))
             class_sizes = pairs.gold + unknown * prevalence
-            chances.append((class_sizes * by_class).sum(axis=1) / (len(kinds) * pairs.items))
+            chances.append((class_sizes * by_class).sum(axis=1) / pairs.items)
     return np.clip(chances, 0, 1)

@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
-from scipy.special import logsumexp
 
 from crowd_models._util.arguments import Truth
 from crowd_models._util.arrays import tied_for_best
@@ -14,12 +13,14 @@ from crowd_models.data.frames import as_truth
 from crowd_models.data.ids import match
 from crowd_models.kernels.marginal import item_log_likelihood
 from crowd_models.kinds.classes.data import Annotations
-from crowd_models.kinds.classes.emissions import ByWorker, as_table
+from crowd_models.kinds.classes.emissions import VOTE_LIKELIHOOD, ByWorker, as_table
 from crowd_models.kinds.classes.posterior import (
     ClassFit,
     chunks,
     draws_of_rows,
     emission_of,
+    kind_shares,
+    without_repeats,
 )
 from crowd_models.kinds.classes.results.labels import label_probabilities
 from crowd_models.stats.scores import Scores, log_loss
@@ -117,17 +118,23 @@ def item_log_likelihoods(
 
 
 def log_likelihoods(fit: ClassFit, data: Annotations, positions: np.ndarray) -> np.ndarray:
-    """log p(votes on item), draws by items. An item's own parameters are averaged out."""
-    votes, out = ByWorker().votes(data)[:3], np.empty((len(positions), len(data.items)))
+    """log p(votes on item), draws by items. An item's own parameters are averaged out,
+    unless the model is a user's, which does not say what they are."""
+    data, pattern = without_repeats(fit, data)
+    emission = emission_of(fit)
+    as_recorded = VOTE_LIKELIHOOD in emission.variables
+    votes = (emission if as_recorded else ByWorker()).votes(data)[:3]
+    out = np.empty((len(positions), len(data.items)))
     rows = iter(out)
     for draws in chunks(fit, positions):
-        tables = [as_table(confusion) for confusion in emission_of(fit).kinds(draws)]
+        if as_recorded:
+            tables = [emission.table(draws, data)]
+        else:
+            tables = [as_table(confusion) for confusion in emission.kinds(draws)]
         by_kind = np.empty((len(tables), len(data.items)))
         priors, row = draws_of_rows(draws, data.covariates)
         for draw, prior in enumerate(priors):
             for table, result in zip(tables, by_kind, strict=True):
                 item_log_likelihood(prior, table[draw], (*votes, row), result)
-            next(rows)[:] = (
-                logsumexp(by_kind, axis=0, b=1 / len(tables)) if len(tables) > 1 else by_kind[0]
-            )
-    return out
+            next(rows)[:] = np.logaddexp.reduce(by_kind + np.log(kind_shares(fit))[:, None])
+    return out[:, pattern]

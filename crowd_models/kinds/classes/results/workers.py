@@ -183,7 +183,12 @@ def confusion(idata: xr.DataTree) -> xr.DataArray:
     fit = as_fit(idata, needs_votes=False)
     ids = fit.data.ids()
     coords = {dim: ids[dim].to_numpy() for dim in CONFUSION_DIMS}
-    return xr.DataArray(reported_confusion(fit), coords, CONFUSION_DIMS, name="confusion")
+    return xr.DataArray(
+        reported_confusion(fit)[..., : len(ids["given_class"])],
+        coords,
+        CONFUSION_DIMS,
+        name="confusion",
+    )
 
 
 def reported_confusion(fit: ClassFit) -> np.ndarray:
