@@ -11,9 +11,9 @@ from crowd_models._util.arrays import evenly_spaced
 from crowd_models._util.errors import InputError
 from crowd_models._util.work import Budget
 from crowd_models.core.fit import Fit
-from crowd_models.core.kind import HasLikelihood, able_to
+from crowd_models.core.kind import HasLikelihood, HasReplicates, able_to
 from crowd_models.core.layout import read_fit
-from crowd_models.data.answers import Answers, storable
+from crowd_models.data.answers import LABEL, Answers, storable
 
 _ESS_ITEMS = 100
 
@@ -24,6 +24,10 @@ def log_likelihood(idata: xr.DataTree) -> xr.DataTree:
     Votes on one item share its unknown class, so it is items that are left out, not single votes.
     An item's own parameters, such as its easiness, are averaged out. Calibration plays no part.
     For comparisons there is one value per comparison, along the dimension ``vote``.
+
+    For `arviz.loo_pit`, classes and ratings get a ``posterior_predictive`` group too. It and
+    ``observed_data`` then hold one number per item: the votes for its commonest class, or its mean
+    rating. The answers themselves move to ``constant_data``.
 
     Items with no votes are left out. Past 20,000 items, a random 20,000 are used, with a warning.
     Past 20 million items × draws, the result keeps evenly spaced draws.
@@ -44,7 +48,7 @@ def log_likelihood(idata: xr.DataTree) -> xr.DataTree:
     >>> print(az.loo(cm.log_likelihood(fit)).n_data_points)
     100
     """
-    return _with_log_likelihood(read_fit(idata), "log_likelihood")
+    return _with_log_likelihood(read_fit(idata), "log_likelihood", predictive=True)
 
 
 def compare(fits: Mapping[str, xr.DataTree]) -> pd.DataFrame:
@@ -105,7 +109,7 @@ def _are_alike(first: Answers, second: Answers) -> bool:
     )
 
 
-def _with_log_likelihood(fit: Fit, what: str) -> xr.DataTree:
+def _with_log_likelihood(fit: Fit, what: str, *, predictive: bool = False) -> xr.DataTree:
     kind = able_to(what, HasLikelihood, fit.idata)
     fit.need_draws(what)
     length = fit.n_draws // fit.n_chains
@@ -123,4 +127,19 @@ def _with_log_likelihood(fit: Fit, what: str) -> xr.DataTree:
     coords[str(units.name)] = storable(units)
     votes = tuple(coords), values.reshape(fit.n_chains, -1, len(units))
     idata["log_likelihood"] = xr.DataTree(xr.Dataset({"votes": votes}, coords))
+    if predictive and isinstance(kind, HasReplicates):
+        found = kind.replicates(fit, units, (starts + kept(len(units))).ravel())
+        if found:
+            _add_predictive(idata, *found)
     return idata
+
+
+def _add_predictive(idata: xr.DataTree, seen: np.ndarray, simulated: np.ndarray) -> None:
+    """ArviZ needs the three groups to have the same dimensions."""
+    like = idata["log_likelihood"].dataset["votes"]
+    answers = idata["constant_data"].get(LABEL, idata["observed_data"]["votes"])
+    idata["constant_data"] = idata["constant_data"].to_dataset().assign({LABEL: answers})
+    others = idata["observed_data"].to_dataset().drop_vars(["votes", "item"], errors="ignore")
+    observed = like.isel(chain=0, draw=0, drop=True).copy(data=seen)
+    idata["observed_data"] = others.assign(votes=observed)
+    idata["posterior_predictive"] = like.copy(data=simulated.reshape(like.shape)).to_dataset()

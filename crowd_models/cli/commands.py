@@ -300,13 +300,33 @@ def choose_workers(
 def draw(
     fit: SavedFit,
     n: Annotated[int, Option("-n", min=1, metavar="N", help="how many sets")] = 20,
+    given: Annotated[Path | None, Option(help="the analysis's other variables, by item")] = None,
     seed: Seed = None,
     out: Out = None,
+    encoding: Encoding = flags.ENCODING,
 ) -> Result:
     """Write plausible sets of true labels, for your own analysis."""
-    check_out(out, fit_path(fit))
-    drawn = cm.draw_labels(cm.load(fit_path(fit)), n, random_seed=seed)
+    from crowd_models.cli.reading import Source, load
+
+    check_out(out, fit_path(fit), given)
+    found = load(fit)
+    source = Source([], {"encoding": encoding}, {"features": given} if given else {})
+    variables = source.new_items(found).get("features")
+    drawn = cm.draw_labels(found.idata, n, given=variables, random_seed=seed)
     return Result(tables={out: drawn.add_prefix("draw_")})
+
+
+@command
+def goodness(fit: SavedFit, out: Also = None) -> Result:
+    """Check a fit against the patterns of votes."""
+    from crowd_models.reporting.tables import MOST_LINES
+
+    check_out(out, fit_path(fit))
+    found = cm.goodness_of_fit(cm.load(fit_path(fit)))
+    worst = found.patterns.sort_values("residual", key=abs, ascending=False)[:MOST_LINES]
+    table = worst.to_string(float_format="{:.1f}".format, sparsify=False)
+    lines = [found, "", "The patterns that fit worst:", table]
+    return Result(lines, {out: found.patterns} if out else {})
 
 
 @command

@@ -167,6 +167,10 @@ class Kind[D: Answers](Protocol):
     def checked(self, fit: Fit[D], /) -> Fit[D]:
         """A fit that has just been read, refused unless its draws suit its model and answers."""
 
+    def completed(self, idata: xr.DataTree, /) -> xr.DataTree:
+        """A result of `sample`, with draws of anything that its model had summed out."""
+        return idata
+
     def upgraded(self, fit: Fit[D], /) -> xr.DataTree:
         """A fit in an earlier format, with whatever today's methods need."""
         return fit.idata
@@ -306,6 +310,17 @@ class HasLikelihood[D: Answers](Protocol):
         """The units that cross-validation leaves out, and their log-likelihoods by draw and unit.
 
         ``draws`` gives the positions of the draws to use, for a number of units.
+        """
+
+
+@runtime_checkable
+class HasReplicates[D: Answers](Protocol):
+    def replicates(
+        self, fit: Fit[D], items: pd.Index, positions: np.ndarray, /
+    ) -> tuple[np.ndarray, np.ndarray] | None:
+        """A number that sums up each item's answers: as seen, and as simulated by draw and item.
+
+        None if this fit cannot simulate them.
         """
 
 

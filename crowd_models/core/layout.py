@@ -77,7 +77,9 @@ def read_fit(idata: xr.DataTree, *, needs_votes: bool = True) -> Fit:
 
     variables = {**posterior.coords.variables, **constant.variables}
     stored = {str(name): variable.to_numpy() for name, variable in variables.items()}
-    stored[LABEL] = idata["observed_data"]["votes"].to_numpy()
+    observed = idata["observed_data"]["votes"]
+    if observed.dims != ("item",):  # `log_likelihood` moves the answers to the constants
+        stored[LABEL] = observed.to_numpy()
     account = Account.from_json(idata.attrs.get("account", "{}"))
     kind = kind_of(idata)
     data = from_stored(kind.data_type, stored, account)

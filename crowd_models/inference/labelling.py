@@ -42,6 +42,22 @@ def _written(ids: pd.Index) -> pd.Index:
     return as_text(ids) if is_typed(ids) else ids.astype("str")
 
 
+def add_ids(model: pm.Model, data: Answers, coordinates: Mapping[str, list[int | str]]) -> None:
+    """To a user's model, which may have some of them already."""
+    # ``coords={"worker": data.workers}`` must work under nutpie, whatever the type of the ids.
+    for typed in filter(is_typed, data.ids().values()):
+        for dim, values in model.coords.items():
+            if values is not None and pd.Index(list(values), tupleize_cols=False).equals(typed):
+                model.coords[dim] = tuple(as_text(typed))
+    for dim, ids in coordinates.items():
+        if dim not in model.coords:
+            model.add_coord(dim, ids)
+        elif model.coords[dim] is None:
+            model.coords[dim] = tuple(ids)
+        elif [str(value) for value in model.coords[dim]] != [str(value) for value in ids]:
+            raise InputError(f"The model's {dim} coordinate must list the data's ids, in order.")
+
+
 def add_answers(data: Answers) -> dict[str, TensorVariable]:
     """Put the answers in the model in context. As `pm.Data`, they are no part of the key of the
     compile cache."""
@@ -74,8 +90,9 @@ def answers_in(model: pm.Model) -> Answers:
     return data
 
 
-def label_model(model: pm.Model, name: str, settings: Settings) -> None:
-    """Mark a finished model as built in. ``settings`` are its factory's arguments, as JSON."""
+def label_model(model: pm.Model, name: str, settings: Settings | None) -> None:
+    """Mark a finished model as built in. ``settings`` are its factory's arguments, as JSON; or
+    None if only its likelihood is that of the built-in model."""
     import pymc as pm
 
     tag = model[LABEL].tag

@@ -108,7 +108,8 @@ def sample(
         run = kind.samplers[method](model, plan, **options)
     if problems := run.mixing.problems(int(run.sample_stats["diverging"].sum())):
         warn(" ".join(problem.message for problem in problems), ConvergenceWarning)
-    return assemble(model, run.posterior, run.sample_stats, method, run.options)
+    idata = assemble(model, run.posterior, run.sample_stats, method, run.options)
+    return idata if options.get("var_names") else kind.completed(idata)
 
 
 def run_nuts(

@@ -15,6 +15,7 @@ from crowd_models.core.kind import (
     HasLikelihood,
     HasOpinions,
     HasPositiveClass,
+    HasReplicates,
     Kind,
     Run,
 )
@@ -32,6 +33,7 @@ from crowd_models.kinds.classes.models import EVERY_MODEL, model_named
 from crowd_models.kinds.classes.results import choosing, diagnosis, evaluation, groups, opinions
 from crowd_models.kinds.classes.results.labels import label_probabilities, labels, predict, verdicts
 from crowd_models.kinds.classes.results.prevalence import prevalence
+from crowd_models.kinds.classes.results.replicates import replicates
 from crowd_models.kinds.classes.results.workers import workers
 
 if TYPE_CHECKING:
@@ -48,6 +50,7 @@ class ClassesKind(
     CanReview[Annotations],
     CanChoose[Annotations],
     HasLikelihood[Annotations],
+    HasReplicates[Annotations],
     CanUpdate[Annotations],
 ):
     data_type = Annotations
@@ -75,6 +78,7 @@ class ClassesKind(
     diagnose = staticmethod(diagnosis.diagnose)
     evaluate = staticmethod(evaluation.evaluate)
     log_likelihoods = staticmethod(evaluation.item_log_likelihoods)
+    replicates = staticmethod(replicates)
     next_votes = staticmethod(choosing.next_votes)
     progress = staticmethod(choosing.progress)
     results = staticmethod(findings.results)

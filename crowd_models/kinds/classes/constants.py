@@ -56,6 +56,7 @@ class Constants(NamedTuple):
     pooled_mistakes: float = 200  # guessed: over K³, the concentration of its shared mistakes
     dirichlet_floor: float = 0.5  # guessed: counts added to a row, without which NUTS diverges
     group_pooling: float = 3  # guessed: items per class: the scale of the groups' pooling
+    given_sd: float = 2.5  # guessed: of a slope on a standardised variable, in `draw_labels`
     trust_sd: float = 1.5  # guessed: of the trust in a classifier
     spread_sd: float = 1.0  # guessed: of the log of the coefficients' spread
 

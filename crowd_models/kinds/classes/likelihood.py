@@ -15,9 +15,9 @@ from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.op import RandomVariable
 
 from crowd_models._util.errors import InputError, listed
-from crowd_models.data.ids import as_text, is_typed
+from crowd_models.data.ids import as_text
 from crowd_models.data.item_tables import aligned
-from crowd_models.inference.labelling import add_answers, model_ids
+from crowd_models.inference.labelling import add_answers, add_ids, model_ids
 from crowd_models.inference.ops import ItemLogLikelihood
 from crowd_models.kernels.compilation import Kernel, compiled, source_hash
 from crowd_models.kernels.marginal import ONE_ROW, row_of
@@ -174,12 +174,7 @@ def observe_votes(data: VotesLike, *, prevalence: Tensor, confusion: Tensor) -> 
     shape = _shape(confusion)
     if len(shape) > 2 and shape[-2] > shape[-1] == len(data.classes):
         data = _with_true_classes(model, data, shape[-2])
-    _write_typed_coordinates(model, data)
-    for dim, ids in model_coordinates(data).items():
-        if dim not in model.coords:
-            model.add_coord(dim, ids)
-        elif [str(value) for value in model.coords[dim] or ids] != [str(value) for value in ids]:
-            raise InputError(f"The model's {dim} coordinate must list the data's ids, in order.")
+    add_ids(model, data, model_coordinates(data))
     if isinstance(prevalence, pd.DataFrame):
         rows = aligned("prevalence", prevalence, data.items)
         prevalence = by_class("prevalence", rows, data.classes)
@@ -257,14 +252,6 @@ def _mean_by_worker(data: Annotations, by_vote: TensorVariable) -> TensorVariabl
     return pt.where(votes > 0, totals / np.maximum(votes, 1), by_vote.mean(axis=0))
 
 
-def _write_typed_coordinates(model: pm.Model, data: Annotations) -> None:
-    """``coords={"worker": data.workers}`` must work under nutpie, whatever the type of the ids."""
-    for ids in filter(is_typed, data.ids().values()):
-        for dim, values in model.coords.items():
-            if values is not None and pd.Index(list(values), tupleize_cols=False).equals(ids):
-                model.coords[dim] = tuple(as_text(ids))
-
-
 def no_weights(n_classes: int) -> tuple[np.ndarray, np.ndarray]:
     """The last two parameters of `Votes`, for a model in which every vote counts once."""
     return np.empty(0), np.empty((0, n_classes))
@@ -297,6 +284,7 @@ def _recorded(model: pm.Model, name: str, value: Tensor, dims: tuple[str, ...]) 
         return pm.Deterministic(name, tensor, dims=dims)
     if model[name] is not tensor:
         raise InputError(f"The model has another variable called {name}. Rename it.")
+    model.named_vars_to_dims.setdefault(name, dims)
     return tensor
 
 

@@ -12,6 +12,7 @@ from crowd_models.core.kind import (
     HasGroups,
     HasLikelihood,
     HasOpinions,
+    HasReplicates,
     HasScores,
     Kind,
     News,
@@ -31,6 +32,7 @@ from crowd_models.kinds.ratings import findings, groups
 from crowd_models.kinds.ratings import results as tables
 from crowd_models.kinds.ratings.consensus import MODELS, model_file
 from crowd_models.kinds.ratings.data import FORM, Ratings, parse, units
+from crowd_models.kinds.ratings.draws import replicates, with_scores
 from crowd_models.kinds.ratings.gaussian_worker import MODEL, likelihood
 from crowd_models.reporting.tables import CI_PROB
 
@@ -44,6 +46,7 @@ class RatingsKind(
     HasGroups[Ratings],
     HasOpinions[Ratings],
     HasLikelihood[Ratings],
+    HasReplicates[Ratings],
     ChoosesByVariance[Ratings],
 ):
     data_type = Ratings
@@ -57,6 +60,8 @@ class RatingsKind(
 
     doubts = staticmethod(tables.doubts)
     parse = staticmethod(parse)
+    completed = staticmethod(with_scores)
+    replicates = staticmethod(replicates)
     units = staticmethod(units)
     scores = staticmethod(tables.scores)
     workers = staticmethod(tables.workers)
@@ -99,7 +104,7 @@ class RatingsKind(
 
     def fast_fit(self, data: Ratings, rng: np.random.Generator) -> xr.DataTree:
         found = approximate(MODEL, data, likelihood(data))
-        return drawn(MODEL, data, {found: pairs_wanted(data, found)}, rng)
+        return with_scores(drawn(MODEL, data, {found: pairs_wanted(data, found)}, rng))
 
     def blank(self, design: StudyDesign, rng: np.random.Generator) -> Ratings:
         """The scale runs from 1 to ``n_classes``. Gaussian Worker's ratings can leave it."""

@@ -65,7 +65,7 @@ def gaussian_worker(data: Ratings | TableLike) -> pm.Model:
     say = weights_of(data).independent
     n = np.bincount(data.worker, say, len(data.workers))
     information = dict.fromkeys(CONSTANTS.effects, _INFORMATION * n)
-    return build(MODEL, data, log_density, information, _constants(data))
+    return build(MODEL, data, log_density, information, constants(data))
 
 
 class Standard(NamedTuple):
@@ -87,7 +87,7 @@ def standard_of(data: Ratings) -> Standard:
     return Standard(data.value.mean(), sd, np.clip(rounding, *CONSTANTS.least_noise))
 
 
-def _constants(data: Ratings) -> dict[str, np.ndarray]:
+def constants(data: Ratings) -> dict[str, np.ndarray]:
     prior = score_prior(data)
     say = weights_of(data).independent
     return {"vote_say": say, "vote_centre": prior.centre, "vote_width": prior.width}
@@ -119,7 +119,7 @@ def log_density(rating: TensorVariable, given: Values) -> TensorVariable:
 
 
 def log_likelihoods(draw: Values, data: Ratings) -> np.ndarray:
-    given = draw | _constants(data) | {"vote_item": data.item, "vote_worker": data.worker}
+    given = draw | constants(data) | {"vote_item": data.item, "vote_worker": data.worker}
     return _log_density(data.value, given, lambda x: np.bincount(data.item, x, len(data.items)), np)
 
 

@@ -35,7 +35,7 @@ def with_check_of_fit(fit: ClassFit, dependence: Dependence) -> Dependence:
     data = fit.data
     is_panel = len(data.workers) <= _MOST_WORKERS and len(data.classes) <= _MOST_CLASSES
     is_allowed_for = fit.info.calibrated and dependence.correlated
-    if not is_panel or is_allowed_for or VOTE_LIKELIHOOD in fit.draws:
+    if not is_panel or is_allowed_for:
         return dependence
     table = Table.of(data, _MOST_VOTES)
     others = tuple(note for note in dependence.notes if not note.endswith(NO_CORRELATION))
@@ -56,7 +56,9 @@ def with_check_of_fit(fit: ClassFit, dependence: Dependence) -> Dependence:
 
 
 def _checked(fit: ClassFit, table: Table) -> Outcome | None:
-    """None where a failure would say nothing of the fit's results."""
+    """None where there is no check, or a failure would say nothing of the fit's results."""
+    if VOTE_LIKELIHOOD in fit.draws:
+        return None
     if not (has_free_matrices(fit) and table.is_dense):
         if fit.info.calibrated or weights_of(fit) is not None:
             return None  # the results are not the model's own predictions, by design

@@ -10,7 +10,7 @@ import pandas as pd
 import xarray as xr
 from scipy.special import ndtr, ndtri
 
-from crowd_models._util.arguments import Seed, integer
+from crowd_models._util.arguments import Seed, TableLike, integer
 from crowd_models._util.arrays import drawn_classes, mean_shares
 from crowd_models._util.errors import InputError
 from crowd_models.data.ids import Column
@@ -32,6 +32,7 @@ from crowd_models.kinds.classes.posterior import (
     posterior_interval,
 )
 from crowd_models.kinds.classes.results.groups import GroupShares, gold_draws, group_shares
+from crowd_models.kinds.classes.results.imputation import design_of, probabilities_given
 from crowd_models.kinds.classes.tallies import answers_by_worker
 from crowd_models.reporting.tables import CI_PROB
 from crowd_models.stats.design import ENOUGH_GOLD
@@ -151,14 +152,26 @@ def class_by_group(fit: ClassFit, groups: Column, shares: GroupShares, k: int) -
 
 
 def draw_labels(
-    idata: xr.DataTree, n: int, *, by: Groups | None = None, random_seed: Seed = None
+    idata: xr.DataTree,
+    n: int,
+    *,
+    given: TableLike | None = None,
+    by: Groups | None = None,
+    random_seed: Seed = None,
 ) -> pd.DataFrame:
     """Plausible sets of true labels, for multiple imputation.
 
-    Run your analysis on each column, and pool the results. Each item's draws follow
-    `label_probabilities`. Within a draw the items err together, as they would if the workers were
-    misjudged: each draw uses one draw of the posterior, or, for a calibrated fit, shares enough
-    luck between items for the class shares to vary as `prevalence` says.
+    Pass every other variable of your analysis as ``given``, the outcome too. Then run the analysis
+    on each column, and pool the results by Rubin's rules. Labels that were drawn without a variable
+    understate its association with the class, so without ``given`` they suit only counting.
+
+    With ``given``, each draw takes the workers from the model's posterior, without calibration, and
+    regresses the class on those variables. The log-odds are linear in them, so add any squares or
+    interactions that the analysis has. Workers are taken to err alike at all their values.
+
+    Without it, each item's draws follow `label_probabilities`. Within a draw the items err
+    together: each draw uses one draw of the posterior, or, for a calibrated fit, shares enough luck
+    between items for the class shares to vary as `prevalence` says.
 
     With groups and random gold, the draws come instead from the regression behind `prevalence` by
     group, which corrects for workers who favour a group. Nothing else here can see such a bias.
@@ -166,11 +179,15 @@ def draw_labels(
     Parameters
     ----------
     idata
-        A fit. A point estimate that is not calibrated gives independent items.
+        A fit. A point estimate leaves out the doubt about the workers, unless it is calibrated and
+        nothing is ``given``.
     n
         The number of draws.
+    given
+        A frame of numbers or categories by item id, with no missing values.
     by
         Each item's group, as a Series by item id. By default, the groups that the fit was given.
+        It cannot be used with ``given``, which can hold the groups.
     random_seed
         An integer or a NumPy generator.
 
@@ -181,7 +198,8 @@ def draw_labels(
 
     Examples
     --------
-    >>> cm.draw_labels(fit, 20, random_seed=0).shape
+    >>> outcome = pd.DataFrame({"y": truth + np.random.default_rng(0).normal(size=100)})
+    >>> cm.draw_labels(fit, 20, given=outcome, random_seed=0).shape
     (100, 20)
     """
     fit = as_fit(idata)
@@ -196,9 +214,15 @@ def draw_labels(
     known = data.covariates
     groups = Column(known["groups"], known.group_names) if "groups" in known else None
     if by is not None:
+        if given is not None:
+            raise InputError("Give by or given, not both. The groups can be a column of given.")
         groups = grouping("by", by, data.items)
-    by_gold = gold_draws(rng, n, fit, groups) if groups else None
-    if groups and by_gold:
+    by_gold = gold_draws(rng, n, fit, groups) if groups and given is None else None
+    if given is not None:
+        draws = probabilities_given(fit, design_of(given, data), rng)
+        for labels, probabilities in zip(drawn, draws, strict=False):
+            labels[:] = drawn_classes(probabilities, rng.random(len(labels)))
+    elif groups and by_gold:
         warn_of_unsampled(groups, by_gold.unsampled)
         draws = by_gold.probabilities(np.arange(len(data.items)))
         for labels, probabilities in zip(drawn, draws, strict=False):

@@ -4,9 +4,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from crowd_models._util.arrays import drawn_classes
 from crowd_models.kinds.classes.data import Annotations
+from crowd_models.kinds.classes.emissions import VOTE_LIKELIHOOD
 from crowd_models.kinds.classes.posterior import (
     ClassFit,
     chunks,
@@ -43,3 +45,22 @@ def parameters_at(fit: ClassFit, data: Annotations, positions: np.ndarray) -> It
         row = row if len(row) else np.zeros(len(data.items), int)
         for priors, each in zip(shares, matrices, strict=True):
             yield Parameters(priors[row], each, kind_shares(fit))
+
+
+def replicates(
+    fit: ClassFit, items: pd.Index, positions: np.ndarray
+) -> tuple[np.ndarray, np.ndarray] | None:
+    """Of the votes for each item's commonest answer, which workers who err together inflate."""
+    if VOTE_LIKELIHOOD in fit.draws:
+        return None
+    data = fit.data.select(items=fit.data.items.get_indexer(items))
+    rng = np.random.default_rng(0)
+    n_classes = len(data.classes)
+    first_cell = data.codes.item.astype(np.int64) * n_classes
+
+    def agreeing(label: np.ndarray) -> np.ndarray:
+        counts = np.bincount(first_cell + label, minlength=len(items) * n_classes)
+        return counts.reshape(-1, n_classes).max(axis=1).astype(np.int32)
+
+    simulated = [agreeing(draw.votes(data, rng)) for draw in parameters_at(fit, data, positions)]
+    return agreeing(data.codes.label), np.array(simulated)

@@ -51,7 +51,7 @@ def class_probabilities(tables, values):
         logits += values["trust"] * np.log(p / p.mean(axis=0))
     if "features" in tables:
         x = tables["features"].to_numpy()
-        logits += (x - x.mean(axis=0)) / x.std(axis=0) @ values["coefficients"]
+        logits += (x - x.mean(axis=0)) @ values["coefficients"]
     return softmax(logits, axis=1)
 
 
