@@ -89,10 +89,17 @@ def fix_prevalence(model):
 
 
 @pytest.mark.parametrize("change", [add_potential, add_observation, change_votes, fix_prevalence])
-@pytest.mark.parametrize("run", [gibbs, cm.fit_em])
-def test_a_changed_model_is_refused(data, change, run):
+def test_a_changed_model_is_refused(data, change):
     with pytest.raises(ValueError, match="changed"):
-        run(change(cm.honest_worker(data)))
+        gibbs(change(cm.honest_worker(data)))
+
+
+def test_the_mode_of_a_changed_model_is_found_by_its_gradient(data):
+    found = cm.fit_em(fix_prevalence(cm.honest_worker(data)))
+    expected = cm.fit_em(cm.honest_worker(data, prevalence=[0.9, 0.1]))
+    np.testing.assert_allclose(*(f.posterior["capacity"] for f in (found, expected)), atol=1e-3)
+    with pytest.raises(ValueError, match="changed"):
+        cm.fit_em(change_votes(cm.honest_worker(data)))
 
 
 @pytest.mark.slow

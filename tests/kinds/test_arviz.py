@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 import crowd_models as cm
-from tests.reference import gibbs
+from tests.reference import gibbs, made_up_fit
 
 
 @pytest.fixture(scope="module")
@@ -68,7 +68,12 @@ def test_observed_ratings_are_jointly_normal():
         cm.observe_ratings(data, level=0.2, spread=1.1, offset=offset, slope=slope, noise=noise)
     covariance = 1.1**2 * np.outer(slope, slope) + np.diag(noise**2)
     exact = stats.multivariate_normal(0.2 + offset, covariance).logpdf(table).sum()
-    assert model.compile_logp(mode="FAST_COMPILE")({}) == pytest.approx(exact, abs=0.01)
+    assert model.compile_logp(mode="FAST_COMPILE")({}) == pytest.approx(exact)
+    values = {
+        each.name: each.eval(mode="FAST_COMPILE")[None, None] for each in model.deterministics
+    }
+    fit = cm.log_likelihood(made_up_fit(model, **values))
+    assert fit.log_likelihood["votes"].sum() == pytest.approx(exact)
 
 
 @pytest.mark.parametrize(

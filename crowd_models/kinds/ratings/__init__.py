@@ -1,6 +1,7 @@
 """Ratings: each answer is a number on a scale."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -33,7 +34,7 @@ from crowd_models.kinds.ratings import results as tables
 from crowd_models.kinds.ratings.consensus import MODELS, model_file
 from crowd_models.kinds.ratings.data import FORM, Ratings, parse, units
 from crowd_models.kinds.ratings.draws import replicates, with_scores
-from crowd_models.kinds.ratings.gaussian_worker import MODEL, likelihood
+from crowd_models.kinds.ratings.gaussian_worker import MODEL, PLAIN, likelihood
 from crowd_models.reporting.tables import CI_PROB
 
 _SIMULATED_STEPS = 5
@@ -79,6 +80,11 @@ class RatingsKind(
     def verdicts(self, fit: Fit[Ratings]) -> pd.DataFrame:
         table = self.sureness(fit).rename(columns={"score": "label"})
         return table[["label", "probability"]].assign(is_gold=fit.data.is_gold)
+
+    def checked(self, fit: Fit[Ratings]) -> Fit[Ratings]:
+        fit = super().checked(fit)
+        marks = {PLAIN: np.ones(fit.n_draws)} if PLAIN in fit.constants else {}
+        return replace(fit, draws=fit.draws | marks)
 
     def own_groups(self, fit: Fit[Ratings]) -> Column | None:
         return fit.data.groups

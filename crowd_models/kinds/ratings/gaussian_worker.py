@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     import pymc as pm
     from pytensor.tensor import TensorVariable
 
+PLAIN = "plain_likelihood"
+"""A constant that marks a user's model, in which all ratings and all items count alike."""
 _FISHER_RATINGS = 20_000
 _MOST_REPEATS = 8
 _INFORMATION = 1.5  # that a rating gives on its worker, roughly
@@ -87,7 +89,10 @@ def standard_of(data: Ratings) -> Standard:
     return Standard(data.value.mean(), sd, np.clip(rounding, *CONSTANTS.least_noise))
 
 
-def constants(data: Ratings) -> dict[str, np.ndarray]:
+def constants(data: Ratings, plain: bool = False) -> dict[str, np.ndarray]:
+    if plain:
+        ones = np.ones(len(data.items))
+        return {"vote_say": np.ones(data.n_votes), "vote_centre": 0 * ones, "vote_width": ones}
     prior = score_prior(data)
     say = weights_of(data).independent
     return {"vote_say": say, "vote_centre": prior.centre, "vote_width": prior.width}
@@ -119,7 +124,8 @@ def log_density(rating: TensorVariable, given: Values) -> TensorVariable:
 
 
 def log_likelihoods(draw: Values, data: Ratings) -> np.ndarray:
-    given = draw | constants(data) | {"vote_item": data.item, "vote_worker": data.worker}
+    given = draw | constants(data, PLAIN in draw)
+    given |= {"vote_item": data.item, "vote_worker": data.worker}
     return _log_density(data.value, given, lambda x: np.bincount(data.item, x, len(data.items)), np)
 
 
@@ -229,8 +235,8 @@ def worker_lines(draw: Values, data: Ratings) -> Values:
 def _draw(
     given: Values, data: Ratings, rng: np.random.Generator, louder: np.ndarray | float = 1.0
 ) -> tuple[np.ndarray, np.ndarray]:
-    prior = score_prior(data)
-    above = given["spread"] * rng.normal(prior.centre, prior.width)
+    prior = constants(data, PLAIN in given)
+    above = given["spread"] * rng.normal(prior["vote_centre"], prior["vote_width"])
     expected = (given["level"] + given["offset"])[data.worker]
     expected += given["slope"][data.worker] * above[data.item]
     return rng.normal(expected, louder * given["noise"][data.worker]), given["level"] + above

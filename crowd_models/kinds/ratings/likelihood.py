@@ -35,9 +35,9 @@ def observe_ratings(
         score[i] ~ Normal(level, spread)
         rating of i by j ~ Normal(level + offset[j] + slope[j] (score[i] - level), noise[j])
 
-    This is the likelihood of `gaussian_worker`, under your own priors, and with its allowances for
-    repeats, shared errors and items that did not go to workers at random. The five tensors are
-    recorded in the posterior under these names, which is all that the result functions need.
+    This is the likelihood of `gaussian_worker`, without its allowances for repeats, shared errors
+    and items that did not go to workers at random. The five tensors are recorded in the posterior
+    under these names. `scores` reads them as it does that model's, and does make the allowances.
 
     Parameters
     ----------
@@ -75,7 +75,7 @@ def observe_ratings(
             raise InputError(f"{name} must be positive, and is not at the model's initial point.")
 
     arrays = add_answers(data)
-    constants = gaussian_worker.constants(data)
+    constants = gaussian_worker.constants(data, plain=True) | {gaussian_worker.PLAIN: 1}
     arrays |= {name: pm.Data(name, values) for name, values in constants.items()}
     label = arrays.pop(LABEL)
     draw = partial(draw_answers, gaussian_worker.MODEL.draw, data)

@@ -84,7 +84,7 @@ def test_two_alike_in_a_panel_of_three_are_a_problem_that_gold_settles():
 def test_loose_copies_are_a_problem_until_the_fit_is_calibrated():
     idata = cm.fit_em(cm.biased_worker(panel(6, copying=[range(5)], fidelity=0.85)[0]))
     before, after = cm.diagnose(idata), cm.diagnose(cm.calibrate(idata))
-    assert before.codes == ["copies"]
+    assert before.codes == ["copies", "misfit"]
     assert after.ok and after.correlated
     assert "Workers 0, 1, 2, 3, 4 agree far more" in repr(after)
     assert f"worth about {after.independent_votes:.1f} independent" in repr(after)

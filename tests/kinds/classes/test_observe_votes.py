@@ -65,7 +65,7 @@ def test_confusion_by_item_or_vote_equals_enumeration(by_vote):
     matrices = np.random.default_rng(0).dirichlet(np.ones(3), (4, 4, 3))
     each = matrices[data.codes.item, data.codes.worker]
     with pm.Model() as model:
-        prevalence = pm.Dirichlet("prevalence", np.ones(3), dims="true_class")
+        prevalence = pm.Dirichlet("prevalence", np.ones(3))
         cm.observe_votes(data, prevalence=prevalence, confusion=each if by_vote else matrices)
     total, marginals = enumerate_labels(data, shares, lambda *at: matrices[at])
     assert log_density(model, prevalence=shares) == pytest.approx(total + np.log(2))

@@ -51,7 +51,7 @@ def test_the_patterns_are_by_group_and_follow_the_estimates():
     data, population = two_populations(0)
     fit = likeliest(data, groups=population)
     patterns = cm.goodness_of_fit(fit).patterns
-    assert patterns.index.names == ["group", 0, 1, 2]
+    assert patterns.index.names == ["group", "0", "1", "2"]
     np.testing.assert_allclose(patterns.groupby("group")[["seen", "expected"]].sum(), 1000)
     c = cm.confusion(fit).to_numpy()
     shares = fit.posterior["group_prevalence"].sel(group="ward").to_numpy()[0, 0]
