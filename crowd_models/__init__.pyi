@@ -52,8 +52,8 @@ from .kinds.comparisons.bradley_terry import bradley_terry as bradley_terry
 from .kinds.comparisons.data import Comparisons as Comparisons
 from .kinds.ratings.data import Ratings as Ratings
 from .kinds.ratings.gaussian_worker import gaussian_worker as gaussian_worker
-from .kinds.ratings.likelihood import observe_ratings as observe_ratings
 from .kinds.ratings.ordinal_worker import ordinal_worker as ordinal_worker
+from .kinds.ratings.own_model import observe_ratings as observe_ratings
 from .kinds.spans.data import Spans as Spans
 from .kinds.tags.data import Tags as Tags
 from .kinds.tags.tag_worker import tag_worker as tag_worker
