@@ -52,6 +52,7 @@ def test_every_public_function_answers_or_says_why_not(kind, tmp_path):
     fit, by = cm.aggregate(data), pd.Series(data.items % 2)
     others = {"truth": truth, "path": tmp_path / "out", "n": 2, "by": by, "new_data": data}
     others |= {"prevalence": [0.5, 0.5], "confusion": np.eye(2)}
+    others |= {"level": 3, "spread": 1, "noise": 1}
     functions = [getattr(module, name) for module in (cm, cm.plots) for name in module.__all__]
     answered = set()
     for function in filter(inspect.isfunction, functions):
@@ -60,7 +61,7 @@ def test_every_public_function_answers_or_says_why_not(kind, tmp_path):
         needed |= {"new_data": data} if "new_data" in [p.name for p in rest] else {}
         subjects = {"idata": [fit], "result": [fit], "data": [data], "fits": [{"a": fit, "b": fit}]}
         for subject in subjects.get(first.name, []):
-            if kind == "classes" and function is cm.observe_votes:
+            if function is {"classes": cm.observe_votes, "ratings": cm.observe_ratings}.get(kind):
                 continue
             with contextlib.suppress(cm.InputError):
                 function(subject, **needed)
