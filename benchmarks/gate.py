@@ -20,8 +20,9 @@ RATINGS = DATA.parent / "ratings"
 PASS = 4
 STORIES_PER_SYSTEM = 96
 MARGIN = 0.05
-TRIALS = 400
+TRIALS = 200
 KINDS = ("rates", "ratings")
+N_RIVALS = 4
 DESIGNS = {
     "No gold, fair judges": (0, 0.0),
     "No gold, biased judges": (0, 0.6),
@@ -104,13 +105,30 @@ def made_up(rng: np.random.Generator, kind: str, bias: float, n: int = 300) -> S
     return Study(ratings, pd.Series(truth), pd.Series(system))
 
 
+def made_up_battles(
+    rng: np.random.Generator, n_human: int, bias: float, n: int = 600
+) -> xr.DataTree:
+    """The same for comparisons among several systems, with twice the bias, in log-odds."""
+    score = np.append([0, -MARGIN], rng.normal(0, 0.5, N_RIVALS - 2))
+    worker = np.append(np.tile(list("abc"), n), ["person"] * n_human)
+    left, right = rng.permuted(np.tile(range(N_RIVALS), (len(worker), 1)), axis=1).T[:2]
+    favour = 2 * bias * (worker != "person") * (1.0 * (left == 1) - (right == 1))
+    won = rng.logistic(score[left] - score[right] + favour) > 0
+    table = {"worker": worker, "left": left, "right": right, "prompt": np.arange(len(worker))}
+    data = cm.Comparisons.from_long(table | {"winner": np.where(won, "left", "right")})
+    return cm.aggregate(data, reference=["person"] if n_human else None, random_seed=0)
+
+
 def false_passes(kind: str, n_gold: int, bias: float, trials: int = TRIALS) -> float:
     rng = np.random.default_rng([n_gold, round(100 * bias)])
     passed = 0
     for _ in range(trials):
-        study = made_up(rng, kind, bias)
-        gold = study.truth.sample(n_gold, random_state=rng).index
-        passed += bool(cm.gate(study.fit(kind, gold), 1, 0, margin=MARGIN))
+        if kind == "comparisons":
+            fit = made_up_battles(rng, n_gold, bias)
+        else:
+            study = made_up(rng, kind, bias)
+            fit = study.fit(kind, study.truth.sample(n_gold, random_state=rng).index)
+        passed += bool(cm.gate(fit, 1, 0, margin=MARGIN))
     return passed / trials
 
 
@@ -121,7 +139,10 @@ def main() -> None:
     }
     real |= {("comparisons", name): {"bias": bias} for name, bias in bias_in_log_odds().items()}
     publish("gate-without-gold", pd.DataFrame(real).T.rename_axis(["Kind", "Question"]))
-    rates = {kind: [false_passes(kind, *each) for each in DESIGNS.values()] for kind in KINDS}
+    rates = {
+        kind: [false_passes(kind, *each) for each in DESIGNS.values()]
+        for kind in (*KINDS, "comparisons")
+    }
     publish("gate", pd.DataFrame(rates, pd.Index(DESIGNS, name="False passes")))
 
 

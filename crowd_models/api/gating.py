@@ -1,6 +1,5 @@
 """Whether a candidate may replace a baseline."""
 
-from bisect import bisect_left
 from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Literal
@@ -8,7 +7,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy.special import ndtri, stdtrit
+from scipy.special import ndtr, ndtri, stdtrit
 
 from crowd_models._util.errors import InputError, counted, listed, option
 from crowd_models.core.fit import Fit
@@ -23,9 +22,9 @@ from crowd_models.stats.intervals import tails
 
 type Verdict = Literal["pass", "fail", "undecided"]
 
-_POWER = 0.8  # the chance that the advised labels decide
-_FEWEST_ADVISED = 20
-_ROUND_TO = 10
+_PROBABLY = 2 / 3  # the chance that the advised labels decide
+_BATCHES = [step * 10**power for power in range(1, 5) for step in (2, 3, 4, 6, 8, 10, 15)]
+_TINY = 1e-300
 
 
 @dataclass(frozen=True)
@@ -115,6 +114,8 @@ def gate(
         raise InputError(f"{option('margin')} must be a number, not {margin!r}.")
     fit = read_fit(idata)
     if kind_of(idata).form.is_pair:
+        if by is not None:
+            raise InputError("A gate on comparisons is between two items, so give no by.")
         gaps = able_to("gate", HasGroups, idata).contrast(fit, by, label, pairs, CI_PROB)
         gap = _gap_of_items(fit.data, gaps, candidate, baseline)
     else:
@@ -190,32 +191,28 @@ def _decided(
     ]
     needed: int | None = 0
     if verdict == "undecided":
-        needed = _labels_needed(gap, abs(gap.difference + margin), z)
-        sentences.append(_advice(gap, needed, z))
+        needed, advice = _advice(gap, gap.difference + margin, z)
+        sentences.append(advice)
     return Gate(verdict, gap.difference, float(low), float(high), " ".join(sentences), needed)
 
 
-def _labels_needed(gap: Gap, distance: float, z: float) -> int | None:
-    """The fewest that would probably leave the bar outside the interval; or all that there is room
-    for, if those give an even chance."""
-    if z * gap.sd(gap.room) >= distance:
-        return None
-    wanted = distance / (z + ndtri(_POWER))
-    steps = range(_FEWEST_ADVISED, gap.room, _ROUND_TO)
-    at = bisect_left(steps, True, key=lambda n: gap.sd(n) <= wanted)
-    return steps[at] if at < len(steps) else gap.room
+def _chance_to_decide(gap: Gap, distance: float, z: float, more_labels: int) -> float:
+    """Labels narrow the interval, and also move it, by as much as they take from its variance."""
+    reach = z * gap.sd(more_labels)
+    move = np.sqrt(max(gap.sd(0) ** 2 - gap.sd(more_labels) ** 2, _TINY))
+    return float(ndtr((distance - reach) / move) + ndtr((-distance - reach) / move))
 
 
-def _advice(gap: Gap, needed: int | None, z: float) -> str:
-    if needed is not None:
-        return (
-            f"If the difference is as it seems, about {counted(needed, 'more human label')} would "
-            f"decide it, on {gap.where}."
-        )
+def _advice(gap: Gap, distance: float, z: float) -> tuple[int | None, str]:
+    """The labels that would probably decide it, from the estimate's ``distance`` to the bar."""
     if not gap.room:
-        return "Every item has a human label, so deciding it takes more prompts or a wider margin."
-    return (
-        f"If the difference is as it seems, even {counted(gap.room, 'more human label')}, which "
-        f"would leave about ±{z * gap.sd(gap.room):.2g}, would probably not decide it. That takes "
-        "more prompts as well, or a wider margin."
+        return None, "Every item has a label, so deciding it takes more prompts or a wider margin."
+    for n in [*(n for n in _BATCHES if n < gap.room), gap.room]:
+        chance = _chance_to_decide(gap, distance, z, n)
+        labels = counted(n, "more human label")
+        if chance >= _PROBABLY:
+            return n, f"About {labels}, on {gap.where}, would probably decide it."
+    return None, (
+        f"Even {labels} would have a chance of only {chance:.0%} to decide it. It may take more "
+        "prompts too, or a wider margin."
     )

@@ -1,4 +1,6 @@
 import json
+import re
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -70,7 +72,7 @@ def test_judges_alone_do_not_pass_what_gold_then_fails(flattered):
     alone = cm.gate(fit, "new", "old")
     assert alone.difference > 0.1
     assert (alone.verdict, bool(alone)) == ("undecided", False)
-    assert f"about {alone.labels_needed} more human labels" in alone.reason
+    assert f"About {alone.labels_needed} more human labels" in alone.reason
     checked = cm.update(fit, gold=truth.sample(150, random_state=0), gold_chosen="random")
     found = cm.gate(checked, "new", "old")
     assert found.verdict == "fail"
@@ -106,6 +108,8 @@ def test_comparisons_need_a_reference_or_a_wide_gap():
     assert cm.gate(alone, 1, 0).verdict == "undecided"
     assert cm.gate(alone, 2, 0).verdict == "pass"
     assert cm.gate(alone, 0, 1).difference == pytest.approx(-1, abs=0.4)
+    people = cm.aggregate(data, reference=[0, 1], random_seed=0)
+    assert cm.gate(people, 1, 0).verdict == "pass"
 
 
 @pytest.mark.parametrize(
@@ -140,3 +144,14 @@ def test_summeval_s_judges_put_two_systems_the_wrong_way_round(data_folder, kind
     two = study.system[study.system.isin(["M1", "M20"])]
     checked = study.fit(kind, two.sample(100, random_state=0).index)
     assert cm.gate(checked, "M20", "M1").verdict == "pass"
+
+
+@pytest.mark.slow
+def test_the_manual_s_commands_stop_the_worse_system(tmp_path, monkeypatch):
+    page = (Path(__file__).parents[2] / "docs" / "llm-judges.md").read_text("utf-8")
+    monkeypatch.chdir(tmp_path)
+    namespace = {}
+    for example in re.findall(r"```python\n(.*?)```", page, re.DOTALL)[:3]:
+        exec(example, namespace)
+    commands = re.findall(r"^crowd-models (.*)", page, re.MULTILINE)
+    assert [main(command.split()) for command in commands] == [0, 1]
