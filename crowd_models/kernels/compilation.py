@@ -17,6 +17,7 @@ import numba
 import numpy as np
 from numba.core import cgutils, event
 from numba.core.base import BaseContext
+from numba.core.dispatcher import Dispatcher
 from numba.extending import intrinsic, register_jitable
 
 from crowd_models._util.caches import pytensor_has_no_cache, warn_of_no_cache
@@ -111,7 +112,8 @@ def _announce() -> None:
 class _Announcer(event.Listener):
     def on_start(self, compilation: event.Event) -> None:
         # What has no cache is compiled on every run, and quickly.
-        if compilation.data["dispatcher"].stats.cache_path:
+        dispatcher = compilation.data["dispatcher"]
+        if isinstance(dispatcher, Dispatcher) and dispatcher.stats.cache_path:
             _announce()
 
     def on_end(self, compilation: event.Event) -> None:

@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numba
 import numpy as np
 import pytest
 from hypothesis import given
@@ -13,7 +14,7 @@ from scipy.special import logsumexp, softmax
 
 import crowd_models
 from crowd_models.kernels import marginal
-from crowd_models.kernels.compilation import compiled, jitable
+from crowd_models.kernels.compilation import announce_compilation, compiled, jitable
 from crowd_models.kinds.classes.kernels import conditionals
 
 
@@ -139,3 +140,16 @@ print(pytensor.function([shares], value, mode="NUMBA")([[0.5, 0.5]])[0])
     kernel = tmp_path / "crowd_models" / "kernels" / "marginal.py"
     kernel.write_text(kernel.read_text().replace("np.log(total) + shift", "np.log(total) + 7"))
     assert run() == 7
+
+
+def test_announcing_compilation_does_not_break_code_that_calls_back_into_python():
+    """PyTensor finds its BLAS routines so."""
+
+    @numba.njit
+    def through_python():
+        with numba.objmode(found="intp"):
+            found = len("abc")
+        return found
+
+    with announce_compilation():
+        assert through_python() == 3
