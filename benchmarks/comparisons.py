@@ -319,7 +319,7 @@ def beside_people(study: Study) -> dict[str, float]:
     }
 
 
-def judged_designs(runs: int = RUNS) -> pd.DataFrame:
+def judged_designs(runs: int = 12) -> pd.DataFrame:
     rngs = np.random.default_rng(0).spawn(runs)
     rows = {
         name: pd.DataFrame(beside_people(design(rng)[0]) for rng in rngs).mean()

@@ -6,13 +6,16 @@ from typing import NamedTuple, Self
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.sparse.linalg import lsqr
+from scipy.sparse.linalg import cg
 
 from crowd_models.data.gold import none_declared
 from crowd_models.kinds.comparisons.constants import CONSTANTS
 from crowd_models.kinds.comparisons.data import LEFT, RIGHT, Comparisons
 from crowd_models.stats.design import components
 from crowd_models.stats.intervals import mean_by
+
+_RIDGE = 1e-9
+_TOLERANCE = 1e-6
 
 
 def components_of(data: Comparisons) -> np.ndarray:
@@ -52,11 +55,15 @@ def mimicry(data: Comparisons, lead: np.ndarray | float = 1.0) -> np.ndarray:
 
     They are near 0 if sides are random, and all 1 if the newer of two versions is always first.
     """
-    rows = np.tile(np.arange(data.n_votes), 2)
-    items = np.append(data.left, data.right)
-    signs = np.repeat([1, -1], data.n_votes)
-    gaps = sparse.csr_array((signs / np.sqrt(np.bincount(items)[items]), (rows, items)))
-    return gaps @ lsqr(gaps, lead * np.ones(data.n_votes))[0]
+    n_items, ones = len(data.items), np.ones(data.n_votes)
+    met = sparse.csr_array((ones, (data.left, data.right)), (n_items, n_items))
+    n_met = sum_by_item(data, ones) + _RIDGE
+    laplacian = sparse.diags_array(n_met) - met - met.T
+    net = np.bincount(data.left, lead * ones, n_items) - np.bincount(
+        data.right, lead * ones, n_items
+    )
+    score = cg(laplacian, net, rtol=_TOLERANCE, M=sparse.diags_array(1 / n_met))[0]
+    return score[data.left] - score[data.right]
 
 
 class ScorePrior(NamedTuple):

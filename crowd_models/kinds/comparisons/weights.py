@@ -1,6 +1,7 @@
 """How much each comparison counts: less if it echoes others, or came after its worker got worse."""
 
-from typing import NamedTuple
+from itertools import combinations_with_replacement
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -17,14 +18,16 @@ _PRIOR_ANSWERS = 10  # with fewer, a worker's own slope would explain mere luck
 
 
 class Grouping(NamedTuple):
-    """By result, its group, and how closely it is tied to each other result there."""
+    """By result: its group, the others there, and how closely it is tied to each of those."""
 
     cells: np.ndarray
+    n_others: np.ndarray
     closeness: np.ndarray | float = 1.0
 
-    @property
-    def n_others(self) -> np.ndarray:
-        return np.bincount(self.cells)[self.cells] - 1
+    @classmethod
+    def of(cls, codes: np.ndarray, more: np.ndarray) -> Self:
+        cells = pd.factorize(codes.astype(np.int64) * (int(more.max()) + 1) + more)[0]
+        return cls(cells, np.bincount(cells)[cells] - 1)
 
 
 class Clusters:
@@ -38,17 +41,25 @@ class Clusters:
         self.item = np.append(data.left, data.right)
         self.n_results = np.maximum(np.bincount(self.item), 1)
         prompt = np.tile(data.prompt, 2)
-        alone = len(data.prompts) + np.arange(len(prompt))
-        by_prompt = Grouping(_cells(self.item, np.where(prompt < 0, alone, prompt)))
-        by_worker = Grouping(_cells(self.item, np.tile(data.worker, 2)))
-        by_both = Grouping(_cells(by_worker.cells, prompt + 1))
-        reruns = Grouping(_cells(by_both.cells, np.append(data.right, data.left)))
+        by_worker = Grouping.of(self.item, np.tile(data.worker, 2))
+        by_prompt = Grouping.of(self.item, prompt + 1)._replace(closeness=1.0 * (prompt >= 0))
+        by_both = Grouping.of(by_worker.cells, prompt + 1)
+        reruns = Grouping.of(by_both.cells, np.append(data.right, data.left))
         # Where rows were copied, each has as many copies however often its pair came up.
-        copies = Grouping(reruns.cells, 1 / np.maximum(reruns.n_others, 1))
-        self.groupings = [by_worker, by_prompt, by_both, reruns, copies]
+        copies = reruns._replace(closeness=1 / np.maximum(reruns.n_others, 1))
+        self.groupings = groupings = [by_worker, by_prompt, by_both, reruns, copies]
         n_pairs = np.maximum(self.n_results * (self.n_results - 1), 1)
-        self.shares = np.array([self._products(each) for each in self.groupings]) / n_pairs
-        both = [[self._overlap(one, other) for one in self.groupings] for other in self.groupings]
+        ties = [np.bincount(self.item, each.closeness * each.n_others) for each in groupings]
+        self.shares = np.array(ties) / n_pairs
+
+        both = np.empty((len(groupings), len(groupings)))
+        per_result = 1 / self.n_results[self.item]
+        for (j, one), (k, other) in combinations_with_replacement(enumerate(groupings), 2):
+            # Each grouping lies within all the earlier ones, except that the first two cross.
+            shared = by_both if (j, k) == (0, 1) else other
+            both[j, k] = both[k, j] = per_result @ (
+                one.closeness * other.closeness * shared.n_others
+            )
         self.overlaps = both - (self.shares * n_pairs / self.n_results) @ self.shares.T
 
     def weights(self, residual: np.ndarray, with_tastes: bool = True) -> np.ndarray:
@@ -89,24 +100,17 @@ class Clusters:
         This is Haseman and Elston's regression of the products of residuals on whether they share
         a group. Each item has its own intercept, since its score was fitted to them.
         """
-        products = np.array([self._products(each, signed) for each in self.groupings])
-        excess = products - self.shares * self._products(Grouping(self.item), signed)
+        products = np.array([self._products(signed, x.cells, x.closeness) for x in self.groupings])
+        excess = products - self.shares * self._products(signed, self.item)
         root = np.linalg.cholesky(self.overlaps + _RIDGE * np.eye(len(excess)))
         return nnls(root.T, np.linalg.solve(root, excess @ (1 / self.n_results)))[0]
 
-    def _products(self, grouping: Grouping, values: np.ndarray | None = None) -> np.ndarray:
-        """By item, the sum of the products of each two values in a group; by default, of ones."""
-        values = np.ones(len(self.item)) if values is None else values
-        others = np.bincount(grouping.cells, values)[grouping.cells] - values
-        return np.bincount(self.item, grouping.closeness * values * others)
-
-    def _overlap(self, one: Grouping, other: Grouping) -> float:
-        both = Grouping(_cells(one.cells, other.cells), one.closeness * other.closeness)
-        return float(self._products(both) @ (1 / self.n_results))
-
-
-def _cells(codes: np.ndarray, more: np.ndarray) -> np.ndarray:
-    return pd.factorize(codes.astype(np.int64) * (int(more.max()) + 1) + more)[0]
+    def _products(
+        self, values: np.ndarray, cells: np.ndarray, closeness: np.ndarray | float = 1.0
+    ) -> np.ndarray:
+        """By item, the sum of the products of each two values in a group."""
+        others = np.bincount(cells, values)[cells] - values
+        return np.bincount(self.item, closeness * values * others)
 
 
 def beyond_reliability(data: Comparisons, score: np.ndarray, residual: np.ndarray) -> np.ndarray:
