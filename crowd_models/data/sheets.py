@@ -74,8 +74,13 @@ def as_sheet(
     return sheet
 
 
+def edge_names(names: Sequence[str], shape: Shape) -> list[str] | None:
+    """Those of these `bare` names that are the shape's edges."""
+    return next((each.split() for each in shape.spellings if set(each.split()) <= {*names}), None)
+
+
 def _edges(frame: pd.DataFrame, names: Sequence[str], shape: Shape) -> pd.DataFrame:
-    spelt = next((each.split() for each in shape.spellings if set(each.split()) <= {*names}), None)
+    spelt = edge_names(names, shape)
     if spelt is None:
         hint = "" if shape.is_text else " Tools differ on what x and y are, so rename such columns."
         raise InputError(

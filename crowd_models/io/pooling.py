@@ -9,6 +9,7 @@ import pandas as pd
 from crowd_models._util.errors import InputError, counted, listed, option
 from crowd_models.data.frames import QuestionError, bare
 from crowd_models.data.names import CONTENT, OCCASION, is_time, main_word, says
+from crowd_models.data.sheets import BOX, SPAN, edge_names
 from crowd_models.data.votes import RawVotes
 from crowd_models.io.columns import Part
 from crowd_models.io.options import EVERY_QUESTION, Options
@@ -20,6 +21,8 @@ _VOTES = ("vote", "rating", "annotation", "judgment", "judgement")
 _UNFINISHED = ("rejected", "draft", "discarded", "skipped", "cancelled", "canceled", "returned")
 _SAMPLE = 100_000
 _CHANCE = 0.01
+_MOSTLY = 0.5
+_LONGEST_OFFSET = 1e8  # a start and an end beyond this are times
 _NEARLY_ALL = 0.95  # allows for a few rows that were saved twice
 _OFTEN_ALIKE = 0.02
 
@@ -37,6 +40,8 @@ def check_pooling(parts: list[Part], votes: RawVotes, options: Options) -> Itera
             raise _several(name, cells[name], parts[0].item, options, "questions about each item")
     if options.form.is_pair:  # the same two are rightly compared on many prompts
         return
+    if options.repeats is None and options.item is None and repeated.mean() > _MOSTLY:
+        _refuse_marks(cells)
     for name, codes in columns.items():
         if bare(name).endswith("status"):
             values = cells[name].dropna().unique()
@@ -64,6 +69,19 @@ def check_pooling(parts: list[Part], votes: RawVotes, options: Options) -> Itera
         yield from _check_content(keys, cells[shown[0]])
     if len(parts) > 1:
         yield from _check_files(keys, options)
+
+
+def _refuse_marks(cells: pd.DataFrame) -> None:
+    """A worker's spans or boxes on one item would pass for repeated votes."""
+    for kind, shape in {"spans": SPAN, "boxes": BOX}.items():
+        spelt = edge_names(list(map(bare, cells)), shape) or ()
+        edges = [name for name in cells if bare(name) in spelt]
+        if edges and pd.to_numeric(cells[edges[0]], errors="coerce").max() < _LONGEST_OFFSET:
+            raise InputError(
+                f"The columns {listed(edges)} show that the answers are {kind}. Set "
+                f"{option('answers')} to {kind}. If they are repeated votes, set "
+                f"{option('repeats')} to keep."
+            )
 
 
 def _sample(parts: list[Part], votes: RawVotes) -> tuple[pd.DataFrame, pd.DataFrame]:

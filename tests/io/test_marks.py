@@ -214,6 +214,13 @@ def test_a_table_whose_text_is_each_spans_own(saved):
     assert rows(cm.read(path, answers="spans")) == [[1, "ann", 20, 23, "PER"], [1, "bo"]]
 
 
+def test_boxes_are_not_taken_for_repeated_votes(saved):
+    path = saved("a.csv", "item,worker,x1,y1,x2,y2,label\n", "1,a,0,0,5,5,cat\n1,a,7,7,9,9,dog\n")
+    with pytest.raises(cm.InputError, match="the answers are boxes"):
+        cm.read(path)
+    assert len(cm.read(path, answers="boxes").to_frame()) == 2
+
+
 def agreed(*spans):
     table = [(0, worker, *each) for worker in range(3) for each in spans] + [(1, 0, *[None] * 3)]
     frame = pd.DataFrame(table, columns=["item", "worker", "start", "end", "label"])

@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import betaincinv
+from scipy.special import bdtrc, betaincinv
 
 from crowd_models.stats.intervals import flagged, tails
 
 _JEFFREYS = 0.5
-_SURE = 0.99
+_SMOOTHING = 10
+_BY_LUCK = 0.005
 _LEAST_EXCESS = 0.1
 
 
@@ -27,6 +28,13 @@ class Habit(NamedTuple):
         right = self.chances - self.errors
         return betaincinv(self.errors + _JEFFREYS, right + _JEFFREYS, tails(ci_prob)[:, None])
 
+    def stands_out(self) -> np.ndarray:
+        """Whether each worker's rate is surely far above that of a typical one."""
+        overall = self.errors.sum() / max(self.chances.sum(), 1)
+        typical = np.median((self.errors + _SMOOTHING * overall) / (self.chances + _SMOOTHING))
+        bar = min(max(2 * typical, typical + _LEAST_EXCESS), (1 + typical) / 2)
+        return bdtrc(self.errors - 1, self.chances, bar) < _BY_LUCK
+
 
 def habit_table(counts: pd.DataFrame, habits: Mapping[str, Habit], ci_prob: float) -> pd.DataFrame:
     """``counts`` is by worker, with ``votes``. A rate is NaN for a worker who was never checked."""
@@ -38,8 +46,5 @@ def habit_table(counts: pd.DataFrame, habits: Mapping[str, Habit], ci_prob: floa
         table[name] = rate
         table[f"{name}_low"] = np.minimum(low, rate)
         table[f"{name}_high"] = np.maximum(high, rate)
-        typical = rate.dropna().median() if habit.chances.any() else 0
-        bar = min(max(2 * typical, typical + _LEAST_EXCESS), (1 + typical) / 2)
-        stands_out = pd.Series(habit.interval(_SURE)[0] > bar, table.index)
-        rules[habit.flag] = stands_out, habit.reason
+        rules[habit.flag] = pd.Series(habit.stands_out(), table.index), habit.reason
     return flagged(table, rules)

@@ -4,8 +4,8 @@ import numpy as np
 
 from crowd_models.core.fit import Fit
 from crowd_models.kinds._marks.regions.data import Regions
-from crowd_models.kinds._marks.regions.results import candidates_of, is_kept
-from crowd_models.kinds._marks.voting import ballot_of, probabilities
+from crowd_models.kinds._marks.regions.results import candidates_of, chances, is_kept
+from crowd_models.kinds._marks.voting import ballot_of
 
 _MOST_DRAWN = 600
 _MOST_LISTED = 6
@@ -23,7 +23,7 @@ def drawn(fit: Fit[Regions], item: int) -> dict[str, object]:
         return [*place[:2] / size, *(place[2:] - place[:2]) / size]
 
     own = np.flatnonzero(candidates.item == item)
-    chance = probabilities(fit)[own]
+    chance = chances(fit)[own]
     counts = ballot_of(fit).counts()
     by_doubt = np.argsort(np.abs(chance.max(axis=1) - 0.5), kind="stable")
     boxes = [

@@ -4,8 +4,7 @@ import numpy as np
 
 from crowd_models.core.fit import Fit
 from crowd_models.kinds._marks.regions.data import Regions
-from crowd_models.kinds._marks.regions.results import candidates_of, is_kept, item_texts
-from crowd_models.kinds._marks.voting import probabilities
+from crowd_models.kinds._marks.regions.results import candidates_of, chances, is_kept, item_texts
 
 _PASSAGES = 3
 _READINGS = 6
@@ -18,7 +17,7 @@ def drawn(fit: Fit[Regions], item: int) -> dict[str, object]:
     candidates = candidates_of(fit)
     own = np.flatnonzero(candidates.item == item)
     start, end = candidates.place[own].T
-    best = probabilities(fit)[own].max(axis=1)
+    best = chances(fit)[own].max(axis=1)
     is_shown = np.zeros(len(own), bool)
     passages: list[tuple[float, list[dict[str, object]]]] = []
     for at in np.argsort(np.abs(best - 0.5), kind="stable"):
@@ -37,7 +36,7 @@ def _readings(fit: Fit[Regions], item: int, near: np.ndarray) -> list[dict[str, 
     data = fit.data
     _, place, said = candidates_of(fit)
     text = item_texts(fit)[item]
-    chance = probabilities(fit)[near]
+    chance = chances(fit)[near]
     likeliest = np.argsort(-chance, axis=None, kind="stable")[: min(_READINGS, np.sum(chance > 0))]
     rows, labels = np.unravel_index(likeliest, chance.shape)
     first = max(int(place[near[rows], 0].min()) - _CONTEXT, 0)

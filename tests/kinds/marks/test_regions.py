@@ -10,7 +10,7 @@ from scipy.optimize import linear_sum_assignment
 
 import crowd_models as cm
 from crowd_models.cli import main
-from crowd_models.kinds._marks.regions.geometry import iou, matched, overlaps
+from crowd_models.kinds._marks.regions.geometry import iou, matched, overlaps, overlaps_between
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 both = pytest.mark.parametrize("kind", ["spans", "boxes"])
@@ -65,7 +65,7 @@ def test_overlaps_and_matches_are_those_of_enumeration(n_axes):
     first, second, _ = overlaps(item, place, 0.3)
     pairs = sorted(map(sorted, zip(first, second, strict=True)))
     assert pairs == np.argwhere(np.triu(near, 1)).tolist()
-    partner = matched((item[:45], item[45:]), (place[:45], place[45:]), 0.3)
+    partner = matched(*overlaps_between(np.split(item, 2), np.split(place, 2), 0.3), 45)
     across = near[:45, 45:]
     assert len(set(partner) - {-1}) == across[linear_sum_assignment(across, maximize=True)].sum()
 
@@ -99,6 +99,14 @@ def test_nested_spans_survive_and_rival_edges_do_not():
     ]
 
 
+def test_two_labels_that_workers_give_together_both_survive():
+    rows = [(i, w, 0, 5, label) for i in range(5) for w in range(3) for label in "XY"]
+    gold = pd.DataFrame({"item": 0, "start": 0, "end": 5, "label": ["Y", "X"]})
+    data = spans(*rows, gold=gold)
+    assert len(kept(data)) == 10
+    assert cm.candidates(data).gold.iloc[:2].to_dict() == {(0, 0, 5, "X"): "X", (0, 0, 5, "Y"): "Y"}
+
+
 def test_one_workers_overlapping_boxes_stay_apart_and_get_median_edges():
     rows = [(0, w, x + w**2, 0, x + 100, 100, "cat") for w in range(3) for x in (0, 30)]
     found = kept(cm.Boxes.from_long(pd.DataFrame(rows, columns=BOX)))
@@ -121,6 +129,20 @@ def test_it_does_as_well_as_the_majority(n, miss, false):
     rates = {"miss_rate": miss, "false_alarm_rate": false}
     data, truth, _ = cm.simulate("spans", n_items=150, votes_per_item=n, random_seed=1, **rates)
     assert cm.evaluate(cm.aggregate(data), truth).f1 > majority_f1(data, truth) - 0.01
+
+
+def test_a_worker_with_few_marks_is_not_flagged():
+    data = cm.simulate("spans", n_workers=500, votes_per_item=3, random_seed=0).data
+    assert (cm.workers(cm.aggregate(data))["flag"] != "").mean() < 0.02
+
+
+def test_a_worker_who_is_listed_three_times_counts_once():
+    rates = {"false_alarm_rate": [0.4, 0.05, 0.05, 0.05], "miss_rate": 0.15}
+    data, truth, _ = cm.simulate("spans", n_workers=4, random_seed=0, **rates)
+    frame = data.to_frame()
+    copies = [frame[frame["worker"] == 0].assign(worker=worker) for worker in (8, 9)]
+    copied = cm.aggregate(cm.Spans.from_long(pd.concat([frame, *copies])))
+    assert cm.evaluate(copied, truth).f1 > cm.evaluate(cm.aggregate(data), truth).f1 - 0.02
 
 
 def test_evaluate_counts_by_hand():

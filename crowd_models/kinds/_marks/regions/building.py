@@ -71,6 +71,7 @@ def build[R: Regions](cls: type[R], sheet: pd.DataFrame, account: Account) -> R:
     _refuse_outside(sheet, data, item.codes, place)
     _refuse_crowded(data)
     again = {"marks that a worker made twice": n_twice}
+    notes.append(f"A vote is all the {cls.kind} that one worker marked on one item.")
     account += Account(votes_kept=data.n_votes, left_out=again, notes=tuple(notes))
     return replace(data, account=account)
 

@@ -12,7 +12,7 @@ from crowd_models.core.fit import Draws
 from crowd_models.data.answers import MISMATCH, Arrays, require
 from crowd_models.kinds._marks.ballot import UNKNOWN, Ballot, Said, cast_votes
 from crowd_models.kinds._marks.regions.data import BLANK, Regions
-from crowd_models.kinds._marks.regions.geometry import matched, overlaps
+from crowd_models.kinds._marks.regions.geometry import matched, overlaps, overlaps_between
 
 _UNMARKED = 0.25
 """True marks that nobody made, for each that somebody did. They lower the F1 within reach."""
@@ -36,6 +36,18 @@ class Candidates(NamedTuple):
         answer = data.answer_of_row[data.rows.label != BLANK]
         return cls(item, place, Said(answer, candidate, marks.label))
 
+    def in_gold(self, data: Regions) -> np.ndarray:
+        """Each one's own mark among those of the gold, or -1. One with its label is preferred."""
+        gold = data.known.filled()
+        n_labels = len(data.labels)
+        said = self.said.candidate.astype(np.int64) * n_labels + self.said.label
+        items = self.item, gold.item
+        first, second, overlap = overlaps_between(
+            items, (self.place, gold.place), data.overlaps.same
+        )
+        has_label = np.isin(first * n_labels + gold.label[second], said)
+        return matched(first, second, (overlap + has_label) / 2, len(self.item))
+
     def rivals(self, data: Regions) -> tuple[np.ndarray, np.ndarray]:
         """The pairs that overlap, but for those that workers mark together, as nested spans are.
 
@@ -51,13 +63,20 @@ class Candidates(NamedTuple):
 
 
 def find_candidates(data: Regions) -> Arrays:
-    """A candidate has the median edges of its marks."""
+    """A candidate has the median edges of its marks.
+
+    A place to which most of its workers give several labels is a candidate for each label.
+    """
     marks = data.marks
     if not len(marks.item):
         raise InputError(f"No answer has a {data.shape.noun}.")
     table = pd.DataFrame(np.column_stack([marks.item, marks.place]))
     medians = table.groupby(data.grouped()).transform("median")
-    candidate = medians.groupby(list(medians)).ngroup().to_numpy(np.int32)
+    where = medians.groupby(list(medians)).ngroup()
+    is_further = pd.DataFrame({"where": where, "worker": marks.worker}).duplicated()
+    has_several = 2 * np.bincount(where, is_further) > np.bincount(where, ~is_further)
+    label = np.where(has_several[where], marks.label, BLANK)
+    candidate = where.groupby([where, label]).ngroup().to_numpy(np.int32)
     place = np.zeros((candidate.max() + 1, marks.place.shape[1]))
     place[candidate] = medians.to_numpy()[:, 1:]
     return {
@@ -69,18 +88,22 @@ def find_candidates(data: Regions) -> Arrays:
 def ballot(data: Regions, found: Draws) -> Ballot:
     candidates = Candidates.of(data, found)
     gold = data.known.filled()
-    items = candidates.item, gold.item
-    partner = matched(items, (candidates.place, gold.place), data.overlaps.same)
-    known = np.append(gold.label, len(data.labels))[partner]
+    known = np.append(gold.label, len(data.labels))[candidates.in_gold(data)]
     known = np.where(data.is_gold[candidates.item], known, UNKNOWN)
     rivals = candidates.rivals(data)
     return cast_votes(data, data.answers, data.labels, candidates.said, rivals, known)
 
 
 def candidate_ids(data: Regions, found: Draws) -> list[tuple]:
-    item, place, _ = Candidates.of(data, found)
+    item, place, said = Candidates.of(data, found)
     edges = place.astype(int if data.shape.is_text else float).T.tolist()
-    return list(zip(data.items[item].tolist(), *edges, strict=True))
+    ids = list(zip(data.items[item].tolist(), *edges, strict=True))
+    label = pd.Series(said.label).groupby(said.candidate).first()
+    is_twin = pd.Index(ids, tupleize_cols=False).duplicated(keep=False)
+    names = data.labels[label].tolist()
+    return [
+        (*id_, name) if twin else id_ for id_, name, twin in zip(ids, names, is_twin, strict=True)
+    ]
 
 
 def kept(chance: np.ndarray, rivals: tuple[np.ndarray, np.ndarray]) -> np.ndarray:

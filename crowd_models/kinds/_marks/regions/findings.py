@@ -12,21 +12,23 @@ from crowd_models.core.kind import Page
 from crowd_models.kinds._marks.regions.data import Regions
 from crowd_models.kinds._marks.regions.results import (
     candidates_of,
+    chances,
     decided,
     is_kept,
     workers,
 )
-from crowd_models.kinds._marks.voting import ballot_of, probabilities
+from crowd_models.kinds._marks.voting import ballot_of
 from crowd_models.reporting.tables import (
     CI_PROB,
     MOST_LINES,
     MOST_ROWS,
-    SURE,
     aligned,
     crowd_values,
 )
 from crowd_models.stats.design import overlap_problems
 
+SURE = 0.9
+"""Workers who all agree on a mark are still wrong too often for a higher bar to be met."""
 _TO_REVIEW = 12
 _LEAST_AGREEMENT = 0.2
 _HABITS = {
@@ -105,7 +107,7 @@ def page(
     """``drawn`` gives what the kind's ``template`` needs to show one item."""
     data = fit.data
     item = candidates_of(fit).item
-    best = probabilities(fit).max(axis=1)
+    best = chances(fit).max(axis=1)
     # An item's doubt is the number of its candidates that are expected to be decided wrongly.
     errors = np.where(is_kept(fit), 1 - best, best) * ~data.is_gold[item]
     doubt = pd.Series(np.bincount(item, errors, len(data.items)))

@@ -7,6 +7,7 @@ from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 from crowd_models.kinds._marks.ballot import runs
 
 _PAIRS_AT_ONCE = 1_000_000
+_ANY_PARTNER = 100
 
 
 def iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -52,17 +53,13 @@ def overlaps_between(
     return first[is_across], second[is_across] - n, overlap[is_across]
 
 
-def matched(
-    items: tuple[np.ndarray, np.ndarray], places: tuple[np.ndarray, np.ndarray], least: float
-) -> np.ndarray:
-    """For each place in the first set, its own partner in the second, or -1."""
-    first, second, overlap = overlaps_between(items, places, least)
-    n_first, n_second = map(len, items)
-    # Each can also take a stand-in, which is worth less than any partner.
+def matched(first: np.ndarray, second: np.ndarray, merit: np.ndarray, n_first: int) -> np.ndarray:
+    """For each of the first set, its own partner among these pairs, or -1. Merits are up to 1."""
+    # Each can also take a stand-in, which is worth far less than any partner.
+    n_second = second.max(initial=0) + 1
     alone = np.arange(n_first)
     entries = np.append(first, alone), np.append(second, n_second + alone)
-    worth = csr_array(
-        (np.append(2 + overlap, np.ones(n_first)), entries), (n_first, n_second + n_first)
-    )
-    row, partner = min_weight_full_bipartite_matching(worth, maximize=True)
+    worth = np.append(_ANY_PARTNER + merit, np.ones(n_first))
+    graph = csr_array((worth, entries), (n_first, n_second + n_first))
+    row, partner = min_weight_full_bipartite_matching(graph, maximize=True)
     return np.where(partner < n_second, partner, -1)[np.argsort(row)]

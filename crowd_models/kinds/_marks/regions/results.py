@@ -19,6 +19,7 @@ from crowd_models.kinds._marks.voting import MODELLED, ballot_of, probabilities
 from crowd_models.stats.scores import Scores, positions_in
 
 _BINS = 10
+_LEAST_ROOM = 0.01
 
 
 class Decided(NamedTuple):
@@ -34,9 +35,25 @@ def candidates_of(fit: Fit[Regions]) -> Candidates:
 
 
 @remembered
+def _rivals(fit: Fit[Regions]) -> tuple[np.ndarray, np.ndarray]:
+    return candidates_of(fit).rivals(fit.data)
+
+
+@remembered
 def is_kept(fit: Fit[Regions]) -> np.ndarray:
     """By candidate, as if no item's own gold were known."""
-    return kept(probabilities(fit), candidates_of(fit).rivals(fit.data))
+    return kept(probabilities(fit), _rivals(fit))
+
+
+@remembered
+def chances(fit: Fit[Regions]) -> np.ndarray:
+    """`probabilities`, in which a candidate that lost has only what its kept rival leaves."""
+    chance = probabilities(fit)
+    taken = np.where(is_kept(fit), chance.sum(axis=1), 0)
+    room = np.ones(len(chance))
+    for own, other in _rivals(fit), _rivals(fit)[::-1]:
+        np.minimum.at(room, own, (1 - taken[other]).clip(_LEAST_ROOM))
+    return chance * np.minimum(room / chance.sum(axis=1), 1)[:, None]
 
 
 @remembered
@@ -51,8 +68,11 @@ def decided(fit: Fit[Regions]) -> Decided:
     found = Marks(item[at], counts[at, label], label, place[at])
 
     gold = data.known.filled()
-    partner = matched((gold.item, item), (gold.place, place), data.overlaps.same)
-    gold = gold._replace(worker=np.where(partner < 0, 0, counts[partner, gold.label]))
+    partner = candidates_of(fit).in_gold(data)
+    is_true = np.flatnonzero(partner >= 0)
+    n_marks = np.zeros_like(gold.worker)
+    n_marks[partner[is_true]] = counts[is_true, gold.label[partner[is_true]]]
+    gold = gold._replace(worker=n_marks)
     marks = Marks._make(map(np.concatenate, zip(found, gold, strict=True)))
     order = np.lexsort([*marks.place.T[::-1], marks.item])
     probability = np.append(chance[at, label], np.ones(len(gold.item)))
@@ -94,7 +114,7 @@ def label_probabilities(fit: Fit[Regions], calibrated: bool) -> pd.DataFrame:
     item, place, _ = candidates_of(fit)
     counts = ballot.counts()
     at, label = np.nonzero(counts)
-    chance = (probabilities(fit) if calibrated else fit.constants[MODELLED])[at, label]
+    chance = (chances(fit) if calibrated else fit.constants[MODELLED])[at, label]
     chance = np.where(ballot.known[at] == UNKNOWN, chance, ballot.known[at] == label)
     return _table(fit, Marks(item[at], counts[at, label], label, place[at]), chance)
 
@@ -164,7 +184,8 @@ def workers(fit: Fit[Regions], ci_prob: float) -> pd.DataFrame:
 def are_right(data: Regions, marks: Marks, true: Marks, n_labels: int) -> np.ndarray:
     """Whether each mark has a true one to itself, with the same label."""
     first, second = (each.item.astype(np.int64) * n_labels + each.label for each in (marks, true))
-    return matched((first, second), (marks.place, true.place), data.overlaps.same) >= 0
+    pairs = overlaps_between((first, second), (marks.place, true.place), data.overlaps.same)
+    return matched(*pairs, len(first)) >= 0
 
 
 def evaluate(fit: Fit[Regions], truth: Truth) -> Scores:
