@@ -1,13 +1,14 @@
 """Overlaps. A place is a row of its lower edges and then its upper ones."""
 
 import numpy as np
-from scipy.sparse import csr_array
-from scipy.sparse.csgraph import min_weight_full_bipartite_matching
+import pandas as pd
+from scipy.optimize import linear_sum_assignment
 
 from crowd_models.kinds._marks.ballot import runs
+from crowd_models.stats.design import components
 
 _PAIRS_AT_ONCE = 1_000_000
-_ANY_PARTNER = 100
+_ANY_PARTNER = 100  # so that more matches beat closer ones
 
 
 def iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -55,11 +56,17 @@ def overlaps_between(
 
 def matched(first: np.ndarray, second: np.ndarray, merit: np.ndarray, n_first: int) -> np.ndarray:
     """For each of the first set, its own partner among these pairs, or -1. Merits are up to 1."""
-    # Each can also take a stand-in, which is worth far less than any partner.
-    n_second = second.max(initial=0) + 1
-    alone = np.arange(n_first)
-    entries = np.append(first, alone), np.append(second, n_second + alone)
-    worth = np.append(_ANY_PARTNER + merit, np.ones(n_first))
-    graph = csr_array((worth, entries), (n_first, n_second + n_first))
-    row, partner = min_weight_full_bipartite_matching(graph, maximize=True)
-    return np.where(partner < n_second, partner, -1)[np.argsort(row)]
+    partner = np.full(n_first, -1)
+    # Pairs compete only within a knot of overlaps, and most knots are one pair.
+    knot = components(first, n_first + second, n_first + second.max(initial=0) + 1)[first]
+    is_alone = np.bincount(knot)[knot] == 1
+    partner[first[is_alone]] = second[is_alone]
+    tangled = pd.Series(np.flatnonzero(~is_alone))
+    for _, pairs in tangled.groupby(knot[~is_alone]):
+        rows, row = np.unique(first[pairs], return_inverse=True)
+        columns, column = np.unique(second[pairs], return_inverse=True)
+        worth = np.zeros((len(rows), len(columns)))
+        worth[row, column] = _ANY_PARTNER + merit[pairs]
+        row, column = linear_sum_assignment(worth, maximize=True)
+        partner[rows[row]] = np.where(worth[row, column] > 0, columns[column], -1)
+    return partner
