@@ -84,6 +84,14 @@ class FastFit(Approximation):
             terms.weigh(weight, mode)
         return self
 
+    def _information(self) -> np.ndarray:
+        """No row holds a parameter twice, so the squares add up without building the matrix."""
+        information = np.zeros(len(self.mode))
+        for effect, _, at, value in self.terms.fisher(self.values(self.mode)):
+            part = information[self.parts[effect]]
+            part += np.bincount(at, value**2, len(part))
+        return information
+
     def estimates(self) -> Values:
         mode = self.values(self.mode)
         return {
