@@ -135,6 +135,10 @@ def test_predictions_for_a_judge_follow_the_judges(biased):
     assert judge > person
 
 
+def test_the_next_comparisons_go_to_the_reference(biased):
+    assert cm.next_votes(biased[2], 20)["worker"].str.startswith("person").all()
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

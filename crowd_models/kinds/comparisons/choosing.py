@@ -19,6 +19,7 @@ from crowd_models.stats.intervals import tails
 
 _RIVALS = 200  # against whom an item's place is judged
 _NEIGHBOURS = 10  # in the ranking, with whom an item may be paired
+_JUDGE_WORTH = 0.01  # no number of a judge's answers removes its favours, so judges are asked last
 
 
 class ChoosesPairs(ChoosesByVariance[Comparisons], HasLikelihood[Comparisons]):
@@ -63,8 +64,9 @@ def _doubts(fit: Fit[Comparisons]) -> Doubts:
     in_order = ndtr(gap / np.sqrt(variance[:, None] + variance[rivals] + 1e-12))
     is_other = np.arange(len(score))[:, None] != rivals
     habits = workers(fit, CI_PROB)
+    precision = (2 * habits["reliability"] - 1) ** 2 * (1 - habits["tie_rate"])
     return Doubts(
         table=table.assign(probability=in_order.mean(axis=1, where=is_other)),
         variance=np.append(variance, score.var() + variance.mean()),
-        precision=((2 * habits["reliability"] - 1) ** 2 * (1 - habits["tie_rate"])).to_numpy(),
+        precision=precision.to_numpy() * np.where(fit.data.is_reference, 1, _JUDGE_WORTH),
     )

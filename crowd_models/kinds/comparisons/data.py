@@ -345,6 +345,10 @@ class Comparisons(FlatAnswers):
 
 
 def _by_prompt(name: str, by: Groups) -> pd.Series:
+    if isinstance(by, str):
+        raise InputError(
+            f"{name} must map each prompt to its category, and is the text {by!r:.60}."
+        )
     given = indexed(name, by, one_column=True).iloc[:, 0].dropna()
     given = given.set_axis(as_text(given.index))
     if given.index.has_duplicates:

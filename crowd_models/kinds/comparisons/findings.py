@@ -48,8 +48,9 @@ def _design_problems(fit: Fit[Comparisons]) -> list[Problem]:
             "Scores and ranks hold only within a set, which the column component names. To rank "
             "them all together, compare some items of different sets."
         )
-    if (data.outcome == TIE).all():
-        found["no_signal"] = "Every comparison is a tie, so nothing is ranked."
+    if (data.outcome[data.is_reference[data.worker]] == TIE).all():
+        whose = " by the reference" if data.has_judges else ""
+        found["no_signal"] = f"Every comparison{whose} is a tie, so nothing is ranked."
     elif data.has_sides and one_side_wins(data):
         found["one_side_wins"] = (
             "The same side wins every comparison, as it does if the winner is written first, and "
