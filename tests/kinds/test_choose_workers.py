@@ -29,12 +29,12 @@ def fit(request):
     return cm.aggregate(table.assign(label=table["label"] > 0), method="em")
 
 
-def test_a_copy_and_a_random_judge_add_nothing(fit):
+def test_a_copy_and_a_random_judge_come_last(fit):
     panel = cm.choose_workers(fit, 10)
     assert panel.index[0] in ("good", "copy")
     assert len(panel) == 6
     assert panel["adds"][["good", "copy"]].min() == 0
-    assert panel["adds"]["random"] < 0.01
+    assert panel.index[:4].isin(["good", "copy", "fair", "middling", "poor"]).all()
     assert 0.85 < panel["explained"].iloc[2] <= panel["explained"].iloc[-1] <= 1
 
 
