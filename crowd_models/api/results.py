@@ -450,7 +450,7 @@ def write(idata: xr.DataTree, path: File) -> None:
     files = able_to("write", CanWrite, idata).training_files(read_fit(idata))
     suffix = Path(path).suffix.lower()
     if suffix not in files:
-        raise InputError(f"The name {path} must end in one of {listed(list(files))}.")
+        raise InputError(f"The name {Path(path).name} must end in one of {listed(list(files))}.")
     with writing_file(path) as draft:
         draft.write_text(files[suffix](), "utf-8", newline="")
 

@@ -38,10 +38,11 @@ _PACKED: dict[str, Callable[[Path], io.BufferedIOBase]] = {
     ".bz2": bz2.open,
     ".xz": lzma.open,
 }
+_OF_SPANS = (".ann", ".conll", ".iob", ".bio")
 SUFFIXES = (
     *(".csv", ".tsv", ".tab", ".txt", ".json", ".jsonl", ".ndjson", ".parquet", ".pq", ".zip"),
     _INSPECT,
-    *(".ann", ".conll", ".iob", ".bio"),
+    *_OF_SPANS,
     *_PACKED,
     *WORKBOOKS,
 )
@@ -156,6 +157,10 @@ def _json_member(archive: zipfile.ZipFile, name: str) -> Any:
 
 def _table(path: PurePath, source: Path | io.BytesIO, options: Options) -> Table:
     suffix = path.suffix.lower()
+    if suffix in _OF_SPANS:
+        raise InputError(
+            f"This file holds spans. Set {option('answers')} to spans, and do not zip it."
+        )
     if suffix in _UNREAD:
         raise InputError(f"Cannot read a {suffix} file. Unpack it, or save it as CSV or Parquet.")
     if suffix in (".parquet", ".pq"):

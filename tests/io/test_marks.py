@@ -79,6 +79,9 @@ def test_label_studio_questions_and_gold(saved):
     data = cm.read("a.json", answers="spans", label="ner")
     assert quotes(data) == [ADA, ("bo",)]
     assert data.gold.to_numpy().tolist() == [[1, 2, 5, "PER"]]
+    given["annotations"][0]["import_id"] = 3
+    assert cm.read(saved("a.json", [given]), answers="spans", label="ner").gold.empty
+    assert len(cm.read("a.json", answers="spans", label="ner", gold="ground_truth").gold) == 1
 
 
 def test_label_studio_csv():
@@ -180,6 +183,13 @@ def test_conll_schemes_and_files_with_different_sentences(tags, saved, folder):
     data = cm.read(folder, answers="spans")
     assert quotes(data) == [("ann",), ("ann", "a b", "A"), ("ann", "c", "A"), ("bo",)]
     assert data.texts.tolist() == ["x", "a b c #"]
+
+
+def test_conll_files_that_share_nothing_are_one_workers_documents(saved, folder):
+    saved("ann/a.conll", "Ada B-PER\n")
+    saved("ann/b.conll", "Hi O\n")
+    data = cm.read(folder / "ann", answers="spans")
+    assert quotes(data) == [ADA, ("ann",)] and data.items.tolist() == ["a:0", "b:0"]
 
 
 def test_conll_with_a_column_for_each_worker(saved):

@@ -15,12 +15,13 @@ from crowd_models.data.answers import Account
 from crowd_models.data.sheets import SPAN
 from crowd_models.io.exports import Answer
 from crowd_models.io.marks.drawings import Drawing, Found, Mark, owners, text_in
-from crowd_models.io.options import Options
+from crowd_models.io.options import FILE_NAME, Options
 
 SHAPE = SPAN
 _TAG = re.compile(r"O|\?|[BIESLU]-.+|[BI]")
 _CHUNKS = {"B-NP", "I-NP"}  # CoNLL-2003 has a column of these before that of the entities
 _HEAD = 2000
+_NEARLY_ALL = 0.99
 _PARTLY_SEEN = "sentences in which only some tokens have a tag"
 
 type Sentence = list[tuple[int, list[str]]]
@@ -46,7 +47,7 @@ def read(paths: Sequence[Path], options: Options, is_truth: bool) -> list[Found]
     files = [_sentences(path, options.encoding) for path in paths]
     n_columns = [1 if is_truth else _n_tag_columns(sentences) for sentences in files]
     by_column = max(n_columns) > 1
-    workers = owners(paths)
+    workers = owners(paths) if options.worker == FILE_NAME else _workers(paths, files)
     stems = [path.stem for path in paths]
     has_documents = len(set(stems)) > 1 and (by_column or is_truth or workers != stems)
     # Workers' files can hold different sentences, so these are numbered by what they say.
@@ -73,6 +74,16 @@ def read(paths: Sequence[Path], options: Options, is_truth: bool) -> list[Found]
                     answers.append(answer._replace(left_out=_PARTLY_SEEN))
         found.append(Found(str(path), answers, Account(sum(map(len, sentences)))))
     return found
+
+
+def _workers(paths: Sequence[Path], files: list[list[Sentence]]) -> list[str]:
+    """Files of one folder that hardly share a sentence are one worker's documents."""
+    said = [{tuple(cells[0] for _, cells in sentence) for sentence in file} for file in files]
+    folders = {path.resolve().parent for path in paths}
+    are_apart = len(set().union(*said)) > _NEARLY_ALL * sum(map(len, said))
+    if len(paths) > 1 and len(folders) == 1 and are_apart:
+        return [folders.pop().name] * len(paths)
+    return owners(paths)
 
 
 def _sentences(path: Path, encoding: str) -> list[Sentence]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from crowd_models._util.errors import InputError, listed, option
+from crowd_models._util.errors import InputError, listed, option, refuse
 from crowd_models.data.answers import Account
 from crowd_models.data.sheets import IMAGE_SIZE, Shape
 from crowd_models.data.values import Structured
@@ -86,9 +86,9 @@ def text_in(path: Path, encoding: str) -> str:
 
 
 def owners(paths: Sequence[Path]) -> list[str]:
-    """Each file's worker: its folder if there are several folders, and otherwise its name."""
-    folders = [path.resolve().parent.name for path in paths]
-    return folders if len(set(folders)) > 1 else [path.stem for path in paths]
+    """Each file's worker: its name, or its folder if names repeat."""
+    names = [path.stem for path in paths]
+    return names if len(set(names)) == len(names) else [p.resolve().parent.name for p in paths]
 
 
 def sheet_of(
@@ -124,7 +124,8 @@ def sheet_of(
                 where.append(row)
     account = sum((each.account for each in found), Account(left_out=left_out, notes=tuple(notes)))
     if not rows:
-        raise InputError(f"No answer has a {shape.noun}. Check {option('answers')}.\n{account}")
+        details = str(account).splitlines()[1:]
+        refuse([f"No answer has a {shape.noun}. Check {option('answers')}.", *details])
     columns = ["item", "worker", "is_gold", "text", *IMAGE_SIZE, *shape.edges, "label", "quote"]
     sheet = pd.DataFrame(rows, pd.Index(where, tupleize_cols=False), columns, dtype=object)
     ids = {name: written(sheet[name]) for name in ("item", "worker", "label")}

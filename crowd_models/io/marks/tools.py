@@ -147,7 +147,7 @@ def _annotations(table: Table, options: Options) -> Iterator[_Annotation]:
                 and (_labels_in(value) or result.get("id") not in labelled)
                 and result.get("type") not in ("choices", "textarea", "rating", "number")
             ]
-            yield tools.annotated(item, annotation, trusts_marks=False), given
+            yield tools.annotated(item, annotation, trusts_marks=options.gold is not None), given
         for kind in "drafts", "predictions":
             yield from [(item._replace(left_out=kind), [])] * len(_listed(task[kind], row))
 

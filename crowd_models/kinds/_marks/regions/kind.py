@@ -1,10 +1,12 @@
 """The part of a `Kind` that spans and boxes share."""
 
+from dataclasses import replace
 from os import PathLike
 
 import pandas as pd
 
 from crowd_models._util.arguments import File, Truth
+from crowd_models._util.errors import InputError
 from crowd_models.core.kind import CanUpdate, HasLabels, ReadsFiles
 from crowd_models.data.gold import need_gold
 from crowd_models.data.values import Form
@@ -15,6 +17,8 @@ from crowd_models.kinds._marks.regions import building, candidates, findings
 from crowd_models.kinds._marks.regions import results as tables
 from crowd_models.kinds._marks.regions.data import Regions
 from crowd_models.kinds._marks.voting import VotingKind
+
+_MARKED = "ground_truth"  # as gold, this trusts every such mark in an export of Label Studio
 
 
 class RegionsKind(VotingKind[Regions], HasLabels[Regions], CanUpdate[Regions], ReadsFiles[Regions]):
@@ -36,10 +40,15 @@ class RegionsKind(VotingKind[Regions], HasLabels[Regions], CanUpdate[Regions], R
     def read(
         self, files: Files, gold: Truth | File | int | None, options: Options
     ) -> tuple[Regions, dict[str, pd.Series]]:
+        if isinstance(gold, str) and gold == _MARKED:
+            options = replace(options, gold=gold)
+            gold = None
         sheet, account = read_sheet(files, self.data_type.shape, options)
         data = building.build(self.data_type, sheet, account)
         marked = sheet[sheet["is_gold"].eq(True)] if "is_gold" in sheet else sheet[:0]
         need_gold(options.gold_chosen, has_gold=gold is not None or len(marked) > 0)
+        if options.gold and marked.empty:
+            raise InputError(f"No annotation is marked {_MARKED}.")
         if len(marked):
             data = building.with_gold(data, marked, options.gold_chosen if gold is None else None)
         if isinstance(gold, str | int | PathLike):
