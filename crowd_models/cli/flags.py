@@ -139,9 +139,11 @@ class Fitting(Flags):
         return {name: _prior(name, text) for name, text in texts.items() if text is not None}
 
 
-def _prior(name: str, text: str) -> str | float | list[float]:
-    if (name, text) == ("prevalence", "uniform"):
+def _prior(name: str, text: str) -> str | float | Sequence[float | str]:
+    if (name, text) == ("prevalence", "uniform") or name == "loading_by":
         return text
+    if name == "independent":
+        return names_in(text)
     try:
         values = [int(part) if part.isdecimal() else float(part) for part in names_in(text)]
     except ValueError:

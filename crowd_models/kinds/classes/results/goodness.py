@@ -10,13 +10,14 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import comb, prod
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 from scipy.sparse import csr_array
-from scipy.special import chdtrc, chdtri, fdtrc
+from scipy.special import chdtrc, chdtri, fdtrc, gammaln
 
 from crowd_models._util.arguments import Seed
 from crowd_models._util.errors import InputError, counted, warn
@@ -30,6 +31,7 @@ from crowd_models.kinds.classes.posterior import ClassFit, as_fit, mean_point, w
 from crowd_models.kinds.classes.results.replicates import Parameters, parameters_at
 from crowd_models.kinds.classes.tallies import (
     repeats,
+    runs,
     same_sequences,
     some_items,
     tally,
@@ -104,11 +106,16 @@ class Table:
     @classmethod
     def of(cls, data: Annotations, most_votes: int) -> Table:
         data = without_gold(data.select(items=some_items(data, data.codes.sizes > 0, most_votes)))
-        offsets, worker, _, _ = data.codes
-        return cls(data, same_sequences(offsets, worker, data.covariates.group))
+        offsets, worker, label, _ = data.codes
+        return cls(data, same_sequences(offsets, worker, data.covariates.group)).with_labels(label)
 
     def with_labels(self, label: np.ndarray) -> Table:
-        return replace(self, data=replace(self.data, codes=self.data.codes._replace(label=label)))
+        """A worker's repeats are sorted, as they are when votes are read."""
+        codes = self.data.codes
+        starts, lengths = runs(codes)
+        if len(starts) < len(label):
+            label = label[np.lexsort((label, np.repeat(starts, lengths)))]
+        return replace(self, data=replace(self.data, codes=codes._replace(label=label)))
 
     @cached_property
     def _patterns(self) -> tuple[np.ndarray, np.ndarray]:
@@ -138,10 +145,28 @@ class Table:
 
     @cached_property
     def n_cells(self) -> int:
-        sizes = np.empty(self.n_strata, int)
-        sizes[self.stratum] = self.data.codes.sizes
+        codes = self.data.codes
         n_answers = len(self.data.classes) - self.data.unsaid
-        return sum(n * n_answers**size for size, n in Counter(sizes.tolist()).items())
+        times = repeats(codes)
+        shape = same_sequences(codes.offsets, times, np.zeros_like(self.stratum))
+        strata = np.unique(self.stratum, return_index=True)[1]
+        _, firsts, n_alike = np.unique(shape[strata], return_index=True, return_counts=True)
+        total = 0
+        for item, n in zip(strata[firsts], n_alike.tolist(), strict=True):
+            votes = Counter(times[codes.offsets[item] : codes.offsets[item + 1]].tolist())
+            total += n * prod(comb(k + n_answers - 1, k) ** (votes[k] // k) for k in votes)
+        return total
+
+    @cached_property
+    def log_orders(self) -> np.ndarray:
+        """By pattern: the number of orders in which the workers' repeats can have come."""
+        codes = self.data.codes
+        times = repeats(codes)
+        every_order = np.bincount(codes.item, gammaln(times + 1) / times)[self.firsts]
+        alike = self.answers.copy()
+        alike.sum_duplicates()
+        alike.data = gammaln(alike.data + 1)
+        return every_order - alike.sum(axis=1)
 
     @property
     def is_dense(self) -> bool:
@@ -151,7 +176,7 @@ class Table:
         """By pattern."""
         sizes = indicators(self.stratum, self.n_strata) @ draw.priors
         tables = np.log(as_table(draw.matrices) + FLOOR).transpose(1, 0, 2)
-        evidence = self.answers @ tables.reshape(len(tables), -1)
+        evidence = self.answers @ tables.reshape(len(tables), -1) + self.log_orders[:, None]
         joint = draw.kind_shares[:, None] * sizes[self.stratum[self.firsts], None]
         return np.logaddexp.reduce(evidence + np.log(joint.reshape(evidence.shape) + FLOOR), axis=1)
 
@@ -301,7 +326,7 @@ def _likeliest(fit: ClassFit, table: Table, good_enough: float) -> np.ndarray:
     g2 = np.inf
     for _ in range(_MOST_ITERATIONS):
         logs = np.log(chances.reshape(-1, sizes.shape[1]) + FLOOR)
-        joint = table.answers @ logs + np.log(sizes + FLOOR)[stratum]
+        joint = table.answers @ logs + table.log_orders[:, None] + np.log(sizes + FLOOR)[stratum]
         log_expected = np.logaddexp.reduce(joint, axis=1)
         before = g2
         g2 = table.g2(log_expected)

@@ -9,6 +9,7 @@ from scipy import stats
 from scipy.special import roots_hermitenorm
 
 import crowd_models as cm
+from crowd_models.cli import main
 from tests.kinds.classes.studies import classic, two_populations
 from tests.reference import gibbs, made_up_fit, nuts, tiny
 
@@ -118,6 +119,14 @@ def test_simulated_votes_have_the_marginal_rates_and_the_tetrachoric_correlation
 def test_bad_arguments_are_refused(arguments, message):
     with pytest.raises(cm.InputError, match=message):
         cm.correlated_worker(tiny(), **arguments)
+
+
+def test_the_command_line_takes_its_settings(tmp_path):
+    two_populations(0)[0].to_frame()[::7].to_csv(tmp_path / "votes.csv", index=False)
+    flags = "--model correlated_worker --method em --prior loading_by=class --prior independent=2"
+    assert main(["fit", str(tmp_path / "votes.csv"), *flags.split(), "--out", str(tmp_path)]) == 0
+    loading = cm.load(tmp_path / "fit.nc").posterior["worker_loading"][0, 0]
+    assert (loading > 0).to_numpy().tolist() == [[True, True], [True, True], [False, False]]
 
 
 def test_gibbs_is_refused_with_the_way_out():

@@ -87,6 +87,16 @@ def test_votes_that_settle_disputes_are_no_misfit():
         cm.goodness_of_fit(fit)
 
 
+def test_a_workers_repeats_have_no_order():
+    study = cm.simulate("honest_worker", n_items=2000, n_workers=5, capacity=0.8, random_seed=0)
+    votes = study.data.to_frame().replace({"worker": {1: 0, 2: 0}})
+    found = cm.goodness_of_fit(likeliest(votes))
+    assert found.df == 4 * 2 * 2 - 1 - 7 and found.p_value > 0.01
+    assert found.patterns["expected"].sum() == pytest.approx(2000)
+    predictive = cm.goodness_of_fit(cm.fit_em(cm.honest_worker(votes)))
+    assert predictive.method == "predictive" and predictive.p_value > 0.01
+
+
 def test_teams_with_unlike_items_are_no_misfit():
     data, _ = two_populations(1)
     votes = data.to_frame()
