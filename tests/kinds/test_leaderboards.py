@@ -2,6 +2,8 @@
 
 import numpy as np
 import pandas as pd
+import pymc as pm
+import pytensor
 import pytest
 
 import crowd_models as cm
@@ -131,8 +133,10 @@ def test_saving_and_update_keep_the_reference_controls_and_categories(biased, tm
 
 def test_predictions_for_a_judge_follow_the_judges(biased):
     pairs = {"left": [0, 0], "right": [1, 1], "worker": ["judge 0", "person 0"]}
-    judge, person = cm.predict(biased[2], pairs)["left"]
-    assert judge > person
+    other = biased[2].copy(deep=True)
+    other["posterior"]["judge_score"].values[:, :, 0] += 2
+    judge, person = cm.predict(other, pairs)["left"] - cm.predict(biased[2], pairs)["left"]
+    assert judge > 0 == person
 
 
 def test_the_next_comparisons_go_to_the_reference(biased):
@@ -210,6 +214,19 @@ def test_the_command_line_takes_a_reference_controls_and_categories(biased, tmp_
     )
     sizes = [len(pd.read_csv(f"out/{x}.csv")) for x in ("groups", "contrasts", "judges_by_item")]
     assert sizes == [2 * 8, 8 * 7 / 2, 3 * 8]
+
+
+@pytest.mark.slow
+def test_a_result_of_pymc_alone_holds_the_prompts_reference_and_controls():
+    study, lengths = studies.judged(seeds(1)[0], n_items=3, n_people=50)
+    people = studies.people_in(study.table)
+    model = cm.bradley_terry(study.table, reference=people, controls=lengths)
+    with model, pytensor.config.change_flags(mode="FAST_COMPILE"):
+        step = pm.DEMetropolisZ()
+        idata = pm.sample(20, tune=0, chains=1, step=step, random_seed=0, progressbar=False)
+    assert "effect_length" in cm.workers(idata)
+    assert "the reference: 5 workers" in str(cm.diagnose(idata))
+    assert len(cm.scores(idata, by=pd.Series(np.arange(200) % 2))) == 2 * 3
 
 
 @pytest.mark.slow

@@ -40,6 +40,7 @@ from crowd_models.kinds.comparisons.reading import outcomes
 from crowd_models.stats.agreement import Units
 
 FORM = Form(is_pair=True, arguments=("prompt", "winners"))
+_ALONG_PROMPTS = "vote_prompts"
 _PROMPT = "grouped_prompt"
 _GROUP = "prompt_group"
 
@@ -295,7 +296,7 @@ class Comparisons(FlatAnswers):
         return known_numbers([gold], self.items)
 
     def arrays(self) -> Arrays:
-        return {
+        arrays: Arrays = {
             "vote_left": (("vote",), self.left),
             "vote_right": (("vote",), self.right),
             "vote_worker": (("vote",), self.worker),
@@ -303,7 +304,10 @@ class Comparisons(FlatAnswers):
             "gold": (("item",), storable_scores(self.known)),
             "vote_prompt": (("vote",), self.prompt),
             "vote_has_sides": (("study",), np.array([self.has_sides], np.int8)),
-        } | (self.controls.arrays() if self.controls else {})
+        }
+        if len(self.prompts):  # `pm.sample` keeps their ids only if some array lies along them
+            arrays[_ALONG_PROMPTS] = ("prompt",), np.zeros(len(self.prompts), np.int8)
+        return arrays | (self.controls.arrays() if self.controls else {})
 
     def extras(self) -> Arrays:
         if self.groups is None:
@@ -322,6 +326,7 @@ class Comparisons(FlatAnswers):
         items = stored_ids(stored, "item")
         workers = stored_ids(stored, "worker")
         outcome = stored.pop(LABEL)
+        stored.pop(_ALONG_PROMPTS, None)
         prompts = stored_ids(stored, "prompt") if "prompt" in stored else no_prompts()
         prompt = stored.pop("vote_prompt", np.full(len(outcome), -1, np.int32))
         require(prompt.shape == outcome.shape and prompt.max() < len(prompts), MISMATCH)
