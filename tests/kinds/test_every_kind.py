@@ -1,10 +1,10 @@
 """What holds for each of ratings, comparisons and tags."""
 
-import contextlib
-import inspect
+import re
 import subprocess
 import sys
-from functools import cache
+from functools import cache, partial
+from operator import attrgetter
 from pathlib import Path
 
 import arviz as az
@@ -21,6 +21,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 MODELS = {"ratings": "gaussian_worker", "comparisons": "bradley_terry", "tags": "tag_worker"}
 EVERY_MODEL = [*MODELS.values(), "ordinal_worker"]
 SAVED = Path(__file__).parents[1] / "fit" / "saved_fits" / "kinds"
+API = Path(__file__).parents[2] / "docs" / "api.md"
 every_kind = pytest.mark.parametrize("kind", MODELS)
 
 
@@ -45,30 +46,52 @@ def renamed(data, name):
     return type(data).from_long(frame.assign(**{c: [name(x) for x in frame[c]] for c in ids}))
 
 
-@pytest.mark.parametrize("kind", [*MODELS, "classes"])
-def test_every_public_function_answers_or_says_why_not(kind, tmp_path):
-    """Each is given the data and the fit, whichever of them it wants."""
-    data, truth, _ = study(MODELS.get(kind, "honest_worker"))
-    fit, by = cm.aggregate(data), pd.Series(data.items % 2)
-    others = {"truth": truth, "path": tmp_path / "out", "n": 2, "by": by, "new_data": data}
-    others |= {"prevalence": [0.5, 0.5], "confusion": np.eye(2)}
-    others |= {"level": 3, "spread": 1, "noise": 1}
-    functions = [getattr(module, name) for module in (cm, cm.plots) for name in module.__all__]
-    answered = set()
-    for function in filter(inspect.isfunction, functions):
-        first, *rest = inspect.signature(function).parameters.values()
-        needed = {p.name: others[p.name] for p in rest if p.default is p.empty and p.name in others}
-        needed |= {"new_data": data} if "new_data" in [p.name for p in rest] else {}
-        subjects = {"idata": [fit], "result": [fit], "data": [data], "fits": [{"a": fit, "b": fit}]}
-        for subject in subjects.get(first.name, []):
-            if function is {"classes": cm.observe_votes, "ratings": cm.observe_ratings}.get(kind):
-                continue
-            with contextlib.suppress(cm.InputError):
-                function(subject, **needed)
-                answered.add(function.__name__)
-    assert {"aggregate", "workers", "diagnose", "evaluate", "save", "report"} <= answered
-    assert ("scores" in answered) == (kind in ("ratings", "comparisons"))
-    assert ("next_votes" in answered) == ("confusion" in answered) == (kind == "classes")
+def promised():
+    """By kind, the functions that the manual ticks for it; and all that it lists."""
+    section = API.read_text("utf-8").split("## Kinds of answer")[1].split("##")[0]
+    always = set(re.findall(r"`(\w+)`", section.split("This table")[0])) - {"load"}
+    header, _, *rows = [line.split("|")[1:-1] for line in section.splitlines() if line[:1] == "|"]
+    kinds = {re.search(r"\w+", cell)[0].lower(): set(always) for cell in header[1:]}
+    listed = set(always)
+    for functions, *ticks in rows:
+        listed |= (names := set(re.findall(r"`([\w.]+)`", functions)))
+        for kind, tick in zip(kinds, ticks, strict=True):
+            kinds[kind] |= names if tick.strip() else set()
+    return kinds, listed
+
+
+@pytest.mark.parametrize("kind", promised()[0])
+def test_each_function_takes_the_kinds_that_the_manual_says(kind, tmp_path):
+    data, truth, _ = study(({"classes": "honest_worker"} | MODELS).get(kind, kind))
+    fit = cm.aggregate(data)
+    by = pd.Series(np.arange(len(data.items)) % 2, data.items)
+    groups = {"classes": {"by": by, "label": 1}, "comparisons": {}}.get(kind, {"by": by})
+    new = data.to_frame() if kind == "comparisons" else data
+    calls = {
+        "compare": lambda: cm.compare({"a": fit, "b": fit}),
+        "contrast": lambda: cm.contrast(fit, **groups),
+        "gate": lambda: cm.gate(fit, 0, 1, **groups),
+        "evaluate": lambda: cm.evaluate(fit, truth),
+        "update": lambda: cm.update(fit, data),
+        "predict": lambda: cm.predict(fit, new),
+    }
+    for name in "aggregate", "candidates", "majority_vote":
+        calls[name] = partial(getattr(cm, name), data)
+    suffix = ".json" if kind == "boxes" else ".jsonl"
+    for name in "save", "report", "write":
+        calls[name] = partial(getattr(cm, name), fit, tmp_path / f"{name}{suffix}")
+    for name in "next_votes", "review", "choose_workers", "draw_labels":
+        calls[name] = partial(getattr(cm, name), fit, 2)
+
+    kinds, listed = promised()
+    refused = {}
+    for name in listed:
+        try:
+            calls.get(name, partial(attrgetter(name)(cm), fit))()
+        except cm.InputError as error:
+            refused[name] = str(error)
+    assert set(refused) == listed - kinds[kind], refused
+    assert not {name: message for name, message in refused.items() if kind not in message}
 
 
 @every_kind
@@ -76,7 +99,7 @@ def test_a_refusal_names_the_kind(kind):
     data, fit = study(MODELS[kind]).data, fitted(kind)
     model = getattr(cm, MODELS[kind])(data)
     calls = [
-        lambda: cm.next_votes(fit, 3),
+        lambda: cm.confusion(fit),
         lambda: cm.honest_worker(data),
         lambda: cm.fit_em(model),
         lambda: cm.sample(model, method="gibbs"),
@@ -158,7 +181,8 @@ def test_the_command_line_from_simulation_to_evaluation(kind, tmp_path, monkeypa
     assert not main(["report", "out"]) and not main(["evaluate", "out", "truth.csv"])
     direct = cm.simulate(MODELS[kind], n_items=40, random_seed=0)
     assert str(cm.evaluate(cm.aggregate(direct.data), direct.truth)) in capsys.readouterr().out
-    assert main(["next", "out"]) and kind in capsys.readouterr().err
+    assert not main(["next", "out", "-n", "2"])
+    assert main(["draw", "out"]) and kind in capsys.readouterr().err
 
 
 def test_aggregate_does_not_import_pymc():
