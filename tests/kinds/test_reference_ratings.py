@@ -63,7 +63,7 @@ def test_a_person_who_rated_one_system_keeps_their_verdict_on_it():
 
 
 def test_the_reference_outlasts_saving_and_more_gold(favoured, tmp_path):
-    fit, _, truth, system = favoured
+    fit, _, truth, _ = favoured
     cm.save(fit, tmp_path / "fit.nc")
     loaded = cm.load(tmp_path / "fit.nc")
     pd.testing.assert_frame_equal(cm.scores(loaded), cm.scores(fit))
