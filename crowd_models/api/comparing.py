@@ -80,6 +80,7 @@ def compare(fits: Mapping[str, xr.DataTree]) -> pd.DataFrame:
     read = {name: read_fit(idata) for name, idata in fits.items()}
     first = next(iter(read))
     for name, fit in read.items():
+        able_to("compare", HasLikelihood, fit.idata)
         if not _are_alike(fit.data, read[first].data):
             raise InputError(f"{name!r} and {first!r} were fitted to different votes or gold.")
     scores = {}
