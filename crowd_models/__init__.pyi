@@ -10,7 +10,9 @@ from .api.fitting import aggregate as aggregate
 from .api.fitting import simulate as simulate
 from .api.fitting import update as update
 from .api.gating import gate as gate
+from .api.history import history as history
 from .api.panel import choose_workers as choose_workers
+from .api.planning import plan as plan
 from .api.reading import read as read
 from .api.results import agreement as agreement
 from .api.results import candidates as candidates
@@ -45,7 +47,6 @@ from .kinds.classes.models.pooled_worker import pooled_worker as pooled_worker
 from .kinds.classes.models.sturdy_worker import sturdy_worker as sturdy_worker
 from .kinds.classes.results.goodness import goodness_of_fit as goodness_of_fit
 from .kinds.classes.results.labels import majority_vote as majority_vote
-from .kinds.classes.results.planning import plan as plan
 from .kinds.classes.results.prevalence import draw_labels as draw_labels
 from .kinds.classes.results.workers import confusion as confusion
 from .kinds.comparisons.bradley_terry import bradley_terry as bradley_terry

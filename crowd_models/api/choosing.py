@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from numbers import Real
 from typing import TYPE_CHECKING, cast
 
@@ -13,8 +14,9 @@ from crowd_models._util.errors import InputError, listed, option, warn
 from crowd_models.core.choosing import Progress, Wanted
 from crowd_models.core.kind import CanChoose, able_to
 from crowd_models.core.layout import read_fit
+from crowd_models.core.leaving_out import left_out
 from crowd_models.data.frames import as_frame, find_columns
-from crowd_models.data.item_tables import Groups, ItemTables
+from crowd_models.data.item_tables import Groups, ItemTables, Workers
 from crowd_models.kinds.classes.data import Annotations, as_annotations
 from crowd_models.kinds.classes.results.choosing import next_votes_without_a_fit
 
@@ -32,6 +34,7 @@ def next_votes(
     strategy: str = "information",
     candidates: TableLike | None = None,
     max_per_worker: int | None = None,
+    without: Workers | None = None,
     threshold: float | None = None,
     groups: Groups | None = None,
     item_prior: TableLike | None = None,
@@ -61,6 +64,8 @@ def next_votes(
     max_per_worker
         The most votes for one worker in this batch. Without it, the best workers get nearly all,
         and a warning says so if one gets more than half.
+    without
+        Workers not to ask. Nor are any asked whom `update` has left out.
     threshold
         Leave out items whose label has at least this probability. Also leave out, with a warning,
         those that more votes cannot bring that far. `progress` counts both.
@@ -86,11 +91,13 @@ def next_votes(
     if threshold is not None:
         check_threshold(threshold)
     tables = ItemTables(groups, item_prior, features)
-    wanted = Wanted(n, strategy, candidates, limit, threshold, tables, classifier)
+    wanted = partial(Wanted, n, strategy, candidates, limit, threshold, tables, classifier)
     if strategy == "entropy" and not isinstance(idata, xr.DataTree):
-        return next_votes_without_a_fit(as_annotations(idata), wanted)
+        votes = as_annotations(idata)
+        return next_votes_without_a_fit(votes, wanted(left_out(None, without, votes.workers)))
     fit = read_fit(cast(xr.DataTree, idata))
-    chosen = able_to("next_votes", CanChoose, idata).next_votes(fit, wanted)
+    barred = left_out(fit.idata, without, fit.data.workers)
+    chosen = able_to("next_votes", CanChoose, idata).next_votes(fit, wanted(barred))
     if max_per_worker is None and strategy == "information":
         on_offer = fit.data.workers if candidates is None else _workers_in(as_frame(candidates))
         _warn_of_one_worker(chosen["worker"], on_offer.nunique())

@@ -10,7 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from crowd_models._util.arguments import Seed, Settings, TableLike, Truth, integer
-from crowd_models._util.errors import InputError, named, option, warn
+from crowd_models._util.errors import InputError, ProblemWarning, named, option, warn
 from crowd_models._util.work import showing_progress
 from crowd_models.core.diagnosis import warn_of
 from crowd_models.core.fit import Fit
@@ -25,6 +25,7 @@ from crowd_models.core.kind import (
     kind_with_model,
 )
 from crowd_models.core.layout import item_notes, read_fit, with_item_notes
+from crowd_models.core.leaving_out import left_out, remember_left_out, without_workers
 from crowd_models.data.answers import Answers
 from crowd_models.data.gold import need_gold
 from crowd_models.data.ids import match
@@ -37,6 +38,8 @@ from crowd_models.kinds.classes.data import Annotations
 from crowd_models.kinds.classes.em import fit_em
 from crowd_models.kinds.classes.fitting import aggregate_on_dask
 from crowd_models.kinds.classes.partitioned import is_dask_frame
+from crowd_models.reporting.page import TITLE, with_title
+from crowd_models.reporting.trend import decline
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -169,6 +172,7 @@ def update(
     classifier: BaseEstimator | None = None,
     reference: Workers | None = None,
     controls: TableLike | None = None,
+    without: Workers | None = None,
     random_seed: Seed = None,
     progressbar: bool = True,
 ) -> xr.DataTree:
@@ -186,7 +190,8 @@ def update(
     new_data
         `Annotations` or a table with one row per vote: the new votes, or all the votes so far. A
         vote that the fit already has counts once. Items, workers and gold can be new; classes
-        cannot. Votes without a time of their own count as the next batch.
+        cannot. Votes without a time of their own count as the next batch, or as a top-up if no
+        item is new. A warning says if the whole crowd did worse in the last batch.
     gold
         Known classes of earlier or new items: a mapping, a Series, or a table of item and class.
         They replace any earlier gold on the same items, with a warning.
@@ -198,6 +203,9 @@ def update(
         items that they name.
     reference, controls
         More of the fit's reference workers, and more rows of its controls. It keeps those it has.
+    without
+        Workers to leave out. Their answers are removed from the new fit, and from every later
+        batch, and `next_votes` asks them for no more.
     classifier, random_seed, progressbar
         As in `aggregate`.
 
@@ -222,10 +230,12 @@ def update(
         )
     need_gold(gold_chosen, has_gold=gold is not None)
     tables = ItemTables(groups, item_prior, features, reference, controls)
-    if new_data is None and gold is None and not tables.given():
+    if new_data is None and gold is None and without is None and not tables.given():
         raise InputError("update needs new votes, gold, or both.")
     fit.data.refuse_unused(tables)
     data = kind.updated(fit, News(new_data, gold, gold_chosen, tables, classifier))
+    barred = left_out(idata, without, data.workers)
+    data = without_workers(data, barred)
     _warn_of_new_judges(fit.data, data)
 
     run: Settings = {"random_seed": random_seed, "progressbar": progressbar}
@@ -234,6 +244,10 @@ def update(
     else:
         model = kind_of(data).factory(fit.info.model)(data, **fit.info.settings)
         result = _fitted_alike(fit, model, run)
+    remember_left_out(result, barred)
+    if new_data is not None and (worse := decline(read_fit(result))):
+        warn(worse, ProblemWarning)
+    result = with_title(result, idata.attrs.get(TITLE))
     return with_item_notes(result, **item_notes(fit))
 
 

@@ -35,7 +35,7 @@ from crowd_models.kinds.classes.fitting import predict_on_dask
 from crowd_models.kinds.classes.partitioned import is_dask_frame
 from crowd_models.kinds.classes.posterior import as_fit
 from crowd_models.kinds.classes.results.evaluation import evaluate_table
-from crowd_models.reporting.page import write_page
+from crowd_models.reporting.page import with_title, write_page
 from crowd_models.stats.agreement import Agreement, agreement_in
 from crowd_models.stats.scores import Scores
 
@@ -319,6 +319,7 @@ def workers(
           and 0 for someone who gives one answer whatever the item.
         - The model's own columns, such as ``capacity``.
         - ``gold_votes``, their votes on gold items, and ``gold_accuracy``, the share that is right.
+          Gold that was chosen as doubtful is left out, since every worker does badly there.
         - With two classes, ``sensitivity`` and ``specificity``, each with ``_low`` and ``_high``:
           the chance of a right vote on a positive item, and on a negative one.
         - ``flag``, a short code such as "near_chance" or "got_worse", and its ``reason`` in words.
@@ -456,7 +457,12 @@ def write(idata: xr.DataTree, path: File) -> None:
 
 
 def report(
-    idata: xr.DataTree, path: File, *, text: Groups | None = None, pairs: Groups | None = None
+    idata: xr.DataTree,
+    path: File,
+    *,
+    title: str | None = None,
+    text: Groups | None = None,
+    pairs: Groups | None = None,
 ) -> None:
     """Write one HTML page on a fit: the verdict, the items to review, and the workers to look at.
 
@@ -468,6 +474,8 @@ def report(
         A fit of any kind of answer.
     path
         The file to write. An earlier file stays whole until the new one is.
+    title
+        The page's heading, such as the project's name. The date is added.
     text
         The items' text, as a Series by item id. It is shown beside the items that the page lists.
     pairs
@@ -477,4 +485,5 @@ def report(
     --------
     >>> cm.report(fit, "report.html")
     """
-    write_page(read_fit(with_notes_by_id(idata, text=text, pairs=pairs)), path)
+    noted = with_notes_by_id(idata, text=text, pairs=pairs)
+    write_page(read_fit(with_title(noted, title)), path)

@@ -15,6 +15,7 @@ import typer
 
 from crowd_models._util.errors import InputError
 from crowd_models.cli.commands import PROGRAM, app
+from crowd_models.cli.wording import for_the_terminal
 
 _SECONDS_TO_TIDY_UP = 2
 _OBJECTS_PER_COLLECTION = 50_000  # by default, searching the imports for garbage takes a second
@@ -78,4 +79,4 @@ def _described(error: Exception) -> str:
 
 
 def _show_warning(message: Warning | str, *details: object, **more: object) -> None:
-    print("Warning:", *str(message).split(), file=sys.stderr)
+    print("Warning:", *for_the_terminal(str(message)).split(), file=sys.stderr)

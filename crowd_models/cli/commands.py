@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import redirect_stdout
 from functools import wraps
 from importlib.metadata import version
+from inspect import signature
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -15,7 +16,16 @@ from crowd_models._util.errors import InputError, counted
 from crowd_models._util.writing import writing
 from crowd_models.cli import flags
 from crowd_models.cli.files import Result, check_out, check_writable, fit_path, saved_fits
-from crowd_models.cli.flags import Fitting, Items, NotedItems, Reading, Sampling, refuse_flags
+from crowd_models.cli.flags import (
+    Fitting,
+    Items,
+    Money,
+    NotedItems,
+    Reading,
+    Sampling,
+    refuse_flags,
+)
+from crowd_models.cli.wording import for_the_terminal
 
 PROGRAM = "crowd-models"
 # Two experts, two good workers, three who are little better than a guess, and one who misleads.
@@ -48,7 +58,10 @@ def command(function: Callable[..., Result]) -> None:
         from crowd_models.kernels.compilation import announce_compilation
 
         with announce_compilation(), redirect_stdout(sys.stderr if json else sys.stdout):
-            result = function(**values)
+            try:
+                result = function(**values)
+            except InputError as error:
+                raise InputError(for_the_terminal(str(error), options)) from None
         if json:
             result.show_json()
         else:
@@ -57,7 +70,9 @@ def command(function: Callable[..., Result]) -> None:
         raise Exit(result.status)
 
     name = function.__name__.removesuffix("_").replace("_", "-")
-    app.command(name)(flags.with_flags_spread(run, json=Json))
+    spread = flags.with_flags_spread(run, json=Json)
+    options = list(signature(spread).parameters)
+    app.command(name)(spread)
 
 
 def _show_version(asked: bool) -> None:
@@ -124,6 +139,7 @@ def next_(
     strategy: Literal["information", "entropy"] = "information",
     candidates: Annotated[Path | None, Option(help="a table of the allowed votes")] = None,
     max_per_worker: Annotated[int | None, Option(min=1, metavar="N")] = None,
+    without: Annotated[str | None, Option(metavar="A,B", help="workers not to ask")] = None,
     threshold: Annotated[float | None, Option(help="leave out items that are this sure")] = None,
     experts: Annotated[Path | None, Option(help="also write a sheet for an expert")] = None,
     out: Out = None,
@@ -144,6 +160,7 @@ def next_(
         strategy=strategy,
         candidates=candidates and source.read_questions(candidates, found),
         max_per_worker=max_per_worker,
+        without=flags.names_in(without) if without else None,
         **sure | source.new_items(found),
     )
     progress = cm.progress(found.idata, **sure)
@@ -248,20 +265,21 @@ def agreement(
 
 
 @command
-def plan(fit: SavedFit, out: Also = None) -> Result:
-    """Say how many votes per item to buy."""
-    from crowd_models.reporting.tables import aligned
+def plan(fit: SavedFit, money: Money, out: Also = None) -> Result:
+    """Split a budget between votes and an expert, or say how many votes per item to buy."""
+    from crowd_models.cli import labelling
 
     check_out(out, fit_path(fit))
-    curve = cm.plan(cm.load(fit_path(fit)))
-    figures = [f"{r.accuracy:6.1%}  ({r.low:.1%} to {r.high:.1%})" for r in curve.itertuples()]
-    advice = f"More votes still help at {curve.index[-1]} per item."
-    if curve["enough"].any():
-        enough = counted(curve["enough"].idxmax(), "vote")
-        advice = f"Past {enough} per item, twice as many would gain little."
-    heading = "Expected accuracy by votes per item, with 90% intervals:"
-    lines = [heading, *aligned(curve.index, figures), advice]
-    return Result(lines, {out: curve} if out else {}, figures={"rows": curve})
+    return labelling.plan(fit, money.given(), out) if money.given() else labelling.curve(fit, out)
+
+
+@command
+def history(fit: SavedFit, out: Also = None) -> Result:
+    """Show the crowd's quality, and each worker's, batch by batch."""
+    from crowd_models.cli.labelling import history
+
+    check_out(out, fit_path(fit))
+    return history(fit, out)
 
 
 @command
@@ -363,6 +381,7 @@ def compare(
 def report(
     fit: SavedFit,
     out: Annotated[Path | None, Option(metavar="FILE", help="(default: beside FIT)")] = None,
+    title: Annotated[str | None, Option(metavar="TEXT", help="(default: the fit's)")] = None,
 ) -> Result:
     """Write a fit's report again."""
     path = fit_path(fit)
@@ -370,7 +389,7 @@ def report(
     out = out or path.with_name("report.html")
     check_out(out, path)
     with writing(out.parent) as drafts:
-        cm.report(idata, drafts / out.name)
+        cm.report(idata, drafts / out.name, title=title)
     return Result([f"Wrote {out}."], figures={"files": [out]})
 
 

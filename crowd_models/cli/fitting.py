@@ -4,6 +4,7 @@ import re
 import warnings
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from importlib.util import find_spec
 from inspect import signature
 from pathlib import Path
@@ -19,6 +20,7 @@ from crowd_models.cli import files
 from crowd_models.cli.files import FIT, LABELS_FOLDER, SUMMARY, Result, refuse_to_mix
 from crowd_models.cli.flags import Fitting, Sampling, Values, refuse_flags
 from crowd_models.cli.reading import RECORD, Source, load
+from crowd_models.cli.wording import for_the_terminal
 from crowd_models.core.fit import Fit
 from crowd_models.core.kind import (
     DEFAULT_KIND,
@@ -31,20 +33,24 @@ from crowd_models.core.kind import (
     kind_with_model,
 )
 from crowd_models.core.layout import item_notes, read_fit, with_item_notes
+from crowd_models.core.leaving_out import left_out, remember_left_out, without_workers
 from crowd_models.data.answers import Answers
 from crowd_models.data.gold import need_gold
 from crowd_models.data.ids import match
 from crowd_models.data.item_tables import ItemTables, grouping
+from crowd_models.data.periods import one_batch
 from crowd_models.io.item_files import file_and_column, read_table
 from crowd_models.io.options import EVERY, Options, QuestionError
 from crowd_models.io.writing import unguarded, with_probabilities, write_csv
-from crowd_models.reporting.page import agreement_of, write_page
+from crowd_models.reporting.page import agreement_of, with_title, write_page
 from crowd_models.reporting.tables import CI_PROB, CONTRASTS, GROUPS, JUDGES
+from crowd_models.reporting.trend import decline
 
 _ALL = ["all"]
 _COUNTS = ["votes", "items", "workers", "classes", "sure", "problems"]
 _NUTS_ONLY = ("correlated_worker",)
 _SLOW_MODELS = ("glad", *_NUTS_ONLY)  # glad has a parameter for each item
+_WITH_EVERY_BATCH = ("earlier", "out", "batch", "without", "title")
 _NOTES = ("pairs", "text")
 _FURTHER_TABLES = [GROUPS, CONTRASTS, JUDGES]
 _GROUP_HEADERS = (
@@ -61,12 +67,15 @@ _PRIORS = ("prevalence", "prevalence_prior", "prior")
 
 
 def fit(source: Source, run: Fitting, sampling: Sampling) -> Result:
-    if not source.votes and not (run.earlier and ("gold" in source.flags or source.items)):
-        raise InputError("fit needs a file of VOTES, or --continue with --gold.")
+    has_news = "gold" in source.flags or source.items or run.without
+    if not source.votes and not (run.earlier and has_news):
+        raise InputError("fit needs a file of VOTES, or --continue with --gold or --without.")
+    if not source.votes:
+        refuse_flags(run.given().keys() & {"batch"}, "without VOTES")
     if run.cluster is not None:
         return _fit_on_cluster(source, run, sampling)
     if run.earlier:
-        fixed = [name for name in run.given() if name not in ("earlier", "out")]
+        fixed = [name for name in run.given() if name not in _WITH_EVERY_BATCH]
         fixed += [*sampling.lengths(), *source.flags.keys() & {"classes"}]
         refuse_flags(fixed, "with --continue")
     else:
@@ -83,7 +92,9 @@ def fit(source: Source, run: Fitting, sampling: Sampling) -> Result:
         has_more = earlier or "group" in source.items or kind.form.is_pair
         of_groups = _FURTHER_TABLES if has_more else []
         files.check_writable(run.out, outputs + of_groups, source.inputs())
-        found = _continued(source, earlier, sampling) if earlier else _first(source, run, sampling)
+        found = (
+            _continued(source, earlier, run, sampling) if earlier else _first(source, run, sampling)
+        )
         with _writing_fits(run.out) as drafts:
             groups = _write(found, drafts)
     names = ", ".join([*outputs[:2], *groups.tables, FIT])
@@ -137,11 +148,13 @@ def _check_items(source: Source, kind: Kind) -> None:
 
 
 def _announce(data: Answers) -> None:
-    print(data.account, f"{data.contents}.", sep="\n", flush=True)
+    print(for_the_terminal(str(data.account)), f"{data.contents}.", sep="\n", flush=True)
 
 
 def _first(source: Source, run: Fitting, sampling: Sampling) -> Fit:
     data, known = source.read()
+    barred = left_out(None, run.without, data.workers)
+    data = without_workers(_in_its_batch(data, source, run), barred)
     _announce(data)
     notes = {name: known.pop(name) for name in _NOTES if name in known}
     if "pairs" in notes:
@@ -156,7 +169,26 @@ def _first(source: Source, run: Fitting, sampling: Sampling) -> Fit:
             idata = cm.aggregate(data, method=run.method, **arguments)
     idata = with_item_notes(idata, **notes)
     idata.attrs[RECORD] = source.record(data)
-    return read_fit(idata)
+    remember_left_out(idata, barred)
+    return read_fit(with_title(idata, run.title))
+
+
+def _in_its_batch(
+    data: Answers, source: Source, run: Fitting, earlier: Fit | None = None
+) -> Answers:
+    """Votes without times take the name of their file, if it is one such as week3.csv."""
+    if run.batch:
+        return replace(data, periods=one_batch(run.batch, data.n_votes))
+    first, *more = source.vote_files()
+    name = first.name.removesuffix(".gz").rpartition(".")[0]
+    if more or data.periods is not None or not re.search("[0-9]", name):
+        return data
+    if earlier is not None:
+        periods = earlier.data.periods
+        is_top_up = (match(data.items, earlier.data.items) >= 0).all()
+        if is_top_up or (periods is not None and name in periods.values):
+            return data
+    return replace(data, periods=one_batch(name, data.n_votes))
 
 
 def _fit_model(data: Answers, name: str, run: Fitting, sampling: Sampling) -> xr.DataTree:
@@ -188,7 +220,7 @@ def fit_models(source: Source, names: list[str], sampling: Sampling) -> dict[str
     return {name: _fit_model(data, name, Fitting(), sampling) for name in names}
 
 
-def _continued(source: Source, earlier: Fit, sampling: Sampling) -> Fit:
+def _continued(source: Source, earlier: Fit, run: Fitting, sampling: Sampling) -> Fit:
     _check_items(source, kind_of(earlier.data))
     news: Values = {}
     gold = source.flags.get("gold")
@@ -198,6 +230,7 @@ def _continued(source: Source, earlier: Fit, sampling: Sampling) -> Fit:
         news["gold_chosen"] = source.flags.get("gold_chosen")
     if source.votes:
         batch, known = source.with_flags(dict.fromkeys(news)).read_later(earlier)
+        batch = _in_its_batch(batch, source, run, earlier)
         _announce(batch)
     else:
         batch = None
@@ -205,8 +238,9 @@ def _continued(source: Source, earlier: Fit, sampling: Sampling) -> Fit:
     notes = {name: known.pop(name) for name in _NOTES if name in known}
     _check_pairs(earlier, batch, notes.get("pairs"))
     with warnings.catch_warnings(action="ignore", category=ProblemWarning):
-        idata = cm.update(earlier.idata, batch, **news | known | sampling.arguments())
-    idata = with_item_notes(idata, **notes)
+        arguments = news | known | sampling.arguments()
+        idata = cm.update(earlier.idata, batch, without=run.without, **arguments)
+    idata = with_title(with_item_notes(idata, **notes), run.title)
     idata.attrs[RECORD] = source.record(earlier.data, earlier)
     found = read_fit(idata)
     print("\nWith the earlier fit:" if batch else "With the earlier fit:")
@@ -264,8 +298,9 @@ def _findings(found: Fit, groups: ByGroup) -> list[str]:
         interval = f"{agreed.alpha:.2f} ({agreed.alpha_low:.2f} to {agreed.alpha_high:.2f})"
         lines.append(f"The workers' agreement, as Krippendorff's alpha, is {interval}.")
     diagnosis = kind.diagnose(found)
-    problems = [f"Problem: {problem}" for problem in diagnosis.problems]
-    return [*lines, *(problems or ["No problem was found with this fit."]), *diagnosis.notes]
+    problems = [f"Problem: {each}" for each in (*diagnosis.problems, decline(found)) if each]
+    said = [*(problems or ["No problem was found with this fit."]), *diagnosis.notes]
+    return [*lines, *map(for_the_terminal, said)]
 
 
 def _figures(found: Fit, groups: ByGroup) -> Values:
@@ -310,7 +345,7 @@ def _fit_questions(source: Source, run: Fitting, sampling: Sampling) -> Result:
             print(f"\n== {question}", flush=True)
             try:
                 if run.earlier:
-                    found = _continued(source, load(run.earlier / folder), sampling)
+                    found = _continued(source, load(run.earlier / folder), run, sampling)
                 else:
                     found = _first(source.with_flags(choices[question]), run, sampling)
             except InputError as error:

@@ -18,7 +18,7 @@ MODELS = (
 )
 OUT = Path("crowd-models-out")
 ENCODING = "utf-8-sig"
-_SPELLINGS = {"header": "--no-header", "earlier": "--continue"}
+_SPELLINGS = {"header": "--no-header", "earlier": "--continue", "n": "-n"}
 
 type Values = dict[str, Any]
 """By the name of a flag, or of the library's argument."""
@@ -120,12 +120,23 @@ class Sampling(Flags):
 
 
 @dataclass(frozen=True)
+class Money(Flags):
+    budget: float | None = _flag("AMOUNT", "the most to spend from now on")
+    target: float | None = _flag("SHARE", "or the accuracy to reach, such as 0.95")
+    vote_cost: float | None = _flag("PRICE", "of one vote")
+    expert_cost: float | None = _flag("PRICE", "of an expert's answer on one item")
+
+
+@dataclass(frozen=True)
 class Fitting(Flags):
     out: Path = _flag("DIR", f"the folder for the results (default: {OUT})", default=OUT)
     model: str | None = _flag("NAME", f"{MODELS} (default: the recommended fit, calibrated)")
     method: Literal["nuts", "gibbs", "em"] | None = _flag("", "(default: by model and size)")
     calibrate: bool = _flag("", "correct --model for shared mistakes", "--calibrate", default=False)
     earlier: Path | None = _flag("FIT", "add votes or --gold to this fit", "--continue")
+    batch: str | None = _flag("NAME", "of these votes (default: the file's, if that has a digit)")
+    without: Sequence[str] | None = _list("workers to leave out, now and in later batches")
+    title: str | None = _flag("TEXT", "of the report; it is remembered")
     questions: Sequence[str] | None = _list("fit several questions, in a folder each", "all|A,B")
     cluster: str | None = _flag("local|ADDRESS", "fit a folder of Parquet files on Dask")
     prevalence: str | None = _flag("A,B|uniform", "fix the class shares")

@@ -1,5 +1,6 @@
 """What the commands of a labelling job say: review, export, plan and history."""
 
+import warnings
 from pathlib import Path
 
 import pandas as pd
@@ -8,12 +9,18 @@ import crowd_models as cm
 from crowd_models._util.errors import counted
 from crowd_models.api.reviewing import acceptance
 from crowd_models.cli.files import Result
+from crowd_models.cli.flags import Values
 from crowd_models.cli.reading import load
 from crowd_models.core.choosing import Progress
 from crowd_models.core.fit import Fit
 from crowd_models.core.kind import CanReview, kind_of
+from crowd_models.data.periods import MOST_BATCHES
 from crowd_models.io.writing import NO_TAGS
 from crowd_models.reporting.tables import MOST_LINES, aligned
+from crowd_models.reporting.trend import decline
+
+_ALONE = {"votes only": "expert_cost", "expert only": "vote_cost"}
+"""The price that each of these plans goes without."""
 
 
 def review(path: Path, n: int, random: int, out: Path | None, seed: int | None) -> Result:
@@ -58,3 +65,64 @@ def export(path: Path, threshold: float, only_accepted: bool, out: Path | None) 
         remarks += aligned(["", *shown.index], [heading, *figures])
     rows = table[table["status"] != "review"] if only_accepted else table
     return Result(tables={out: rows}, remarks=remarks, figures=n | {"classes": classes})
+
+
+def curve(path: Path, out: Path | None) -> Result:
+    table = cm.plan(load(path).idata)
+    figures = [f"{r.accuracy:6.1%}  ({r.low:.1%} to {r.high:.1%})" for r in table.itertuples()]
+    advice = f"More votes still help at {table.index[-1]} per item."
+    if table["enough"].any():
+        enough = counted(table["enough"].idxmax(), "vote")
+        advice = f"Past {enough} per item, twice as many would gain little."
+    heading = "Expected accuracy on new items, with no expert, by votes per item (90% intervals):"
+    more = "For the items at hand, give --budget or --target."
+    lines = [heading, *aligned(table.index, figures), advice, more]
+    return Result(lines, {out: table} if out else {}, figures={"rows": table})
+
+
+def plan(path: Path, money: Values, out: Path | None) -> Result:
+    """The best plan, beside those that buy only votes or only an expert's time."""
+    fit = load(path)
+    table = cm.plan(fit.idata, **money)
+    [best] = table.to_dict("records")
+    rows = {"best": best}
+    if money.keys() >= set(_ALONE.values()):
+        for title, unused in _ALONE.items():
+            with warnings.catch_warnings(action="ignore"):  # its row shows if it misses a target
+                alone: Values = money | {unused: None}
+                [rows[title]] = cm.plan(fit.idata, **alone).to_dict("records")
+    figures = [
+        f"{row['votes']:9,}  {row['experts']:9,}  {row['cost']:11,.2f}  {row['accuracy']:8.1%}  "
+        f"({row['low']:.1%} to {row['high']:.1%})"
+        for row in rows.values()
+    ]
+    heading = "    votes  to expert         cost  accuracy  (90% interval)"
+    steps = [f"next -n {best['votes']}"] * bool(best["votes"])
+    steps += [f"review -n {best['experts']}"] * bool(best["experts"])
+    advice = f"Run {', add the votes to the fit, and then run '.join(steps)}."
+    lines = [
+        f"About {best['now']:.1%} of the labels are right now.",
+        *aligned(["", *rows], [heading, *figures]),
+        advice if steps else "There is nothing to buy.",
+    ]
+    return Result(lines, {out: table} if out else {}, figures=best)
+
+
+def history(path: Path, out: Path | None) -> Result:
+    fit = load(path)
+    batches = cm.history(fit.idata, by_worker=False)
+    workers = cm.history(fit.idata)
+    formats = {"quality": "{:.1%}".format, "accuracy": "{:.1%}".format, "alpha": "{:.2f}".format}
+    shown = batches.drop(columns=["alpha_low", "alpha_high"]).reset_index()
+    lines = [shown.to_string(index=False, formatters=formats, na_rep="-"), ""]
+
+    busiest = workers["answers"].groupby("worker").sum().nlargest(MOST_LINES).index
+    quality = workers["quality"].unstack("batch").loc[busiest, batches.index[-MOST_BATCHES:]]
+    lines += [
+        "The quality of the busiest workers. With --out, all are written, with intervals.",
+        quality.rename_axis(columns=None).to_string(float_format="{:.0%}".format, na_rep="-"),
+    ]
+    if worse := decline(fit):
+        lines += ["", worse]
+    figures = {"batches": batches, "workers": workers, "has_declined": bool(worse)}
+    return Result(lines, {out: workers.reset_index()} if out else {}, figures=figures)

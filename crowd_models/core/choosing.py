@@ -30,6 +30,12 @@ class Wanted(NamedTuple):
     threshold: float | None
     tables: ItemTables
     classifier: BaseEstimator | None
+    barred: pd.Index
+    """The workers who are not to be asked."""
+
+    def room(self, workers: pd.Index) -> np.ndarray:
+        """The most for each of these workers."""
+        return np.where(workers.isin(self.barred), 0, self.limit)
 
 
 class Offer(NamedTuple):

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from crowd_models.core.choosing import Progress, Wanted
     from crowd_models.core.diagnosis import Diagnosis, Mixing
     from crowd_models.core.fit import Draws, Fit
+    from crowd_models.core.planning import Prospects
     from crowd_models.data.ids import Column
     from crowd_models.data.values import Form
     from crowd_models.io.files import Files
@@ -124,6 +125,15 @@ class ByGroup(NamedTuple):
     tables: dict[str, pd.DataFrame]
     """By the name of their file."""
     lines: list[str]
+
+
+class Checked(NamedTuple):
+    """By answer: the positions of its item and its worker, and how well it agrees with the rest."""
+
+    item: np.ndarray
+    worker: np.ndarray
+    quality: np.ndarray
+    """From 0 to 1, or NaN where there is nothing to check it against."""
 
 
 class Kind[D: Answers](Protocol):
@@ -300,6 +310,27 @@ class CanReview[D: Answers](Protocol):
 
     def verdicts(self, fit: Fit[D], /) -> pd.DataFrame:
         """By item: its ``label``, the ``probability`` of `progress`, and whether it ``is_gold``."""
+
+
+@runtime_checkable
+class CanPlan[D: Answers](CanReview[D], Protocol):
+    """A kind in which a label is right or wrong."""
+
+    def prospects(self, fit: Fit[D], /) -> Prospects: ...
+
+    def errors_apart(self, fit: Fit[D], items: np.ndarray, /) -> float:
+        """The number of wrong labels to expect among one batch's items."""
+
+
+@runtime_checkable
+class HasCurve[D: Answers](Protocol):
+    def curve(self, fit: Fit[D], ci_prob: float, /) -> pd.DataFrame:
+        """The accuracy on new items, by their number of votes."""
+
+
+@runtime_checkable
+class HasHistory[D: Answers](Protocol):
+    def checks(self, fit: Fit[D], /) -> Checked: ...
 
 
 @runtime_checkable

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from pydantic import TypeAdapter
 
 from crowd_models._util.errors import InputError, counted, listed, option
-from crowd_models.data.gold import GOLD_CHOSEN, is_valid, none_declared, only_on_gold
+from crowd_models.data.gold import GOLD_CHOSEN, Chosen, is_valid, none_declared, only_on_gold
 from crowd_models.data.ids import Column, as_text, decode, encode, is_text, is_typed, match
 from crowd_models.data.item_tables import ItemTables, reference_among
 
@@ -120,6 +120,11 @@ class Answers(ABC):
     @abstractmethod
     def is_gold(self) -> np.ndarray:
         """Whether each item has gold."""
+
+    @property
+    def is_fair_test(self) -> np.ndarray:
+        """The gold on which to score workers. All of them would look bad on the doubtful items."""
+        return self.is_gold & (self.chosen != Chosen.DOUBTFUL)
 
     @abstractmethod
     def to_frame(self) -> pd.DataFrame:

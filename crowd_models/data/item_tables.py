@@ -34,12 +34,17 @@ class ItemTables(NamedTuple):
         return {name: indexed(name, getattr(self, name)) for name in self.given()}
 
 
+def worker_ids(given: Workers) -> pd.Index:
+    names = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    return pd.Index(names, tupleize_cols=False)
+
+
 def reference_among(given: Workers, workers: pd.Index, answered: np.ndarray) -> pd.Index:
     """The workers that ``reference`` names. ``answered`` has the worker of each answer."""
-    names = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-    if not names:
+    names = worker_ids(given)
+    if names.empty:
         raise InputError(f"{option('reference')} names no worker.")
-    at = match(pd.Index(names, tupleize_cols=False), workers)
+    at = match(names, workers)
     if lacking := [names[k] for k in np.flatnonzero(~np.isin(at, answered))]:
         raise InputError(
             f"{option('reference')} has {named('worker', lacking)}, with no answers. The workers "

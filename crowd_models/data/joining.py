@@ -86,7 +86,8 @@ def joined[D: FlatAnswers](earlier: D, new: Answers | TableLike) -> D:
     periods = earlier.periods
     if is_fresh.any():
         times = batch.periods and batch.periods.only(is_fresh)
-        periods = followed_by(periods, earlier.n_votes, times, int(is_fresh.sum()))
+        is_top_up = "item" in arrays and len(fields["items"]) == len(earlier.items)
+        periods = followed_by(periods, earlier.n_votes, times, int(is_fresh.sum()), is_top_up)
     order = np.lexsort(keys.to_numpy().T[::-1])
     fields |= {name: array[is_kept][order] for name, array in arrays.items()}
     again = {"votes that the fit already had, each counted once": int(np.sum(~is_fresh))}

@@ -15,8 +15,13 @@ from crowd_models.data.frames import bare
 from crowd_models.data.ids import Column, as_text, factorize
 
 MOST_PERIODS = 10_000
+MOST_BATCHES = 12
+"""That times are put into, and that the report shows."""
+_TOP_UP = "top-up "
+_FIRST_BATCH = "batch 1"
+_SPANS = {"D": "%Y-%m-%d", "W": "week of %Y-%m-%d", "M": "%Y-%m", "Y": "%Y"}
 _SAMPLE = 50_000
-_BATCH = re.compile("(batch|round|wave)(id|name|no|number)?")
+_BATCH = re.compile("(batch|round|wave|week)(id|name|no|number)?")
 _TIME = re.compile(
     "date|time|datetime|timestamp|ts|(created|submitted|submit|submission|completed|annotated"
     "|labell?ed|answered|rated|voted)(at|on|time|date)"
@@ -157,16 +162,41 @@ def _binned(seconds: np.ndarray) -> Column:
     return Column(codes, pd.to_datetime(starts * step, unit="s").astype("str"))
 
 
-def followed_by(earlier: Column | None, n_earlier: int, later: Column | None, n: int) -> Column:
-    """The periods of ``n_earlier`` votes, then of ``n`` new ones. Those with none are a batch."""
-    earlier = earlier or Column(np.zeros(n_earlier, np.int32), pd.Index(["batch 1"]))
-    if later is None:
+def one_batch(name: str, n_answers: int) -> Column:
+    return Column(np.zeros(n_answers, np.int32), pd.Index([name]))
+
+
+def followed_by(
+    earlier: Column | None, n_earlier: int, later: Column | None, n: int, is_top_up: bool = False
+) -> Column:
+    """The periods of ``n_earlier`` votes, then of ``n`` new ones. Those with none are the next
+    batch; or a top-up, which is for the earlier items."""
+    earlier = earlier or one_batch(_FIRST_BATCH, n_earlier)
+    if later is None and is_top_up:
+        later = one_batch(f"{_TOP_UP}{earlier.values.str.startswith(_TOP_UP).sum() + 1}", n)
+    elif later is None:
         numbers = earlier.values.str.extract("^(?:batch )?([0-9]{1,3})$", expand=False).dropna()
-        name = f"batch {max([1, *map(int, numbers)]) + 1}"
-        later = Column(np.zeros(n, np.int32), pd.Index([name]))
+        later = one_batch(f"batch {max([1, *map(int, numbers)]) + 1}", n)
     both = Column(
         np.append(earlier.codes, later.codes + len(earlier.values)),
         earlier.values.append(later.values),
     )
     both = both.renamed(both.values.where(both.uses() > 0))
     return both.sorted() if both.values.str.match(_ISO).all() else both
+
+
+def batches_of(periods: Column | None, item: np.ndarray) -> tuple[Column, np.ndarray]:
+    """Each answer's batch, and whether it is a top-up, which goes to its item's first batch."""
+    period, names = periods or one_batch(_FIRST_BATCH, len(item))
+    is_top_up = np.asarray(names.str.startswith(_TOP_UP))[period]
+    first = pd.Series(period).groupby(item).transform("min").to_numpy()
+    batch = Column(np.where(is_top_up, first, period), names)
+    batch = batch.without(batch.uses() == 0)
+
+    dated = batch.values.where(batch.values.str.match(_ISO))
+    times = pd.to_datetime(dated, format="ISO8601", errors="coerce", utc=True).tz_localize(None)
+    for span, form in _SPANS.items():
+        names = times.to_period(span).start_time.strftime(form)
+        if names.nunique() <= MOST_BATCHES:
+            break
+    return batch.renamed(batch.values.where(times.isna(), names)), is_top_up

@@ -87,7 +87,7 @@ class ChoosesGreedily[D: Answers](CanChoose[D]):
         questions = np.unique(questions[is_open[questions].any(axis=1)], axis=0)
         asked = None if self.can_ask_again(data) else self._asked(data)
         appraisal = self.appraisal(fit, Request(offer, questions, wanted.strategy != "entropy"))
-        picks = _greedy(questions, appraisal, _Market(offer, wanted.limit, asked))
+        picks = _greedy(questions, appraisal, _Market(offer, wanted, asked))
         chosen = pd.DataFrame(islice(picks, wanted.n), columns=["question", "worker", "score"])
         question, worker = chosen[["question", "worker"]].to_numpy(int).T
         return offer.table(questions[question], worker, chosen["score"].to_numpy(float))
@@ -116,8 +116,8 @@ def _beyond_reach(n: int, threshold: float) -> str:
 class _Market:
     """Who can still be asked each question."""
 
-    def __init__(self, offer: Offer, limit: int, asked: pd.DataFrame | None) -> None:
-        self.room = np.full(len(offer.workers), limit)
+    def __init__(self, offer: Offer, wanted: Wanted, asked: pd.DataFrame | None) -> None:
+        self.room = wanted.room(offer.workers)
         self.asks_again = asked is None
         self.asked: dict[Question, list[int]] = defaultdict(list)
         for *items, worker in [] if asked is None else asked.to_numpy().tolist():

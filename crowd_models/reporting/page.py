@@ -2,11 +2,13 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from datetime import date
 from importlib.metadata import version
 from pathlib import Path
 
 import jinja2
 import numpy as np
+import xarray as xr
 
 from crowd_models._util.arguments import File
 from crowd_models._util.errors import InputError, Problem, counted, short
@@ -15,8 +17,12 @@ from crowd_models.core.diagnosis import UNSETTLED, Diagnosis
 from crowd_models.core.fit import Fit, remembered
 from crowd_models.core.kind import kind_of
 from crowd_models.core.layout import item_notes
+from crowd_models.reporting.outlook import outlook_values
+from crowd_models.reporting.trend import trend_values
 from crowd_models.stats.agreement import Agreement, agreement_in
 
+TITLE = "title"
+"""The attribute of a fit that holds the title of its report."""
 _NAME_WIDTH = 160
 _TEXT_WIDTH = 300
 _GRAVE_R_HAT = 1.05
@@ -65,6 +71,14 @@ def agreement_of(fit: Fit) -> Agreement | None:
     return found if np.isfinite(found.alpha_low) else None
 
 
+def with_title(idata: xr.DataTree, title: str | None) -> xr.DataTree:
+    """A fit that shares its arrays with ``idata``, and whose report has this title."""
+    result = idata.copy()
+    if title:
+        result.attrs[TITLE] = str(title)
+    return result
+
+
 def write_page(fit: Fit, path: File) -> None:
     kind = kind_of(fit.data)
     own = kind.page(fit)
@@ -87,6 +101,11 @@ def write_page(fit: Fit, path: File) -> None:
     page = environment.from_string(own.template).render(
         found=Findings(fit, kind.diagnose(fit), agreement_of(fit), own.excused),
         data=fit.data,
+        own_title=fit.idata.attrs.get(TITLE),
+        today=date.today(),
+        is_set=kind.form.cell == "set",
+        trend=trend_values(fit),
+        outlook=outlook_values(fit),
         version=version("crowd-models"),
         n_items=len(fit.data.items),
         **own.values,

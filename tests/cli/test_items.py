@@ -83,10 +83,10 @@ def test_later_batches_are_read_with_the_same_columns(capsys):
     assert run("fit bought.csv --continue out --out out") == 0
     idata = cm.load("out/fit.nc")
     assert item_notes(read_fit(idata))["pairs"].tolist() == [str(n // 2) for n in range(160)]
-    assert as_fit(idata).data.periods.values.tolist() == ["1", "5", "batch 6"]
+    assert as_fit(idata).data.periods.values.tolist() == ["1", "5", "top-up 1"]
     capsys.readouterr()
     assert run("fit c.csv --continue out --out out") == 2
-    assert "(--group), so give that for the new items 160," in capsys.readouterr().err
+    assert "uses --group, so give that for the new items 160," in capsys.readouterr().err
     write(c=log(160).drop(columns="prompt"))
     assert run("fit c.csv --continue out --out out") == 2
     assert "give --pairs for items 160," in capsys.readouterr().err
@@ -170,7 +170,7 @@ def test_ratings_have_groups_too(group, capsys):
         ("--pairs prompt", "without --group"),
         ("--features few.csv --answers ratings", "--features cannot be used with ratings"),
         ("--group system --answers tags", "--group cannot be used with tags"),
-        ("--group system --cluster local", "--group cannot be used with --cluster"),
+        ("--text text --cluster local", "--text cannot be used with --cluster"),
         ("--text text --answers comparisons", "--text cannot be used with comparisons"),
     ],
 )

@@ -252,7 +252,9 @@ def test_groups_agreement_the_curve_and_mistakes_are_those_of_the_tables(written
         assert f"{name} {share:.0%} {low:.0%} to {high:.0%}" in page["groups"]
     assert re.findall(r"(\w+) is above", page["groups"]) == ["good"]
     assert f"{cm.agreement(idata).alpha:.2f}" in page["agreement"]
-    assert f"3: {cm.plan(idata).loc[3, 'accuracy']:.0%}" in page["plan"]
+    assert f"450 more votes {_percent(cm.plan(idata, budget=450)['accuracy'][0])}" in page["plan"]
+    now = f"{cm.progress(idata).expected_accuracy:.0%}"
+    assert f"Nothing more {now}" in page["plan"] and f"{now} of the labels" in page["verdict"]
     assert int(re.search(r"Votes 0 1 (\d+)%", page["mistakes"])[1]) == pytest.approx(30, abs=5)
     assert "independent" not in page["verdict"] and "r_hat" not in page["verdict"]
     assert "err alike" in written(quick(votes, groups=system))["groups"]

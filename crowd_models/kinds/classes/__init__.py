@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING
 
 from crowd_models.core.kind import (
     CanChoose,
+    CanPlan,
     CanPredict,
-    CanReview,
     CanUpdate,
+    HasCurve,
     HasGroups,
+    HasHistory,
     HasLabels,
     HasLikelihood,
     HasOpinions,
@@ -30,7 +32,16 @@ from crowd_models.kinds.classes import (
 )
 from crowd_models.kinds.classes.data import FORM, Annotations, units
 from crowd_models.kinds.classes.models import EVERY_MODEL, model_named
-from crowd_models.kinds.classes.results import choosing, diagnosis, evaluation, groups, opinions
+from crowd_models.kinds.classes.results import (
+    choosing,
+    diagnosis,
+    evaluation,
+    groups,
+    opinions,
+    planning,
+    prospects,
+    suspects,
+)
 from crowd_models.kinds.classes.results.labels import label_probabilities, labels, predict, verdicts
 from crowd_models.kinds.classes.results.prevalence import prevalence
 from crowd_models.kinds.classes.results.replicates import replicates
@@ -47,7 +58,9 @@ class ClassesKind(
     HasGroups[Annotations],
     HasOpinions[Annotations],
     CanPredict[Annotations],
-    CanReview[Annotations],
+    CanPlan[Annotations],
+    HasCurve[Annotations],
+    HasHistory[Annotations],
     CanChoose[Annotations],
     HasLikelihood[Annotations],
     HasReplicates[Annotations],
@@ -81,6 +94,10 @@ class ClassesKind(
     replicates = staticmethod(replicates)
     next_votes = staticmethod(choosing.next_votes)
     progress = staticmethod(choosing.progress)
+    curve = staticmethod(planning.curve)
+    errors_apart = staticmethod(prospects.errors_apart)
+    prospects = staticmethod(prospects.prospects)
+    checks = staticmethod(suspects.checked_votes)
     results = staticmethod(findings.results)
     counts = staticmethod(findings.counts)
     lines = staticmethod(findings.lines)

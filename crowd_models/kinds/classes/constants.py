@@ -176,6 +176,7 @@ class Constants(NamedTuple):
     near_chance: float = 0.2  # guessed: Cohen's kappa
     well_below: float = 0.6  # guessed: of the others' kappa
     mix_up: float = 0.25  # guessed: how much more often than the others
+    many_workers: float = 0.9  # guessed: the quantile of the others' rates that shows their spread
     false_changes: float = 0.05  # guessed: the level of the test of change, over all splits
     distinct_splits: float = 6  # guessed: times the log of a worker's checks
     fewest_checks: int = 10  # guessed: on each side of a change

@@ -23,7 +23,6 @@ from crowd_models.kinds.classes.results.groups import (
     of_class,
 )
 from crowd_models.kinds.classes.results.labels import label_probabilities, labels, least_sure
-from crowd_models.kinds.classes.results.planning import plan
 from crowd_models.kinds.classes.results.prevalence import class_by_group, prevalence, table_by_group
 from crowd_models.kinds.classes.results.workers import workers
 from crowd_models.kinds.classes.tallies import by_row, vote_shares
@@ -131,7 +130,6 @@ def page(fit: ClassFit) -> Page:
     values = {
         "classes": _classes(fit),
         "groups": _groups(fit),
-        "plan": _plan(fit),
         "mistakes": _mistakes(fit),
         "labels": _labels(fit),
         "majority": _against_majority(fit),
@@ -170,28 +168,6 @@ def _groups(fit: ClassFit) -> Row | None:
     }
 
 
-def _plan(fit: ClassFit) -> Row:
-    curve = plan(fit.idata)
-    votes = labels(fit)["votes"]
-    now = votes[votes > 0].mean()
-    enough = curve.index[curve["enough"]]
-    floor = min(np.floor(10 * curve["low"].min()) / 10, 0.9)
-    most = max(curve.index[-1], now)
-    heights = (1 - curve[["accuracy", "low", "high"]]) / (1 - floor)
-    across = np.log(curve.index) / np.log(most)
-    levels = np.arange(floor, 1.01, 0.1).round(1)
-    return {
-        "points": list(
-            zip(curve.index, curve["accuracy"], across, heights.to_numpy(), strict=True)
-        ),
-        "ticks": [(level, (1 - level) / (1 - floor)) for level in levels],
-        "now": now,
-        "now_across": np.log(now) / np.log(most),
-        "enough": enough[0] if len(enough) else None,
-        "at_enough": curve["accuracy"][enough[0] if len(enough) else curve.index[-1]],
-    }
-
-
 def _mistakes(fit: ClassFit) -> list[Row]:
     """The commonest pairs of a true class and another answer."""
     codes = fit.data.codes
@@ -212,7 +188,7 @@ def _mistakes(fit: ClassFit) -> list[Row]:
 
 
 def _labels(fit: ClassFit) -> Row:
-    """How sure the labels are. Gold items count as sure, but not towards the expected accuracy."""
+    """How sure the labels are. Gold items count as sure."""
     probability = labels(fit)["probability"].to_numpy()
     gold = fit.data.codes.gold >= 0
     floors = list(_BANDS.values())
@@ -224,7 +200,6 @@ def _labels(fit: ClassFit) -> Row:
         "sure": int(counts[0]),
         "gold": int(gold.sum()),
         "unvoted": int(((labels(fit)["votes"] == 0) & ~gold).sum()),
-        "accuracy": None if gold.all() else probability[~gold].mean(),
         "errors": round(errors[-1]),
         "holding_half": int(np.searchsorted(errors, errors[-1] / 2)) + 1,
     }

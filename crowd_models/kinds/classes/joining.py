@@ -99,7 +99,8 @@ def join(earlier: Annotations, new_data: Answers | TableLike, *, dated: bool = F
     periods = earlier.periods if dated else None
     if dated and len(fresh):
         later = new_data.periods and new_data.periods.only(order[is_fresh])
-        periods = followed_by(periods, earlier.n_votes, later, len(fresh))
+        is_top_up = len(items) == len(earlier.items)
+        periods = followed_by(periods, earlier.n_votes, later, len(fresh), is_top_up)
     _warn_of_second_votes(fresh // len(classes), held // len(classes), items, workers)
 
     parts = zip(old, np.unravel_index(fresh, shape), (items, workers, classes), strict=True)

@@ -8,11 +8,11 @@ from scipy.special import expit, ndtr, ndtri
 
 from crowd_models._util.arrays import evenly_spaced
 from crowd_models.core.fit import Fit, remembered
-from crowd_models.core.kind import HasLikelihood
+from crowd_models.core.kind import Checked, HasHistory, HasLikelihood
 from crowd_models.inference.choosing import ChoosesByVariance, Doubts
 from crowd_models.inference.pooled import unit_log_likelihoods
 from crowd_models.kinds.comparisons.bradley_terry import log_likelihoods
-from crowd_models.kinds.comparisons.data import Comparisons
+from crowd_models.kinds.comparisons.data import LEFT, TIE, Comparisons
 from crowd_models.kinds.comparisons.results import item_scores, workers
 from crowd_models.reporting.tables import CI_PROB
 from crowd_models.stats.intervals import tails
@@ -22,7 +22,9 @@ _NEIGHBOURS = 10  # in the ranking, with whom an item may be paired
 _JUDGE_WORTH = 0.01  # no number of a judge's answers removes its favours, so judges are asked last
 
 
-class ChoosesPairs(ChoosesByVariance[Comparisons], HasLikelihood[Comparisons]):
+class ChoosesPairs(
+    ChoosesByVariance[Comparisons], HasHistory[Comparisons], HasLikelihood[Comparisons]
+):
     roles = ("left", "right")
     sure_of = "whose order beside another item has"
     caveat = "That is the order that these workers prefer, unless there is gold."
@@ -42,6 +44,12 @@ class ChoosesPairs(ChoosesByVariance[Comparisons], HasLikelihood[Comparisons]):
         score = np.append(item_scores(fit, CI_PROB)["score"], 0)
         left, right = score[np.minimum(questions, len(score) - 1)].T
         return expit(left - right) * expit(right - left)
+
+    def checks(self, fit: Fit[Comparisons]) -> Checked:
+        data = fit.data
+        score = item_scores(fit, CI_PROB)["score"].to_numpy()
+        follows = (data.outcome == LEFT) == (score[data.left] > score[data.right])
+        return Checked(data.left, data.worker, np.where(data.outcome == TIE, np.nan, follows))
 
     def can_ask_again(self, data: Comparisons) -> bool:
         return len(data.prompts) > 0

@@ -113,7 +113,7 @@ def workers(fit: Fit[Comparisons], ci_prob: float) -> pd.DataFrame:
     decided = (data.outcome != TIE) & data.has_sides
     columns["left_share"] = mean_by(data.worker[decided], data.outcome[decided] == LEFT, n_workers)
     agrees = np.sign(data.known[data.left] - data.known[data.right]) * data.outcome
-    judged = np.abs(agrees) == 1
+    judged = (np.abs(agrees) == 1) & data.is_fair_test[data.left] & data.is_fair_test[data.right]
     columns["gold_votes"] = np.bincount(data.worker[judged], minlength=n_workers)
     columns["gold_accuracy"] = mean_by(data.worker[judged], agrees[judged] > 0, n_workers)
 

@@ -10,7 +10,9 @@ import xarray as xr
 from crowd_models.core.fit import Fit
 from crowd_models.core.kind import (
     CanReview,
+    Checked,
     HasGroups,
+    HasHistory,
     HasLikelihood,
     HasOpinions,
     HasReplicates,
@@ -43,6 +45,7 @@ _SIMULATED_STEPS = 5
 class RatingsKind(
     PooledKind[Ratings],
     CanReview[Ratings],
+    HasHistory[Ratings],
     HasScores[Ratings],
     HasGroups[Ratings],
     HasOpinions[Ratings],
@@ -85,6 +88,13 @@ class RatingsKind(
         fit = super().checked(fit)
         marks = {PLAIN: np.ones(fit.n_draws)} if PLAIN in fit.constants else {}
         return replace(fit, draws=fit.draws | marks)
+
+    def checks(self, fit: Fit[Ratings]) -> Checked:
+        data = fit.data
+        n_others = np.bincount(data.item)[data.item] - 1
+        total = np.bincount(data.item, data.value)[data.item] - data.value
+        distance = np.abs(data.value - total / np.where(n_others, n_others, np.nan))
+        return Checked(data.item, data.worker, 1 - distance / (np.ptp(data.value) or 1))
 
     def own_groups(self, fit: Fit[Ratings]) -> Column | None:
         return fit.data.groups

@@ -74,7 +74,7 @@ def workers(fit: Fit[Ratings], ci_prob: float) -> pd.DataFrame:
     columns |= with_intervals(draws, ci_prob)
     weight = rating_weights(fit)
     columns["weight"] = weight / np.abs(weight[data.worker]).mean()
-    on_gold = data.is_gold[data.item]
+    on_gold = data.is_fair_test[data.item]
     error = (data.value - data.known[data.item])[on_gold]
     columns["gold_votes"] = np.bincount(data.worker[on_gold], minlength=n_workers)
     columns["gold_error"] = np.sqrt(mean_by(data.worker[on_gold], error**2, n_workers))

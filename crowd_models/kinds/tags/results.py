@@ -106,6 +106,7 @@ def decided(fit: Fit[Tags]) -> np.ndarray:
     return chance > max(threshold, CONSTANTS.least_given)
 
 
+@remembered
 def labels(fit: Fit[Tags]) -> pd.DataFrame:
     chance = label_probabilities(fit, True).to_numpy()
     given = decided(fit)
@@ -165,7 +166,7 @@ def workers(fit: Fit[Tags], ci_prob: float) -> pd.DataFrame:
     draws = dict(zip(("miss_rate", "false_alarm_rate"), np.swapaxes(rates, 0, 1), strict=True))
     columns = {"votes": np.bincount(data.worker, minlength=n_workers)}
     columns |= with_intervals(draws, ci_prob)
-    answer, tag = np.nonzero((data.known >= 0)[data.item])
+    answer, tag = np.nonzero((data.known >= 0)[data.item] & data.is_fair_test[data.item, None])
     right = data.ticks[answer, tag] == data.known[data.item[answer], tag]
     columns["gold_votes"] = np.bincount(data.worker[np.unique(answer)], minlength=n_workers)
     columns["gold_accuracy"] = mean_by(data.worker[answer], right, n_workers)

@@ -28,10 +28,14 @@ def tick_counts(data: Tags) -> np.ndarray:
 
 @once_each
 def worse_over_time(data: Tags) -> Declines:
-    """An answer's quality is its F1 against the other workers' ticks on the item."""
     if data.periods is None:
         return declines(data.worker, None, np.empty(0), len(data.workers))
     data = without_reruns(data)
+    return declines(data.worker, data.periods, against_the_others(data), len(data.workers))
+
+
+def against_the_others(data: Tags) -> np.ndarray:
+    """Each answer's F1 against the other answers to its item; NaN if none of them has a tick."""
     counts = tick_counts(data)
     answer, tag = np.nonzero(data.ticks)
     shared = np.bincount(answer, counts[data.item[answer], tag] - 1, data.n_votes)
@@ -39,8 +43,7 @@ def worse_over_time(data: Tags) -> Declines:
     theirs = counts.sum(axis=1)[data.item] - own
     n_others = np.bincount(data.item)[data.item] - 1
     with np.errstate(invalid="ignore"):
-        quality = 2 * shared / (n_others * own + theirs)
-    return declines(data.worker, data.periods, quality, len(data.workers))
+        return 2 * shared / (n_others * own + theirs)
 
 
 def late_weights(data: Tags) -> np.ndarray:

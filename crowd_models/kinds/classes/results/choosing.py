@@ -250,7 +250,7 @@ def _start(
         first = last - counts
         offered = np.sort(item * n_workers + rank[worker]) % n_workers
     size = min(wanted.n, int(np.sum(last - first)), wanted.limit * n_workers)
-    room = np.full(n_workers, min(wanted.limit, size))
+    room = np.minimum(wanted.room(offer.workers)[order], size)
     offers = Offers(first, last, offered, data.codes.offsets.copy(), rank[data.codes.worker], room)
     return empty_batch(size, n_items), offers
 

@@ -4,14 +4,14 @@ Each item's real votes are shuffled, and labelled from the first n by the fit's 
 label is scored by its probability given all the votes. Past an item's real votes, more are
 simulated from the workers' matrices, given the class that the item seems to be. They can remove the
 model's own uncertainty, but not the chance that the whole crowd is misled. Random gold then
-corrects the curve by its mean error there.
+corrects the curve by its mean error there. Last, the curve is moved to pass through the fit's own
+estimate of its accuracy.
 """
 
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 from scipy.optimize import isotonic_regression
 
 from crowd_models._util.arrays import drawn_classes, evenly_spaced, mean_shares, tied_for_best
@@ -24,7 +24,7 @@ from crowd_models.kinds.classes.calibration.calibrated import (
 from crowd_models.kinds.classes.calibration.gold import random_gold
 from crowd_models.kinds.classes.constants import CONSTANTS
 from crowd_models.kinds.classes.data import Annotations, Codes
-from crowd_models.kinds.classes.posterior import ClassFit, Point, as_fit, mean_point
+from crowd_models.kinds.classes.posterior import ClassFit, Point, mean_point
 from crowd_models.kinds.classes.tallies import without_gold
 
 _LEVELS = np.array([*range(1, 11), 12, 15, 20, 25, 30, 40, 50, 70, 100, 150, 210])
@@ -35,40 +35,14 @@ _MOST_CELLS = 200_000
 WORTHWHILE = 0.01
 
 
-def plan(idata: xr.DataTree, *, ci_prob: float = 0.9) -> pd.DataFrame:
-    """The accuracy to expect on more items like these, for each number of votes per item.
-
-    The votes come from this crowd, in its real proportions, and are weighed by what the fit knows
-    of each worker. Past the votes that the fit has, the curve is an extrapolation, which assumes
-    more workers like these. Its height is far more reliable with about 100 gold labels on random
-    items.
-
-    Parameters
-    ----------
-    idata
-        A fit from `aggregate` or `calibrate`. Others are too hopeful where workers share mistakes.
-    ci_prob
-        The probability that the interval should hold.
-
-    Returns
-    -------
-    pandas.DataFrame
-        By ``votes`` per item, up to 10 or twice the present number: the ``accuracy``, with ``low``
-        and ``high``; and whether that many are ``enough``, in that doubling them and adding one
-        would gain less than 0.01.
-
-    Examples
-    --------
-    >>> curve = cm.plan(fit)
-    >>> bool(curve.loc[1, "accuracy"] < curve.loc[5, "accuracy"])
-    True
-    """
-    fit = as_fit(idata)
+def curve(fit: ClassFit, ci_prob: float) -> pd.DataFrame:
     sizes = fit.data.codes.sizes
     present = sizes[sizes > 0].mean()
     most = np.clip(2 * present, 10, _MOST_SHOWN)
     levels = _LEVELS[: _LEVELS.searchsorted(2 * most + 1) + 1]
     accuracy, n_gold = _replayed(fit, levels)
+    gap = _estimate(fit) - np.interp(present, levels, accuracy)
+    accuracy = accuracy + gap * np.minimum(levels / present, 1)
     accuracy = isotonic_regression(accuracy).x.clip(0, 1)
     gain = np.interp(2 * levels + 1, levels, accuracy) - accuracy
     enough = np.logical_and.accumulate((gain < WORTHWHILE)[levels <= most][::-1])[::-1]
@@ -77,6 +51,12 @@ def plan(idata: xr.DataTree, *, ci_prob: float = 0.9) -> pd.DataFrame:
     low = np.minimum(low, np.interp(present, levels[: len(low)], low))  # more may gain nothing
     columns = {"accuracy": accuracy, "low": low, "high": high, "enough": enough}
     return pd.DataFrame(columns, pd.Index(levels[levels <= most], name="votes"))
+
+
+def _estimate(fit: ClassFit) -> float:
+    """The accuracy that the report gives, but with no item's own gold, as new items have none."""
+    probabilities = predictor_of(fit).probabilities(without_gold(fit.data))
+    return float(probabilities.max(axis=1).mean(where=fit.data.codes.sizes > 0))
 
 
 def _replayed(fit: ClassFit, levels: np.ndarray) -> tuple[np.ndarray, int]:

@@ -14,9 +14,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from scipy.sparse import coo_array, csr_array
-from scipy.special import bdtr, bdtrc, ndtr
+from scipy.special import bdtr, bdtrc, betainc, ndtr, ndtri
 
 from crowd_models._util.errors import short
+from crowd_models.core.fit import remembered
+from crowd_models.core.kind import Checked
 from crowd_models.data.ids import Column
 from crowd_models.kinds.classes.class_prior import TRUSTS
 from crowd_models.kinds.classes.constants import BLOCK_CELLS, CONSTANTS
@@ -40,14 +42,29 @@ type Test = tuple[np.ndarray, Callable[[int], Reason]]
 
 def suspects(fit: ClassFit) -> dict[int, Reason]:
     """A reason by worker's position, for those who have one, with the most votes first."""
-    checks = check_votes(fit.data, mean_point(fit, fit.thinned(_MOST_DRAWS)), weights_of(fit))
-    return flagged(checks, answers_by_worker(fit.data), fit.data.classes, fit.data.periods)
+    return flagged(_checks(fit), answers_by_worker(fit.data), fit.data.classes, fit.data.periods)
+
+
+def checked_votes(fit: ClassFit) -> Checked:
+    checks = _checks(fit)
+    quality = np.full(fit.data.n_votes, np.nan)
+    quality[checks.checked] = checks.true == checks.given
+    return Checked(fit.data.codes.item, fit.data.codes.worker, quality)
+
+
+@remembered
+def _checks(fit: ClassFit) -> Checks:
+    return check_votes(fit.data, mean_point(fit, fit.thinned(_MOST_DRAWS)), weights_of(fit))
 
 
 def flagged(
     checks: Checks, answers: np.ndarray, classes: pd.Index, periods: Column | None = None
 ) -> dict[int, Reason]:
     """`suspects`, from the checks and from all the votes by worker and class."""
+    changed: list[Test] = []
+    if periods is not None:
+        checks, got_worse = _since_any_change(checks, periods)
+        changed.append(got_worse)  # first, since the other tests blur before and after
     sizes = checks.by_worker(checks.true)
     testable = sizes.any(axis=1) & _others(sizes).any(axis=1)
     level = CONSTANTS.false_flags / max(int(testable.sum()), 1)
@@ -55,9 +72,8 @@ def flagged(
     with np.errstate(invalid="ignore", divide="ignore"):  # NaN, for no checks, fails no test
         liar, guesser, careless = _low_agreement(checks, sizes, level)
         one_answer = _one_answer(checks, sizes, answers, level, names)
-        tests = [one_answer, liar, guesser, _mix_up(checks, sizes, level, names), careless]
-    if periods is not None:  # first, since the other tests blur before and after
-        tests.insert(0, _changed(checks, periods))
+        mix_up = _mix_up(checks, sizes, level, names)
+    tests = [*changed, one_answer, liar, guesser, mix_up, careless]
     failed = np.array([who for who, _ in tests]) & testable
     order = np.argsort(-answers.sum(axis=1), kind="stable")
     return {int(j): tests[failed[:, j].argmax()][1](j) for j in order[failed.any(axis=0)[order]]}
@@ -235,19 +251,27 @@ def _ease(
     return ((surplus.sum(axis=0) - surplus) / (n.sum(axis=0) - n + 1)).ravel()[cell]
 
 
-def _changed(checks: Checks, periods: Column) -> Test:
-    found = changes(checks, periods.codes[checks.checked])
+def _since_any_change(checks: Checks, periods: Column) -> tuple[Checks, Test]:
+    """Who got worse; and the checks without the early ones of those who got better."""
+    when = periods.codes[checks.checked]
+    found = changes(checks, when)
+    is_worse = np.zeros(checks.shape[0], bool)
+    since = np.zeros(checks.shape[0], int)
+    for j, change in found.items():
+        before, after = np.divide(change.right, change.checks)
+        is_worse[j] = after < before
+        since[j] = 0 if is_worse[j] else change.period
 
     def reason(j: int) -> Reason:
         period, (before, after), (n_before, n_after) = found[j]
         return Reason(
-            "got_worse" if after / n_after < before / n_before else "got_better",
+            "got_worse",
             f"Agreed in {before:,} of {n_before:,} checks ({before / n_before:.0%}) before "
             f"“{short(periods.values[period], _NAME_WIDTH)}”, and in {after:,} of {n_after:,} "
             f"({after / n_after:.0%}) from then on.",
         )
 
-    return np.isin(np.arange(checks.shape[0]), list(found)), reason
+    return checks._replace(n=checks.n * (when >= since[checks.worker])), (is_worse, reason)
 
 
 def _one_answer(
@@ -325,12 +349,31 @@ def _mix_up(checks: Checks, sizes: np.ndarray, level: float, names: list[str]) -
         errors.sum(axis=1) - errors[everyone, true], sizes.sum(axis=1) - size
     )
     excused = _excused(checks, sizes, expected[:, None])[everyone, true]
-    unlucky = bdtrc(count - 1, size, excused) < level / (n_classes * (n_classes - 1))
+    # Where many lean this way, each by their own degree, the mistake is the crowd's.
+    effect = np.ones(n_workers)
+    for worker in who[bdtrc(count - 1, size, excused)[who] < level]:
+        theirs = (k == true[worker]) & (answer == given[worker])
+        slips = np.bincount(j[theirs], counts[theirs], n_workers)
+        others = (everyone != worker) & (sizes[:, true[worker]] >= CONSTANTS.fewest_checks)
+        effect[worker] += (size[worker] - 1) * _leaning(slips[others], sizes[others, true[worker]])
+    by_luck = betainc(count / effect, (size - count) / effect + 1, excused)
+    unlucky = by_luck < level / (n_classes * (n_classes - 1))
     return unlucky & (count / size > 2 * other_rate), lambda j: Reason(
         "mixes_up_classes",
         f"Gave {names[given[j]]} in {count[j]:,} of {size[j]:,} votes ({count[j] / size[j]:.0%}) "
         f"on items that seem to be {names[true[j]]}; the others do in {expected[j]:.0%}.",
     )
+
+
+def _leaning(slips: np.ndarray, n: np.ndarray) -> float:
+    """The correlation of a worker's mistakes of one sort: how far the workers' rates differ beyond
+    luck. Quantiles measure that, so that a few who do mix up the classes cannot hide each other."""
+    if not len(n):
+        return 0
+    middle, upper = np.quantile(slips / n, [0.5, CONSTANTS.many_workers], method="lower")
+    mean = smoothed_rate(slips.sum(), n.sum())
+    variance = ((upper - middle) / ndtri(CONSTANTS.many_workers)) ** 2
+    return float(np.clip(variance / (mean * (1 - mean)) - np.mean(1 / n), 0, 1))
 
 
 def _excused(checks: Checks, sizes: np.ndarray, usual: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """How good each worker is."""
 
 from collections.abc import Hashable
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,13 +10,16 @@ import xarray as xr
 from crowd_models._util.arrays import mean_shares
 from crowd_models._util.errors import InputError, listed
 from crowd_models.core.fit import remembered
+from crowd_models.data.gold import Chosen
 from crowd_models.data.ids import match
 from crowd_models.kinds.classes.calibration.calibrated import (
+    ROUGH,
     Calibrated,
     Predictor,
     predictor_of,
     widened_interval,
 )
+from crowd_models.kinds.classes.calibration.gold import gold_sample
 from crowd_models.kinds.classes.constants import CONSTANTS
 from crowd_models.kinds.classes.data import CONFUSION_DIMS, Annotations
 from crowd_models.kinds.classes.emissions import Dense, information
@@ -34,6 +38,7 @@ from crowd_models.kinds.classes.posterior import (
 )
 from crowd_models.kinds.classes.results.prevalence import answers_of, totals_of
 from crowd_models.kinds.classes.results.suspects import Reason, suspects
+from crowd_models.kinds.classes.tallies import without_gold
 from crowd_models.kinds.classes.weights import Weights
 from crowd_models.stats.intervals import hull
 
@@ -80,10 +85,10 @@ def workers(fit: ClassFit, ci_prob: float, positive: Hashable = None) -> pd.Data
 
 
 def records(data: Annotations, found: dict[int, Reason]) -> xr.Dataset:
-    """By worker: their votes on the gold of ``data``, and the flags that were ``found``."""
+    """By worker: their votes on the fair gold of ``data``, and the flags that were ``found``."""
     n_workers = len(data.workers)
     worker = data.codes.worker
-    gold = data.codes.gold[data.codes.item]
+    gold = np.where(data.is_fair_test, data.codes.gold, -1)[data.codes.item]
     texts = np.full((n_workers, len(_TEXTS)), "", object)
     for j, reason in found.items():
         texts[j] = reason
@@ -97,11 +102,25 @@ def records(data: Annotations, found: dict[int, Reason]) -> xr.Dataset:
 
 def _record_of(fit: ClassFit) -> xr.Dataset:
     if fit.info.has_votes:
-        return records(fit.data, suspects(fit))
+        return records(_as_chosen(fit), suspects(fit))
     if RECORDS in fit.idata.children:
         return fit.idata[RECORDS].to_dataset()
     # Format 2 kept none, and empty flags would say that nobody stands out.
     return records(fit.data, {}).drop_vars(_TEXTS)
+
+
+def _as_chosen(fit: ClassFit) -> Annotations:
+    """The votes, with gold that is plainly the least sure items declared as that."""
+    data = fit.data
+    if not (data.is_gold & (data.chosen == Chosen.UNDECLARED)).any():
+        return data
+    predictor = predictor_of(fit, unsupervised=True, most_draws=ROUGH)
+    sample = gold_sample(predictor.probabilities(without_gold(data)), data)
+    # Ties in how sure the items were blur the edge of a review, so all that is not fair goes.
+    doubtful = (
+        ~(sample.random | sample.by_class) & sample.doubtful[data.chosen == Chosen.UNDECLARED].any()
+    )
+    return replace(data, chosen=np.where(doubtful, Chosen.DOUBTFUL, data.chosen))
 
 
 def _positive_class(positive: Hashable | None, classes: pd.Index) -> int:

@@ -32,7 +32,7 @@ def test_update_flags_a_worker_who_fell_with_the_figures(seed, tmp_path):
     assert figures == pytest.approx([81, 40], abs=13)
 
 
-def test_a_date_column_shows_when_and_a_harder_batch_blames_nobody():
+def test_a_date_column_shows_when_and_neither_a_harder_batch_nor_getting_better_is_blamed():
     rng, days = np.random.default_rng(0), pd.date_range("2025-01-01", periods=20)
     each = [
         batch(rng, [0.9 if d >= 12 else 0.5] + [0.9 - 0.15 * (d >= 8)] * 7, 100 * d, 100).assign(
@@ -40,9 +40,12 @@ def test_a_date_column_shows_when_and_a_harder_batch_blames_nobody():
         )
         for d, day in enumerate(days)
     ]
-    table = cm.workers(quick(cm.Annotations.from_long(pd.concat(each), time="day")))
-    assert table["flag"].tolist() == ["got_better"] + [""] * 7
-    assert "2025-01-13" in table["reason"][0]
+    votes = pd.concat(each)
+    assert cm.workers(quick(cm.Annotations.from_long(votes, time="day")))["flag"].eq("").all()
+    backwards = votes.assign(day=days[0] + (days[-1] - votes["day"]))
+    table = cm.workers(quick(cm.Annotations.from_long(backwards, time="day")))
+    assert table["flag"].tolist() == ["got_worse"] + [""] * 7
+    assert "2025-01-09" in table["reason"][0]
 
 
 @pytest.mark.parametrize(
