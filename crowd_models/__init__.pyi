@@ -58,3 +58,4 @@ from .kinds.ratings.own_model import observe_ratings as observe_ratings
 from .kinds.spans.data import Spans as Spans
 from .kinds.tags.data import Tags as Tags
 from .kinds.tags.tag_worker import tag_worker as tag_worker
+from .kinds.texts.data import Texts as Texts

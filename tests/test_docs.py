@@ -8,7 +8,7 @@ import crowd_models as cm
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-DATA_TYPES = (cm.Annotations, cm.Ratings, cm.Comparisons, cm.Tags, cm.Spans, cm.Boxes)
+DATA_TYPES = (cm.Annotations, cm.Ratings, cm.Comparisons, cm.Tags, cm.Spans, cm.Boxes, cm.Texts)
 METHODS = ("from_long", "from_wide", "from_rankings", "select", "to_frame")
 NUMBER = re.compile(r"-?\d[\d,]*(?:\.\d+)?")
 QUICK = ("README.md", "formats.md", "saved-format.md")

@@ -32,10 +32,11 @@ if TYPE_CHECKING:
     from crowd_models.kinds.ratings.data import Ratings
     from crowd_models.kinds.spans.data import Spans
     from crowd_models.kinds.tags.data import Tags
+from crowd_models.kinds.texts.data import Texts
 
 FORMATS = (*LAYOUTS, *PLATFORMS)
 _DECLARED = ("classes", "scale", "tags", "winners")
-_FOR_SOME_KINDS = (*_DECLARED, "tag", "separator", "prompt")
+_FOR_SOME_KINDS = (*_DECLARED, "tag", "separator", "prompt", "style")
 
 type Files = File | Iterable[File]
 
@@ -56,6 +57,8 @@ def read(path_or_paths: Files, *, answers: Literal["tags"], **options: object) -
 def read(path_or_paths: Files, *, answers: Literal["spans"], **options: object) -> Spans: ...
 @overload
 def read(path_or_paths: Files, *, answers: Literal["boxes"], **options: object) -> Boxes: ...
+@overload
+def read(path_or_paths: Files, *, answers: Literal["texts"], **options: object) -> Texts: ...
 def read(  # type: ignore[misc]  # the overloads only tell the result's type
     path_or_paths: Files,
     *,
@@ -79,6 +82,7 @@ def read(  # type: ignore[misc]  # the overloads only tell the result's type
     tags: Iterable[Hashable] | None = None,
     separator: str | None = None,
     winners: Sequence[Hashable] | None = None,
+    style: str | None = None,
     missing: Missing | None = None,
     sheet: str | None = None,
     encoding: str = "utf-8-sig",
@@ -99,7 +103,7 @@ def read(  # type: ignore[misc]  # the overloads only tell the result's type
         Spans can also be in "brat" or "conll", and boxes in "coco".
     answers
         What an answer is: one of some "classes", "ratings" on a scale, "comparisons" of two items,
-        or any number of "tags", "spans" or "boxes".
+        any number of "tags", "spans" or "boxes", or free "texts".
     item
         A column, by name or by position from 0, or a field of an exported task's data. Several name
         an item together. For comparisons, the left and the right one. With a row per worker, the
@@ -139,6 +143,8 @@ def read(  # type: ignore[misc]  # the overloads only tell the result's type
         For ratings, as in `Ratings.from_long`.
     tags, separator
         For tags, as in `Tags.from_long`.
+    style
+        For texts, as in `Texts.from_long`.
     missing
         The labels that mean no vote, besides an empty cell. They match by value, so -1 is also
         -1.0. By default they are NA, NaN, NULL and spreadsheets' errors, such as #N/A.
@@ -149,7 +155,7 @@ def read(  # type: ignore[misc]  # the overloads only tell the result's type
 
     Returns
     -------
-    Annotations, Ratings, Comparisons, Tags, Spans or Boxes
+    Annotations, Ratings, Comparisons, Tags, Spans, Boxes or Texts
 
     Examples
     --------

@@ -434,15 +434,16 @@ def agreement(
 
 
 def write(idata: xr.DataTree, path: File) -> None:
-    """Write a fit's spans or boxes as a file to train on. It lists every item, even without marks.
+    """Write a fit's spans, boxes or texts as a file to train on. It lists every item.
 
     Parameters
     ----------
     idata
-        A fit of `Spans` or `Boxes`.
+        A fit of `Spans`, `Boxes` or `Texts`.
     path
         Its suffix says the format. Spans are written as ``.jsonl``, with offsets, or as ``.conll``,
-        with BIO tags. Boxes are written as ``.json``, in the format of COCO.
+        with BIO tags. Boxes are written as ``.json``, in the format of COCO, and texts as
+        ``.jsonl``.
 
     Examples
     --------

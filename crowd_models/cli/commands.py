@@ -397,7 +397,7 @@ def report(
 def write(
     fit: SavedFit, out: Annotated[Path, Argument(metavar="FILE", help=".jsonl, .conll or .json")]
 ) -> Result:
-    """Write a fit's spans or boxes as a file to train on."""
+    """Write a fit's spans, boxes or texts as a file to train on."""
     check_out(out, fit_path(fit))
     with writing(out.parent) as drafts:
         cm.write(cm.load(fit_path(fit)), drafts / out.name)

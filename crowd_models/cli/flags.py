@@ -14,7 +14,8 @@ from crowd_models._util.errors import InputError
 
 MODELS = (
     "sturdy_worker, honest_worker, biased_worker, pooled_worker, community, mace, glad, "
-    "correlated_worker, gaussian_worker, ordinal_worker, bradley_terry, tag_worker, spans, boxes"
+    "correlated_worker, gaussian_worker, ordinal_worker, bradley_terry, tag_worker, spans, "
+    "boxes, texts"
 )
 OUT = Path("crowd-models-out")
 ENCODING = "utf-8-sig"
@@ -70,6 +71,7 @@ class Reading(Flags):
     tags: Sequence[str] | None = _list("with --answers tags: every tag, in order")
     separator: str | None = _flag("MARK", "what joins the tags of an answer (default: |)")
     winners: Sequence[str] | None = _list("of comparisons: the codes for left, right and a tie")
+    style: str | None = _flag("NAME", "of texts: transcripts, translations or short_answers")
     missing: Sequence[str] | None = _list("labels for no vote (default: NA and such)")
     sheet: str | None = _flag("NAME", "of a workbook")
     encoding: str | None = _flag("NAME", "such as cp1252 (default: UTF-8)")

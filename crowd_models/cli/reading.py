@@ -38,6 +38,7 @@ _MEANING = (
     "tag",
     "missing",
     "winners",
+    "style",
     "encoding",
 )
 """The flags that say what answers mean. The others are about a file's layout."""

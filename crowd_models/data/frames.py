@@ -30,6 +30,11 @@ USUAL_NAMES = {
     "ranking": ("ranking", "set tuple prompt question"),
     "rank": ("rank", "place"),
     "tags": ("tags tag", "labels"),
+    "writing": (
+        "transcript transcription translation",
+        "answer response label annotation caption summary output hypothesis",
+    ),
+    "text": ("text",),
     "truth": (
         "truth gold goldlabel truelabel groundtruth trueclass goldanswer trueanswer correctanswer",
         "label class agglabel",
@@ -177,13 +182,14 @@ def _holds_answers(chosen: pd.Series, rest: pd.DataFrame) -> bool:
     return not cells.empty and bool(cells.isin(_TICKS).all())
 
 
-def truth_column(frame: pd.DataFrame) -> pd.Series:
-    """The column of known classes, indexed by the column of items."""
+def truth_column(frame: pd.DataFrame, *roles: str) -> pd.Series:
+    """The column of known answers, indexed by the column of items. ``roles`` can also name it."""
     if frame.shape[1] == 1:
         return frame.iloc[:, 0]
     if not candidates(frame.columns, "item") and frame.index.name is not None:
         frame = frame.reset_index()
-    item, truth = candidates(frame.columns, "item"), candidates(frame.columns, "truth")
+    item = candidates(frame.columns, "item")
+    truth = next(filter(None, (candidates(frame.columns, role) for role in ("truth", *roles))), [])
     if frame.shape[1] == 2:
         item = [1] if item == [1] or truth == [0] else [0]
         truth = [1 - item[0]]

@@ -24,6 +24,12 @@ COUNT_NAMES = ("n", "count", "counts", "freq", "frequency", "nvotes", "numvotes"
 ONE_WORKER = "anonymous"
 _TICKED = "the ticked tags"
 _SAMPLE = 10_000
+_LABEL_ROLES = {
+    "choice": ["label"],
+    "number": ["label", "score"],
+    "set": ["tags", "label"],
+    "text": ["writing", "text", "label"],
+}
 
 
 class Located(NamedTuple):
@@ -155,8 +161,7 @@ def _cells(frame: pd.DataFrame, at: dict[str, int], spare: list[int]) -> dict[st
 
 def usual_labels(names: list[Hashable], cell: Cell) -> list[int]:
     """The positions of the columns whose names suggest answers of this sort most strongly."""
-    roles = {"choice": ["label"], "number": ["label", "score"], "set": ["tags", "label"]}[cell]
-    return next(filter(None, (candidates(names, role) for role in roles)), [])
+    return next(filter(None, (candidates(names, role) for role in _LABEL_ROLES[cell])), [])
 
 
 def tag_columns(

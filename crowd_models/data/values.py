@@ -18,7 +18,7 @@ import pyarrow as pa
 from crowd_models._util.errors import InputError, listed, option
 from crowd_models.data.ids import Column, as_numbers, as_series, as_text, factorize, spelling
 
-type Cell = Literal["choice", "number", "set"]
+type Cell = Literal["choice", "number", "set", "text"]
 type Missing = Collection[Hashable] | str | float
 
 MARKS_IN_MEMORY = (
@@ -113,7 +113,13 @@ def as_cell(label: Column, cell: Cell, separator: str = "|") -> Column:
         return label.renamed(sets)
     if label.values.dtype != object:
         return label
-    return with_values(label, [_only_choice(value) for value in label.values])
+    as_one = _as_lines if cell == "text" else _only_choice
+    return with_values(label, [as_one(value) for value in label.values])
+
+
+def _as_lines(value: Hashable) -> Hashable:
+    """Tools keep a list of the texts that a worker typed into one box."""
+    return "\n".join(map(str, value.names)) if isinstance(value, Choices) else value
 
 
 def _refuse_unknown(values: pd.Index) -> None:

@@ -50,6 +50,8 @@ def read_known(
     Tags come as a table of item, tag and truth; as a column of 0 and 1 for each tag; or as each
     item's tags in one cell, which is empty for none.
     """
+    if options.form.cell == "text":
+        return _read_texts(path, replace(options, sheet=None, header=True))
     if options.form.cell != "set":
         return read_truth(path, options, names)
     options = replace(options, sheet=None, header=True)
@@ -68,6 +70,14 @@ def read_known(
             by_tag = frame.drop(columns=frame.columns[item]).rename_axis(columns="tag")
             known = by_tag.stack().rename("truth").reset_index()
         return _with_chosen(known, words, frame.index)
+
+
+def _read_texts(path: File, options: Options) -> pd.Series | pd.DataFrame:
+    """An item has a row for each text that is accepted."""
+    with _naming(path):
+        frame, words = split_chosen(_with_one_id(read_table(path, options).frame, options))
+        column = truth_column(frame, "writing", "text")
+        return _with_chosen(tidy_truth(column, options), words, column.index)
 
 
 def _with_one_id(frame: pd.DataFrame, options: Options) -> pd.DataFrame:

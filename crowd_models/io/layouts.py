@@ -87,7 +87,7 @@ def layout_of(table: Table, options: Options) -> str:
     if is_pairs and options.item is None and not candidates(columns, "item"):
         raise InputError(f"These look like pairs of items. Set {option('answers')} to comparisons.")
     names = [name for name in columns if bare(name) != "responseid"]
-    has_labels = usual_labels(names, "set" if options.cell == "set" else "choice")
+    has_labels = usual_labels(names, "choice" if options.cell == "number" else options.cell)
     if not has_labels and _has_a_row_per_worker(table, options):
         return "by_worker"
     is_per_worker = table.owner is not None and list(map(bare, columns[1:])) == ["score"]

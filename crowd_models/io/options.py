@@ -40,6 +40,7 @@ class Options:
     workers: Sequence[str | int] | None = None
     count: str | int | None = None
     tag: str | None = None
+    style: str | None = None
     separator: str = "|"
     missing: Missing | None = None
     header: bool = True

@@ -64,6 +64,7 @@ _NOT_WORK = {
 }
 _NOT_WORK_CODES = ["1", "2", "8", "9", "12", "17"]  # Qualtrics's statuses, exported as numbers
 _A_NUMBER = "0"
+_A_SENTENCE = "a sentence"
 _MOST_COMPARED = 1000
 _FEWEST_RISING = 3
 """Up to this many ratings can rise from left to right by chance."""
@@ -319,6 +320,8 @@ def sample_of(frame: pd.DataFrame, options: Options) -> Column:
         sets = sets_in(values, options.separator)
         firsts = [re.split("[;,]", str(each.names[0]))[0] if each.names else "[]" for each in sets]
         names = pd.Index(list(map(spelling, firsts)), dtype="str")
+    elif options.cell == "text":  # nor the same sentence
+        names = names.where(~names.str.contains(" "), _A_SENTENCE)
     return sample.renamed(names.where(~is_gap & (names != "")))
 
 

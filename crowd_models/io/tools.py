@@ -39,7 +39,9 @@ _PREFERRED = {
     "number": ("rating", "number"),
     "pair": ("selected",),
     "set": ("choices", "taxonomy"),
+    "text": ("text",),
 }
+_AS_JSON = ('{"choices"', '{"text"', '[{"', '["', '[["')
 _GEOMETRY = ("start", "end", "x", "y", "width", "height", "points", "rle", "ranges", "sequence")
 _ACTIONS = {
     "prediction": "are a model's predictions, and count as that user's votes",
@@ -103,6 +105,7 @@ def is_nested(table: Table) -> bool:
 
 def _from_tasks(table: Table, options: Options) -> Iterator[Answer]:
     preferred = _PREFERRED["pair" if options.form.is_pair else options.cell]
+    controls = _controls(options)
     regions: dict[tuple[str | None, Json], set[str]] = defaultdict(set)
     submitted: list[tuple[Answer, list[Answer]]] = []
     for row, task in records(table):
@@ -115,9 +118,9 @@ def _from_tasks(table: Table, options: Options) -> Iterator[Answer]:
             chosen: dict[str, list[Json]] = defaultdict(list)
             for result in annotation.get("result") or []:
                 value = result.get("value") or {}
-                if control := next((name for name in _CONTROLS if name in value), None):
+                if control := next((name for name in controls if name in value), None):
                     name = result.get("from_name", "choice")
-                    chosen[name] += _chosen(value)
+                    chosen[name] += _chosen(value, controls)
                     label = value_of(chosen[name])
                     is_other = control not in preferred
                     given[name] = answer._replace(question=name, label=label, secondary=is_other)
@@ -130,6 +133,7 @@ def _from_tasks(table: Table, options: Options) -> Iterator[Answer]:
     # Choices about one region that was fixed beforehand are votes on the task.
     by_region = {name for (name, _), places in regions.items() if len(places) > 1}
     questions = {a.question: a.secondary for _, given in submitted for a in given}
+    lacking = "no text" if options.cell == "text" else "no choice or rating"
     for answer, answered in submitted:
         if options.cell == "set":  # a question with nothing ticked is not in the result
             blank = {q: s for q, s in questions.items() if q not in [a.question for a in answered]}
@@ -140,7 +144,7 @@ def _from_tasks(table: Table, options: Options) -> Iterator[Answer]:
             is_region = a.question in by_region
             yield a._replace(left_out=_REGIONS, secondary=True) if is_region else a
         if not answered:
-            yield answer._replace(left_out=answer.left_out or "no choice or rating")
+            yield answer._replace(left_out=answer.left_out or lacking)
 
 
 def annotated(item: Answer, annotation: Json, trusts_marks: bool) -> Answer:
@@ -168,9 +172,13 @@ def annotated(item: Answer, annotation: Json, trusts_marks: bool) -> Answer:
     return answer
 
 
-def _chosen(value: dict[str, Json]) -> list[Json]:
+def _controls(options: Options) -> tuple[str, ...]:
+    return ("text",) if options.cell == "text" else _CONTROLS
+
+
+def _chosen(value: dict[str, Json], controls: tuple[str, ...]) -> list[Json]:
     """What one control holds. A nested choice is a path, such as ``animal > cat``."""
-    given = next(value[name] for name in _CONTROLS if name in value)
+    given = next(value[name] for name in controls if name in value)
     if not isinstance(given, list):
         return [] if given in (None, "none") else [given]
     return [_path(choice) for choice in given]
@@ -198,6 +206,7 @@ def _holds_regions(cells: pd.Series) -> bool:
 def _from_rows(table: Table, options: Options) -> Iterator[Answer]:
     own = [name for name in table.frame.columns if name.casefold() not in _BOOKKEEPING]
     columns = flat_columns(table, "id", "annotator", own, options.label)
+    controls = _controls(options)
     notes = [columns.note] if columns.note else []
     if drawn := [name for name in own if _holds_regions(table.frame[name])]:
         notes.append(
@@ -226,16 +235,18 @@ def _from_rows(table: Table, options: Options) -> Iterator[Answer]:
         )
         for name in columns.questions:
             label = record[name]
-            if isinstance(label, str) and label.startswith(('{"choices"', '[{"', '["', '[["')):
+            if isinstance(label, str) and label.startswith(_AS_JSON):
                 label = nested(label, row)
             values = [label] if isinstance(label, dict) else label
             if isinstance(values, list):
                 parts = [value for value in values if isinstance(value, dict)]
-                if any(v.keys() & _GEOMETRY or not v.keys() & _CONTROLS for v in parts):
+                if any(v.keys() & _GEOMETRY or not v.keys() & controls for v in parts):
                     yield answer._replace(question=name, label=NOTHING, left_out=_REGIONS)
                     continue
                 label = [
-                    c for v in values for c in (_chosen(v) if isinstance(v, dict) else [_path(v)])
+                    c
+                    for v in values
+                    for c in (_chosen(v, controls) if isinstance(v, dict) else [_path(v)])
                 ]
             yield answer._replace(question=name, label=value_of(label))
 
@@ -365,7 +376,11 @@ def _prodigy_answers(table: Table, options: Options) -> Iterator[Answer]:
             answer = answer._replace(note=note)
         verdict = record.word("answer")
         view = record.word("view_id") or record.word("_view_id")
-        if "accept" in record or "options" in record:
+        if options.cell == "text":
+            question = str(options.label or _text_field(record))
+            left_out = "rejected" if verdict == "reject" else None
+            answer = answer._replace(question=question, label=record[question], left_out=left_out)
+        elif "accept" in record or "options" in record:
             answer = answer._replace(question="accept", label=value_of(record["accept"]))
             if verdict == "reject":
                 answer = answer._replace(left_out="rejected")
@@ -379,6 +394,12 @@ def _prodigy_answers(table: Table, options: Options) -> Iterator[Answer]:
                 )
                 answer = answer._replace(left_out=reason, secondary=True)
         yield answer._replace(left_out="ignored") if verdict == "ignore" else answer
+
+
+def _text_field(record: Record) -> str:
+    """Where Prodigy put what was typed. Its recipe for audio calls that a transcript."""
+    is_audio = "transcript" in record and "user_input" not in record
+    return record["field_id"] or ("transcript" if is_audio else "user_input")
 
 
 def _allows_doccano(table: Table) -> bool:
@@ -409,7 +430,8 @@ def _doccano_answers(table: Table, options: Options) -> Iterator[Answer]:
     column = options.label if has(table, str(options.label)) else "label"
     for row, record in records(table):
         label = record[str(column)]
-        if isinstance(label, str):  # CSV joins them with a hash, which can also end one: C#
+        # CSV joins classes with a hash, which can also end one: C#
+        if isinstance(label, str) and options.cell != "text":
             label = re.split(r"(?<=.)#(?=[^#\s])", label)
         shown = {name: record[name] for name in ("text", "data", "filename") if name in record}
         answer = Answer(row, record["id"], FILE_NAME, str(column), shown=shown)

@@ -43,6 +43,7 @@ class Ballot(NamedTuple):
     worker: np.ndarray
     choice: np.ndarray
     """By vote: a label, `SILENT` or `RIVAL`."""
+    n_empty: int = N_EMPTY
 
     @property
     def n_candidates(self) -> int:
@@ -119,10 +120,10 @@ def as_annotations(ballot: Ballot, items: pd.Index | None = None) -> Annotations
     sizes = np.bincount(ballot.candidate, minlength=ballot.n_candidates)
     of_empty = np.where(ballot.known == UNKNOWN, UNKNOWN, len(names))
     codes = Codes(
-        offsets=np.append(0, np.tile(sizes, 1 + N_EMPTY).cumsum()),
-        worker=np.tile(ballot.worker, 1 + N_EMPTY),
-        label=np.append(label, np.full(N_EMPTY * len(label), len(names))),
-        gold=np.append(ballot.known, np.tile(of_empty, N_EMPTY)),
+        offsets=np.append(0, np.tile(sizes, 1 + ballot.n_empty).cumsum()),
+        worker=np.tile(ballot.worker, 1 + ballot.n_empty),
+        label=np.append(label, np.full(ballot.n_empty * len(label), len(names))),
+        gold=np.append(ballot.known, np.tile(of_empty, ballot.n_empty)),
     )
     items = pd.RangeIndex(len(codes.gold)) if items is None else items
     return Annotations(items, ballot.workers, names.append(pd.Index([nothing])), codes)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import bdtrc, betaincinv
+from scipy.special import betainc, betaincinv
 
 from crowd_models.stats.intervals import flagged, tails
 
@@ -33,7 +33,9 @@ class Habit(NamedTuple):
         overall = self.errors.sum() / max(self.chances.sum(), 1)
         typical = np.median((self.errors + _SMOOTHING * overall) / (self.chances + _SMOOTHING))
         bar = min(max(2 * typical, typical + _LEAST_EXCESS), (1 + typical) / 2)
-        return bdtrc(self.errors - 1, self.chances, bar) < _BY_LUCK
+        # The binomial's upper tail, in a form that takes fractions of errors too.
+        by_luck = betainc(self.errors, self.chances - self.errors + 1, bar)
+        return (self.errors > 0) & (by_luck < _BY_LUCK)
 
 
 def habit_table(counts: pd.DataFrame, habits: Mapping[str, Habit], ci_prob: float) -> pd.DataFrame:

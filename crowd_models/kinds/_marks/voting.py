@@ -14,7 +14,7 @@ from crowd_models.core.kind import Kind, RunOptions, kind_of
 from crowd_models.core.layout import lay_out, read_fit
 from crowd_models.data.answers import MISMATCH, Answers, Arrays, require
 from crowd_models.data.gold import Chosen
-from crowd_models.kinds._marks.ballot import N_EMPTY, UNKNOWN, Ballot, as_annotations, units_of
+from crowd_models.kinds._marks.ballot import UNKNOWN, Ballot, as_annotations, units_of
 from crowd_models.kinds._marks.weighing import Weighed, calibrated, weigh
 from crowd_models.kinds.classes import KIND as CLASSES
 from crowd_models.kinds.classes.data import Annotations
@@ -53,9 +53,10 @@ class VotingKind[D: Answers](Kind[D]):
 
     def candidates(self, data: D) -> Annotations:
         found = _values(self.find_candidates(data))
+        ballot = self.ballot(data, found)
         ids = self.candidate_ids(data, found)
-        ids += [(item, "empty", number) for number, (item, *_) in enumerate(ids * N_EMPTY)]
-        return as_annotations(self.ballot(data, found), pd.Index(ids, tupleize_cols=False))
+        ids += [(item, "empty", number) for number, (item, *_) in enumerate(ids * ballot.n_empty)]
+        return as_annotations(ballot, pd.Index(ids, tupleize_cols=False))
 
     def units(self, data: D) -> Units:
         return units_of(self.ballot(data, _values(self.find_candidates(data))))

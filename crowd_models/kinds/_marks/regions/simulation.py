@@ -38,7 +38,7 @@ def simulate(
     about_items: Settings,
 ) -> Simulation:
     """``placed`` gives a place in each of some cells, and ``loosened`` moves places' edges."""
-    rates = _rates(len(design.workers), given, rng)
+    rates = drawn_rates(_TYPICAL, len(design.workers), given, rng)
     n_labels = design.n_classes or 2
     size = len(design.items), N_CELLS
     is_true = rng.random(size) < _FILLED
@@ -75,10 +75,12 @@ def simulate(
     return Simulation(data, truth.reset_index(drop=True), rates)
 
 
-def _rates(n_workers: int, given: Settings, rng: np.random.Generator) -> dict[str, np.ndarray]:
+def drawn_rates(
+    typical: Settings, n_workers: int, given: Settings, rng: np.random.Generator
+) -> dict[str, np.ndarray]:
     rates = {
         name: rng.beta(_CONCENTRATION * mean, _CONCENTRATION * (1 - mean), n_workers)
-        for name, mean in _TYPICAL.items()
+        for name, mean in typical.items()
     }
     for name, value in given.items():
         if name not in rates:

@@ -1,0 +1,132 @@
+"""Labels, workers and `evaluate`, for texts."""
+
+import json
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+from rapidfuzz.distance import Levenshtein
+
+from crowd_models._util.arguments import Truth
+from crowd_models.core.fit import Fit, remembered
+from crowd_models.kinds._marks.habits import Habit, habit_table
+from crowd_models.kinds.texts.data import Texts, accepted_in, true_texts
+from crowd_models.kinds.texts.decoding import is_kept, texts
+from crowd_models.kinds.texts.slots import is_merged, positions, slots_of
+from crowd_models.kinds.texts.weighing import SUPPORT, is_checked, probabilities
+from crowd_models.kinds.texts.words import nearest, words_of
+from crowd_models.stats.intervals import mean_by
+from crowd_models.stats.scores import Scores, positions_in
+
+_DIGITS = 4
+_HABITS = {
+    "miss_rate": ("delete", "drops_words", "Leaves out {miss_rate:.0%} of the words."),
+    "false_alarm_rate": ("insert", "adds_words", "Adds {false_alarm_rate:.0%} more words."),
+    "word_error_rate": (
+        "any",
+        "word_errors",
+        "Differs from the result in {word_error_rate:.0%} of the words.",
+    ),
+}
+
+
+@remembered
+def edits(fit: Fit[Texts]) -> pd.DataFrame:
+    """By answer: what turns its item's text into it, and the ``length`` of that text."""
+    data = fit.data
+    results = [
+        list(map(words_of, data.accepted(item) or [text or ""]))
+        for item, text in enumerate(texts(fit))
+    ]
+    rows = []
+    for item, words in zip(data.item, data.words, strict=True):
+        result = nearest(words, results[item])
+        steps = Counter(step.tag for step in Levenshtein.editops(result, words))
+        rows.append((steps["delete"], steps["insert"], steps.total(), max(len(result), 1)))
+    table = pd.DataFrame(rows, columns=["delete", "insert", "any", "length"])
+    return table.clip(upper=table["length"], axis=0)
+
+
+@remembered
+def labels(fit: Fit[Texts]) -> pd.DataFrame:
+    data = fit.data
+    n_items = len(data.items)
+    table = pd.DataFrame({"text": pd.array(texts(fit), "str")}, data.items)
+    votes = np.diff(data.offsets)
+    if is_merged(fit):
+        slots = slots_of(fit)
+        item = slots.item[slots.slot[is_kept(fit)]]
+        errors = np.bincount(item, 1 - probabilities(fit)[is_kept(fit)], n_items)
+        table["expected_errors"] = np.where((votes > 0) | data.is_gold, errors, np.nan)
+    alike = 1 - edits(fit)["any"] / edits(fit)["length"]
+    agreement = mean_by(data.item, alike.to_numpy(), n_items)
+    return table.assign(agreement=np.where(is_checked(data), agreement, np.nan), votes=votes)
+
+
+def label_probabilities(fit: Fit[Texts], calibrated: bool) -> pd.DataFrame:
+    """Every word that somebody wrote, kept or not. An empty word stands for none in that place."""
+    slots = slots_of(fit)
+    item = slots.item[slots.slot]
+    weight = fit.constants[SUPPORT]
+    is_probable = calibrated and is_merged(fit)
+    chance = probabilities(fit) if is_probable else weight / slots.total(weight)
+    columns = {
+        "item": fit.data.items[item],
+        "position": positions(slots),
+        "word": pd.array(slots.word, "str"),
+        "probability" if is_probable else "support": chance,
+        "kept": is_kept(fit),
+        "written_by": np.bincount(slots.candidate),
+        "seen_by": np.diff(fit.data.offsets)[item],
+    }
+    return pd.DataFrame(columns)
+
+
+@remembered
+def workers(fit: Fit[Texts], ci_prob: float) -> pd.DataFrame:
+    """Each worker against the result, on the items that have gold or another worker."""
+    data = fit.data
+    table = edits(fit)[is_checked(data)[data.item]]
+    worker = data.worker[table.index]
+    sums = table.groupby(worker).sum().reindex(range(len(data.workers)), fill_value=0)
+    n_answers = np.bincount(worker, minlength=len(data.workers))
+    habits = {}
+    for name, (column, flag, reason) in _HABITS.items():
+        # Errors come in runs, so the words of one answer are worth fewer independent ones.
+        rate = (sums[column] / sums["length"]).to_numpy()[worker]
+        squares = ((table[column] - rate * table["length"]) ** 2).sum()
+        binomial = (rate * (1 - rate) * table["length"] * (1 - 1 / n_answers[worker])).sum()
+        dispersion = max(squares / binomial, 1) if binomial else table["length"].mean()
+        errors, chances = sums[[column, "length"]].to_numpy().T / np.fmax(dispersion, 1)
+        habits[name] = Habit(errors, chances, flag, reason)
+    counts = {
+        "votes": np.bincount(data.worker, minlength=len(data.workers)),
+        "gold_votes": np.bincount(data.worker[data.is_gold[data.item]], minlength=len(sums)),
+    }
+    return habit_table(pd.DataFrame(counts, data.workers), habits, ci_prob)
+
+
+def evaluate(fit: Fit[Texts], truth: Truth) -> Scores:
+    """Against the nearest accepted text, without case or punctuation, in the mean over items."""
+    known = true_texts(truth)
+    at = positions_in(known.index, fit.data.items)
+    rates = []
+    for item, accepted in zip(at[at >= 0], known[at >= 0], strict=True):
+        words = words_of(texts(fit)[item] or "")
+        true = nearest(words, map(words_of, accepted_in(accepted)))
+        rates.append(Levenshtein.distance(words, true) / max(len(true), 1))
+    return Scores(
+        "item",
+        len(rates),
+        n_unmatched=int(np.sum(at < 0)),
+        n_gold=fit.data.is_gold[at[at >= 0]].sum(),
+        word_error_rate=float(np.mean(rates)),
+        exact_match=float(np.mean(np.equal(rates, 0))),
+    )
+
+
+def jsonl(fit: Fit[Texts]) -> str:
+    """A line for each item, with its ``id`` and the columns of `labels`."""
+    table = labels(fit).round(_DIGITS).reset_index(names="id")
+    rows = table.astype(object).where(table.notna(), None).to_dict("records")
+    return "".join(json.dumps(row, ensure_ascii=False, default=str) + "\n" for row in rows)
