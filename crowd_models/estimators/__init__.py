@@ -6,6 +6,7 @@ labels are used exactly as given, as crowd-kit does, so ``Cat`` and ``cat`` are 
 
 from crowd_models.estimators.latent import GLAD, MACE, DawidSkene, OneCoinDawidSkene
 from crowd_models.estimators.pairwise import BradleyTerry, NoisyBradleyTerry
+from crowd_models.estimators.rover import ROVER
 from crowd_models.estimators.voting import (
     KOS,
     BinaryRelevance,
@@ -18,6 +19,7 @@ __all__ = [
     "GLAD",
     "KOS",
     "MACE",
+    "ROVER",
     "BinaryRelevance",
     "BradleyTerry",
     "DawidSkene",

@@ -12,10 +12,11 @@ from numpy.typing import ArrayLike
 
 from crowd_models._util.arguments import TableLike, Truth, integer
 from crowd_models._util.errors import InputError, listed, warn
+from crowd_models._util.work import showing_progress
 from crowd_models.api.results import label_probabilities
 from crowd_models.data.frames import as_frame, as_truth
 from crowd_models.kinds.classes.data import Annotations
-from crowd_models.kinds.classes.em import fit_em
+from crowd_models.kinds.classes.em import fit_from, warn_if_workers_never_meet
 from crowd_models.kinds.classes.tallies import first_guess
 
 
@@ -130,11 +131,27 @@ class Estimator:
         self.probas_ = pd.DataFrame(values, votes.tasks, votes.labels)
         self.labels_ = pd.Series(votes.labels[values.argmax(axis=1)], votes.tasks, name="agg_label")
 
-    def _fit_em(self, model: pm.Model, votes: Votes, n_iter: int, tol: float) -> xr.DataTree:
-        """With no iterations, the labels are the majority's, and the workers are judged by them."""
+    def _fit_em(
+        self,
+        model: pm.Model,
+        votes: Votes,
+        n_iter: int,
+        tol: float,
+        guess: np.ndarray | None = None,
+    ) -> xr.DataTree:
+        """With no iterations, the labels are the majority's, and the workers are judged by them.
+
+        A ``guess`` at the tasks' probabilities takes the place of the first iteration.
+        """
         n_iter = integer("n_iter", n_iter, 0)
-        idata = fit_em(model, max_iter=max(n_iter, 1), tol=max(tol, 0), progressbar=False)
-        self._set_labels(label_probabilities(idata) if n_iter else first_guess(votes.data), votes)
+        if guess is not None and n_iter:
+            n_iter -= 1
+        else:
+            guess = first_guess(votes.data)
+        warn_if_workers_never_meet(votes.data)
+        with showing_progress(False):
+            idata = fit_from(model, guess, max_iter=max(n_iter, 1), tol=max(tol, 0))
+        self._set_labels(label_probabilities(idata) if n_iter else guess, votes)
         objective = idata["sample_stats"]["objective"].to_numpy()[:n_iter]
         self.loss_history_ = (objective / votes.data.n_votes).tolist()
         return idata

@@ -11,7 +11,7 @@ import xarray as xr
 from scipy.special import softmax
 
 from crowd_models._util.arguments import TableLike, Truth
-from crowd_models._util.errors import InputError, listed
+from crowd_models._util.errors import InputError, listed, warn
 from crowd_models.estimators.base import Estimator, Votes, coded_votes, point, shares_of
 from crowd_models.kinds.classes.data import Annotations
 from crowd_models.kinds.classes.models.biased_worker import biased_worker
@@ -20,6 +20,7 @@ from crowd_models.kinds.classes.models.honest_worker import honest_worker
 from crowd_models.kinds.classes.models.mace import mace
 from crowd_models.kinds.classes.results.labels import majority_vote
 from crowd_models.kinds.classes.results.workers import confusion
+from crowd_models.kinds.classes.tallies import first_guess, with_known
 
 # crowd-kit's least count. Unlike an exact 0, it lets EM leave a class that no one voted for.
 _FLOOR = 1e-10
@@ -34,7 +35,8 @@ class DawidSkene(Estimator):
     n_iter, tol
         EM stops after ``n_iter`` iterations, or when one gains less than ``tol`` per vote.
     initial_error_strategy
-        Must be None: EM starts from the majority vote.
+        How `fit` uses ``initial_error``: "assign" it as the first errors, or by "addition" to the
+        counts that the majority vote gives.
 
     Attributes
     ----------
@@ -59,10 +61,14 @@ class DawidSkene(Estimator):
     initial_error_strategy: str | None = None
 
     def __post_init__(self) -> None:
-        self._refuse_changed("initial_error_strategy", why="EM starts from the majority vote")
+        if self.initial_error_strategy not in (None, "assign", "addition"):
+            raise InputError("initial_error_strategy must be 'assign', 'addition' or None.")
 
     def fit(
-        self, data: TableLike, true_labels: Truth | None = None, initial_error: None = None
+        self,
+        data: TableLike,
+        true_labels: Truth | None = None,
+        initial_error: pd.DataFrame | None = None,
     ) -> Self:
         """Fit to the votes, and set the attributes.
 
@@ -73,16 +79,16 @@ class DawidSkene(Estimator):
         true_labels
             The known labels of some tasks.
         initial_error
-            Must be None.
+            Counts or probabilities from earlier work, laid out as ``errors_``. They set only where
+            EM starts.
 
         Returns
         -------
         Self
         """
-        if initial_error is not None:
-            raise InputError("initial_error cannot be honoured: EM starts from the majority vote.")
         votes = coded_votes(data, sort=("label",), true_labels=true_labels)
-        idata = self._fit_em(self._model(votes.data), votes, self.n_iter, self.tol)
+        guess = None if initial_error is None else self._guess(votes, initial_error)
+        idata = self._fit_em(self._model(votes.data), votes, self.n_iter, self.tol, guess)
         self.priors_ = self.probas_.mean().rename("prior")
         codes, n_labels = votes.data.codes, len(votes.labels)
         worker, given = np.divmod(np.unique(codes.worker * n_labels + codes.label), n_labels)
@@ -93,6 +99,31 @@ class DawidSkene(Estimator):
         self.errors_ = pd.DataFrame(errors, rows, votes.labels.rename(None))
         self._set_skills(idata, votes)
         return self
+
+    def _guess(self, votes: Votes, errors: pd.DataFrame) -> np.ndarray | None:
+        """The tasks' probabilities under the initial errors."""
+        if self.initial_error_strategy is None:
+            warn("initial_error is not used without an initial_error_strategy, as in crowd-kit.")
+            return None
+        _check_errors(errors, votes.labels)
+        codes = votes.data.codes
+        n_labels = len(votes.labels)
+        guess = first_guess(votes.data)
+        shares = guess[:, :n_labels]
+        given = [votes.workers[codes.worker], votes.labels[codes.label]]
+        given = pd.MultiIndex.from_arrays(given, names=errors.index.names)
+        if self.initial_error_strategy == "addition":
+            counts = pd.DataFrame(shares[codes.item], given, votes.labels)
+            errors = counts.groupby(given.names).sum().add(errors, fill_value=0)
+        elif len(lacking := given[~given.isin(errors.index)].unique()):
+            raise InputError(
+                f"initial_error lacks the worker and label {listed(lacking.tolist())}."
+            )
+        errors = errors.reindex(columns=votes.labels).fillna(0).clip(lower=_FLOOR)
+        errors /= errors.groupby("worker").transform("sum")
+        evidence = np.log(errors.reindex(given)).groupby(codes.item).sum()
+        guess[:, :n_labels] = softmax(evidence + np.log(shares.mean(axis=0).clip(_FLOOR)), axis=1)
+        return with_known(guess, codes.gold)
 
     def _model(self, data: Annotations) -> pm.Model:
         # Where a worker has met no task of some class, crowd-kit spreads that class's answers over
@@ -106,6 +137,16 @@ class DawidSkene(Estimator):
         """A worker with a full confusion matrix has no single skill."""
 
 
+def _check_errors(errors: pd.DataFrame, labels: pd.Index) -> None:
+    is_laid_out = isinstance(errors, pd.DataFrame) and errors.index.names == ["worker", "label"]
+    if not is_laid_out or not errors.index.is_unique:
+        raise InputError("initial_error must be a frame with one row for each worker and label.")
+    if not labels.isin(errors.columns).any():
+        raise InputError(f"initial_error needs a column for each true label: {listed(labels)}.")
+    if (errors < 0).any(axis=None):
+        raise InputError("initial_error holds counts or probabilities, so it cannot be negative.")
+
+
 @dataclass(eq=False)
 class OneCoinDawidSkene(DawidSkene):
     """One accuracy per worker: `honest_worker`, by maximum likelihood.
@@ -115,7 +156,8 @@ class OneCoinDawidSkene(DawidSkene):
     n_iter, tol
         EM stops after ``n_iter`` iterations, or when one gains less than ``tol`` per vote.
     initial_error_strategy
-        Must be None: EM starts from the majority vote.
+        How `fit` uses ``initial_error``: "assign" it as the first errors, or by "addition" to the
+        counts that the majority vote gives.
 
     Attributes
     ----------

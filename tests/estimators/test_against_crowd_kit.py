@@ -112,3 +112,39 @@ def test_a_label_that_nobody_chose_can_be_true_or_have_a_prior():
     probas = GLAD(labels_priors=pd.Series({"x": 0.5, "y": 0.4, "z": 0.1})).fit_predict_proba(FEW)
     assert list(probas) == ["x", "y", "z"]
     assert probas["z"].between(0, 0.1, inclusive="neither").all()
+
+
+@pytest.mark.parametrize("n_iter", [1, 4])
+@pytest.mark.parametrize("strategy", ["assign", "addition"])
+def test_initial_errors_match(theirs, strategy, n_iter):
+    votes, truth = crowd(0)
+    votes = votes.drop_duplicates()
+    rows = pd.MultiIndex.from_product([range(10), range(3)], names=["worker", "label"])
+    history = pd.DataFrame(np.random.default_rng(0).integers(1, 30, (30, 3)), rows, dtype=float)
+    history = history[3:] if strategy == "addition" else history
+    ours, peer = (
+        module.DawidSkene(n_iter, -np.inf, initial_error_strategy=strategy).fit(
+            votes, truth[:5], history.copy()
+        )
+        for module in (estimators, theirs)
+    )
+    np.testing.assert_allclose(ours.probas_, peer.probas_.reindex_like(ours.probas_), atol=1e-6)
+    plain = DawidSkene(n_iter, -np.inf).fit(votes, truth[:5])
+    assert not np.allclose(ours.probas_, plain.probas_, atol=0.01)
+
+
+def test_initial_errors_must_be_whole_and_are_not_dropped_in_silence():
+    errors = DawidSkene().fit(FEW).errors_
+    with pytest.raises(cm.InputError, match="lacks the worker and label"):
+        DawidSkene(initial_error_strategy="assign").fit(FEW, initial_error=errors[1:])
+    with pytest.warns(UserWarning, match="initial_error_strategy"):
+        DawidSkene().fit(FEW, initial_error=errors)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_rover_matches_even_in_its_ties(theirs, seed):
+    rng = np.random.default_rng(seed)
+    texts = [" ".join(rng.choice(["a", "b", "cc", "d"], rng.integers(7))) for _ in range(300)]
+    answers = pd.DataFrame({"task": rng.integers(70, size=300), "worker": 0, "text": texts})
+    ours, peer = (m.ROVER(str.split, " ".join).fit_predict(answers) for m in (estimators, theirs))
+    pd.testing.assert_series_equal(ours, peer)

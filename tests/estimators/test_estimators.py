@@ -94,8 +94,8 @@ def test_worker_and_task_parameters_point_the_right_way():
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: DawidSkene(initial_error_strategy="assign"), "initial_error_strategy"),
-        (lambda: DawidSkene().fit(VOTES, initial_error=VOTES), "initial_error"),
+        (lambda: DawidSkene(initial_error_strategy="add"), "initial_error_strategy"),
+        (lambda: DawidSkene(1, 0, "assign").fit(VOTES, initial_error=VOTES), "initial_error"),
         (lambda: DawidSkene().fit(VOTES.drop(columns="task")), "column 'task'"),
         (lambda: GLAD(betas_priors_mean=pd.Series([1.0])), "betas_priors_mean"),
         (lambda: GLAD(m_step_tol=0.1), "m_step_tol"),

@@ -143,9 +143,16 @@ def fit_em(
     warn_if_workers_never_meet(data)
     if not has_updates(model):
         return _fit_by_gradient(model, max_iter, tol, prior)
-    specification = unchanged(model, "fit_em")[1]
     with showing_progress(progressbar):
-        solution = run_em(specification, data, max_iter=max_iter, tol=tol, prior=prior)
+        return fit_from(model, None, max_iter=max_iter, tol=tol, prior=prior)
+
+
+def fit_from(
+    model: pm.Model, guess: np.ndarray | None, *, max_iter: int, tol: float, prior: bool = True
+) -> xr.DataTree:
+    """`run_em` for a built-in model."""
+    data, specification = unchanged(model, "fit_em")
+    solution = run_em(specification, data, max_iter=max_iter, tol=tol, prior=prior, guess=guess)
     draws = {name: value for name, value in solution.estimate.as_draws().items() if name in model}
     options = {"converged": int(solution.converged), "prior": int(prior)}
     options |= facts_of(model, prior=prior)
