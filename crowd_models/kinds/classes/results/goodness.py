@@ -190,8 +190,8 @@ def goodness_of_fit(idata: xr.DataTree, *, random_seed: Seed = 0) -> GoodnessOfF
     It suits a few workers who saw the same items, such as diagnostic tests. With five or more items
     per possible pattern, and a model that gives each worker a free confusion matrix, it is the
     classical test of independence: G² at the maximum likelihood, whatever the priors, against χ².
-    Any other maximum-likelihood fit is tested against χ² too. Otherwise the p-value is posterior
-    predictive, which errs towards passing.
+    Any other point estimate without gold is tested against χ² too. Otherwise the p-value is
+    posterior predictive, which errs towards passing.
 
     Parameters
     ----------
@@ -245,7 +245,7 @@ def has_free_matrices(fit: ClassFit) -> bool:
 
 
 def _is_classical(fit: ClassFit, table: Table) -> bool:
-    is_likeliest = fit.info.options.get("prior") == 0 and not fit.data.is_gold.any()
+    is_likeliest = fit.is_point and not fit.data.is_gold.any()  # so many items outweigh a prior
     return table.is_dense and (has_free_matrices(fit) or is_likeliest)
 
 

@@ -50,7 +50,7 @@ def with_check_of_fit(fit: ClassFit, dependence: Dependence) -> Dependence:
         return replace(dependence, correlated=correlated, notes=others, problems=problems)
     if isinstance(emission_of(fit), ByKind) or data.unsaid:  # it explains what workers share
         problems = tuple(p for p in dependence.problems if p.code not in _ASSUMING_INDEPENDENCE)
-        note = f"The model fits the patterns of votes: {figures(found)}."
+        note = f"The patterns of votes show no misfit: {figures(found)}."
         return replace(dependence, notes=(note, *others), problems=problems)
     return dependence
 

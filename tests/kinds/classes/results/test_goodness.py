@@ -93,7 +93,7 @@ def test_a_workers_repeats_have_no_order():
     found = cm.goodness_of_fit(likeliest(votes))
     assert found.df == 4 * 2 * 2 - 1 - 7 and found.p_value > 0.01
     assert found.patterns["expected"].sum() == pytest.approx(2000)
-    predictive = cm.goodness_of_fit(cm.fit_em(cm.honest_worker(votes)))
+    predictive = cm.goodness_of_fit(gibbs(cm.honest_worker(votes)))
     assert predictive.method == "predictive" and predictive.p_value > 0.01
 
 
