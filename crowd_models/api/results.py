@@ -99,17 +99,19 @@ def candidates(data: Answers) -> Annotations:
 
     Everyone who saw an item votes on each of its candidates: for a label, or for "none". There are
     also three places for each candidate where all vote "none", as a model must hear of those too.
+    Texts have no such places, and `aggregate` weighs their votes without a model of classes.
 
     Parameters
     ----------
     data
-        Answers that are sets of marks, such as `Spans` or `Boxes`.
+        `Spans`, `Boxes` or `Texts`.
 
     Returns
     -------
     Annotations
         An item's id is a tuple: ``(item, start, end)`` for a span, ``(item, left, top, right,
-        bottom)`` for a box, and ``(item, "empty", number)`` for a place that nobody marked.
+        bottom)`` for a box, ``(item, position, word)`` for a word, and ``(item, "empty", number)``
+        for a place that nobody marked.
 
     Examples
     --------

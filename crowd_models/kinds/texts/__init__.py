@@ -28,6 +28,7 @@ class TextsKind(VotingKind[Texts], HasLabels[Texts], CanUpdate[Texts]):
     results = staticmethod(tables.labels)
     label_probabilities = staticmethod(tables.label_probabilities)
     workers = staticmethod(tables.workers)
+    checks = staticmethod(tables.checks)
     evaluate = staticmethod(tables.evaluate)
     diagnose = staticmethod(findings.diagnose)
     page = staticmethod(findings.page)

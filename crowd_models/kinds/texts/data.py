@@ -34,7 +34,7 @@ from crowd_models.kinds.texts.words import words_of
 FORM = Form("text", arguments=("style",))
 TRANSCRIPTS, TRANSLATIONS, SHORT_ANSWERS = STYLES = "transcripts", "translations", "short_answers"
 MAX_WORDS = 20_000
-MAX_ANSWERS = 2_000
+MAX_ANSWERS = 1_000
 MAX_CHARACTERS = 200_000
 """These three are for all the answers on one item."""
 _OR = "\x1f"  # joins an item's accepted texts

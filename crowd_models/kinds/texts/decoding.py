@@ -102,10 +102,10 @@ def _merged(fit: Fit[Texts], item: int) -> str:
             between[pair].append(marks)
 
     kept = sorted(candidate for candidate in forms if is_kept(fit)[candidate])
-    form = {candidate: _commonest(forms[candidate]) for candidate in kept} | {START: "", END: ""}
+    form = {candidate: commonest(forms[candidate]) for candidate in kept} | {START: "", END: ""}
     parts = []
     for left, right in pairwise([START, *kept, END]):
-        marks = _commonest(between.get((left, right)) or _elsewhere(between, left, right))
+        marks = commonest(between.get((left, right)) or _elsewhere(between, left, right))
         is_new = (left, right) not in between and min(left, right) >= 0
         if is_new and len(words_of(form[left] + marks + form[right])) != 2:
             marks += " "  # or the two would run together
@@ -123,5 +123,5 @@ def _elsewhere(between: dict[tuple[int, int], list[str]], left: int, right: int)
     return [marks for each in following for marks in each] or [""]
 
 
-def _commonest(options: list[str]) -> str:
+def commonest(options: list[str]) -> str:
     return max(dict.fromkeys(options), key=options.count)

@@ -1,5 +1,8 @@
 """What the diagnosis, the report and the command line say of a fit of texts."""
 
+import unicodedata
+from collections import Counter
+
 import numpy as np
 
 from crowd_models._util.errors import Problem, counted, option, short
@@ -7,7 +10,7 @@ from crowd_models.core.diagnosis import Diagnosis, diagnosis
 from crowd_models.core.fit import Fit, remembered
 from crowd_models.core.kind import Page
 from crowd_models.kinds.texts.data import SHORT_ANSWERS, TRANSCRIPTS, TRANSLATIONS, Texts
-from crowd_models.kinds.texts.decoding import is_kept, table_of
+from crowd_models.kinds.texts.decoding import commonest, is_kept, table_of
 from crowd_models.kinds.texts.results import labels, workers
 from crowd_models.kinds.texts.slots import is_merged, slots_of, style
 from crowd_models.kinds.texts.weighing import is_checked, probabilities
@@ -115,14 +118,21 @@ def _side_by_side(fit: Fit[Texts], item: int) -> dict[str, object]:
     doubt = np.convolve(1 - chance.max(axis=0)[slots], np.ones(width), "valid")
     columns = [
         {
-            "kept": typed[kept[:, slot].argmax(), slot],
+            "kept": commonest(typed[kept[:, slot], slot].tolist()),
             "probability": chance[kept[:, slot].argmax(), slot],
             "cells": list(zip(typed[rows, slot], kept[rows, slot], strict=True)),
         }
         for slot in slots[doubt.argmax() :][:width]
     ]
     workers = data.workers[data.worker[data.offsets[item] + rows]].tolist()
-    return {"workers": workers, "columns": columns, "is_part": width < len(slots)}
+    directions = Counter(unicodedata.bidirectional(word[0]) for word in typed[is_word])
+    is_leftward = directions["R"] + directions["AL"] > directions["L"]
+    return {
+        "workers": workers,
+        "columns": columns,
+        "is_part": width < len(slots),
+        "direction": "rtl" if is_leftward else "ltr",
+    }
 
 
 def _percent(share: float) -> str:

@@ -9,6 +9,7 @@ from rapidfuzz.distance import Levenshtein
 
 from crowd_models._util.arguments import Truth
 from crowd_models.core.fit import Fit, remembered
+from crowd_models.core.kind import Checked
 from crowd_models.kinds._marks.habits import Habit, habit_table
 from crowd_models.kinds.texts.data import Texts, accepted_in, true_texts
 from crowd_models.kinds.texts.decoding import is_kept, texts
@@ -58,9 +59,7 @@ def labels(fit: Fit[Texts]) -> pd.DataFrame:
         item = slots.item[slots.slot[is_kept(fit)]]
         errors = np.bincount(item, 1 - probabilities(fit)[is_kept(fit)], n_items)
         table["expected_errors"] = np.where((votes > 0) | data.is_gold, errors, np.nan)
-    alike = 1 - edits(fit)["any"] / edits(fit)["length"]
-    agreement = mean_by(data.item, alike.to_numpy(), n_items)
-    return table.assign(agreement=np.where(is_checked(data), agreement, np.nan), votes=votes)
+    return table.assign(agreement=mean_by(data.item, checks(fit).quality, n_items), votes=votes)
 
 
 def label_probabilities(fit: Fit[Texts], calibrated: bool) -> pd.DataFrame:
@@ -104,6 +103,13 @@ def workers(fit: Fit[Texts], ci_prob: float) -> pd.DataFrame:
         "gold_votes": np.bincount(data.worker[data.is_gold[data.item]], minlength=len(sums)),
     }
     return habit_table(pd.DataFrame(counts, data.workers), habits, ci_prob)
+
+
+def checks(fit: Fit[Texts]) -> Checked:
+    """By answer, the share of the result's words that it has right."""
+    data = fit.data
+    alike = 1 - edits(fit)["any"] / edits(fit)["length"]
+    return Checked(data.item, data.worker, np.where(is_checked(data)[data.item], alike, np.nan))
 
 
 def evaluate(fit: Fit[Texts], truth: Truth) -> Scores:

@@ -43,8 +43,8 @@ class Slots(NamedTuple):
         n_slots = np.bincount(item, minlength=len(data.items))
         answer = np.repeat(np.arange(data.n_votes, dtype=np.int32), n_slots[data.item])
         candidate = found["cell_candidate"]
-        require(len(answer) == len(candidate), MISMATCH)
         word = found["candidate_word"].astype(object)
+        require(len(answer) == len(candidate) and candidate.max() == len(word) - 1, MISMATCH)
         return cls(item, found["candidate_slot"], word, answer, candidate)
 
     def total(self, values: np.ndarray) -> np.ndarray:

@@ -11,16 +11,17 @@ from rapidfuzz.process import cdist
 
 _WITHOUT_SPACES = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Line_Break=Complex_Context}ー]"
 _LETTER = rf"[\w--{_WITHOUT_SPACES}]"
+_APOSTROPHES = "'`\N{ACUTE ACCENT}\N{RIGHT SINGLE QUOTATION MARK}"
 _WORD = regex.compile(
     rf"""(
         (?: (?<!\S) [-\N{{MINUS SIGN}}.] (?=\d) )?  # -5 and .5 are not 5
         {_LETTER}+
-        (?: ['\N{{RIGHT SINGLE QUOTATION MARK}}] {_LETTER}+ | (?<=\d) [.,:/] \d+ )*  # it's, 3.5
-        | (?= {_WITHOUT_SPACES} | [\p{{Symbol}}%&@\#] ) \X
+        (?: [{_APOSTROPHES}] {_LETTER}+ | (?<=\d) [.,:/] \d+ )*  # it's, 3.5
+        | (?= {_WITHOUT_SPACES} | [\p{{Symbol}}%&@\#--{_APOSTROPHES}] ) \X
     )""",
     regex.VERBOSE | regex.VERSION1,
 )
-_PLAIN = str.maketrans("\N{RIGHT SINGLE QUOTATION MARK}\N{MINUS SIGN}", "'-")
+_PLAIN = str.maketrans(dict.fromkeys(_APOSTROPHES, "'") | {"\N{MINUS SIGN}": "-"})
 
 
 def pieces(text: str) -> list[str]:
@@ -33,7 +34,7 @@ def pieces(text: str) -> list[str]:
 
 @lru_cache(maxsize=2**16)
 def _key(word: str) -> str:
-    return unicodedata.normalize("NFKC", word).casefold().translate(_PLAIN)
+    return unicodedata.normalize("NFKC", word.translate(_PLAIN)).casefold()
 
 
 def words_of(text: str) -> list[str]:

@@ -183,6 +183,20 @@ def test_the_order_of_rows_and_batches_changes_nothing(study, fit):
     pd.testing.assert_frame_equal(cm.labels(joint), cm.labels(fit))
 
 
+def test_a_worker_can_be_left_out_and_followed(study, fit):
+    frame = study.data.to_frame()
+    rest = cm.labels(fitted(frame[frame["worker"] != 5]))
+    pd.testing.assert_frame_equal(cm.labels(cm.update(fit, without=[5])), rest)
+    history = cm.history(cm.update(fitted(frame[:300]), frame[300:])).reset_index()
+    assert set(history.nsmallest(4, "quality")["worker"]) == {5, 7}
+
+
+def test_a_sliced_fit_is_refused(fit):
+    for dim in "item", "worker", "candidate", "cell", "slot":
+        with pytest.raises(cm.InputError, match="not a whole fit"):
+            cm.labels(fit.isel({dim: slice(3)}, missing_dims="ignore"))
+
+
 def test_gold_is_the_result_and_shows_whom_to_trust():
     true = [f"one two three four n{n}" for n in range(60)]
     frame = table(*[[t, t[:-1] + "x", t[:-1] + "x"] for t in true])
@@ -242,7 +256,7 @@ def test_the_text_that_was_shown_is_not_passed_as_agreement():
     [
         (lambda: fitted(table(["a " * 10_001] * 2)), "20,002 words"),
         (lambda: fitted(table(["a" * 300_000])), "300,000 characters"),
-        (lambda: fitted(table(["a"] * 2_001)), "2,001 answers"),
+        (lambda: fitted(table(["a"] * 1_001)), "1,001 answers"),
         (lambda: fitted(table(["...", "!"])), "No answer has a word"),
         (lambda: fitted(table(["a"]), gold={5: "a"}), "answers lack: 5"),
         (lambda: cm.aggregate(cm.Texts.from_long(table(["a"])), draws=10), "candidates"),
