@@ -23,7 +23,8 @@ FEWEST_ITEMS = 4000  # over all of a set's replays: on 108 items, five leave two
 CHOSEN = (1, 1.25, 1.5, 1.75, 2, 2.25, 2.5, 2.75, 3)
 BUDGETS = {"random": (1, 2, 3, 4, 5), "entropy": CHOSEN, "information": CHOSEN}
 COLOURS = {"random": "#767676", "entropy": "#E69F00", "information": "#0072B2"}
-COLUMNS = [("random", 5), ("random", 3), ("entropy", 3), ("information", 3), ("information", 2.5)]
+COLUMNS = [("random", 5), ("random", 3), ("random", 2), ("entropy", 3)]
+COLUMNS += [("information", budget) for budget in (3, 2.5, 2)]
 
 type Fitter = Callable[[pd.DataFrame, int], xr.DataTree]
 

@@ -54,9 +54,10 @@ def next_votes(
         The most votes to choose. There are fewer if no more are allowed.
     strategy
         "information" scores a vote by how much it is expected to tell about the item, given the
-        votes chosen before it. For classes, that is how far it would move a calibrated label, and
-        new workers get a trial in up to a tenth of the batch. "entropy" goes by the doubt about
-        each item alone, and lets workers take turns.
+        votes chosen before it. For classes, that is scaled to how likely it is to mend a calibrated
+        label; a worker's share grows with their votes that could be checked; and new workers get a
+        trial in up to a tenth of the batch. "entropy" goes by the doubt about each item alone, and
+        lets workers take turns.
     candidates
         A table of the ``item``, ``worker`` pairs that can be had; by default, all. It can name
         items and workers that the fit has not seen. For comparisons it has ``left`` and ``right``

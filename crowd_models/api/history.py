@@ -14,10 +14,10 @@ def history(idata: xr.DataTree, *, by_worker: bool = True, ci_prob: float = 0.9)
     A batch is a value of the answers' column of batches, or one call of `update`. Times are put
     into days, weeks or months. A top-up, which has no name and no new item, joins its items' batch.
 
-    An answer's quality runs from 0 to 1. A vote for a class has 1 if it agrees with the gold, or
-    with the class that the item's other votes clearly point to. For tags it is the F1 against the
-    others' ticks. For a rating it is 1 less the distance from the others' mean, as a share of the
-    scale. A comparison has 1 if it follows the fit's order.
+    Quality runs from 0 to 1. For classes it is the share of votes that agree with the gold, or with
+    the class that the item's other votes clearly point to, allowing for the errors of those. For
+    tags it is the F1 against the others' ticks. For ratings it is 1 less the distance from the
+    others' mean, as a share of the scale. For comparisons it is the share in the fit's order.
 
     Parameters
     ----------

@@ -133,7 +133,7 @@ class Checked(NamedTuple):
     item: np.ndarray
     worker: np.ndarray
     quality: np.ndarray
-    """From 0 to 1, or NaN where there is nothing to check it against."""
+    """Its mean runs from 0 to 1. It is NaN where there is nothing to check the answer against."""
 
 
 class Kind[D: Answers](Protocol):

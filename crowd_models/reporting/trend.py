@@ -50,7 +50,8 @@ def _qualities(fit: Fit, ci_prob: float) -> pd.DataFrame:
     answers = work_of(fit).answers
     groups = answers.groupby(["batch", "worker"])["quality"]
     table = groups.agg(answers="size", checked="count", quality="mean")
-    # A quality that is not just 0 or 1 varies less than a coin does, so it is worth more.
+    table["quality"] = table["quality"].clip(0, 1)
+    # An answer is worth more than a toss of a coin if its quality varies less.
     mean = answers["quality"].mean()
     dispersion = answers["quality"].var(ddof=0) / (mean * (1 - mean)) if 0 < mean < 1 else 1
     n = table["checked"].to_numpy() / max(dispersion, 1e-3)
@@ -95,6 +96,7 @@ def crowd_by_batch(fit: Fit, ci_prob: float, most: int | None = None) -> pd.Data
     table = answers.groupby("batch").agg(
         items=("item", "nunique"), answers=("item", "size"), quality=("quality", "mean")
     )
+    table["quality"] = table["quality"].clip(0, 1)
     table = table.join(_agreement(fit, np.ones(len(answers), bool), ci_prob, most), how="right")
     kind = kind_of(fit.data)
     if isinstance(kind, CanPlan):
@@ -153,7 +155,9 @@ def decline(fit: Fit) -> str:
 def _typical_quality(answers: pd.DataFrame) -> float:
     """The median over workers, who count by their answers."""
     own = answers.groupby("worker")["quality"].agg(["mean", "size"])
-    return float(np.quantile(own["mean"], 0.5, weights=own["size"], method="inverted_cdf"))
+    return float(
+        np.quantile(own["mean"].clip(0, 1), 0.5, weights=own["size"], method="inverted_cdf")
+    )
 
 
 def trend_values(fit: Fit) -> Row | None:

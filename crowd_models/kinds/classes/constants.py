@@ -169,6 +169,10 @@ class Constants(NamedTuple):
     fewest_items: int = 5  # guessed: for either of those
     mirror_margin: float = 0.1  # guessed: of the votes, gained by swapping the classes
 
+    # Choosing votes. Both were picked among two or three values, by `benchmarks.replay`.
+    unproven_votes: float = 10  # fitted: checkable votes at which a worker's estimate is half used
+    unproven_growth: float = 0.25  # fitted: what a vote that cannot be checked earns in a batch
+
     # Flags on workers.
     clear_check: float = 0.7  # guessed: how sure the other votes must be to check a vote
     false_flags: float = 0.02  # guessed: the level of each test, over all the workers

@@ -1,7 +1,6 @@
 """Which votes to buy next, and when to stop."""
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -17,6 +16,7 @@ from crowd_models.kinds.classes.calibration.calibrated import (
     Predictor,
     predictor_of,
 )
+from crowd_models.kinds.classes.constants import CONSTANTS
 from crowd_models.kinds.classes.data import Annotations, Codes
 from crowd_models.kinds.classes.joining import with_items, with_items_of
 from crowd_models.kinds.classes.kernels.selection import (
@@ -46,6 +46,7 @@ _UNCALIBRATED = "This fit is not calibrated, so these figures may well be too ho
 # trial of up to ten each, in at most a tenth of the batch.
 _TRIAL_SHARE = 0.1
 _TRIAL_VOTES = 10
+_CHECKABLE = 3  # votes on an item
 
 
 def ranked_workers(
@@ -53,11 +54,39 @@ def ranked_workers(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The workers from the most informative down, and their vote likelihoods in that order. Those
     past the fit's own are newcomers."""
-    voter = np.minimum(np.arange(n_workers), len(fit.data.workers))
-    matrices, constant = predictor.vote_likelihoods()[voter], np.flatnonzero(gives_one_answer(fit))
+    likelihoods = predictor.vote_likelihoods()
+    matrices = likelihoods[np.minimum(np.arange(n_workers), len(fit.data.workers))]
+    if isinstance(predictor, Calibrated):  # a point estimate, which hides how little it rests on
+        checkable = _checkable(fit.data, n_workers)[:, None, None]
+        doubt = CONSTANTS.unproven_votes / (CONSTANTS.unproven_votes + checkable)
+        matrices += doubt * (likelihoods[-1] - matrices)
+    constant = np.flatnonzero(gives_one_answer(fit))
     matrices[constant] = (predictor.prevalence @ matrices[constant])[:, None]
     order = np.argsort(-information(predictor.prevalence, matrices), kind="stable")
     return order, np.ascontiguousarray(matrices[order])
+
+
+def _checkable(data: Annotations, n_workers: int) -> np.ndarray:
+    """By worker: their votes that meet gold, or two other votes.
+
+    Two votes cannot show who is wrong. A worker who is paired with all the others gets the benefit
+    of every dispute, looks better for it, and would be asked again and again.
+    """
+    can_check = data.is_gold | (data.codes.sizes >= _CHECKABLE)
+    return np.bincount(data.codes.worker[can_check[data.codes.item]], minlength=n_workers)
+
+
+def promise(predictor: Predictor, data: Annotations, probabilities: np.ndarray) -> np.ndarray:
+    """By item: how much of a vote's information is likely to mend its label.
+
+    That is less where one class leads by far. It is also less where many votes have left the item
+    open, since the next would mostly repeat them, by Kish's design effect. An expert is better.
+    """
+    if not isinstance(predictor, Calibrated):
+        return np.ones(len(data.items))
+    second, first = np.partition(probabilities, -2, axis=1)[:, -2:].T
+    effect = 1 + predictor.correlation * (data.codes.sizes - 1).clip(0)
+    return np.sqrt(second / first) / effect**2
 
 
 def responsiveness(predictor: Predictor, data: Annotations, worker: int) -> np.ndarray:
@@ -182,9 +211,11 @@ def next_votes(fit: ClassFit, wanted: Wanted) -> pd.DataFrame:
         return _by_entropy(data, probabilities, is_open, offer, wanted)
 
     order, matrices = ranked_workers(fit, predictor, len(offer.workers))
-    crowd = _crowd(matrices, responsiveness(predictor, data, order[0]))
+    scale = responsiveness(predictor, data, order[0]) * promise(predictor, data, probabilities)
+    crowd = _crowd(matrices, scale)
     batch, offers = _start(data, offer, order, wanted)
-    size = _with_trials(np.flatnonzero(is_open), probabilities, crowd, offers, batch)
+    earned = _earned(data, len(order))[order] if fit.info.calibrated else offers.room.copy()
+    size = _with_trials(np.flatnonzero(is_open), probabilities, crowd, offers, batch, earned)
     return offer.table(batch.item[:size, None], order[batch.worker[:size]], batch.score[:size])
 
 
@@ -212,20 +243,50 @@ def _by_entropy(
     return offer.table(batch.item[:size, None], batch.worker[:size], batch.score[:size])
 
 
+def _earned(data: Annotations, n_workers: int) -> np.ndarray:
+    """By worker: the votes that their record warrants in one batch. Until workers can be told
+    apart, they share the work as they have so far."""
+    votes = np.bincount(data.codes.worker, minlength=n_workers)
+    return 1 + _checkable(data, n_workers) + (CONSTANTS.unproven_growth * votes).astype(int)
+
+
 def _with_trials(
-    items: np.ndarray, probabilities: np.ndarray, crowd: Crowd, offers: Offers, batch: Batch
+    items: np.ndarray,
+    probabilities: np.ndarray,
+    crowd: Crowd,
+    offers: Offers,
+    batch: Batch,
+    earned: np.ndarray,
 ) -> int:
     """Fill the batch by information, keeping a share for new workers; return its size."""
-    choose, n = partial(by_information, items, probabilities, crowd), len(batch.item)
-    is_new, size = np.bincount(offers.voters, minlength=len(offers.room)) == 0, 0
+
+    def given(size: int) -> np.ndarray:
+        return np.bincount(batch.worker[:size], minlength=len(earned))
+
+    def fill(size: int, stop: int, most: np.ndarray) -> int:
+        room = (most - given(size)).clip(0, offers.room)
+        offers.room[:] -= room
+        some = offers._replace(room=room)
+        size = by_information(items, probabilities, crowd, some, batch, size, stop)
+        offers.room[:] += room
+        return size
+
+    def fill_as_earned(size: int, stop: int) -> int:
+        """If what all have earned is too little, each gets twice that, and so on."""
+        most = earned
+        while (size := fill(size, stop, most)) < stop and np.any(
+            offers.room * (given(size) >= most)
+        ):
+            most = 2 * most
+        return size
+
+    n = len(batch.item)
+    size = 0
+    is_new = np.bincount(offers.voters, minlength=len(offers.room)) == 0
     if is_new.any():
-        size = choose(offers, batch, size, n - int(n * _TRIAL_SHARE))
-        had = np.bincount(batch.worker[:size], minlength=len(is_new))
-        owed = (is_new * _TRIAL_VOTES - had).clip(0, offers.room)
-        offers.room[:] -= owed
-        size = choose(offers._replace(room=owed), batch, size, n)
-        offers.room[:] += owed
-    size = choose(offers, batch, size, n)
+        size = fill_as_earned(size, n - int(n * _TRIAL_SHARE))
+        size = fill(size, n, is_new * _TRIAL_VOTES)
+    size = fill_as_earned(size, n)
     best_first = np.argsort(-batch.score[:size], kind="stable")
     for column in (batch.item, batch.worker, batch.score):
         column[:size] = column[best_first]

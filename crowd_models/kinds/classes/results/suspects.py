@@ -46,9 +46,13 @@ def suspects(fit: ClassFit) -> dict[int, Reason]:
 
 
 def checked_votes(fit: ClassFit) -> Checked:
+    """A right vote fails if its check is wrong. That is allowed for, so that a batch with fewer
+    votes per item does not look worse."""
     checks = _checks(fit)
+    by_luck = (1 - checks.sure) / (checks.shape[1] - 1)
+    passed = checks.true == checks.given
     quality = np.full(fit.data.n_votes, np.nan)
-    quality[checks.checked] = checks.true == checks.given
+    quality[checks.checked] = (passed - by_luck) / (checks.sure - by_luck)
     return Checked(fit.data.codes.item, fit.data.codes.worker, quality)
 
 

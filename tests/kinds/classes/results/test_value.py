@@ -9,7 +9,9 @@ from scipy.special import rel_entr
 
 import crowd_models as cm
 from benchmarks.panels import panel
-from tests.crowds import quick, thinned
+from crowd_models.core.layout import read_fit
+from crowd_models.kinds.classes.calibration.calibrated import predictor_of
+from tests.crowds import independent, quick, seeds, thinned
 
 
 @pytest.fixture(scope="module")
@@ -21,7 +23,7 @@ def correlated():
 
 
 @pytest.mark.filterwarnings("ignore:Also used")
-def test_a_votes_score_is_how_far_it_would_move_the_probabilities(correlated):
+def test_a_votes_score_is_how_far_it_would_move_the_probabilities_of_an_open_item(correlated):
     votes, idata = correlated
     offer = pd.DataFrame({"item": np.flatnonzero(np.isnan(votes[:, 11])), "worker": 11})
     chosen = cm.next_votes(idata, len(offer), candidates=offer).set_index("item").sort_index()
@@ -31,6 +33,9 @@ def test_a_votes_score_is_how_far_it_would_move_the_probabilities(correlated):
     bits = sum(chances[:, k] * rel_entr(p, now).sum(axis=1) for k, p in enumerate(after)) / np.log(
         2
     )
+    lead = now.max(axis=1) / now.min(axis=1)
+    design_effect = 1 + 5 * predictor_of(read_fit(idata)).correlation
+    bits /= np.sqrt(lead) * design_effect**2
     assert np.corrcoef(chosen.score, bits)[0, 1] > 0.95
     assert (chosen.score / bits).between(0.5, 2).all()
 
@@ -56,3 +61,14 @@ def test_new_workers_bring_items_within_reach(correlated):
     offer = pd.DataFrame({"item": stuck, "worker": range(100, 120)})
     with warnings.catch_warnings(action="ignore"):
         assert len(cm.next_votes(idata, 5, candidates=offer, threshold=0.95)) == 5
+
+
+@pytest.mark.parametrize("rng", seeds(2))
+def test_no_worker_takes_over_while_votes_cannot_be_checked(rng):
+    votes = independent(rng, rng.integers(2, size=600), np.linspace(0.55, 0.9, 20))
+    fit = quick(thinned(rng, votes, 1))
+    for _ in range(2):
+        asked = cm.next_votes(fit, 150)
+        assert asked["worker"].value_counts().max() <= 30
+        with warnings.catch_warnings(action="ignore"):
+            fit = cm.update(fit, asked.assign(label=votes[asked["item"], asked["worker"]]))
