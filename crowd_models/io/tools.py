@@ -41,7 +41,7 @@ _PREFERRED = {
     "set": ("choices", "taxonomy"),
     "text": ("text",),
 }
-_AS_JSON = ('{"choices"', '{"text"', '[{"', '["', '[["')
+_AS_JSON = ('{"choices"', '[{"', '["', '[["')
 _GEOMETRY = ("start", "end", "x", "y", "width", "height", "points", "rle", "ranges", "sequence")
 _ACTIONS = {
     "prediction": "are a model's predictions, and count as that user's votes",

@@ -41,7 +41,7 @@ def label_studio():
 
 def label_studio_csv():
     def cell(text):
-        return json.dumps({"text": text.split("\n")}) if "\n" in text else text
+        return json.dumps([{"text": text.split("\n")}]) if "\n" in text else text
 
     rows = [(i, w, n, 1.0, f"{i}.wav", cell(t)) for n, (i, w, t) in enumerate(SAID)]
     return {"export.csv": csv("id annotator annotation_id lead_time audio heard", rows)}

@@ -9,9 +9,9 @@ from rapidfuzz.process import cdist
 
 from crowd_models.core.fit import Fit, remembered
 from crowd_models.kinds.texts.data import Texts
-from crowd_models.kinds.texts.slots import is_merged, slots_of
+from crowd_models.kinds.texts.slots import is_merged, pieces_of, slots_of
 from crowd_models.kinds.texts.weighing import answer_weights, probabilities
-from crowd_models.kinds.texts.words import pieces, words_of
+from crowd_models.kinds.texts.words import words_of
 
 START, END = -1, -2
 _DIGITS = 9  # past which a difference is rounding, and so a tie
@@ -95,7 +95,7 @@ def _merged(fit: Fit[Texts], item: int) -> str:
     between = defaultdict(list)
     for row in np.argsort(-answer_weights(fit)[start : start + len(table)], kind="stable"):
         own = table[row, is_word[row]].tolist()
-        typed = pieces(fit.data.text[start + row])
+        typed = pieces_of(fit, start + row)
         for candidate, word in zip(own, typed[1::2], strict=True):
             forms[candidate].append(word)
         for pair, marks in zip(pairwise([START, *own, END]), typed[::2], strict=True):

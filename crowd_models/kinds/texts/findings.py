@@ -12,9 +12,8 @@ from crowd_models.core.kind import Page
 from crowd_models.kinds.texts.data import SHORT_ANSWERS, TRANSCRIPTS, TRANSLATIONS, Texts
 from crowd_models.kinds.texts.decoding import commonest, is_kept, table_of
 from crowd_models.kinds.texts.results import labels, workers
-from crowd_models.kinds.texts.slots import is_merged, slots_of, style
+from crowd_models.kinds.texts.slots import is_merged, pieces_of, slots_of, style
 from crowd_models.kinds.texts.weighing import is_checked, probabilities
-from crowd_models.kinds.texts.words import pieces
 from crowd_models.reporting.tables import CI_PROB, aligned, crowd_values, template_beside
 from crowd_models.stats.design import overlap_problems
 
@@ -110,8 +109,9 @@ def _side_by_side(fit: Fit[Texts], item: int) -> dict[str, object]:
     kept = is_kept(fit)[table]
     typed = np.full(table.shape, "", object)
     is_word = slots_of(fit).word[table] != ""
-    for row, text in enumerate(data.text[data.offsets[item] : data.offsets[item + 1]]):
-        typed[row, is_word[row]] = [short(word, _LONGEST_WORD) for word in pieces(text)[1::2]]
+    for row in range(len(table)):
+        words = pieces_of(fit, data.offsets[item] + row)[1::2]
+        typed[row, is_word[row]] = [short(word, _LONGEST_WORD) for word in words]
     rows = np.argsort(-kept.sum(axis=1), kind="stable")[:_MOST_ANSWERS]
     slots = np.flatnonzero(is_word[rows].any(axis=0))
     width = min(_MOST_SLOTS, len(slots))

@@ -87,22 +87,36 @@ def workers(fit: Fit[Texts], ci_prob: float) -> pd.DataFrame:
     data = fit.data
     table = edits(fit)[is_checked(data)[data.item]]
     worker = data.worker[table.index]
-    sums = table.groupby(worker).sum().reindex(range(len(data.workers)), fill_value=0)
-    n_answers = np.bincount(worker, minlength=len(data.workers))
+    n_workers = len(data.workers)
     habits = {}
     for name, (column, flag, reason) in _HABITS.items():
-        # Errors come in runs, so the words of one answer are worth fewer independent ones.
-        rate = (sums[column] / sums["length"]).to_numpy()[worker]
-        squares = ((table[column] - rate * table["length"]) ** 2).sum()
-        binomial = (rate * (1 - rate) * table["length"] * (1 - 1 / n_answers[worker])).sum()
-        dispersion = max(squares / binomial, 1) if binomial else table["length"].mean()
-        errors, chances = sums[[column, "length"]].to_numpy().T / np.fmax(dispersion, 1)
-        habits[name] = Habit(errors, chances, flag, reason)
+        errors, n_words = table[[column, "length"]].to_numpy().T
+        habits[name] = Habit(*_as_independent(worker, errors, n_words, n_workers), flag, reason)
     counts = {
-        "votes": np.bincount(data.worker, minlength=len(data.workers)),
-        "gold_votes": np.bincount(data.worker[data.is_gold[data.item]], minlength=len(sums)),
+        "votes": np.bincount(data.worker, minlength=n_workers),
+        "gold_votes": np.bincount(data.worker[data.is_gold[data.item]], minlength=n_workers),
     }
     return habit_table(pd.DataFrame(counts, data.workers), habits, ci_prob)
+
+
+def _as_independent(
+    worker: np.ndarray, errors: np.ndarray, n_words: np.ndarray, n_workers: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each worker's errors and words, divided by the design effect, since errors come in runs.
+
+    That is how much more the answers vary than independent words would: the worker's own, or the
+    crowd's if that is more.
+    """
+    total_errors = np.bincount(worker, errors, n_workers)
+    total_words = np.bincount(worker, n_words, n_workers)
+    rate = total_errors / total_words.clip(1)
+    elsewhere = 1 - n_words / total_words[worker]  # an answer pulls the rate towards its own
+    squares = (errors - rate[worker] * n_words) ** 2 / np.where(elsewhere, elsewhere, np.inf)
+    seen = np.bincount(worker, squares, n_workers)
+    binomial = rate * (1 - rate) * total_words * (np.bincount(worker, None, n_workers) > 1)
+    crowd = seen.sum() / binomial.sum() if binomial.any() else n_words.max(initial=1)
+    effect = np.maximum(seen / np.where(binomial, binomial, np.inf), max(crowd, 1))
+    return total_errors / effect, total_words / effect
 
 
 def checks(fit: Fit[Texts]) -> Checked:

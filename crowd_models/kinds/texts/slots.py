@@ -1,6 +1,6 @@
 """The answers aligned in slots. A candidate is a word in a slot, or the lack of one."""
 
-from itertools import chain, pairwise
+from itertools import accumulate, chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +17,7 @@ from crowd_models.kernels.alignment import GAP, GAP_COST, align
 from crowd_models.kinds._marks.ballot import UNKNOWN, Ballot, Said, cast_votes, runs
 from crowd_models.kinds.texts import constants
 from crowd_models.kinds.texts.data import SHORT_ANSWERS, TRANSCRIPTS, TRANSLATIONS, Texts
-from crowd_models.kinds.texts.words import distances, length, words_of
+from crowd_models.kinds.texts.words import distances, length, pieces, words_of
 from crowd_models.stats.agreement import Units, say_numbers
 
 STYLE = "style"
@@ -55,6 +55,23 @@ class Slots(NamedTuple):
 @remembered
 def slots_of(fit: Fit[Texts]) -> Slots:
     return Slots.of(fit.data, fit.constants)
+
+
+@remembered
+def _first_pieces(fit: Fit[Texts]) -> np.ndarray:
+    slots = slots_of(fit)
+    n_words = np.bincount(slots.answer[(slots.word != "")[slots.candidate]], None, fit.data.n_votes)
+    first = np.append(0, np.cumsum(2 * n_words + 1))
+    require(first[-1] == len(fit.constants["piece_length"]), MISMATCH)
+    return first
+
+
+def pieces_of(fit: Fit[Texts], answer: int) -> list[str]:
+    """`pieces`, as they were cut for this fit. A later Unicode can have other letters."""
+    first, last = _first_pieces(fit)[answer : answer + 2]
+    cuts = accumulate(fit.constants["piece_length"][first:last].tolist(), initial=0)
+    text = fit.data.text[answer]
+    return [text[start:end] for start, end in pairwise(cuts)]
 
 
 def style(fit: Fit[Texts]) -> str:
@@ -129,9 +146,11 @@ def find_candidates(data: Texts) -> Arrays:
     slot_item = np.repeat(np.arange(len(data.items), dtype=np.int32), n_slots)
     verdict = np.where(word == np.concatenate(true)[slot], RIGHT, WRONG)
     verdict = np.where(data.is_gold[slot_item[slot]], verdict, UNKNOWN)
+    typed = chain.from_iterable(map(pieces, data.text))
     return {
         STYLE: ((), np.array(style_of(data), object)),
         "slot_item": (("slot",), slot_item),
+        "piece_length": (("piece",), np.fromiter(map(len, typed), np.int32)),
         "cell_candidate": (("cell",), candidate.astype(np.int32)),
         "candidate_slot": (("candidate",), slot.astype(np.int32)),
         "candidate_word": (("candidate",), np.array(list(codes), object)[word]),
@@ -172,7 +191,7 @@ def units(data: Texts) -> Units:
     candidate = slots.candidate[order]
     unit = slots.slot[candidate]
     worker = data.worker[slots.answer[order]]
-    value, values = pd.factorize(pd.Index(slots.word))
+    value, values = pd.factorize(pd.Index(np.where(slots.word == "", "(no word)", slots.word)))
     say = say_numbers(unit, worker)
     return Units(
         unit, worker, value[candidate], say, data.workers, values, noun="word", are_named=False

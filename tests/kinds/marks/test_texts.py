@@ -1,5 +1,6 @@
 import json
 import os
+import re
 
 import numpy as np
 import pandas as pd
@@ -191,8 +192,14 @@ def test_a_worker_can_be_left_out_and_followed(study, fit):
     assert set(history.nsmallest(4, "quality")["worker"]) == {5, 7}
 
 
+def test_a_saved_fit_outlasts_a_change_in_what_a_word_is(fit, monkeypatch):
+    before = cm.labels(fit)["text"]
+    monkeypatch.setattr("crowd_models.kinds.texts.words._WORD", re.compile(r"(\w{1,2})"))
+    assert cm.labels(fit)["text"].str.split().equals(before.str.split())
+
+
 def test_a_sliced_fit_is_refused(fit):
-    for dim in "item", "worker", "candidate", "cell", "slot":
+    for dim in "item", "worker", "candidate", "cell", "slot", "piece":
         with pytest.raises(cm.InputError, match="not a whole fit"):
             cm.labels(fit.isel({dim: slice(3)}, missing_dims="ignore"))
 
