@@ -26,7 +26,7 @@ _HABITS = {
     "word_error_rate": (
         "any",
         "word_errors",
-        "Differs from the result in {word_error_rate:.0%} of the words.",
+        "Differs from the others or the gold in {word_error_rate:.0%} of the words.",
     ),
 }
 
@@ -46,6 +46,28 @@ def edits(fit: Fit[Texts]) -> pd.DataFrame:
         rows.append((steps["delete"], steps["insert"], steps.total(), max(len(result), 1)))
     table = pd.DataFrame(rows, columns=["delete", "insert", "any", "length"])
     return table.clip(upper=table["length"], axis=0)
+
+
+def expected_edits(fit: Fit[Texts]) -> pd.DataFrame:
+    """`edits`, in the mean over what an item without gold may say.
+
+    Every tie goes to the worker who weighs most, so the result itself would flatter them.
+    """
+    data = fit.data
+    slots = slots_of(fit)
+    chance = probabilities(fit) / slots.total(probabilities(fit)).clip(np.finfo(float).tiny)
+    is_gap = slots.word == ""
+    of_gap = slots.total(chance * is_gap)
+    errors = {"delete": is_gap * (1 - chance), "insert": ~is_gap * of_gap, "any": 1 - chance}
+    table = pd.DataFrame(
+        {
+            name: np.bincount(slots.answer, values[slots.candidate], data.n_votes)
+            for name, values in (errors | {"length": 1 - of_gap}).items()
+        }
+    )
+    table["length"] = table["length"].clip(lower=1)
+    table = table.clip(upper=table["length"], axis=0)
+    return table.mask(pd.Series(data.is_gold[data.item]), edits(fit), axis=0)
 
 
 @remembered
@@ -83,9 +105,9 @@ def label_probabilities(fit: Fit[Texts], calibrated: bool) -> pd.DataFrame:
 
 @remembered
 def workers(fit: Fit[Texts], ci_prob: float) -> pd.DataFrame:
-    """Each worker against the result, on the items that have gold or another worker."""
+    """Each worker's errors, on the items that have gold or another worker."""
     data = fit.data
-    table = edits(fit)[is_checked(data)[data.item]]
+    table = expected_edits(fit)[is_checked(data)[data.item]]
     worker = data.worker[table.index]
     n_workers = len(data.workers)
     habits = {}

@@ -159,12 +159,15 @@ def find_candidates(data: Texts) -> Arrays:
 
 
 def ballot(data: Texts, found: Draws) -> Ballot:
-    """Every answer has a word or a gap in every slot, so no place is empty."""
     slots = Slots.of(data, found)
-    said = Said(slots.answer, slots.candidate, np.zeros_like(slots.candidate))
+    return votes_on(data, slots.answer, slots.candidate, found["candidate_known"])
+
+
+def votes_on(data: Texts, answer: np.ndarray, candidate: np.ndarray, known: np.ndarray) -> Ballot:
+    """From some items' cells. Every answer has a word or a gap in a slot, so no place is empty."""
+    said = Said(answer, candidate, np.zeros_like(candidate))
     no_rivals = np.zeros(0, int), np.zeros(0, int)
     answers = data.item, data.worker
-    known = found["candidate_known"]
     votes = cast_votes(data, answers, pd.Index(["written"]), said, no_rivals, known)
     return votes._replace(n_empty=0)
 

@@ -24,13 +24,23 @@ from crowd_models.data.answers import require
 from crowd_models.data.gold import Chosen
 from crowd_models.kinds._marks.ballot import UNKNOWN, as_annotations
 from crowd_models.kinds._marks.weighing import Weighed, calibrated
+from crowd_models.kinds.classes.data import Codes
 from crowd_models.kinds.classes.weights import survey
 from crowd_models.kinds.texts import constants
 from crowd_models.kinds.texts.data import TRANSCRIPTS, Texts
-from crowd_models.kinds.texts.slots import RIGHT, STYLE, Slots, ballot, find_candidates, slots_of
+from crowd_models.kinds.texts.slots import (
+    RIGHT,
+    STYLE,
+    Slots,
+    ballot,
+    find_candidates,
+    slots_of,
+    votes_on,
+)
 
 SUPPORT = "candidate_weight"
 _SHARE = "answer_share"
+_CELLS_SURVEYED = 200_000
 
 
 class Judged(NamedTuple):
@@ -51,8 +61,8 @@ def aggregate(data: Texts, run: RunOptions) -> xr.DataTree:
         )
     arrays = find_candidates(data)
     found = {name: values for name, (_, values) in arrays.items()}
-    found[_SHARE] = _shares(data, found)
     slots = Slots.of(data, found)
+    found[_SHARE] = _shares(data, slots)
     weight = found[_SHARE][slots.answer]
     discount = np.where(slots.word == "", constants.GAP_WEIGHT, 1)
     for _ in range(constants.ROUNDS):
@@ -75,15 +85,17 @@ def checked(fit: Fit[Texts]) -> Fit[Texts]:
     return fit
 
 
-def _shares(data: Texts, found: Draws) -> np.ndarray:
-    """By answer. Copies and repeats share one vote."""
-    votes = ballot(
-        data, found | {"candidate_known": np.full_like(found["candidate_slot"], UNKNOWN)}
-    )
-    classes = as_annotations(votes)
-    share = np.ones(data.n_votes)
-    share[votes.answer] = survey(classes).weights.of_votes(classes.codes)
-    return share
+def _shares(data: Texts, slots: Slots) -> np.ndarray:
+    """By answer. Copies and repeats share one vote. A sample of the items shows how far."""
+    item = data.item[slots.answer]
+    order = np.random.default_rng(0).permutation(len(data.items))
+    n_cells = np.bincount(item, minlength=len(data.items))[order]
+    is_surveyed = np.isin(item, order[n_cells.cumsum() - n_cells < _CELLS_SURVEYED])
+    surveyed, candidate = np.unique(slots.candidate[is_surveyed], return_inverse=True)
+    votes = votes_on(data, slots.answer[is_surveyed], candidate, np.full(len(surveyed), UNKNOWN))
+    no_gold = np.full(len(data.items), UNKNOWN)
+    answers = Codes(data.offsets, data.worker, np.zeros_like(data.worker), no_gold)
+    return survey(as_annotations(votes)).weights.of_votes(answers)
 
 
 def _with_gold(found: Draws, chance: np.ndarray) -> np.ndarray:

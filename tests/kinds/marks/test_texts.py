@@ -124,7 +124,8 @@ def test_workers_are_measured_and_flagged(fit):
     workers = cm.workers(fit)
     assert workers["flag"].tolist() == [""] * 5 + ["word_errors", "", "drops_words"]
     assert workers["miss_rate"][7] == pytest.approx(0.4, abs=0.08)
-    assert workers["word_error_rate"].idxmin() == 0
+    true = [0.1, 0.15, 0.15, 0.15, 0.15, 0.53, 0.15, 0.48]
+    assert workers["word_error_rate"].tolist() == pytest.approx(true, abs=0.06, rel=0.2)
 
 
 def test_nobody_is_flagged_for_one_bad_item():
