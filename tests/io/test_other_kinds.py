@@ -89,7 +89,7 @@ def test_known_tags(file, text):
         ("worker,p,q,winner\n1,x,y,x\n", {"answers": "comparisons"}, "left item.*--item"),
         ("item;worker;score\na;b;1,000\nb;b;2\n", {"answers": "ratings"}, "'1,000' in row 2"),
         (PAIRS, {}, "to comparisons"),
-        (RATINGS, {"answers": "scores"}, "must be one of 'classes'"),
+        (RATINGS, {"answers": "scores"}, "must be one of .*'classes'"),
         (RATINGS, {"scale": (1, 5)}, "scale=.*is for ratings"),
     ],
 )
