@@ -64,11 +64,14 @@ def plan(
     True
     """
     either = f"{option('budget')} or {option('target')}"
+    kind = able_to("plan", CanPlan, idata)
+    fit = read_fit(idata)
     if budget is None and target is None:
         if vote_cost is not None or expert_cost is not None:
             raise InputError(f"Prices need {either}.")
-        curved = able_to(f"A plan without {either}", HasCurve, idata)
-        return curved.curve(read_fit(idata), ci_prob)
+        if not isinstance(kind, HasCurve):
+            raise InputError(f"A plan for {fit.data.kind} needs {either}.")
+        return kind.curve(fit, ci_prob)
     if budget is not None and target is not None:
         raise InputError(f"Give {either}, not both.")
     _check("budget", None if budget == 0 else budget)
@@ -78,8 +81,6 @@ def plan(
     if vote_cost is None and expert_cost is None:
         vote_cost = 1
 
-    kind = able_to("plan", CanPlan, idata)
-    fit = read_fit(idata)
     plans = Plans(kind.verdicts(fit), kind.prospects(fit), vote_cost, expert_cost)
     if target is None:
         return plans.for_budget(budget or 0, ci_prob)

@@ -5,10 +5,10 @@ import pandas as pd
 import xarray as xr
 
 from crowd_models._util.arguments import Seed, integer
-from crowd_models._util.errors import named, warn
+from crowd_models._util.errors import InputError, named, warn
 from crowd_models.api.choosing import check_threshold
 from crowd_models.core.fit import Fit
-from crowd_models.core.kind import CanReview, HasShares, able_to, kind_of
+from crowd_models.core.kind import CanReview, CanWrite, HasShares, able_to, kind_of
 from crowd_models.core.layout import item_notes, read_fit, with_notes_by_id
 from crowd_models.data.ids import match
 from crowd_models.data.item_tables import Groups
@@ -116,9 +116,10 @@ def export(
     Parameters
     ----------
     idata
-        A fit of classes, tags or ratings. For spans and boxes, use `write`.
+        A fit of classes, tags or ratings. For spans, boxes and texts, use `write`.
     threshold
-        The probability from which a label is accepted. It is the one that `progress` uses.
+        The probability from which a label is accepted. For tags, it is that all are right. For
+        ratings, it is that the true score is within an eighth of the scale.
     text
         As in `review`.
 
@@ -134,6 +135,8 @@ def export(
     ['item', 'label', 'probability', 'status']
     """
     check_threshold(threshold)
+    if isinstance(own := kind_of(idata), CanWrite):
+        raise InputError(f"The training file of {own.name} has a format of its own. Use write.")
     kind = able_to("export", CanReview, idata)
     fit = read_fit(with_notes_by_id(idata, text=text))
     verdicts = kind.verdicts(fit).reset_index(drop=True)

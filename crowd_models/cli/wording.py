@@ -21,7 +21,8 @@ _PHRASES = {
     r"\bgoodness_of_fit\b": "goodness",
     r"\bchoose_workers\b": "choose-workers",
     r"^update\b": "--continue",
-    r"use the default fit, and then .*, diagnose, evaluate and report": "see the files of fit",
+    r"^This function": "This command",
+    r" For \w+, use the default fit, and then .*, diagnose, evaluate and report\.": "",
 }
 
 

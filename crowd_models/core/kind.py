@@ -309,7 +309,7 @@ class CanReview[D: Answers](Protocol):
     """A kind in which an item has one answer, which an expert can write in a cell."""
 
     def verdicts(self, fit: Fit[D], /) -> pd.DataFrame:
-        """By item: its ``label``, the ``probability`` of `progress`, and whether it ``is_gold``."""
+        """By item: its ``label``, the ``probability`` that it is right, and ``is_gold``."""
 
 
 @runtime_checkable

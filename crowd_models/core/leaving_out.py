@@ -36,10 +36,10 @@ def without_workers[D: Answers](data: D, workers: pd.Index) -> D:
     is_kept = ~data.to_frame()["worker"].isin(workers).to_numpy()
     if not is_kept.any():
         raise InputError(f"{option('without')} would leave out every {data.noun}.")
+    kept = data.select(votes=is_kept)
     reason = f"{data.noun}s by workers who were left out"
-    account = data.account + Account(left_out={reason: int(np.sum(~is_kept))})
-    account = replace(account, votes_kept=int(is_kept.sum()))
-    return replace(data.select(votes=is_kept), account=account)
+    account = data.account + Account(left_out={reason: data.n_votes - kept.n_votes})
+    return replace(kept, account=replace(account, votes_kept=kept.n_votes))
 
 
 def remember_left_out(idata: xr.DataTree, workers: pd.Index) -> None:

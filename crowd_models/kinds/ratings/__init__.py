@@ -63,6 +63,7 @@ class RatingsKind(
     caveat = "That is about further ratings. It leaves out any error that all the workers share."
 
     doubts = staticmethod(tables.doubts)
+    verdicts = staticmethod(tables.verdicts)
     parse = staticmethod(parse)
     completed = staticmethod(with_scores)
     replicates = staticmethod(replicates)
@@ -79,10 +80,6 @@ class RatingsKind(
 
     def results(self, fit: Fit[Ratings]) -> pd.DataFrame:
         return self.scores(fit, None, CI_PROB)
-
-    def verdicts(self, fit: Fit[Ratings]) -> pd.DataFrame:
-        table = self.sureness(fit).rename(columns={"score": "label"})
-        return table[["label", "probability"]].assign(is_gold=fit.data.is_gold)
 
     def checked(self, fit: Fit[Ratings]) -> Fit[Ratings]:
         fit = super().checked(fit)

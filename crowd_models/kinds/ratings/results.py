@@ -143,6 +143,15 @@ def doubts(fit: Fit[Ratings]) -> Doubts:
     )
 
 
+def verdicts(fit: Fit[Ratings]) -> pd.DataFrame:
+    """The probability is that the true score is close, allowing for the crowd's shared error."""
+    variance = score_moments(fit)[1]
+    tolerance = CONSTANTS.close_enough * np.ptp(fit.data.bounds)
+    table = item_scores(fit, CI_PROB)["score"].to_frame("label")
+    probability = erf(tolerance / np.sqrt(2 * variance + 1e-300))
+    return table.assign(probability=probability, is_gold=fit.data.is_gold)
+
+
 def evaluate(fit: Fit[Ratings], truth: Truth) -> Scores:
     data = fit.data
     table = item_scores(fit, CI_PROB)
