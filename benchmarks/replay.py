@@ -9,20 +9,17 @@ import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import xarray as xr
-from matplotlib.figure import Figure
 
 import crowd_models as cm
-from benchmarks.common import ROOT, load_truth, load_votes, publish
+from benchmarks.common import load_truth, load_votes, publish
 
 SETS = ("rte", "bird", "face", "web", "SP")
 FEWEST_REPLAYS = 5
 FEWEST_ITEMS = 4000  # over all of a set's replays: on 108 items, five leave two points of noise
 CHOSEN = (1, 1.25, 1.5, 1.75, 2, 2.25, 2.5, 2.75, 3)
 BUDGETS = {"random": (1, 2, 3, 4, 5), "entropy": CHOSEN, "information": CHOSEN}
-COLOURS = {"random": "#767676", "entropy": "#E69F00", "information": "#0072B2"}
 COLUMNS = [("random", 5), ("random", 3), ("random", 2), ("entropy", 3)]
 COLUMNS += [("information", budget) for budget in (3, 2.5, 2)]
 
@@ -94,24 +91,6 @@ def with_mean(table: pd.DataFrame) -> pd.DataFrame:
     return pd.concat([table.loc[list(SETS)], table.mean().to_frame("mean").T]).rename_axis("set")
 
 
-def draw(scores: pd.DataFrame) -> None:
-    figure = Figure(figsize=(9, 5.2), layout="constrained")
-    panels = {name: scores.loc[name] for name in SETS}
-    panels["mean of the five"] = scores.groupby(["strategy", "budget"]).mean()
-    for axes, (name, panel) in zip(figure.subplots(2, 3).flat, panels.items(), strict=True):
-        for strategy, colour in COLOURS.items():
-            curve = panel.loc[strategy]
-            axes.plot(curve["spent"], curve["accuracy"], ".-", color=colour, label=strategy)
-        level = panel.loc[("random", 5), "accuracy"]
-        axes.axhline(level, color=COLOURS["random"], ls=":", label="5 random votes per item")
-        axes.set(title=name, xticks=np.arange(1, 6))
-        axes.spines[["top", "right"]].set_visible(False)
-    figure.supxlabel("Votes spent per item")
-    figure.supylabel("Accuracy")
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=4)
-    figure.savefig(ROOT / "docs" / "images" / "replay.png", dpi=110)
-
-
 def main() -> None:
     warnings.simplefilter("ignore", UserWarning)  # short chains, and one vote per item
     for model, fit in FITTERS.items():
@@ -122,7 +101,6 @@ def main() -> None:
         if model == "pooled":
             last = scores.xs(("information", 3), level=["strategy", "budget"])
             publish("replay-stopping", with_mean(last.drop(columns="spent")))
-            draw(scores)
 
 
 if __name__ == "__main__":
