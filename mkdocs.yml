@@ -18,3 +18,20 @@ plugins:
             show_bases: false
             show_root_heading: true
             show_source: false
+nav:
+  - index.md
+  - tutorial.md
+  - Guides: [labelling.md, llm-judges.md, diagnostic-tests.md, own-model.md, items.md, crowd-kit.md, dask.md]
+  - Kinds of answer: [calibration.md, ratings.md, comparisons.md, tags.md, spans-and-boxes.md, texts.md]
+  - Looking up:
+      - formats.md
+      - command-line.md
+      - api.md
+      - reference.md
+      - models.md
+      - agreement.md
+      - diagnostics.md
+      - plots.md
+      - benchmarks.md
+      - saved-format.md
+      - architecture.md

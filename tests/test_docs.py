@@ -55,7 +55,8 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_public_names_are_those_of_the_reference():
-    listed = re.findall(r"^\| `(\w+)", (ROOT / "docs" / "api.md").read_text("utf-8"), re.MULTILINE)
+    table = (ROOT / "docs" / "api.md").read_text("utf-8").split("| --- |")[1].split("##")[0]
+    listed = re.findall(r"`(\w+)`", table)
     assert set(cm.__all__) == set(listed)
 
 
