@@ -124,7 +124,7 @@ def test_all_the_gold_is_in_a_small_sample_and_does_not_pull_the_shares(monkeypa
     gold = pd.concat([random, picked]).rename("truth").rename_axis("item").reset_index()
     gold["chosen"] = ["random"] * 150 + ["doubtful"] * 400
     fitted = on_dask(split(votes), gold=gold)
-    assert cm.workers(fitted)["gold_votes"].sum() == 550 * 5
+    assert cm.workers(fitted)["gold_votes"].sum() == 150 * 5  # those that were not doubtful
     assert cm.prevalence(fitted)["share"][1] == pytest.approx(truth.mean(), abs=0.04)
 
 
