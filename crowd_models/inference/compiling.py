@@ -7,10 +7,10 @@ cached. This builds the same callbacks, and caches them under PyTensor's key for
 from hashlib import sha256
 from threading import Lock
 
-import numba
 import numpy as np
 import nutpie
 import pymc as pm
+from numba.core.caching import FunctionCache
 from numba.core.ccallback import CFunc
 from numba.core.typing import Signature
 from nutpie import compile_pymc as internals
@@ -21,7 +21,7 @@ from pytensor.link.numba.cache import CACHED_SRC_FUNCTIONS, compile_numba_functi
 from crowd_models.core.fit import Draws
 from crowd_models.kernels.compilation import Kernel
 
-_CALLBACK = "def callback(a, b, c, d, e): return inner(a, b, c, d, e)"
+_STAND_IN = "def callback(): pass"
 
 
 def compile_model(model: pm.Model, starts: Draws, jitter: float) -> internals.CompiledPyMCModel:
@@ -74,10 +74,12 @@ def compile_model(model: pm.Model, starts: Draws, jitter: float) -> internals.Co
 
 
 def _cached(inner: Kernel, signature: Signature, function: Function, layout: str) -> CFunc:
-    graph_key = CACHED_SRC_FUNCTIONS.get(function.vm.jit_fn.py_func)
-    if graph_key is None:  # PyTensor cannot cache some Op of this graph
-        return numba.cfunc(signature)(inner)
-    key = sha256(f"{graph_key} {layout} {nutpie.__version__}".encode()).hexdigest()
-    names = globals() | {"inner": numba.njit(inner)}
-    callback = compile_numba_function_src(_CALLBACK, "callback", names, cache_key=key)
-    return numba.cfunc(signature, cache=True)(callback)
+    callback = CFunc(inner, (signature.args, signature.return_type), locals={}, options={})
+    # PyTensor has no key for a graph with an Op that it cannot cache.
+    if graph_key := CACHED_SRC_FUNCTIONS.get(function.vm.jit_fn.py_func):
+        key = sha256(f"{graph_key} {layout} {nutpie.__version__}".encode()).hexdigest()
+        # numba would key the cache by the closure of ``inner``, which differs in every run.
+        stand_in = compile_numba_function_src(_STAND_IN, "callback", globals(), cache_key=key)
+        callback._cache = FunctionCache(stand_in)
+    callback.compile()
+    return callback
