@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import date
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
@@ -83,6 +84,25 @@ def write_page(fit: Fit, path: File) -> None:
     kind = kind_of(fit.data)
     own = kind.page(fit)
     texts = item_notes(fit).get("text", {})
+    page = _template(own.template).render(
+        text_of=lambda item: short(texts.get(item, ""), _TEXT_WIDTH),
+        found=Findings(fit, kind.diagnose(fit), agreement_of(fit), own.excused),
+        data=fit.data,
+        own_title=fit.idata.attrs.get(TITLE),
+        today=date.today(),
+        is_set=kind.form.cell == "set",
+        trend=trend_values(fit),
+        outlook=outlook_values(fit),
+        version=version("crowd-models"),
+        n_items=len(fit.data.items),
+        **own.values,
+    )
+    with writing_file(path) as draft:
+        draft.write_text(page, "utf-8")
+
+
+@cache
+def _template(source: str) -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parents[1]),
         autoescape=True,
@@ -97,21 +117,7 @@ def write_page(fit: Fit, path: File) -> None:
         "position": lambda share: f"{100 * share:.2f}%",
         "short": lambda name: short(name, _NAME_WIDTH),
     }
-    environment.globals["text_of"] = lambda item: short(texts.get(item, ""), _TEXT_WIDTH)
-    page = environment.from_string(own.template).render(
-        found=Findings(fit, kind.diagnose(fit), agreement_of(fit), own.excused),
-        data=fit.data,
-        own_title=fit.idata.attrs.get(TITLE),
-        today=date.today(),
-        is_set=kind.form.cell == "set",
-        trend=trend_values(fit),
-        outlook=outlook_values(fit),
-        version=version("crowd-models"),
-        n_items=len(fit.data.items),
-        **own.values,
-    )
-    with writing_file(path) as draft:
-        draft.write_text(page, "utf-8")
+    return environment.from_string(source)
 
 
 def _percent(share: float, digits: int = 0) -> str:

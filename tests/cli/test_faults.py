@@ -19,6 +19,8 @@ from crowd_models._util.writing import writing
 from crowd_models.cli import main
 from tests.reference import FIVE_VOTES
 
+pytestmark = pytest.mark.slow
+
 EM = ["--model", "honest_worker", "--method", "em"]
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX limits and signals")
 
@@ -75,7 +77,6 @@ def test_a_locked_file_mixes_no_runs_and_loses_no_fit(
 
 
 @posix
-@pytest.mark.slow
 def test_without_a_writable_cache_it_compiles_anyway_and_warns_once(study):
     """A file where each cache folder should be stops even root."""
     package = shutil.copytree(
@@ -91,7 +92,6 @@ def test_without_a_writable_cache_it_compiles_anyway_and_warns_once(study):
 
 
 @posix
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "arguments",
     [

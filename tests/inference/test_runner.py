@@ -94,6 +94,7 @@ def test_a_changed_model_is_refused(data, change):
         gibbs(change(cm.honest_worker(data)))
 
 
+@pytest.mark.slow
 def test_the_mode_of_a_changed_model_is_found_by_its_gradient(data):
     found = cm.fit_em(fix_prevalence(cm.honest_worker(data)))
     expected = cm.fit_em(cm.honest_worker(data, prevalence=[0.9, 0.1]))

@@ -10,7 +10,7 @@ import pytest
 import crowd_models as cm
 from tests.crowds import seeds
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::UserWarning")]
 MODELS = ["gaussian_worker", "bradley_terry", "tag_worker"]
 every_model = pytest.mark.parametrize("model", MODELS)
 

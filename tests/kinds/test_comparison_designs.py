@@ -8,7 +8,7 @@ import crowd_models as cm
 from benchmarks import comparisons as studies
 from tests.crowds import seeds
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::UserWarning")]
 
 
 def fitted(table, **options):
@@ -25,7 +25,6 @@ def test_no_design_is_ranked_worse_than_by_the_plain_model(name):
     assert found["`aggregate`"] > found["Plain"] - 0.025
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "name",
     [
@@ -143,7 +142,6 @@ def test_a_worker_who_got_worse_is_named_and_counts_for_less_from_then_on(rng):
     assert errors[0] < errors[1] / 2
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", ["Close pairs only", "A reversed worker casts 60%"])
 def test_nuts_ranks_as_the_fast_fit_does_and_holds_the_truth(name):
     table, truth = studies.DESIGNS[name](seeds(1)[0])

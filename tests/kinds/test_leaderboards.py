@@ -11,7 +11,7 @@ from benchmarks import comparisons as studies
 from crowd_models.cli import main
 from tests.crowds import seeds
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::UserWarning")]
 
 
 def test_contrast_holds_the_true_gaps():
@@ -216,7 +216,6 @@ def test_the_command_line_takes_a_reference_controls_and_categories(biased, tmp_
     assert sizes == [2 * 8, 8 * 7 / 2, 3 * 8]
 
 
-@pytest.mark.slow
 def test_a_result_of_pymc_alone_holds_the_prompts_reference_and_controls():
     study, lengths = studies.judged(seeds(1)[0], n_items=3, n_people=50)
     people = studies.people_in(study.table)
@@ -229,7 +228,6 @@ def test_a_result_of_pymc_alone_holds_the_prompts_reference_and_controls():
     assert len(cm.scores(idata, by=pd.Series(np.arange(200) % 2))) == 2 * 3
 
 
-@pytest.mark.slow
 def test_nuts_agrees_with_the_fast_fit():
     study, lengths = studies.judged(seeds(1)[0], n_items=6, n_people=200, taste=1)
     options = {"reference": studies.people_in(study.table), "controls": lengths}

@@ -142,6 +142,7 @@ def test_workers_are_recovered_and_the_odd_ones_flagged():
     assert cm.evaluate(fit, study.truth).correlation > 0.95
 
 
+@pytest.mark.slow
 def test_intervals_allow_for_an_error_that_judges_share_and_gold_measures_it():
     assert coverage(*panel(0, shared=0.7)[:2]) > 0.85
     assert 0.85 < np.mean([coverage(*panel(s, shared=0.7, n_gold=60)[:2]) for s in range(6)]) < 0.95
@@ -205,6 +206,7 @@ def test_the_gap_between_groups_is_not_shrunk():
     assert told.groupby(group).mean().diff().iloc[1] == pytest.approx(gap, abs=0.01)
 
 
+@pytest.mark.slow
 def test_gold_shows_up_judges_who_favour_a_group():
     data, _, group = panel(0, favour=1)
     with pytest.warns(UserWarning, match="favours one group"):

@@ -19,7 +19,7 @@ from crowd_models.kinds.classes.partitioned import frames, shards
 from tests.crowds import independent, quick, thinned
 from tests.partitioned.studies import agreement, compared, long, on_dask, split, wide
 
-pytestmark = pytest.mark.xdist_group("dask")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("dask")]
 VOTES = long(wide())
 # The first takes the truth too, the second needs only draws, and the rest are for other kinds.
 OTHER_PLOTS = ("reliability", "convergence", "scores", "tags")
@@ -238,7 +238,6 @@ def test_predict_is_lazy_and_treats_seen_items_and_new_workers_as_in_memory(both
         lazy.compute()
 
 
-@pytest.mark.slow
 def test_memory_needs_no_dask_and_dask_needs_no_pymc():
     script = """
 import sys, pandas as pd, crowd_models as cm, crowd_models.cli.shards
@@ -252,7 +251,6 @@ assert "pymc" not in sys.modules
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", ["rte", "web", "product", "ZC_in", "llmjudge", "ZC_all"])
 def test_real_sets_get_the_labels_of_memory(name, data_folder, monkeypatch):
     votes = pd.read_csv(data_folder / "benchmark" / name / "label.csv")
@@ -260,7 +258,6 @@ def test_real_sets_get_the_labels_of_memory(name, data_folder, monkeypatch):
     assert_frame_equal(*compared(votes)[2:], atol=1e-6)
 
 
-@pytest.mark.slow
 def test_killing_a_worker_process_midway_changes_nothing(monkeypatch):
     votes, e_steps, killed = long(wide(3000)), shards.e_step, []
     with local_cluster(n_workers=2, threads_per_worker=1) as cluster, Client(cluster) as client:

@@ -11,7 +11,7 @@ from crowd_models.cli import main
 from crowd_models.cli.cluster import local_cluster
 from tests.partitioned.studies import long, wide
 
-pytestmark = pytest.mark.xdist_group("dask")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("dask")]
 
 
 @pytest.fixture(autouse=True)
@@ -134,7 +134,6 @@ def test_other_mistakes_get_one_message(fit, capsys, monkeypatch):
     assert "pip install 'dask[complete]'" in error(fit())
 
 
-@pytest.mark.slow
 def test_a_local_cluster_listens_on_the_loopback_address_alone(fit):
     with local_cluster(n_workers=1):
         processes = [psutil.Process(), *psutil.Process().children(recursive=True)]

@@ -13,7 +13,7 @@ import crowd_models as cm
 from crowd_models.cli import main
 from tests.partitioned.studies import on_dask
 
-pytestmark = pytest.mark.xdist_group("dask")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("dask")]
 HASH = 2**63 + 5
 NO_ROWS = pa.table({name: pa.array([], pa.float64()) for name in ("item", "worker", "label")})
 

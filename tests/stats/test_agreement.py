@@ -66,6 +66,7 @@ def test_independent_packages_agree_on_tables_with_gaps(seed, n_classes, level):
 
 @pytest.mark.parametrize("level", ["nominal", "interval"])
 @pytest.mark.parametrize(("right", "shares"), [(0.7, [0.4, 0.3, 0.3]), (0.97, [0.8, 0.15, 0.05])])
+@pytest.mark.slow
 def test_the_interval_covers(right, shares, level):
     rng = np.random.default_rng(0)
 

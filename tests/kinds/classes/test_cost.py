@@ -17,6 +17,8 @@ from crowd_models.kinds.classes.posterior import as_fit
 from crowd_models.kinds.classes.results.suspects import suspects
 from tests.crowds import accuracy, independent, quick, thinned
 
+pytestmark = pytest.mark.slow
+
 
 def test_the_default_and_its_report_do_not_import_pymc(tmp_path):
     code = """

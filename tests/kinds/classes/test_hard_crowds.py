@@ -11,6 +11,8 @@ import pytest
 import crowd_models as cm
 from tests.crowds import accuracy, by_default, independent, quick, seeds, sure_and_wrong, thinned
 
+pytestmark = pytest.mark.slow
+
 RULES = Path(__file__).parent / "one_sided"
 
 

@@ -14,6 +14,8 @@ from sklearn.svm import LinearSVC
 import crowd_models as cm
 from tests.crowds import accuracy, independent, quick, thinned
 
+pytestmark = pytest.mark.slow
+
 
 @cache
 def study(seed=0, per_item=1, n=1000, n_classes=2):

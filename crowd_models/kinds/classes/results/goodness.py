@@ -40,6 +40,7 @@ from crowd_models.kinds.classes.tallies import (
 )
 
 _REPLICATES = 500
+_ENOUGH = 5  # further replicates that fit as badly, to steady a p-value that stops early
 _MOST_VOTES = 1_000_000
 _MOST_SIMULATED_VOTES = 50_000
 _MOST_WORKERS = 200  # the table of patterns has a column for each
@@ -279,13 +280,14 @@ def _n_parameters(fit: ClassFit, table: Table) -> int:
 def check(
     fit: ClassFit, table: Table, n_replicates: int, rng: np.random.Generator, level: float = 1.0
 ) -> Outcome:
-    """The search for the maximum likelihood stops once the p-value is above ``level``."""
+    """The search for the maximum likelihood, or the simulation, stops once the p-value is surely
+    above ``level``."""
     df = degrees_of_freedom(fit, table)
     is_classical = _is_classical(fit, table)
     positions = np.resize(fit.thinned(n_replicates), 1 if is_classical else n_replicates)
     draws = parameters_at(fit, table.data, positions)
     if not is_classical:
-        log_expected, p_value = _predictive(table, draws, n_replicates, rng)
+        log_expected, p_value = _predictive(table, draws, _ENOUGH + level * n_replicates, rng)
     else:
         if has_free_matrices(fit):
             log_expected = _likeliest(fit, table, chdtri(max(df, 1), level))
@@ -298,17 +300,20 @@ def check(
 
 
 def _predictive(
-    table: Table, draws: Iterable[Parameters], n_draws: int, rng: np.random.Generator
+    table: Table, draws: Iterable[Parameters], enough: float, rng: np.random.Generator
 ) -> tuple[np.ndarray, float]:
     """The log of the mean expected counts, and how often simulated votes fit as badly (Gelman, Meng
-    and Stern 1996)."""
+    and Stern 1996). It stops when ``enough`` have done so (Besag and Clifford 1991)."""
     total = np.full(len(table.seen), -np.inf)
-    n_worse = 0
+    n_worse = n_draws = 0
     for draw in draws:
+        n_draws += 1
         log_expected = table.log_expected(draw)
         total = np.logaddexp(total, log_expected)
         replicate = table.with_labels(draw.votes(table.data, rng))
         n_worse += replicate.g2(replicate.log_expected(draw)) >= table.g2(log_expected)
+        if n_worse >= enough:
+            break
     return total - np.log(n_draws), (n_worse + 1) / (n_draws + 1)
 
 

@@ -239,6 +239,7 @@ def test_a_damaged_calibration_is_refused(hard):
     n_gold=st.integers(0, 60),
     used=st.integers(1, 3),
 )
+@pytest.mark.slow
 def test_any_table_gets_probabilities_and_shares(n_items, n_workers, gaps, n_gold, used):
     rng = np.random.default_rng(n_items)
     votes = rng.integers(used, size=(n_items, n_workers)).astype(float)

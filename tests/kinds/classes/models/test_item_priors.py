@@ -16,7 +16,7 @@ from tests.reference import BY_MODEL, FACTORIES, enumerate_labels, gibbs, made_u
 PYTHON = {"mode": "FAST_COMPILE"}
 KINDS = ["groups", "item_prior", "features", "groups item_prior features"]
 
-pytestmark = pytest.mark.xdist_group("honest_worker")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("honest_worker")]
 
 
 def known(kinds, truth, n_classes=3, seed=0):
@@ -92,7 +92,6 @@ def test_gradient_equals_finite_differences(kinds):
     assert slope == pytest.approx((above - below) / 2e-5, abs=1e-6)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("kinds", ["groups", KINDS[-1]])
 def test_jax_gives_the_same_density(kinds):
     from pymc.sampling.jax import get_jaxified_logp
@@ -103,7 +102,6 @@ def test_jax_gives_the_same_density(kinds):
     assert by_jax == pytest.approx(model.compile_logp(**PYTHON)(point))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("kinds", ["groups", KINDS[-1]])
 def test_gibbs_draws_from_the_posterior_that_nuts_does(kinds):
     data, truth = study()

@@ -10,6 +10,8 @@ from crowd_models.kinds.classes.results import groups
 from tests.crowds import independent, quick
 from tests.reference import gibbs
 
+pytestmark = pytest.mark.slow
+
 
 def systems(seed, n_gold, favour=0.0, rates=(0.2, 0.4, 0.5, 0.6, 0.7, 0.9), n=100):
     """Five judges of 0.8, who all pass a share ``favour`` of the first system's answers unseen."""

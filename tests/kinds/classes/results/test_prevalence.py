@@ -9,6 +9,8 @@ import crowd_models as cm
 from benchmarks.panels import panel
 from tests.crowds import quick
 
+pytestmark = pytest.mark.slow
+
 
 def calibrated(data):
     return cm.calibrate(cm.fit_em(cm.biased_worker(data), tol=1e-6))
@@ -46,7 +48,6 @@ def test_a_hundred_gold_labels_cover_the_pass_rate(judges):
     assert np.mean(high - low) < 2 * 1.645 * (0.7 * 0.3 / 100) ** 0.5  # what the gold alone gives
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("share", "n_gold"), [(0.3, 20), (0.05, 100), (0.005, 20)])
 def test_random_gold_covers_a_class_that_every_judge_tends_to_miss(share, n_gold):
     judges = {"shares": (share, 1 - share), "accuracy": [0.95] * 3, "missed": 0.7, "n_gold": n_gold}
