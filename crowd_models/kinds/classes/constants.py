@@ -41,6 +41,7 @@ class Constants(NamedTuple):
     quirk_shape: float = 8  # guessed: of a single cell
     mistakes_gain: float = 2.5  # guessed: for the crowd's mistakes
     habit_gain: float = 1.5  # guessed: for habits
+    skill_gain: float = 16  # guessed: for the crowd's skill, of lone votes only
     quirk_gain: float = 30  # guessed: for single cells
     shares_gain: float = 30  # guessed: for the class shares
     twins_gain: float = 2  # guessed: where the votes cannot tell copies from experts

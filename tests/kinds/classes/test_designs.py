@@ -115,3 +115,23 @@ def test_a_worker_who_got_worse_is_weighed_by_their_accuracy_at_the_time():
         assert belief[is_split & ~is_late].mean() > 0.75
         assert belief[is_split & is_late].mean() == pytest.approx(0.5, abs=0.1)
         assert cm.evaluate(fit, truth).log_loss < cm.evaluate(timeless, truth).log_loss
+
+
+@pytest.mark.parametrize("rng", seeds())
+def test_second_votes_on_the_doubted_answers_do_not_turn_the_crowd_into_liars(rng):
+    """As after one round of `next_votes`, where four busy workers mostly say 1."""
+    truth = pd.Series(rng.integers(2, size=800))
+
+    def votes_on(items):
+        n = len(items)
+        is_lazy = rng.random(n) < 0.45
+        worker = np.where(is_lazy, rng.integers(4, size=n), rng.integers(4, 100, n))
+        label = np.where(is_lazy, rng.random(n) < 0.8, truth[items] == (rng.random(n) < 0.88))
+        return pd.DataFrame({"item": items, "worker": worker, "label": label.astype(int)})
+
+    first = votes_on(truth.index)
+    second = votes_on(first["item"][first["label"] == 0][:200].to_numpy())
+    votes = pd.concat([first, second]).drop_duplicates(["item", "worker"])
+    fit = quick(votes)
+    assert "mirrored" not in cm.diagnose(fit).codes
+    assert accuracy(fit, truth) > accuracy(cm.majority_vote(votes), truth) - 0.06

@@ -285,7 +285,7 @@ def _prior(
     shares = mean_shares(sums.shares.sum(axis=0) + 1)
     # The usual lean would explain away a lone vote for a rare class, though nothing shows it to be
     # wrong. So as far as votes are lone, mistakes lean further, and the vote stands.
-    lone = (1 - surveyed.weights.alone) @ surveyed.sums.alone.sum(axis=1) / max(answers.sum(), 1)
+    lone = surveyed.sums.alone.sum() / max(answers.sum(), 1)
     usual_mistakes = np.where(np.eye(n_classes), 1, mean_shares(shares ** (CONSTANTS.lean + lone)))
     is_favourite = answers == answers.max(axis=1, keepdims=True)
     usual_habit = np.where(
@@ -301,7 +301,11 @@ def _prior(
         shape = (shape + CONSTANTS.quirk_gain * per_cell[:, None]) / room
         quirk = _gamma(shape, np.ones((n_workers, n_classes, n_classes)))
 
-    known, guessed = crowd_skill_prior
+    # Lone votes show each worker's habits, which a crowd that is worse than chance fits best.
+    # They are no evidence of that, so as far as the fit uses them, the crowd's skill is held.
+    lone_in_fit = surveyed.weights.alone @ surveyed.sums.alone.sum(axis=1)
+    held = CONSTANTS.skill_gain * correlation * lone_in_fit
+    known, guessed = crowd_skill_prior * (1 + held / crowd_skill_prior.sum())
     return Prior(
         crowd_error=Gamma(np.array([guessed]), np.array([known])),
         error=_gamma(
