@@ -1,4 +1,4 @@
-"""20 and 200 million votes on a local cluster of two processes, and an estimate for ten billion.
+"""20 and 200 million votes on a local cluster of two processes.
 
 Each size runs `crowd-models fit` in a process of its own, on a new cluster. For a quick trial,
 `python -m benchmarks.cluster 2000000` sets the smaller size and publishes nothing.
@@ -6,7 +6,6 @@ Each size runs `crowd-models fit` in a process of its own, on a new cluster. For
 
 import contextlib
 import io
-import math
 import resource
 import shutil
 import sys
@@ -27,12 +26,10 @@ from benchmarks.common import markdown, publish, timed
 from crowd_models import cli
 from crowd_models.cli.cluster import local_cluster
 from crowd_models.kinds.classes.partitioned import shards
-from crowd_models.kinds.classes.partitioned.fitting import VOTES_PER_SHARD
 
 WORKERS, CLASSES, VOTES_PER_ITEM, VOTES_PER_FILE = 5000, 5, 5, 2_000_000
 PROCESSES = 2
 DISK_PER_VOTE, MEMORY = 60, 10e9  # bytes: the votes, the shuffle and the labels; all processes
-HUGE, MACHINES, BYTES_PER_SECOND, SECONDS_PER_TASK = 10**10, 100, 125e6, 1e-3
 
 
 def write_votes(folder: Path, n_votes: int) -> None:
@@ -121,38 +118,6 @@ def measured_table(runs: dict[int, dict[str, float]], same: float) -> pd.DataFra
     return pd.DataFrame(columns).rename_axis("Measured")
 
 
-def estimate_table(n_votes: int, run: dict[str, float]) -> pd.DataFrame:
-    """Scale the larger run. Computing, sending and scheduling are added, as if none overlapped."""
-    more, shards, processes = (
-        HUGE / n_votes,
-        math.ceil(HUGE / VOTES_PER_SHARD),
-        MACHINES * PROCESSES,
-    )
-    tables = WORKERS * CLASSES**2 * 8
-    # Two processes keep half of the statistics to themselves. Hundreds keep next to none.
-    traffic = max(more * run["iteration_bytes"], (shards * 8 / 7 + processes) * tables)
-    network = MACHINES * BYTES_PER_SECOND
-    # At worst, one machine serves the tables to every process.
-    sending = traffic / network + processes * tables / BYTES_PER_SECOND
-    computing = run["iteration_seconds"] * more / MACHINES
-    scheduling = shards * 8 / 7 * SECONDS_PER_TASK
-    iteration = computing + sending + scheduling
-    other = run["other_seconds"] * more / MACHINES + 2 * more * run["other_bytes"] / network
-    other += 20 * shards * SECONDS_PER_TASK
-    rows = {
-        "Traffic per iteration": f"{traffic / 1e9:.1f} GB",
-        "Seconds per iteration: computing": f"{computing:.1f}",
-        "Seconds per iteration: sending": f"{sending:.1f}",
-        "Seconds per iteration: scheduling": f"{scheduling:.1f}",
-        "Minutes to read, shuffle, screen and write": f"{other / 60:.0f}",
-        f"Minutes in all, with {run['iterations']} iterations": (
-            f"{(other + run['iterations'] * iteration) / 60:.0f}"
-        ),
-    }
-    name = f"Ten billion votes on {MACHINES} machines"
-    return pd.Series(rows, name="Estimate, not measured").rename_axis(name).to_frame()
-
-
 def main() -> None:
     small = int(sys.argv[1]) if sys.argv[1:] else 20_000_000
     runs = {}
@@ -166,12 +131,8 @@ def main() -> None:
             runs[n_votes] = alone(run, votes, out)
         same = alone(agreement, folder / f"votes-{small}", folder / f"out-{small}")
     del runs[50_000]
-    tables = {
-        "cluster": measured_table(runs, same),
-        "cluster-estimate": estimate_table(10 * small, runs[10 * small]),
-    }
-    for name, table in tables.items():
-        print(markdown(table), end="\n\n") if sys.argv[1:] else publish(name, table)
+    table = measured_table(runs, same)
+    print(markdown(table)) if sys.argv[1:] else publish("cluster", table)
 
 
 if __name__ == "__main__":

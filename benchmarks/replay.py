@@ -6,8 +6,7 @@ number of votes for every item, as far as it has them. Truth is used only to sco
 """
 
 import warnings
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Iterator
 
 import pandas as pd
 import xarray as xr
@@ -23,30 +22,18 @@ BUDGETS = {"random": (1, 2, 3, 4, 5), "entropy": CHOSEN, "information": CHOSEN}
 COLUMNS = [("random", 5), ("random", 3), ("random", 2), ("entropy", 3)]
 COLUMNS += [("information", budget) for budget in (3, 2.5, 2)]
 
-type Fitter = Callable[[pd.DataFrame, int], xr.DataTree]
+
+def fitted(votes: pd.DataFrame) -> xr.DataTree:
+    return cm.aggregate(votes, method="em", progressbar=False)
 
 
-def short_chain(model: Any, seed: int) -> xr.DataTree:
-    """There are over a thousand fits, and labels need few draws."""
-    plan = {"chains": 1, "tune": 50, "draws": 150, "sweeps": 1}
-    return cm.sample(model, method="gibbs", random_seed=seed, progressbar=False, **plan)
-
-
-FITTERS: dict[str, Fitter] = {
-    "pooled": lambda votes, seed: cm.aggregate(votes, method="em", progressbar=False),
-    "biased": lambda votes, seed: short_chain(cm.biased_worker(votes), seed),
-}
-
-
-def replay(
-    votes: pd.DataFrame, fit: Fitter, strategy: str, seed: int
-) -> Iterator[tuple[float, xr.DataTree]]:
+def replay(votes: pd.DataFrame, strategy: str, seed: int) -> Iterator[tuple[float, xr.DataTree]]:
     """Each budget, in votes per item, with the fit to the votes bought by then."""
     votes = votes.sample(frac=1, random_state=seed).drop_duplicates(["item", "worker"])
     pairs = pd.MultiIndex.from_frame(votes[["item", "worker"]])
     turn, n_items = votes.groupby("item").cumcount().to_numpy(), votes["item"].nunique()
     bought = turn < 1
-    idata = fit(votes[bought], seed)
+    idata = fitted(votes[bought])
     yield 1, idata
     for budget in BUDGETS[strategy][1:]:
         if strategy == "random":
@@ -55,7 +42,7 @@ def replay(
             n = round(budget * n_items) - bought.sum()
             batch = cm.next_votes(idata, n, strategy=strategy, candidates=pairs[~bought].to_frame())
             bought |= pairs.isin(pd.MultiIndex.from_frame(batch[["item", "worker"]]))
-        idata = fit(votes[bought], seed)
+        idata = fitted(votes[bought])
         yield budget, idata
 
 
@@ -72,7 +59,7 @@ def score(idata: xr.DataTree, truth: pd.Series) -> dict[str, float]:
     }
 
 
-def measure(fit: Fitter) -> pd.DataFrame:
+def measure() -> pd.DataFrame:
     """Mean scores by set, strategy and budget."""
     rows = []
     for name in SETS:
@@ -82,7 +69,7 @@ def measure(fit: Fitter) -> pd.DataFrame:
             {"set": name, "strategy": strategy, "budget": budget} | score(idata, truth)
             for strategy in BUDGETS
             for seed in range(replays)
-            for budget, idata in replay(votes, fit, strategy, seed)
+            for budget, idata in replay(votes, strategy, seed)
         ]
     return pd.DataFrame(rows).groupby(["set", "strategy", "budget"]).mean()
 
@@ -92,15 +79,13 @@ def with_mean(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def main() -> None:
-    warnings.simplefilter("ignore", UserWarning)  # short chains, and one vote per item
-    for model, fit in FITTERS.items():
-        scores = measure(fit)
-        accuracy = scores["accuracy"].unstack(["strategy", "budget"])[COLUMNS]
-        names = [f"{budget:g}, {strategy}" for strategy, budget in COLUMNS]
-        publish(f"replay-{model}", with_mean(accuracy.set_axis(names, axis=1)))
-        if model == "pooled":
-            last = scores.xs(("information", 3), level=["strategy", "budget"])
-            publish("replay-stopping", with_mean(last.drop(columns="spent")))
+    warnings.simplefilter("ignore", UserWarning)  # of one vote per item
+    scores = measure()
+    accuracy = scores["accuracy"].unstack(["strategy", "budget"])[COLUMNS]
+    names = [f"{budget:g}, {strategy}" for strategy, budget in COLUMNS]
+    publish("replay-pooled", with_mean(accuracy.set_axis(names, axis=1)))
+    last = scores.xs(("information", 3), level=["strategy", "budget"])
+    publish("replay-stopping", with_mean(last.drop(columns="spent")))
 
 
 if __name__ == "__main__":
