@@ -32,3 +32,12 @@ def hears_ctrl_c():
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     yield
     signal.signal(signal.SIGINT, before)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Each model takes half a minute to compile for NUTS, so CI compares only two with Gibbs."""
+    for item in items:
+        is_comparison = item.name.startswith("test_gibbs_draws_from_the_posterior_that_nuts_does")
+        if is_comparison and not item.name.endswith(("[biased_worker]", "[sturdy_worker]")):
+            item.add_marker(pytest.mark.nightly)

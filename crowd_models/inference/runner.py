@@ -75,7 +75,8 @@ def sample(
         ``sweeps``: the sampler's steps per stored draw. By default it starts at 1, and grows
         if the slowest parameters mix poorly and the data are not large. ``var_names``: the
         variables to store; the result functions need the model's main ones. For NUTS also
-        ``target_accept`` (0.85), ``initvals``, and other arguments of `nutpie.sample`.
+        ``target_accept`` (0.85, or 0.95 for `correlated_worker`), ``initvals``, and other arguments
+        of `nutpie.sample`.
 
     Returns
     -------

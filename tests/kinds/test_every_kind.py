@@ -199,6 +199,7 @@ assert "pymc" not in sys.modules and "pytensor" not in sys.modules
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", EVERY_MODEL)
+@pytest.mark.nightly
 def test_nuts_converges_and_agrees_with_the_fast_fit(name, tmp_path):
     data = cm.simulate(name, n_items=100, n_workers=12, votes_per_item=8, random_seed=0).data
     idata = cm.sample(model := getattr(cm, name)(data), random_seed=0, progressbar=False)

@@ -228,6 +228,7 @@ def test_a_result_of_pymc_alone_holds_the_prompts_reference_and_controls():
     assert len(cm.scores(idata, by=pd.Series(np.arange(200) % 2))) == 2 * 3
 
 
+@pytest.mark.nightly
 def test_nuts_agrees_with_the_fast_fit():
     study, lengths = studies.judged(seeds(1)[0], n_items=6, n_people=200, taste=1)
     options = {"reference": studies.people_in(study.table), "controls": lengths}

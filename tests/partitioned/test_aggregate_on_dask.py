@@ -240,7 +240,7 @@ def test_predict_is_lazy_and_treats_seen_items_and_new_workers_as_in_memory(both
 
 def test_memory_needs_no_dask_and_dask_needs_no_pymc():
     script = """
-import sys, pandas as pd, crowd_models as cm, crowd_models.cli.shards
+import sys, pandas as pd, crowd_models as cm, crowd_models.cli.fitting
 votes = pd.DataFrame({"item": [1, 1, 2, 2], "worker": [1, 2, 1, 2], "label": [0, 0, 1, 1]})
 cm.predict(cm.aggregate(votes), votes)
 assert "dask" not in sys.modules

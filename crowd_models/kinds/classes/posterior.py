@@ -10,7 +10,7 @@ import xarray as xr
 from scipy.special import softmax
 
 from crowd_models._util.arrays import mean_shares, never_certain
-from crowd_models._util.work import in_threads
+from crowd_models._util.work import Budget, in_threads
 from crowd_models.core.fit import CUSTOM, Draws, Fit, remembered
 from crowd_models.core.kind import need_kind
 from crowd_models.core.layout import read_fit
@@ -41,7 +41,7 @@ from crowd_models.kinds.classes.weights import Weights, survey
 from crowd_models.stats.intervals import tails
 
 _THREADS = 4
-_WEIGHTED_DRAWS = 100
+_WEIGHTED_DRAWS = 100, 1000  # the fewest and the most
 _PRIOR_COST = 50  # multiplications, for each item and class that has a prior of its own
 CELL_COST = 20  # and for each cell of a confusion matrix
 
@@ -298,7 +298,9 @@ class Posterior:
         n_classes = len(data.classes)
         per_vote = isinstance(emission_of(self.fit), ByVote)
         if factored_of(self.fit) or _are_weighted(self.fit):
-            return _by_points(self.fit, data, self.fit.thinned(self.most_draws or _WEIGHTED_DRAWS))
+            affordable = Budget.summary // (CELL_COST * max(data.n_votes, 1) * n_classes)
+            n_draws = self.most_draws or int(np.clip(affordable, *_WEIGHTED_DRAWS))
+            return _by_points(self.fit, data, self.fit.thinned(n_draws))
         is_familiar = len(data.workers) == len(fitted.workers)
         if is_familiar and not (per_vote and not data.items.equals(fitted.items)):
             classify = posterior_classes

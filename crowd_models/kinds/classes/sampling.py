@@ -55,6 +55,7 @@ if TYPE_CHECKING:
     import pymc as pm
 
 _TUNE = 300
+_CAREFUL_ACCEPT = 0.95
 _FEWEST_DRAWS = 50
 _MOST_SWEEPS = 32
 _BETWEEN_UPDATES = 16
@@ -337,6 +338,8 @@ def nuts_from_majority(
     # The scales of a user's variables are unknown, and a wide jitter could undo the start.
     is_own = specification_of(model) is None
     starts = majority_start(model)
+    if "worker_loading" in model:  # its posterior is a curved ridge, which needs shorter steps
+        options = {"target_accept": _CAREFUL_ACCEPT} | options
     run = run_nuts(model, plan, starts, step_work, stay_near=is_own, var_names=wanted, **options)
     return run._replace(options=run.options | facts_of(model))
 

@@ -99,6 +99,7 @@ def test_the_pathologists_need_three_true_classes(data_folder, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.nightly
 def test_strongyloides_with_the_covariances_of_dendukuri_and_joseph():
     with pm.Model() as model:
         prevalence = pm.Dirichlet("prevalence", [1, 1])

@@ -58,6 +58,7 @@ def test_log_density_equals_a_sum_over_memberships_and_labels():
     ("n_items", "n_workers", "tolerance", "placed", "seeds"),
     [(30, 8, 0.1, 0.85, 2), (200, 30, 0.04, 0.98, 1)],
 )
+@pytest.mark.nightly
 def test_nuts_recovers_capacities_and_membership(n_items, n_workers, tolerance, placed, seeds):
     right = []
     for seed in range(seeds):
@@ -69,6 +70,7 @@ def test_nuts_recovers_capacities_and_membership(n_items, n_workers, tolerance, 
 
 
 @pytest.mark.slow
+@pytest.mark.nightly
 def test_recovers_capacities_with_membership_known():
     data, membership = two_communities(30, 8, seed=0)
     idata = nuts(cm.community(data, membership=membership))

@@ -65,6 +65,7 @@ def test_the_dentists_of_qu_tan_and_kutner(data_folder):
 
 
 @pytest.mark.slow
+@pytest.mark.nightly
 def test_nuts_converges_on_the_dentists_and_cross_validation_prefers_it(data_folder):
     data = classic(data_folder, "dentistry")
     correlated = nuts(cm.correlated_worker(data))

@@ -33,6 +33,7 @@ def test_one_more_worker_changes_little_where_the_matrices_are_given_up():
 
 @pytest.mark.slow
 @compiles("sturdy_worker")
+@pytest.mark.nightly
 def test_gibbs_draws_what_nuts_does_with_copies_and_groups():
     (rng,) = seeds(1)
     groups = np.repeat([0, 1, 2], 100)
