@@ -9,11 +9,7 @@ import pandas as pd
 
 from benchmarks.common import DATA, publish, timed
 
-OPTIONS = (
-    "",
-    "--model biased_worker --method gibbs",
-    "--model biased_worker --method nuts",
-)
+OPTIONS = ("",)  # add any, such as "--model biased_worker --method nuts"
 WARM_RUNS = 3
 PEER = """
 import sys, pandas as pd
