@@ -4,6 +4,7 @@ import argparse
 import tempfile
 import time
 from collections.abc import Callable
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -15,19 +16,27 @@ import crowd_models as cm
 from benchmarks.common import publish
 
 CLASSES = ["bird", "cat", "dog", "fish", "horse"]
+IDS = ("integers", "numbered text", "random text")
+"""Such as 42, item_42 and 16 hexadecimal digits. Beside text ids, the labels are words."""
 
 
-def votes(n: int, text: bool, shuffled: bool) -> pd.DataFrame:
+def votes(n: int, ids: str, shuffled: bool) -> pd.DataFrame:
     """Five votes per item, from 5,000 workers, for five classes."""
     rng = np.random.default_rng(0)
     item = rng.permutation(n) // 5 if shuffled else np.arange(n) // 5
     frame = pd.DataFrame(
         {"item": item, "worker": rng.integers(5000, size=n), "label": rng.integers(5, size=n)}
     )
-    if text:
-        frame["item"] = ("item_" + pd.RangeIndex(n // 5 + 1).astype("str"))[frame["item"]]
-        frame["worker"] = ("worker_" + pd.RangeIndex(5000).astype("str"))[frame["worker"]]
-        frame["label"] = pd.Index(CLASSES)[frame["label"]]
+    if ids == "integers":
+        return frame
+    for role in "item", "worker":
+        n_ids = frame[role].max() + 1
+        if ids == "numbered text":
+            names = f"{role}_" + pd.RangeIndex(n_ids).astype("str")
+        else:
+            names = pd.Index([f"{number:016x}" for number in rng.integers(2**63, size=n_ids)])
+        frame[role] = names[frame[role]]
+    frame["label"] = pd.Index(CLASSES)[frame["label"]]
     return frame
 
 
@@ -48,8 +57,8 @@ def main() -> None:
     rows = []
     with tempfile.TemporaryDirectory() as folder:
         csv, parquet = Path(folder, "votes.csv"), Path(folder, "votes.parquet")
-        for text, shuffled in (False, False), (False, True), (True, False), (True, True):
-            frame = votes(args.votes, text, shuffled)
+        for ids, shuffled in product(IDS, (False, True)):
+            frame = votes(args.votes, ids, shuffled)
             unquoted = pyarrow.csv.WriteOptions(quoting_style="none")
             pyarrow.csv.write_csv(pa.table(frame), csv, unquoted)
             frame.to_parquet(parquet)
@@ -62,7 +71,7 @@ def main() -> None:
                 rows.append(
                     {
                         "File": name,
-                        "Ids and labels": "text" if text else "integers",
+                        "Ids": ids,
                         "Rows": "shuffled" if shuffled else "by item",
                         "pandas, s": f"{theirs:.2f}",
                         "`read`, s": f"{ours:.2f}",

@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from crowd_models.kinds.ratings.data import Ratings
     from crowd_models.kinds.spans.data import Spans
     from crowd_models.kinds.tags.data import Tags
-from crowd_models.kinds.texts.data import Texts
+    from crowd_models.kinds.texts.data import Texts
 
 FORMATS = (*LAYOUTS, *PLATFORMS)
 _DECLARED = ("classes", "scale", "tags", "winners")

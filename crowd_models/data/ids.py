@@ -17,14 +17,15 @@ from uuid import UUID
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import ArrayLike
 
 from crowd_models._util.errors import InputError, listed
+from crowd_models.data.sort_keys import as_serials, text_order
 
 WHOLE_NUMBER = re.compile(r"\+?(-?(?:0|[1-9][0-9]*))(?:\.0+)?")
 SCIENTIFIC = re.compile(r"-?[0-9](?:\.[0-9]+)?[eE][+-][0-9]{2}")
-_MANY = 100_000
+MANY = 100_000
+"""From this many rows, shortcuts and threads repay their start."""
 _ISO_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 _TYPES = (datetime, date, UUID, tuple)
 
@@ -56,7 +57,9 @@ class Column(NamedTuple):
 
     def uses(self) -> np.ndarray:
         """How many rows hold each value."""
-        return np.bincount(self.codes + 1, minlength=len(self.values) + 1)[1:]
+        uses = np.zeros(len(self.values) + 1, np.intp)  # the last is for the gaps
+        np.add.at(uses, self.codes, 1)
+        return uses[:-1]
 
     def sorted(self) -> "Column":
         if self.values.dtype.kind != "O" and self.values.is_monotonic_increasing:
@@ -98,7 +101,7 @@ def as_series(values: Iterable[object]) -> pd.Series:
 def factorize(values: Iterable[object]) -> Column:
     """The codes and distinct values of a sequence. Empty text counts as missing."""
     series = as_series(values)
-    if len(series) >= _MANY and (column := _by_table(series) or _by_runs(series)):
+    if len(series) >= MANY and (column := _shortcut(series)):
         return column
     codes, distinct = pd.factorize(series)
     column = Column(codes.astype(np.int32), plain(distinct))
@@ -107,32 +110,45 @@ def factorize(values: Iterable[object]) -> Column:
     return column
 
 
-def _by_table(series: pd.Series) -> Column | None:
+def _shortcut(series: pd.Series) -> Column | None:
+    if series.dtype == np.int64:
+        return _by_table(series.to_numpy())
+    if isinstance(series.dtype, pd.StringDtype) and series.dtype.na_value is not pd.NA:
+        return _by_runs(series) or _by_serials(series)
+    return None
+
+
+def _by_table(numbers: np.ndarray) -> Column | None:
     """Integers in a narrow range are looked up, which beats hashing and sorts them too."""
-    if series.dtype != np.int64:
-        return None
-    numbers = series.to_numpy()
     low, high = int(numbers.min()), int(numbers.max())
-    if high - low > 2 * len(numbers):
+    if high - low >= min(2 * len(numbers), 2**31 - 1):
         return None
-    above = numbers - low if low else numbers
-    is_used = np.zeros(high - low + 1, bool)
-    is_used[above] = True
-    codes = is_used.cumsum(dtype=np.int32) - 1
-    return Column(codes[above], pd.Index(np.flatnonzero(is_used) + low))
+    above = np.subtract(numbers, low, out=np.empty(len(numbers), np.int32), casting="unsafe")
+    is_unused = np.ones(high - low + 1, bool)
+    is_unused[above] = False
+    return Column(above, pd.Index(np.arange(len(is_unused)) + low)).without(is_unused)
 
 
 def _by_runs(series: pd.Series) -> Column | None:
     """An item's rows often follow each other, and comparing text is cheaper than hashing it."""
     cells = series.array
-    is_text = isinstance(series.dtype, pd.StringDtype) and series.dtype.na_value is not pd.NA
-    if not is_text or np.mean(cells[1:1000] == cells[:999]) < 0.5:
+    head = cells[:1000]
+    if np.mean(head[1:] == head[:-1]) < 0.5:
         return None
-    starts = np.flatnonzero(np.append(True, cells[1:] != cells[:-1]))
+    is_start = np.append(True, cells[1:] != cells[:-1])
+    starts = np.flatnonzero(is_start)
     if len(starts) > len(cells) / 2:
         return None
-    runs = factorize(series.iloc[starts])
+    runs = factorize(series[is_start])
     return Column(runs.codes.repeat(np.diff(starts, append=len(cells))), runs.values)
+
+
+def _by_serials(series: pd.Series) -> Column | None:
+    """Hashing is slow once the distinct texts outgrow the processor's cache."""
+    if series.iloc[:MANY].nunique() < MANY / 2 or not (serials := as_serials(series)):
+        return None
+    codes, ranks = factorize(serials.ranks)
+    return Column(codes, serials.ids_at(ranks.to_numpy()))
 
 
 def distinct_ids(values: pd.Series | pd.Index, what: str) -> Column:
@@ -210,20 +226,7 @@ def natural_order(values: pd.Index) -> np.ndarray:
     """The positions that sort the values, with ``w2`` before ``w10``."""
     if values.dtype.kind != "O" or values.empty:
         return values.argsort()
-    # Each run of digits gets its length in front, so that plain byte order is the natural one.
-    # It edits Arrow's buffers, since a regular expression is too slow for `benchmarks.reading`.
-    text = pa.chunked_array(pa.array(as_text(values))).combine_chunks().cast(pa.large_binary())
-    bounds = np.frombuffer(text.buffers()[1], np.int64)[text.offset :][: len(text) + 1]
-    data = np.frombuffer(text.buffers()[2], np.uint8)[bounds[0] : bounds[-1]]
-    bounds = bounds - bounds[0]
-    digit = (data >= ord("0")) & (data <= ord("9"))
-    joined = np.concatenate([[False], digit[:-1] & digit[1:], [False]])
-    joined[bounds] = False
-    first, last = np.flatnonzero(digit & ~joined[:-1]), np.flatnonzero(digit & ~joined[1:])
-    keys = np.insert(data, first, np.minimum(ord("0") + last - first, 255))
-    buffers = [None, pa.py_buffer(bounds + np.searchsorted(first, bounds)), pa.py_buffer(keys)]
-    order = pc.sort_indices(pa.Array.from_buffers(pa.large_binary(), len(text), buffers))
-    return order.to_numpy().astype(np.intp)
+    return text_order(as_text(values))
 
 
 def without_decimals(text: str) -> str:

@@ -10,9 +10,10 @@ import pandas as pd
 from crowd_models._util import errors
 from crowd_models._util.arguments import TableLike, Truth
 from crowd_models._util.errors import InputError, listed, option
+from crowd_models._util.work import in_threads
 from crowd_models.data.answers import Account
 from crowd_models.data.frames import Roles, as_frame, bare, candidates, find_columns, is_truth
-from crowd_models.data.ids import Column, as_numbers, distinct_ids
+from crowd_models.data.ids import MANY, Column, as_numbers, distinct_ids
 from crowd_models.data.pairs import pairs_in, usual_prompt_column
 from crowd_models.data.periods import usual_time_column
 from crowd_models.data.ticks import is_ticks, ticked
@@ -227,9 +228,8 @@ def _refuse_counts(spare: list[pd.Series], cells: dict[str, pd.Series]) -> None:
 def votes_in(found: Located, cell: Cell, n_rows: int) -> RawVotes:
     """The answers as they were given, with their ids as codes."""
     cells = found.cells
-    item = distinct_ids(cells["item"], "item")
-    worker = distinct_ids(cells["worker"], "worker")
-    label = answer_column(cells["label"])
+    coded = _coded(cells)
+    item, worker, label = coded["item"], coded["worker"], coded["label"]
     if cell == "set":  # an empty cell ticks nothing, unless its whole line is blank
         is_empty = (label.codes < 0) & ((item.codes >= 0) | (worker.codes >= 0))
         values = pd.Index([*label.values, NOTHING], object, tupleize_cols=False)
@@ -245,7 +245,18 @@ def votes_in(found: Located, cell: Cell, n_rows: int) -> RawVotes:
         gold=gold,
         time=cells.get("time"),
         order=order_of([cells["label"].dtype]),
-        right=distinct_ids(cells["right"], "item") if "right" in cells else None,
-        prompt=distinct_ids(cells["prompt"], "prompt") if "prompt" in cells else None,
+        right=coded.get("right"),
+        prompt=coded.get("prompt"),
         sides=found.sides,
     )
+
+
+def _coded(cells: dict[str, pd.Series]) -> dict[str, Column]:
+    def code(role: str) -> Column:
+        if role == "label":
+            return answer_column(cells[role])
+        return distinct_ids(cells[role], "item" if role == "right" else role)
+
+    roles = [role for role in ("item", "worker", "label", "right", "prompt") if role in cells]
+    columns = in_threads(code, roles) if len(cells["item"]) >= MANY else map(code, roles)
+    return dict(zip(roles, columns, strict=True))

@@ -221,9 +221,9 @@ def sort_votes(
     # The stable sort merges runs, so it is much the faster on rows that are already by item.
     is_by_item = np.count_nonzero(item.codes[1:] < item.codes[:-1]) < _FEW_RUNS
     keys.sort(kind="stable" if is_by_item else None)
-    labels = keys.astype(np.int32) & (1 << label_bits) - 1
+    labels = _low_bits(keys, label_bits)
     keys >>= label_bits
-    workers = keys.astype(np.int32) & (1 << worker_bits) - 1
+    workers = _low_bits(keys, worker_bits)
     offsets = keys.searchsorted(np.arange(len(item.values) + 1) << worker_bits)
     repeated = keys[1:][keys[1:] == keys[:-1]]
     if repeats == "error" and len(repeated):
@@ -234,3 +234,7 @@ def sort_votes(
             f"{listed(item.values[[i]])}. Set {option('repeats')} to keep, first or last."
         )
     return (offsets, workers, labels), Account(0, len(keys), left_out, len(repeated))
+
+
+def _low_bits(keys: np.ndarray, n: int) -> np.ndarray:
+    return np.bitwise_and(keys, (1 << n) - 1, out=np.empty(len(keys), np.int32), casting="unsafe")

@@ -209,8 +209,9 @@ def _with_lists_unpacked(table: Table, options: Options) -> Table:
     if len(workers) != 1 or len(labels) != 1 or workers == labels:
         return table
     at = [*workers, *labels]
-    sizes = frame.iloc[:HEAD, at].map(_entries).map(len)
-    has_lists = any(isinstance(cell, list | np.ndarray) for cell in frame.iloc[:HEAD, at[0]])
+    head = frame.iloc[:HEAD].iloc[:, at]
+    sizes = head.map(_entries).map(len)
+    has_lists = any(isinstance(cell, list | np.ndarray) for cell in head.iloc[:, 0])
     # A name and a class can each hold a comma, so text is split only in columns that were named.
     are_named = options.worker is not None and options.question is not None
     is_parallel = sizes.iloc[:, 0].equals(sizes.iloc[:, 1]) and sizes.iloc[:, 0].median() > 1

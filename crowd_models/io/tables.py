@@ -5,6 +5,7 @@ Arrow parses every cell as text, so that no id is altered on the way in.
 
 import csv
 import io
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -37,6 +38,7 @@ UNNAMED = ("", "unnamed0", "index")
 SEPARATORS = "\t;,|"
 LONGEST_ROW = 2**22
 _BYTES_FOR_THREADS = 2**24
+_QUOTED_NAMES = re.compile(rb'(?:"[\w .-]*"[\t;,|])*"[\w .-]*"\r?\n')
 
 
 @dataclass(frozen=True)
@@ -186,11 +188,22 @@ def delimited(path: PurePath, content: bytes, header: bool) -> Table:
 
 
 def _long_rows(body: pd.DataFrame) -> pd.Index:
-    texts = [
-        pa.array(cells) for _, cells in body.items() if isinstance(cells.dtype, pd.StringDtype)
-    ]
+    is_text = [isinstance(dtype, pd.StringDtype) for dtype in body.dtypes]
+    texts = [pa.chunked_array(pa.array(cells)) for _, cells in body.loc[:, is_text].items()]
+    if sum(map(_longest, texts)) <= LONGEST_ROW:
+        return body.index[:0]
     lengths = [pc.binary_length(cells).fill_null(0).to_numpy() for cells in texts]
-    return body.index[np.sum(lengths, axis=0) > LONGEST_ROW] if lengths else body.index[:0]
+    return body.index[np.sum(lengths, axis=0) > LONGEST_ROW]
+
+
+def _longest(cells: pa.ChunkedArray) -> int:
+    return max((pc.max(pc.binary_length(chunk)).as_py() or 0 for chunk in cells.chunks), default=0)
+
+
+def _may_hold_line_breaks(content: bytes) -> bool:
+    """Only a cell in quotes can. Some programs put just the header's names in quotes."""
+    header = _QUOTED_NAMES.match(content)
+    return content.find(b'"', header.end() if header else 0) >= 0
 
 
 def _head(text: str, separator: str) -> list[list[str]]:
@@ -254,7 +267,7 @@ def _arrow_rows(
         pyarrow.csv.ReadOptions(column_names=names, use_threads=threads, block_size=LONGEST_ROW),
         pyarrow.csv.ParseOptions(
             delimiter=separator,
-            newlines_in_values=True,
+            newlines_in_values=_may_hold_line_breaks(content),
             ignore_empty_lines=False,
             invalid_row_handler=set_aside,
         ),
@@ -272,18 +285,24 @@ def integers_if_plain(texts: pa.ChunkedArray | pa.Array) -> pa.ChunkedArray | pa
     """Texts as int64 if each would be written back as it is; not ``007``, nor 20 digits."""
     try:
         texts[:HEAD].cast(pa.int64())  # fails fast on most text
-        numbers = texts.cast(pa.int64())
-    except pa.ArrowInvalid:
+        return pa.chunked_array(map(_integers, pa.chunked_array(texts).chunks), pa.int64())
+    except ValueError:
         return texts
+
+
+def _integers(texts: pa.Array) -> pa.Array:
+    numbers = texts.cast(pa.int64())
     # The cast also accepts 007, 0x7 and -0, all of which start with a zero that is not needed.
     padded = pc.and_(pc.less(texts, "1"), pc.greater(pc.binary_length(texts), 1))
     odd = texts.filter(padded)  # negative numbers too
-    return numbers if odd.equals(numbers.filter(padded).cast(odd.type)) else texts
+    if not odd.equals(numbers.filter(padded).cast(odd.type)):
+        raise ValueError("Some are not written as integers are.")
+    return numbers
 
 
 def _stray_quote(content: bytes, separator: str, n_rows: int) -> list[str]:
     """Arrow lets an open quote swallow the rows up to the next one, without any error."""
-    if b'"' not in content or content.count(b"\n", 0, -1) < n_rows:  # no cell holds a line break
+    if not _may_hold_line_breaks(content) or content.count(b"\n", 0, -1) < n_rows:  # a row per line
         return []
     row = 1
     try:

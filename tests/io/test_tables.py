@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import crowd_models as cm
-from crowd_models.io import files
+from crowd_models.io import files, tables
 from crowd_models.io.item_files import read_truth
 
 LONG = "item,worker,label\n1,José,Cat\n1,bo,Dog\n2,José,Dog\n2,bo,Dog\n10,bo,Cat\n"
@@ -199,6 +199,13 @@ def test_all_problems_are_reported_at_once_by_file_and_row(file):
 def test_refusals(file, content, name, message):
     with pytest.raises(ValueError, match=f"(?s){name}: .*{message}"):
         cm.read(file(content, name))
+
+
+def test_line_breaks_in_quotes_are_found_wherever_arrow_cuts_the_file(file, monkeypatch):
+    monkeypatch.setattr(tables, "LONGEST_ROW", 256)
+    rows = "".join(f'{n},"a\n\n\nb",{n % 2}\n' for n in range(100))
+    data = cm.read(file('"item","worker","label"\n' + rows))
+    assert (data.n_votes, data.workers.tolist()) == (100, ["a\n\n\nb"])
 
 
 def test_long_rows_are_read_whole(file, triples):
