@@ -9,6 +9,13 @@ import crowd_models as cm
 
 MARKER = "<!-- public names -->"
 METHODS = ("from_long", "from_wide", "from_rankings", "select", "to_frame")
+RESULTS = (  # what public functions return, under no public name
+    "crowd_models.stats.agreement.Agreement",
+    "crowd_models.core.diagnosis.Diagnosis",
+    "crowd_models.api.gating.Gate",
+    "crowd_models.kinds.classes.results.goodness.GoodnessOfFit",
+    "crowd_models.core.choosing.Progress",
+)
 
 
 class SharedParameters(griffe.Extension):
@@ -29,6 +36,9 @@ def entries() -> Iterator[str]:
             heading = f"{prefix}.{name}"
             options = {"heading": heading, "members": methods, "inherited_members": methods}
             yield f"::: {value.__module__}.{value.__name__}\n    options: {options}\n"
+    for path in RESULTS:
+        options = {"heading": path.split(".")[-1], "members": []}
+        yield f"::: {path}\n    options: {options}\n"
 
 
 def on_page_markdown(markdown: str, **_: object) -> str:

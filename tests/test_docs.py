@@ -11,7 +11,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 DATA_TYPES = (cm.Annotations, cm.Ratings, cm.Comparisons, cm.Tags, cm.Spans, cm.Boxes, cm.Texts)
 METHODS = ("from_long", "from_wide", "from_rankings", "select", "to_frame")
 NUMBER = re.compile(r"-?\d[\d,]*(?:\.\d+)?")
-QUICK = ("README.md", "formats.md", "saved-format.md")
+QUICK = ("README.md", "formats.md")
 
 
 def examples(page):
