@@ -29,13 +29,19 @@ class Votes(NamedTuple):
     labels: pd.Index
 
 
-def vote_table(table: TableLike) -> pd.DataFrame:
-    """The three columns, without the rows that have no label."""
-    frame, columns = as_frame(table), ["task", "worker", "label"]
-    if absent := [name for name in columns if name not in frame]:
+def columns_of(table: TableLike, *names: str) -> pd.DataFrame:
+    frame = as_frame(table)
+    if absent := [name for name in names if name not in frame]:
         raise InputError(f"The table lacks the column {listed(absent)}.")
-    frame = frame[columns].dropna(subset="label")
-    for name in "task", "worker":
+    return frame[list(names)]
+
+
+def vote_table(
+    table: TableLike, ids: tuple[str, ...] = ("task", "worker"), answer: str = "label"
+) -> pd.DataFrame:
+    """These columns, without the rows that have no answer."""
+    frame = columns_of(table, *ids, answer).dropna(subset=answer)
+    for name in ids:
         if (lacking := frame[name].isna()).any():
             raise InputError(f"A vote has no {name} in row {listed(frame.index[lacking])}.")
     return frame
@@ -97,33 +103,13 @@ class Estimator:
     def fit_predict(
         self, data: TableLike, *args: Truth | None, **kwargs: Truth | None
     ) -> pd.Series:
-        """Fit, and return the most probable label of each task.
-
-        Parameters
-        ----------
-        data, *args, **kwargs
-            As in `fit`.
-
-        Returns
-        -------
-        pandas.Series
-        """
+        """`fit`, and return the most probable label of each task."""
         return self.fit(data, *args, **kwargs).labels_
 
     def fit_predict_proba(
         self, data: TableLike, *args: Truth | None, **kwargs: Truth | None
     ) -> pd.DataFrame:
-        """Fit, and return the probabilities, tasks by labels.
-
-        Parameters
-        ----------
-        data, *args, **kwargs
-            As in `fit`.
-
-        Returns
-        -------
-        pandas.DataFrame
-        """
+        """`fit`, and return the probabilities, tasks by labels."""
         return self.fit(data, *args, **kwargs).probas_
 
     def _set_labels(self, probabilities: ArrayLike, votes: Votes) -> None:

@@ -81,10 +81,6 @@ class DawidSkene(Estimator):
         initial_error
             Counts or probabilities from earlier work, laid out as ``errors_``. They set only where
             EM starts.
-
-        Returns
-        -------
-        Self
         """
         votes = coded_votes(data, sort=("label",), true_labels=true_labels)
         guess = None if initial_error is None else self._guess(votes, initial_error)
@@ -153,19 +149,14 @@ class OneCoinDawidSkene(DawidSkene):
 
     Parameters
     ----------
-    n_iter, tol
-        EM stops after ``n_iter`` iterations, or when one gains less than ``tol`` per vote.
-    initial_error_strategy
-        How `fit` uses ``initial_error``: "assign" it as the first errors, or by "addition" to the
-        counts that the majority vote gives.
+    n_iter, tol, initial_error_strategy
+        As in `DawidSkene`.
 
     Attributes
     ----------
-    labels_, probas_
-        The most probable label of each task, and the probabilities, tasks by labels.
     skills_
         Each worker's probability of a right answer.
-    priors_, errors_, loss_history_
+    labels_, probas_, priors_, errors_, loss_history_
         As in `DawidSkene`.
 
     Examples
@@ -229,17 +220,7 @@ class GLAD(Estimator):
         self._refuse_changed("m_step_max_iter", "m_step_tol", why="there is no inner optimiser")
 
     def fit(self, data: TableLike) -> Self:
-        """Fit to the votes, and set the attributes.
-
-        Parameters
-        ----------
-        data
-            A table with the columns ``task``, ``worker`` and ``label``.
-
-        Returns
-        -------
-        Self
-        """
+        """Fit to a table of ``task``, ``worker`` and ``label``, and set the attributes."""
         named = () if self.labels_priors is None else self.labels_priors.keys()
         votes = coded_votes(data, sort=("task", "label"), more_labels=named)
         shares: str | np.ndarray = "uniform"
@@ -336,17 +317,7 @@ class MACE(Estimator):
         self._refuse_changed(*unused, why=f"method={self.method!r} does not use it")
 
     def fit(self, data: TableLike) -> Self:
-        """Fit to the votes, and set the attributes.
-
-        Parameters
-        ----------
-        data
-            A table with the columns ``task``, ``worker`` and ``label``.
-
-        Returns
-        -------
-        Self
-        """
+        """Fit to a table of ``task``, ``worker`` and ``label``, and set the attributes."""
         votes = coded_votes(data, sort=())
         knows, habit = (self.beta, self.alpha), 10.0
         if self.method == "em":

@@ -8,8 +8,8 @@ import pandas as pd
 from scipy.special import expit
 
 from crowd_models._util.arguments import TableLike
-from crowd_models._util.errors import InputError, listed, rows
-from crowd_models.data.frames import as_frame
+from crowd_models._util.errors import InputError, rows
+from crowd_models.estimators.base import columns_of
 from crowd_models.kinds.comparisons.data import Comparisons
 from crowd_models.kinds.comparisons.fast_fit import FastFit
 
@@ -21,17 +21,7 @@ class PairwiseEstimator:
         raise NotImplementedError
 
     def fit_predict(self, data: TableLike) -> pd.Series:
-        """Fit, and return the items' scores.
-
-        Parameters
-        ----------
-        data
-            As in `fit`.
-
-        Returns
-        -------
-        pandas.Series
-        """
+        """`fit`, and return the items' scores."""
         return self.fit(data).scores_
 
 
@@ -66,17 +56,7 @@ class BradleyTerry(PairwiseEstimator):
     tol: float = 1e-5
 
     def fit(self, data: TableLike) -> Self:
-        """Fit to the comparisons, and set the attributes.
-
-        Parameters
-        ----------
-        data
-            A table with the columns ``left``, ``right`` and ``label``, which is the winning item.
-
-        Returns
-        -------
-        Self
-        """
+        """Fit to a table of ``left``, ``right`` and ``label``, which is the winning item."""
         (left, right, winner), items = _coded(_table(data))
         wins, both = np.bincount(winner, minlength=len(items)), np.append(left, right)
         strength, self.loss_history_ = np.full(len(items), 1 / len(items)), []
@@ -129,18 +109,7 @@ class NoisyBradleyTerry(PairwiseEstimator):
             )
 
     def fit(self, data: TableLike) -> Self:
-        """Fit to the comparisons, and set the attributes.
-
-        Parameters
-        ----------
-        data
-            A table with the columns ``worker``, ``left``, ``right`` and ``label``, which is the
-            winning item.
-
-        Returns
-        -------
-        Self
-        """
+        """Fit to a table of ``worker``, ``left``, ``right`` and ``label``, the winning item."""
         frame = _table(data, "worker")
         (left, right, winner), items = _coded(frame)
         worker, workers = pd.factorize(frame["worker"], sort=True)
@@ -154,12 +123,10 @@ class NoisyBradleyTerry(PairwiseEstimator):
 
 
 def _table(data: TableLike, *more: str) -> pd.DataFrame:
-    frame, columns = as_frame(data), ["left", "right", "label", *more]
-    if absent := [name for name in columns if name not in frame]:
-        raise InputError(f"The table lacks the column {listed(absent)}.")
+    frame = columns_of(data, "left", "right", "label", *more)
     if frame.empty:
         raise InputError("There are no comparisons.")
-    if (lacking := frame[columns].isna().any(axis=1)).any():
+    if (lacking := frame.isna().any(axis=1)).any():
         raise InputError(f"A comparison has an empty cell in {rows(frame.index[lacking])}.")
     return frame
 

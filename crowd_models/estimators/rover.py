@@ -12,7 +12,7 @@ import pandas as pd
 from crowd_models._util.arguments import TableLike
 from crowd_models._util.errors import InputError, listed
 from crowd_models._util.work import report_progress, showing_progress
-from crowd_models.data.frames import as_frame
+from crowd_models.estimators.base import vote_table
 from crowd_models.kernels.alignment import GAP, GAP_COST, align
 from crowd_models.kinds.texts.data import MAX_ANSWERS, MAX_WORDS
 
@@ -45,25 +45,10 @@ class ROVER:
     silent: bool = True
 
     def fit(self, data: TableLike) -> Self:
-        """Fit to the answers, and set ``texts_``.
-
-        Parameters
-        ----------
-        data
-            A table with the columns ``task`` and ``text``. Rows are aligned in their order.
-
-        Returns
-        -------
-        Self
-        """
-        frame = as_frame(data)
-        if absent := [name for name in ("task", "text") if name not in frame]:
-            raise InputError(f"The table lacks the column {listed(absent)}.")
-        frame = frame.dropna(subset="text")
+        """Fit to a table of ``task`` and ``text``. Rows are aligned in their order."""
+        frame = vote_table(data, ("task",), "text")
         if frame.empty:
             raise InputError("There are no answers.")
-        if (lacking := frame["task"].isna()).any():
-            raise InputError(f"An answer has no task in row {listed(frame.index[lacking])}.")
         texts = frame["text"].to_numpy(object)
         rows = frame.assign(row=range(len(frame))).groupby("task")["row"].agg(list)
         merged = []
@@ -81,17 +66,7 @@ class ROVER:
         return self
 
     def fit_predict(self, data: TableLike) -> pd.Series:
-        """Fit, and return the text of each task.
-
-        Parameters
-        ----------
-        data
-            As in `fit`.
-
-        Returns
-        -------
-        pandas.Series
-        """
+        """`fit`, and return the text of each task."""
         return self.fit(data).texts_
 
 

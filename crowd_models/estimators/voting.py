@@ -49,19 +49,7 @@ class MajorityVote(Estimator):
             raise InputError("default_skill and on_missing_skill='value' must be given together.")
 
     def fit(self, data: TableLike, skills: pd.Series | None = None) -> Self:
-        """Fit to the votes, and set the attributes.
-
-        Parameters
-        ----------
-        data
-            A table with the columns ``task``, ``worker`` and ``label``.
-        skills
-            The weight of each worker's votes.
-
-        Returns
-        -------
-        Self
-        """
+        """Fit to a table of ``task``, ``worker`` and ``label``. ``skills`` weigh the workers."""
         # The order of the labels settles ties, and in crowd-kit it depends on the skills.
         sort = ("worker",) if skills is None else ("task", "worker", "label")
         votes, weights = coded_votes(data, sort=sort), None
@@ -90,17 +78,7 @@ class _BySkill(Estimator):
     skills_: pd.Series
 
     def predict(self, data: TableLike) -> pd.Series:
-        """Label tasks by a vote that is weighted by ``skills_``.
-
-        Parameters
-        ----------
-        data
-            A table with the columns ``task``, ``worker`` and ``label``. Every worker needs a skill.
-
-        Returns
-        -------
-        pandas.Series
-        """
+        """Label the tasks by a vote that is weighted by ``skills_``. Every worker needs a skill."""
         if not hasattr(self, "skills_"):
             raise InputError(f"Call {type(self).__name__}.fit before predict.")
         workers = vote_table(data)["worker"]
@@ -114,17 +92,7 @@ class _BySkill(Estimator):
         return self.labels_
 
     def predict_proba(self, data: TableLike) -> pd.DataFrame:
-        """Each label's share of the weighted votes, tasks by labels.
-
-        Parameters
-        ----------
-        data
-            As in `predict`.
-
-        Returns
-        -------
-        pandas.DataFrame
-        """
+        """`predict`, and return each label's share of the weighted votes, tasks by labels."""
         self.predict(data)
         return self.probas_
 
@@ -158,19 +126,7 @@ class GoldMajorityVote(_BySkill):
     """
 
     def fit(self, data: TableLike, true_labels: Truth) -> Self:  # type: ignore[override]
-        """Learn the skills.
-
-        Parameters
-        ----------
-        data
-            A table with the columns ``task``, ``worker`` and ``label``.
-        true_labels
-            The known labels of some tasks. They set the skills, and do not override the votes.
-
-        Returns
-        -------
-        Self
-        """
+        """Learn the skills from the known labels of some tasks. Those do not override the votes."""
         truth, votes = as_truth(true_labels), vote_table(data).drop_duplicates()
         votes = votes[votes["task"].isin(truth.index)]
         if votes.empty:
@@ -200,17 +156,7 @@ class Wawa(_BySkill):
     """
 
     def fit(self, data: TableLike) -> Self:
-        """Learn the skills.
-
-        Parameters
-        ----------
-        data
-            A table with the columns ``task``, ``worker`` and ``label``.
-
-        Returns
-        -------
-        Self
-        """
+        """Learn the skills from a table of ``task``, ``worker`` and ``label``."""
         self.skills_ = MajorityVote().fit(data).skills_
         return self
 
@@ -246,17 +192,7 @@ class KOS:
     random_state: int = 0
 
     def fit(self, data: TableLike) -> Self:
-        """Fit to the votes, and set ``labels_``.
-
-        Parameters
-        ----------
-        data
-            A table with the columns ``task``, ``worker`` and ``label``.
-
-        Returns
-        -------
-        Self
-        """
+        """Fit to a table of ``task``, ``worker`` and ``label``, and set the attributes."""
         frame = vote_table(data)
         label, labels = pd.factorize(frame["label"])
         if len(labels) != 2:
@@ -277,17 +213,7 @@ class KOS:
         return self
 
     def fit_predict(self, data: TableLike) -> pd.Series:
-        """Fit, and return the label of each task.
-
-        Parameters
-        ----------
-        data
-            As in `fit`.
-
-        Returns
-        -------
-        pandas.Series
-        """
+        """`fit`, and return the label of each task."""
         return self.fit(data).labels_
 
 
@@ -321,17 +247,7 @@ class BinaryRelevance:
     base_aggregator: Estimator = field(default_factory=MajorityVote)
 
     def fit(self, data: TableLike) -> Self:
-        """Fit to the answers, and set the attributes.
-
-        Parameters
-        ----------
-        data
-            A table with the columns ``task``, ``worker`` and ``label``, which is a list of tags.
-
-        Returns
-        -------
-        Self
-        """
+        """Fit to a table of ``task``, ``worker`` and ``label``, which is a list of tags."""
         if (frame := vote_table(data)).empty:
             raise InputError("There are no answers.")
         is_list = frame["label"].map(lambda cell: isinstance(cell, list | tuple | set | np.ndarray))
@@ -352,15 +268,5 @@ class BinaryRelevance:
         return self
 
     def fit_predict(self, data: TableLike) -> pd.Series:
-        """Fit, and return the list of tags of each task.
-
-        Parameters
-        ----------
-        data
-            As in `fit`.
-
-        Returns
-        -------
-        pandas.Series
-        """
+        """`fit`, and return the list of tags of each task."""
         return self.fit(data).labels_

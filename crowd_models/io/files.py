@@ -48,6 +48,7 @@ SUFFIXES = (
 )
 """Of the files that are taken from a folder or a pattern."""
 _UNREAD = (*_PACKED, ".tgz", ".zst", ".7z", ".tar", ".feather", ".arrow", ".pkl", ".npy")
+_DAMAGE = zipfile.BadZipFile, gzip.BadGzipFile, lzma.LZMAError, zlib.error, EOFError, CalamineError
 _SPACE = re.compile(r"\s*")
 _INEXACT = 1e15
 _ABOUT_THE_DATA = ("readme", "license", "licence", "instructions")
@@ -75,9 +76,7 @@ def load(path: Path, options: Options) -> list[Table]:
                 raise InputError("The zip holds no table.")
             skipped = Account(notes=(f"Did not read {listed(others)}.",) if others else ())
             return [replace(table, account=table.account + skipped) for table in tables]
-    except (zipfile.BadZipFile, gzip.BadGzipFile, lzma.LZMAError, zlib.error, EOFError) as error:
-        raise _damaged(error) from None
-    except CalamineError as error:
+    except _DAMAGE as error:
         raise _damaged(error) from None
     except OSError as error:
         raise InputError(f"Cannot read the file: {error.strerror or error}.") from None

@@ -421,12 +421,16 @@ def _is_doccano(table: Table) -> bool:
     return has_lists and has(table, "comments") and is_metadata
 
 
-def _doccano_answers(table: Table, options: Options) -> Iterator[Answer]:
+def refuse_shared_doccano(table: Table) -> None:
     if table.path.stem == "all":
         raise InputError(
             "doccano writes all.jsonl for a project with shared annotations, and it does not say "
             "which worker gave which label. Export a project in which each user labels alone."
         )
+
+
+def _doccano_answers(table: Table, options: Options) -> Iterator[Answer]:
+    refuse_shared_doccano(table)
     column = options.label if has(table, str(options.label)) else "label"
     for row, record in records(table):
         label = record[str(column)]

@@ -266,11 +266,7 @@ def _is_doccano(table: Table) -> bool:
 
 
 def _doccano(shape: Shape, table: Table, options: Options) -> Iterator[Answer]:
-    if table.path.stem == "all":
-        raise InputError(
-            "doccano writes all.jsonl for a project with shared annotations, and it does not say "
-            "which worker made which mark. Export a project in which each user labels alone."
-        )
+    tools.refuse_shared_doccano(table)
     column = next(name for name in _DOCCANO_MARKS if name in table.frame)
     worker = next((table.frame.columns[at] for at in candidates(table.frame.columns, "worker")), "")
     answers = []

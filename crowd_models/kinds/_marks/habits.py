@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import betainc, betaincinv
 
+from crowd_models.reporting.tables import Habits
 from crowd_models.stats.intervals import flagged, tails
 
 _JEFFREYS = 0.5
@@ -50,3 +51,12 @@ def habit_table(counts: pd.DataFrame, habits: Mapping[str, Habit], ci_prob: floa
         table[f"{name}_high"] = np.maximum(high, rate)
         rules[habit.flag] = pd.Series(habit.stands_out(), table.index), habit.reason
     return flagged(table, rules)
+
+
+def as_percents(titles: Mapping[str, str]) -> Habits:
+    """How the report shows these rates."""
+    return {name: (title, _percent) for name, title in titles.items()}
+
+
+def _percent(share: float) -> str:
+    return "–" if np.isnan(share) else f"{share:.0%}"

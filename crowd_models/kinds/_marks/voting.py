@@ -52,20 +52,20 @@ class VotingKind[D: Answers](Kind[D]):
         return (self.name,)
 
     def candidates(self, data: D) -> Annotations:
-        found = _values(self.find_candidates(data))
+        found = values_of(self.find_candidates(data))
         ballot = self.ballot(data, found)
         ids = self.candidate_ids(data, found)
         ids += [(item, "empty", number) for number, (item, *_) in enumerate(ids * ballot.n_empty)]
         return as_annotations(ballot, pd.Index(ids, tupleize_cols=False))
 
     def units(self, data: D) -> Units:
-        return units_of(self.ballot(data, _values(self.find_candidates(data))))
+        return units_of(self.ballot(data, values_of(self.find_candidates(data))))
 
     def aggregate(self, data: D, run: RunOptions) -> xr.DataTree:
         if unused := [*run.priors, *(["classifier"] if run.classifier is not None else [])]:
             raise InputError(f"{listed(unused)} cannot be used with {self.name}.")
         found = self.find_candidates(data)
-        ballot = self.ballot(data, _values(found))
+        ballot = self.ballot(data, values_of(found))
         # The model does not see the gold, so that the calibration can learn how far it errs.
         votes = as_annotations(ballot._replace(known=np.full_like(ballot.known, UNKNOWN)))
         method = run.method or (None if run.sampling else "em")
@@ -91,7 +91,7 @@ class VotingKind[D: Answers](Kind[D]):
         return fit
 
 
-def _values(arrays: Arrays) -> Draws:
+def values_of(arrays: Arrays) -> Draws:
     return {name: values for name, (_, values) in arrays.items()}
 
 

@@ -97,7 +97,6 @@ class Boxes(Regions):
 
 
 def _clusters(place: np.ndarray, worker: np.ndarray, least: float) -> np.ndarray:
-
     distance = 1 - iou(place[:, None], place)
     distance[(worker[:, None] == worker) & (distance > 0)] = _NEVER
     tree = linkage(squareform(distance.clip(0), checks=False), "average")

@@ -42,7 +42,7 @@ def _hints(data: Annotations, source: str) -> Iterator[str]:
                 f"The {len(steps):,} classes are numbers from {values.min():g} to "
                 f"{values.max():g}, and their order is not used. If they are a scale, {advice}."
             )
-    elif any(steps.map(spelling).str.fullmatch(scale).all() for scale in _SCALES):
+    elif any(all(re.fullmatch(scale, spelling(step)) for step in steps) for scale in _SCALES):
         yield (
             f"The classes look like a scale, and their order is not used. To use it, {advice}, "
             f"and list them from low to high in {option('scale')}."

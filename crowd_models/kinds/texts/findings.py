@@ -9,6 +9,7 @@ from crowd_models._util.errors import Problem, counted, option, short
 from crowd_models.core.diagnosis import Diagnosis, diagnosis
 from crowd_models.core.fit import Fit, remembered
 from crowd_models.core.kind import Page
+from crowd_models.kinds._marks.habits import as_percents
 from crowd_models.kinds.texts.data import SHORT_ANSWERS, TRANSCRIPTS, TRANSLATIONS, Texts
 from crowd_models.kinds.texts.decoding import commonest, is_kept, table_of
 from crowd_models.kinds.texts.results import labels, workers
@@ -88,8 +89,7 @@ def page(fit: Fit[Texts]) -> Page:
         table.loc[at].to_dict() | _side_by_side(fit, at)
         for at in doubt[is_disputed].nlargest(_TO_REVIEW).index
     ]
-    habits = {name: (title, _percent) for name, title in _HABITS.items()}
-    values = crowd_values(data, workers(fit, CI_PROB), habits) | {
+    values = crowd_values(data, workers(fit, CI_PROB), as_percents(_HABITS)) | {
         "votes": table["votes"].to_numpy(),
         "review": review,
         "is_merged": is_merged(fit),
@@ -133,7 +133,3 @@ def _side_by_side(fit: Fit[Texts], item: int) -> dict[str, object]:
         "is_part": width < len(slots),
         "direction": "rtl" if is_leftward else "ltr",
     }
-
-
-def _percent(share: float) -> str:
-    return "–" if np.isnan(share) else f"{share:.0%}"

@@ -15,6 +15,7 @@ from crowd_models.core.fit import Draws, Fit, remembered
 from crowd_models.data.answers import MISMATCH, Arrays, require
 from crowd_models.kernels.alignment import GAP, GAP_COST, align
 from crowd_models.kinds._marks.ballot import UNKNOWN, Ballot, Said, cast_votes, runs
+from crowd_models.kinds._marks.voting import values_of
 from crowd_models.kinds.texts import constants
 from crowd_models.kinds.texts.data import SHORT_ANSWERS, TRANSCRIPTS, TRANSLATIONS, Texts
 from crowd_models.kinds.texts.words import distances, length, pieces, words_of
@@ -189,7 +190,7 @@ def units(data: Texts) -> Units:
         value, values = pd.factorize(pd.Index(map(" ".join, data.words)))
         say = say_numbers(data.item, data.worker)
         return Units(data.item, data.worker, value, say, data.workers, values, are_named=False)
-    slots = Slots.of(data, {name: values for name, (_, values) in find_candidates(data).items()})
+    slots = Slots.of(data, values_of(find_candidates(data)))
     order = np.argsort(slots.slot[slots.candidate], kind="stable")
     candidate = slots.candidate[order]
     unit = slots.slot[candidate]

@@ -23,6 +23,7 @@ from crowd_models.core.layout import lay_out
 from crowd_models.data.answers import require
 from crowd_models.data.gold import Chosen
 from crowd_models.kinds._marks.ballot import UNKNOWN, as_annotations
+from crowd_models.kinds._marks.voting import values_of
 from crowd_models.kinds._marks.weighing import Weighed, calibrated
 from crowd_models.kinds.classes.data import Codes
 from crowd_models.kinds.classes.weights import survey
@@ -60,7 +61,7 @@ def aggregate(data: Texts, run: RunOptions) -> xr.DataTree:
             "candidates(data)."
         )
     arrays = find_candidates(data)
-    found = {name: values for name, (_, values) in arrays.items()}
+    found = values_of(arrays)
     slots = Slots.of(data, found)
     found[_SHARE] = _shares(data, slots)
     weight = found[_SHARE][slots.answer]

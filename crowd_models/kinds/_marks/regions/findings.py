@@ -9,6 +9,7 @@ from crowd_models._util.errors import Problem, counted
 from crowd_models.core.diagnosis import Diagnosis, diagnosis
 from crowd_models.core.fit import Fit, remembered
 from crowd_models.core.kind import Page
+from crowd_models.kinds._marks.habits import as_percents
 from crowd_models.kinds._marks.regions.data import Regions
 from crowd_models.kinds._marks.regions.results import (
     candidates_of,
@@ -18,13 +19,7 @@ from crowd_models.kinds._marks.regions.results import (
     workers,
 )
 from crowd_models.kinds._marks.voting import ballot_of
-from crowd_models.reporting.tables import (
-    CI_PROB,
-    MOST_LINES,
-    MOST_ROWS,
-    aligned,
-    crowd_values,
-)
+from crowd_models.reporting.tables import CI_PROB, MOST_LINES, MOST_ROWS, aligned, crowd_values
 from crowd_models.stats.design import overlap_problems
 
 SURE = 0.9
@@ -115,9 +110,8 @@ def page(
         {"item": data.items[at], "errors": doubt[at]} | drawn(fit, at)
         for at in doubt[doubt > 1 - SURE].nlargest(_TO_REVIEW).index
     ]
-    habits = {name: (title, _percent) for name, title in _HABITS.items()}
     table = by_label(fit)
-    values = crowd_values(data, workers(fit, CI_PROB), habits) | {
+    values = crowd_values(data, workers(fit, CI_PROB), as_percents(_HABITS)) | {
         "votes": np.bincount(data.answers[0], minlength=len(data.items)),
         "by_label": table[:MOST_ROWS].to_dict("records"),
         "n_kept": table["kept"].sum(),
@@ -126,7 +120,3 @@ def page(
         "pairwise_f1": pairwise_f1(fit),
     }
     return Page(template, values, ("overlap",))
-
-
-def _percent(share: float) -> str:
-    return "–" if np.isnan(share) else f"{share:.0%}"
