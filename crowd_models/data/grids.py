@@ -14,21 +14,15 @@ from crowd_models.data.frames import as_frame, bare, candidates, is_truth, named
 from crowd_models.data.ids import Column, as_numbers, as_text, distinct_ids
 from crowd_models.data.long import COUNT_NAMES
 from crowd_models.data.names import name_workers, says
+from crowd_models.data.summaries import FEWEST_DISAGREEMENTS, ROUNDING, SUMMARY
 from crowd_models.data.values import MARKS_IN_MEMORY, Marks, Missing, answer_column
 from crowd_models.data.votes import RawVotes, checked_in_memory, order_of
 
 _SAMPLED_CELLS = 200_000
 _FEWEST_SAMPLED_ROWS = 100
-_SUMMARY = re.compile(
-    "(grand|overall|row|column)?(score|rating)?"
-    "(mean|average|avg|median|sd|std|stdev|stddev|standarddeviation|variance|total|sum|mos)s?"
-    "(score|rating)?"
-)
 _ERROR_BAR = re.compile("[0-9]*ci[0-9]*(low|high|lower|upper)?|se|sem|stderr|var")
 """These can be initials too, so they are statistics only above fractions."""
 _EDGE_ROWS = 8
-_ROUNDING = 0.051  # of a mean that is shown with one decimal
-_FEWEST_DISAGREEMENTS = 5
 _MOST_STEPS = 21
 _COUNTED = re.compile("n|num|counts?|share|pct|percent")
 _TOTALS = ("total", "sum", "n", "votes", "nvotes", "totalvotes")
@@ -54,7 +48,7 @@ def wide_votes(
     missing: Missing | None,
     classes: Iterable[Hashable] | None,
 ) -> RawVotes:
-    """The checked votes of a table from `by_item`. With ``classes``, its cells are surely votes."""
+    """The checked votes of a table from `by_item`."""
     rows = pd.RangeIndex(len(frame))
     if workers is None:
         chosen = [position for position, name in enumerate(frame.columns) if not is_truth(name)]
@@ -62,12 +56,18 @@ def wide_votes(
         chosen = listed_columns(frame.columns, workers)
     cells = frame.iloc[:, chosen]
     refuse_summary_rows(cells.set_axis(rows), frame.index)
-    if workers is None and (classes is None or cells.columns.has_duplicates):
+    if workers is None and (classes is None or _may_hide_in(cells.columns, classes)):
         check_workers(cells, Marks.of(missing, MARKS_IN_MEMORY))
     votes = grid_votes(cells.set_axis(told_apart(cells.columns), axis=1), rows)
     if len(unused := frame.columns.delete(chosen)):
         votes = votes.noting(f"Did not use the columns {listed(unused)}.")
     return checked_in_memory(votes, "choice", missing, classes)
+
+
+def _may_hide_in(columns: pd.Index, classes: Iterable[Hashable]) -> bool:
+    """Cells that are all classes can still be a median, or counts with a column for each class."""
+    are_numbered = columns.dtype.kind == "i" and columns.is_unique
+    return not are_numbered or len(columns) == len(list(classes))
 
 
 def grid_votes(table: pd.DataFrame, rows: pd.Index) -> RawVotes:
@@ -136,7 +136,7 @@ def refuse_summary_rows(cells: pd.DataFrame, ids: pd.Index) -> None:
     edge = np.unique(np.append(0, np.arange(n_rows)[-min(_EDGE_ROWS, n_rows // 2) :]))
     numbers, is_filled = _numbers(cells.iloc[edge])
     n_fractions = np.sum(2 * numbers % 1 > 0, axis=1)
-    is_named = np.array([bool(_SUMMARY.fullmatch(bare(name))) for name in ids[edge]])
+    is_named = np.array([bool(SUMMARY.fullmatch(bare(name))) for name in ids[edge]])
     is_summary = is_named & ((n_fractions > 0) | (edge == n_rows - 1))
     is_fractions = (n_fractions > 1) & (n_fractions > is_filled.sum(axis=1) / 2)
     if is_fractions.any() and n_rows > _EDGE_ROWS:
@@ -199,7 +199,7 @@ def _numbers(cells: pd.DataFrame, marks: Marks | None = None) -> tuple[np.ndarra
 def _is_summary(names: pd.Index, numbers: np.ndarray) -> np.ndarray:
     """The columns that are named as a statistic, or that are the mean of those on one side."""
     keys = pd.Index(list(map(bare, names)), dtype="str")
-    is_named = keys.str.fullmatch(_SUMMARY.pattern)
+    is_named = keys.str.fullmatch(SUMMARY.pattern)
     is_named |= keys.str.fullmatch(_ERROR_BAR.pattern) & (numbers % 1 > 0).any(axis=0)
     if {"min", "max"} <= set(keys):  # one of them alone is a person
         is_named |= keys.isin(["min", "max"])
@@ -215,9 +215,9 @@ def _is_mean_so_far(numbers: np.ndarray) -> np.ndarray:
     is_compared = is_given & (n_before > 1)
     # Workers who agree give their mean too, so only rows in which they differ are evidence.
     spread = np.fmax.accumulate(numbers, axis=1) - np.fmin.accumulate(numbers, axis=1)
-    n_telling = (is_compared & (spread > 10 * _ROUNDING)).sum(axis=0)
-    is_missed = (is_compared & (np.abs(values - mean_before) > _ROUNDING)).any(axis=0)
-    return ~is_missed & (n_telling >= _FEWEST_DISAGREEMENTS)
+    n_telling = (is_compared & (spread > 10 * ROUNDING)).sum(axis=0)
+    is_missed = (is_compared & (np.abs(values - mean_before) > ROUNDING)).any(axis=0)
+    return ~is_missed & (n_telling >= FEWEST_DISAGREEMENTS)
 
 
 def _is_off_scale(numbers: np.ndarray) -> np.ndarray:

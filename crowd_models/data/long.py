@@ -16,6 +16,7 @@ from crowd_models.data.frames import Roles, as_frame, bare, candidates, find_col
 from crowd_models.data.ids import MANY, Column, as_numbers, distinct_ids
 from crowd_models.data.pairs import pairs_in, usual_prompt_column
 from crowd_models.data.periods import usual_time_column
+from crowd_models.data.summaries import refuse_summary_workers
 from crowd_models.data.ticks import is_ticks, ticked
 from crowd_models.data.values import NOTHING, Cell, Form, Missing, answer_column
 from crowd_models.data.votes import RawVotes, checked_in_memory, dated, order_of
@@ -230,6 +231,8 @@ def votes_in(found: Located, cell: Cell, n_rows: int) -> RawVotes:
     cells = found.cells
     coded = _coded(cells)
     item, worker, label = coded["item"], coded["worker"], coded["label"]
+    if cell in ("choice", "number") and "right" not in cells:
+        refuse_summary_workers(item, worker, label)
     if cell == "set":  # an empty cell ticks nothing, unless its whole line is blank
         is_empty = (label.codes < 0) & ((item.codes >= 0) | (worker.codes >= 0))
         values = pd.Index([*label.values, NOTHING], object, tupleize_cols=False)

@@ -132,6 +132,33 @@ def test_a_wide_table_in_memory_is_checked_as_a_file_is():
     assert cm.Annotations.from_wide(counts, workers=[0, 1, 2]).n_votes == 21
 
 
+def test_listed_classes_do_not_let_counts_or_a_median_pass_for_votes():
+    counts = [[2, 0, 0], [1, 1, 0], [0, 2, 0], [0, 1, 1], [0, 0, 2], [2, 0, 0]]
+    with pytest.raises(cm.InputError, match="table of counts"):
+        cm.Annotations.from_wide(counts, classes=range(3))
+    votes = pd.DataFrame(scale(seeds()[0], 1, 5)[:, :3], columns=["ann", "bo", "cy"])
+    with pytest.raises(cm.InputError, match="'median' are unlike"):
+        cm.Annotations.from_wide(votes.assign(median=votes.median(axis=1)), classes=range(1, 6))
+
+
+@pytest.mark.parametrize(
+    ("name", "statistic"), [("Average", "mean"), ("median", "median"), ("Total", "sum")]
+)
+def test_a_summary_is_no_worker_in_a_long_table_but_a_namesake_is(tmp_path, name, statistic):
+    def long(wide):
+        return wide.rename_axis(index="item", columns="worker").stack().reset_index(name="label")
+
+    votes = pd.DataFrame(scale(seeds()[0], 1, 5), columns=["ann", "bo", "cy", "di"])
+    table = long(votes.assign(**{name: votes.agg(statistic, axis=1).round(1)}, sd=0.5))
+    table.to_csv(tmp_path / "votes.csv", index=False)
+    with pytest.raises(cm.InputError, match=f"'{name}' sum up"):
+        cm.Ratings.from_long(table)
+    with pytest.raises(cm.InputError, match=f"'{name}' sum up"):
+        cm.read(tmp_path / "votes.csv")
+    assert len(cm.read(tmp_path / "votes.csv", where={"worker!": [name, "sd"]}).workers) == 4
+    assert name in cm.Ratings.from_long(long(votes.rename(columns={"di": name}))).workers
+
+
 def test_a_wide_table_keeps_the_order_of_its_categories():
     levels = pd.CategoricalDtype(["low", "medium", "high"], ordered=True)
     table = pd.DataFrame({"ann": ["high", "low"], "bo": ["medium", None]}, dtype=levels)
