@@ -11,7 +11,15 @@ from crowd_models._util.errors import InputError, counted, listed, option, refus
 from crowd_models.data.answers import Account
 from crowd_models.data.ids import Column, is_text, stacked
 from crowd_models.data.periods import periods_of
-from crowd_models.data.values import MARKS_IN_MEMORY, Cell, Marks, Missing, answer_column, as_cell
+from crowd_models.data.values import (
+    MARKS_IN_FILES,
+    MARKS_IN_MEMORY,
+    Cell,
+    Marks,
+    Missing,
+    answer_column,
+    as_cell,
+)
 
 MAX_VOTES = 2**31 - 1
 REPEATS = ("keep", "first", "last", "error")
@@ -74,13 +82,18 @@ def checked_in_memory(
     votes = replace(votes, label=as_cell(label, cell, separator), gold=gold, order=order)
     votes = votes.noting(*notes)
     refuse(orphans(votes))
-    return with_note_on_twins(votes)
+    return with_notes_on_ids(votes)
 
 
-def with_note_on_twins(votes: RawVotes) -> RawVotes:
-    """Ids such as Ann and ann may be one, or two as in a study of words, so they get a note."""
+def with_notes_on_ids(votes: RawVotes) -> RawVotes:
+    """Ann and ann may be one id, and NA none. In a study of words they are not, so get a note."""
     items = votes.item if votes.right is None else stacked([votes.item, votes.right])
     for role, ids in ("item", items.values), ("worker", votes.worker.values):
+        if is_text(ids) and len(marks := ids[ids.isin(MARKS_IN_FILES)]):
+            votes = votes.noting(
+                f"Took {listed(marks)} for the id of one {role}. If it means that the {role} is "
+                "not known, remove those rows."
+            )
         if not is_text(ids) or len(ids) > _MOST_TYPED_IDS:
             continue
         keys = ids if ids.str.isascii().all() else ids.str.normalize("NFKC")

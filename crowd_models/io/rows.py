@@ -14,7 +14,7 @@ from crowd_models._util.errors import InputError, listed, option, refuse
 from crowd_models.data.answers import Account
 from crowd_models.data.frames import QuestionError
 from crowd_models.data.ids import Column, as_text, factorize, spelling, stacked
-from crowd_models.data.votes import RawVotes, dated, orphans, with_note_on_twins
+from crowd_models.data.votes import RawVotes, dated, orphans, with_notes_on_ids
 from crowd_models.io import crowds, evals, tools
 from crowd_models.io.cells import numbered, tidy, with_decimal_points, written
 from crowd_models.io.columns import Part, chosen_fields, fields_of, several, together
@@ -45,7 +45,7 @@ class Rows(NamedTuple):
 
         The ids are sorted, and the labels are as the kind's `Form` asks.
         """
-        votes = with_note_on_twins(_joined(self.parts, self.account))
+        votes = with_notes_on_ids(_joined(self.parts, self.account))
         votes = votes.noting(*check_pooling(self.parts, votes, options))
         self.parts.clear()  # frees the tables before the votes are sorted
         return dated(votes, asked=options.time is not None)

@@ -150,6 +150,11 @@ def test_ids_stay_as_they_came(file, ids):
     assert (set(data.items), list(data.workers)) == (set(ids), ["NA", "null"])
 
 
+def test_an_id_that_may_be_a_gap_is_pointed_out(file):
+    data = cm.read(file(LONG.replace("\n2,", "\n#N/A,")))
+    assert "Took '#N/A' for the id of one item" in str(data.account)
+
+
 def test_the_account_adds_up(file):
     data = cm.read(file(LONG + "\n3,cy,\n1,bo,Cat\n4,bo\n"), repeats="first")
     account = data.account
