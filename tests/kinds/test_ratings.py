@@ -206,6 +206,25 @@ def test_the_gap_between_groups_is_not_shrunk():
     assert told.groupby(group).mean().diff().iloc[1] == pytest.approx(gap, abs=0.01)
 
 
+def test_judges_who_differ_about_groups_may_all_be_wrong_about_them():
+    """Each judge has a taste for each of 20 systems, and all share another of the same size."""
+    rng = seeds(1)[0]
+    group = pd.Series(np.arange(2000) % 20)
+    truth = rng.normal(3, 1, 2000)
+    fair = rng.normal(truth[:, None], 0.5, (2000, 5))
+    tastes = rng.normal(rng.normal(0, 0.3, (20, 1)), 0.3, (20, 5))
+
+    def contrasts(ratings):
+        frame = pd.DataFrame(ratings).rename_axis(index="item", columns="worker").stack()
+        return cm.contrast(
+            cm.aggregate(cm.Ratings.from_long(frame.reset_index(name="label"))), group
+        )
+
+    table = contrasts(fair + tastes[group])  # the systems are all equally good
+    assert ((table["low"] < 0) & (table["high"] > 0)).mean() > 0.85
+    assert contrasts(fair).eval("high - low").mean() < table.eval("high - low").mean() / 1.5
+
+
 @pytest.mark.slow
 def test_gold_shows_up_judges_who_favour_a_group():
     data, _, group = panel(0, favour=1)

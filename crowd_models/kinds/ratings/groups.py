@@ -9,11 +9,17 @@ from crowd_models._util.errors import InputError, warn
 from crowd_models.core.fit import Fit
 from crowd_models.data.ids import Column
 from crowd_models.data.item_tables import Groups, grouping
-from crowd_models.kinds.ratings.consensus import consensus_of, shared_error
+from crowd_models.kinds.ratings.consensus import (
+    consensus_of,
+    rating_weights,
+    shared_error,
+    worker_draws,
+)
 from crowd_models.kinds.ratings.constants import CONSTANTS
 from crowd_models.kinds.ratings.data import Ratings
 from crowd_models.kinds.ratings.gold import anchor
 from crowd_models.kinds.ratings.reference import checks_of, gold_sample
+from crowd_models.kinds.ratings.weights import weights_of
 from crowd_models.stats.design import ENOUGH_GOLD, looks_random, random_gold
 from crowd_models.stats.differences import (
     GroupMeans,
@@ -115,9 +121,45 @@ def group_means(fit: Fit[Ratings], groups: Column) -> GroupMeans:
         mean = anchored.scores(mean, group)[0]
     else:
         level = rng.normal(0, np.sqrt(CONSTANTS.shared_level * shared_variance), _DRAWS // 2)
-        draws += np.outer(np.append(level, -level), share(1))
+        taste = rng.normal(0, _shared_taste(fit, group, mean), (_DRAWS // 2, len(sizes)))
+        shared = level[:, None] + taste
+        draws += np.vstack([shared, -shared]) * share(1)
     mean, variance = checks.combined(mean, variance)
     centre = draws.mean(axis=0)
     luck = np.sqrt(np.bincount(group, variance) / sizes**2 + found.group_variance * share(1) ** 2)
     draws += crowd[np.arange(len(draws)) % len(crowd)] + luck * rng.standard_normal(draws.shape)
     return GroupMeans(centre, draws, mean, variance, float(np.ptp(data.bounds)))
+
+
+def _shared_taste(fit: Fit[Ratings], group: np.ndarray, score: np.ndarray) -> float:
+    """How far the whole crowd is from the truth about one group.
+
+    As for an item, it is a multiple of how far the workers are from each other. That comes from an
+    analysis of variance of each worker's residuals, by group.
+    """
+    data = fit.data
+    say = weights_of(data).own * data.in_crowd[data.worker]
+    n_raters = np.bincount(data.item, say)[data.item]
+    is_used = (n_raters > 1.5) & (say > 0)
+    if not (is_used.any() and shared_error(fit)):
+        return 0
+    item, say, n_raters = data.item[is_used], say[is_used], n_raters[is_used]
+    workers, worker = np.unique(data.worker[is_used], return_inverse=True)
+    slope = worker_draws(fit)["slope"].mean(axis=0)[workers]
+    residual = data.value[is_used] - slope[worker] * (score[item] - score.mean())
+    residual -= (np.bincount(worker, say * residual) / np.bincount(worker, say))[worker]
+    residual *= np.sqrt(n_raters / (n_raters - 1))  # each rating is a part of its own score
+
+    cells, cell = np.unique(group[item] * np.int64(len(workers)) + worker, return_inverse=True)
+    owner = cells % len(workers)
+    size = np.bincount(cell, say)
+    load = np.bincount(owner, size)
+    between = np.bincount(owner, np.bincount(cell, say * residual) ** 2 / size)
+    within = np.bincount(worker, say * residual**2) - between
+    n_groups = np.bincount(owner)
+    # Only a worker who rated a group twice can show a taste for it.
+    weight = np.abs(rating_weights(fit))[workers] * (load - n_groups > 0.5)
+    excess = between - (n_groups - 1) * within / np.maximum(load - n_groups, 0.5)
+    effective_size = load - np.bincount(owner, size**2) / load
+    variance = max(weight @ excess, 0) / max(weight @ effective_size, weight.max(), 1e-300)
+    return float(CONSTANTS.shared_noise * np.sqrt(variance))
