@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -29,7 +29,6 @@ from crowd_models.data.answers import MISMATCH, Answers, require
 from crowd_models.data.joining import FlatAnswers, joined, with_more_gold
 from crowd_models.inference.effects import PooledModel, Values, typical_crowd
 from crowd_models.inference.labelling import answers_in
-from crowd_models.inference.laplace import Approximation, Likelihood
 from crowd_models.inference.runner import run_nuts, sample_quietly
 
 if TYPE_CHECKING:
@@ -49,7 +48,7 @@ class FastFitted(Protocol):
     mode: np.ndarray
     converged: bool
 
-    def draws(self, n_pairs: int, rng: np.random.Generator) -> Iterator[Values]: ...
+    def draws(self, n_pairs: int, rng: np.random.Generator) -> Draws: ...
 
 
 class PooledKind[D: FlatAnswers](Kind[D], CanUpdate[D]):
@@ -151,32 +150,22 @@ def _run_nuts(model: pm.Model, plan: Plan, **options: Any) -> Run:
     return run_nuts(model, plan, {}, _WORK_PER_ANSWER * answers_in(model).n_votes, **options)
 
 
-def approximate[D: Answers](
-    model: PooledModel[D], data: D, likelihood: Likelihood
-) -> Approximation:
-    return Approximation(model.effects(data), model.sizes(data), likelihood).fit()
-
-
-def pairs_wanted(data: Answers, found: FastFitted) -> int:
-    n_draws = min(_MOST_VALUES // len(found.mode), _MOST_WORK // data.n_votes)
-    return int(np.clip(n_draws // 2, _FEWEST_PAIRS, _MOST_PAIRS))
-
-
 def drawn[D: Answers](
-    model: PooledModel[D], data: D, pairs: Mapping[FastFitted, int], rng: np.random.Generator
+    model: PooledModel[D], data: D, found: FastFitted, rng: np.random.Generator
 ) -> xr.DataTree:
-    """A fit with that many pairs of draws from each approximation."""
-    n_draws = 2 * sum(pairs.values())
+    """A fit with as many draws from the approximation as are affordable."""
+    affordable = min(_MOST_VALUES // len(found.mode), _MOST_WORK // data.n_votes)
+    n_draws = 2 * int(np.clip(affordable // 2, _FEWEST_PAIRS, _MOST_PAIRS))
+    effects = found.draws(n_draws // 2, rng)
     draws: Draws = {}
-    effects = (each for found, n in pairs.items() for each in found.draws(n, rng))
-    for at, each in enumerate(effects):
+    for at in range(n_draws):
+        each = {name: values[at] for name, values in effects.items()}
         for name, value in model.variables(each, data, np).items():
             if name not in draws:
                 draws[name] = np.empty((1, n_draws, *np.shape(value)))
             draws[name][0, at] = value
     posterior = {name: (("chain", "draw", *model.dims[name]), x) for name, x in draws.items()}
-    converged = all(found.converged for found in pairs)
-    info = FitInfo(model.name, {}, LAPLACE, {"converged": int(converged)})
+    info = FitInfo(model.name, {}, LAPLACE, {"converged": int(found.converged)})
     return lay_out(data, info, xr.Dataset(posterior), xr.Dataset())
 
 

@@ -98,6 +98,44 @@ def test_the_fast_fit_has_the_same_density_and_its_gradient(data):
     assert terms.evaluate(effect)[0] == pytest.approx(terms.weight @ list(formula(variables, data)))
 
 
+def test_the_information_is_the_expected_curvature(data):
+    rng = np.random.default_rng(0)
+    found = FastFit(data).settled()
+    terms = found.terms
+    reliability = rng.random(4)
+    terms.trust = reliability[data.worker]
+    matches = rng.random(data.n_votes)
+    terms.prior = ScorePrior(np.zeros(9), matches)
+    point, step = rng.normal(size=(2, len(found.mode)))
+
+    def log_chances(vector):
+        """Of a tie and of none; of each winner, given no tie; of each side of the even match."""
+        effect = found.values(vector)
+        variables = {
+            "score": effect["strength"],
+            "reliability": reliability,
+            "position_bias": effect["first"],
+            "effect": effect["control_0"][:, None],
+            "tie_rate": stats.logistic.cdf(effect["logit_tie"]),
+        }
+        others = [replace(data, outcome=np.full_like(data.outcome, x)) for x in (-1, 0, 1)]
+        right, tie, left = (np.array(list(formula(variables, each))) for each in others)
+        decided = np.logaddexp(left, right)
+        lead = terms.slope * (effect["strength"][data.left] - effect["strength"][data.right])
+        lead += terms.mimicry * effect["first"][data.worker]
+        sides = stats.logistic.logcdf([lead, -lead])
+        return np.vstack([tie, decided, left - decided, right - decided, sides])
+
+    slopes = (log_chances(point + 1e-6 * step) - log_chances(point - 1e-6 * step)) / 2e-6
+    weights = np.repeat([terms.weight, terms.weight * (data.outcome != 0), matches], 2, axis=0)
+    expected = np.sum(weights * np.exp(log_chances(point)) * slopes**2)
+    found.mode = point
+    rows = found._rows()
+    assert np.square(rows @ step).sum() == pytest.approx(expected, rel=1e-5)
+    found._measure()
+    np.testing.assert_allclose(found.information, np.square(rows.toarray()).sum(axis=0), 1e-5)
+
+
 def test_the_grid_agrees_with_importance_sampling():
     rng = seeds(1)[0]
     right, wrong = np.array([[9, 30, 12, 6, 0] * 2, [0, 1, 9, 2, 0] * 2])

@@ -7,7 +7,8 @@ from scipy import integrate, stats
 from scipy.special import expit
 
 import crowd_models as cm
-from crowd_models.inference.effects import Effect, add_effects, typical_crowd
+from crowd_models.inference import laplace
+from crowd_models.inference.effects import SPREAD_DOUBT, Effect, add_effects, typical_crowd
 from crowd_models.inference.laplace import Approximation, Likelihood, Slopes
 from crowd_models.kinds.ratings import gaussian_worker
 from crowd_models.kinds.ratings.plain import score_prior
@@ -93,7 +94,10 @@ def test_partial_centring_leaves_the_prior_as_it_is():
         assert stats.kstest(standard, "norm").pvalue > 1e-3
 
 
-def test_laplace_is_exact_for_a_normal_model():
+@pytest.mark.parametrize("cost_of_gradients", [0, np.inf])
+def test_laplace_is_exact_for_a_normal_model(cost_of_gradients, monkeypatch):
+    monkeypatch.setattr(laplace, "_PER_CG_ENTRY", cost_of_gradients)
+    monkeypatch.setattr(laplace, "_BLOCK_CELLS", 100_000)
     rng = np.random.default_rng(0)
     worker, row = rng.integers(6, size=40), np.arange(40)
     y = rng.normal(1 + rng.normal(size=6)[worker])
@@ -106,7 +110,16 @@ def test_laplace_is_exact_for_a_normal_model():
     found = Approximation({"x": Effect(("worker",), 1, 0.5, 2)}, {"worker": 6}, likelihood).fit()
     prior = np.linalg.inv(found.spreads["x"] ** 2 * np.eye(6) + 2**2)
     covariance = np.linalg.inv(prior + np.diag(np.bincount(worker)))
-    draws = np.array([each["x"] for each in found.draws(5000, rng)])
+    draws = found.draws(5000, rng)["x"]
     mean = covariance @ (prior @ np.full(6, 0.5) + np.bincount(worker, y))
     np.testing.assert_allclose(draws.mean(axis=0), mean, atol=1e-3)
     np.testing.assert_allclose(np.cov(draws.T), covariance, atol=0.08 * covariance.max())
+
+    def log_posterior(log_spread):
+        """Of the log spread, with the effects and their mean integrated out."""
+        covariance = np.exp(2 * log_spread) * np.equal.outer(worker, worker) + 2**2 + np.eye(40)
+        evidence = stats.multivariate_normal.logpdf(y, np.full(40, 0.5), covariance)
+        return evidence + stats.norm.logpdf(log_spread, 0, SPREAD_DOUBT)
+
+    best = max(np.linspace(-2, 2, 201), key=log_posterior)
+    assert np.log(found.spreads["x"]) == pytest.approx(best, abs=0.03)

@@ -22,7 +22,7 @@ from crowd_models.core.kind import (
     StudyDesign,
 )
 from crowd_models.inference.effects import PooledModel
-from crowd_models.inference.pooled import PooledKind, drawn, pairs_wanted
+from crowd_models.inference.pooled import PooledKind, drawn
 from crowd_models.kinds.comparisons import findings, groups, showing
 from crowd_models.kinds.comparisons import results as tables
 from crowd_models.kinds.comparisons.bradley_terry import (
@@ -82,7 +82,7 @@ class ComparisonsKind(
 
     def fast_fit(self, data: Comparisons, rng: np.random.Generator) -> xr.DataTree:
         found = Panels(data)
-        return drawn(model_of(data, found.panels), data, {found: pairs_wanted(data, found)}, rng)
+        return drawn(model_of(data, found.panels), data, found, rng)
 
     def model_for(self, name: str, data: Comparisons) -> PooledModel[Comparisons]:
         return replace(MODEL, dims=dims_of(data))

@@ -197,7 +197,9 @@ def _simulated_effects(data: Comparisons) -> Effects:
 
 
 def variables(effect: Values, data: Comparisons, xp: ModuleType) -> Values:
-    reliability = reliability_of(effect["reliability_shift"], xp)
+    reliability = effect.get("reliability")  # which the fast fit draws directly
+    if reliability is None:
+        reliability = reliability_of(effect["reliability_shift"], xp)
     none = xp.zeros_like(reliability)
     found = {
         "score": effect["strength"],

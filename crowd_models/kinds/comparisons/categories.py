@@ -35,14 +35,13 @@ def rankings_by(fit: Fit[Comparisons], category: Column) -> list[Ranking]:
     found = _shifts(terms, fit, late_weights(used, fit.means["score"]))
 
     n_draws = len(overall.draws)
-    draws = found.draws(n_draws // 2 + 1, np.random.default_rng(1))
-    shifts = np.array([each["strength"] for each in draws])[:n_draws]
+    shifts = found.draws(n_draws // 2 + 1, np.random.default_rng(1))["strength"][:n_draws]
     shifts = shifts.reshape(n_draws, n_categories, n_items)
     # An item's own score already holds the mean of its shifts, as its comparisons mix them.
     uses = np.bincount(cell.ravel(), minlength=shifts[0].size).reshape(n_categories, n_items)
     shifts -= np.sum(shifts * uses / np.maximum(uses.sum(axis=0), 1), axis=1, keepdims=True)
     return [
-        overall._replace(draws=overall.draws + [centred(x, overall.component) for x in each])
+        overall._replace(draws=overall.draws + centred(each, overall.component))
         for each in shifts.swapaxes(0, 1)
     ]
 

@@ -12,7 +12,6 @@ from crowd_models.data.gold import none_declared
 from crowd_models.kinds.comparisons.constants import CONSTANTS
 from crowd_models.kinds.comparisons.data import LEFT, RIGHT, Comparisons
 from crowd_models.stats.design import components
-from crowd_models.stats.intervals import mean_by
 
 _RIDGE = 1e-9
 _TOLERANCE = 1e-6
@@ -32,7 +31,11 @@ def split(data: Comparisons, cell: np.ndarray, n_cells: int) -> Comparisons:
 
 
 def centred(score: np.ndarray, component: np.ndarray) -> np.ndarray:
-    return score - mean_by(component, score, 0)[component]
+    """Scores, or draws by items, less the mean of each component."""
+    sizes = np.bincount(component)
+    at = component, np.arange(len(component))
+    means = sparse.csr_array((1 / sizes[component], at), (len(sizes), len(component)))
+    return score - (means @ score.T).T[..., component]
 
 
 def sum_by_item(data: Comparisons, values: np.ndarray) -> np.ndarray:
@@ -83,6 +86,7 @@ class ScorePrior(NamedTuple):
     def fitted(
         cls,
         data: Comparisons,
+        component: np.ndarray,
         weight: np.ndarray,
         score: np.ndarray,
         variance: np.ndarray,
@@ -94,7 +98,7 @@ class ScorePrior(NamedTuple):
         """
         is_seen = sum_by_item(data, weight) > 0
         variance = CONSTANTS.pooling * variance  # the earlier prior was wider by that much too
-        squares = (centred(score, components_of(data)) ** 2 + variance)[is_seen]
+        squares = (centred(score, component) ** 2 + variance)[is_seen]
         gaps = (score[data.left] - score[data.right]) ** 2
         gaps += variance[data.left] + variance[data.right]
         matches = even_matches(data, weight)

@@ -4,19 +4,27 @@ It takes turns to fit the scores given the workers, and to judge the workers giv
 expectation propagation (Minka 2001), each comparison is judged by what the others say.
 """
 
-from collections.abc import Iterator
 from typing import Self
 
 import numpy as np
+from scipy import sparse
 from scipy.optimize import minimize_scalar
 from scipy.special import expit
 
+from crowd_models.core.fit import Draws
 from crowd_models.inference.effects import Effect, Effects, Values
-from crowd_models.inference.laplace import Approximation, Likelihood, Slopes
+from crowd_models.inference.laplace import (
+    Approximation,
+    Likelihood,
+    Slopes,
+    one_blas_thread,
+    paired,
+)
 from crowd_models.kinds.comparisons import design
+from crowd_models.kinds.comparisons.choices import Given, Pairs, Sums, add_choices
 from crowd_models.kinds.comparisons.constants import CONSTANTS
-from crowd_models.kinds.comparisons.data import LEFT, TIE, Comparisons
-from crowd_models.kinds.comparisons.reliability import GRID, Reliabilities, shift_of
+from crowd_models.kinds.comparisons.data import LEFT, RIGHT, TIE, Comparisons
+from crowd_models.kinds.comparisons.reliability import GRID, Reliabilities
 from crowd_models.kinds.comparisons.tracking import Guide
 from crowd_models.kinds.comparisons.weights import Clusters, beyond_reliability, late_weights
 
@@ -24,6 +32,10 @@ _MOST_PASSES = 8
 _SETTLED = 0.03  # the mean change in a log weight, a reliability and a score's shrinkage
 _STRETCHES = (0.05, 2)
 _TINY = 1e-12
+_FARTHEST = 50  # log-odds whose exponential fits single precision
+_STRONGEST = 700  # the same, in double precision
+_POWERS = np.array([GRID**0, GRID], np.float32)
+_BLOCK = 4096  # comparisons, whose cells stay in the processor's cache
 
 
 def habits(data: Comparisons) -> Effects:
@@ -44,13 +56,14 @@ class FastFit(Approximation):
         """``leads`` are those of the whole study, if these comparisons are a part of it."""
         self.data = data
         self.terms = terms = Terms(data, data.leads if leads is None else leads, guide)
-        self.component = guide.component if guide else design.components_of(data)
+        self.component = guide.component if guide else terms.component
         effects = {"strength": Effect(("item",), CONSTANTS.vague), **habits(data)}
         if guide:
             effects["tracking"] = Effect(("study",), CONSTANTS.vague)
         sizes = {dim: len(ids) for dim, ids in data.ids().items()} | {"study": 1}
         super().__init__(effects, sizes, Likelihood(terms.evaluate, terms.fisher))
 
+    @one_blas_thread()
     def settled(self) -> Self:
         """The weights rest on the residuals of a fit, so it is made again until they settle.
 
@@ -63,14 +76,14 @@ class FastFit(Approximation):
             late = late_weights(self.data, score)
             return late * clusters.weights(late * residuals)
 
-        self.fit()
+        self.approach()
         mode = self.values(self.mode)
         residuals = beyond_reliability(self.data, mode["strength"], terms.residuals(mode))
         terms.weigh(weights(mode["strength"], residuals), mode)
         self.likelihood = self.likelihood._replace(refresh=terms.judge_workers)
         for _ in range(_MOST_PASSES):
             trust = terms.trust
-            self.fit()
+            self.approach()
             if terms.workers.is_mirrored:
                 self.mode[self.parts["strength"]] *= -1
                 self.mode[self.parts.get("tracking", slice(0))] *= -1
@@ -82,15 +95,14 @@ class FastFit(Approximation):
             if change.mean() + np.median(np.abs(pooling) * mode["strength_variance"]) < _SETTLED:
                 break
             terms.weigh(weight, mode)
-        return self
+        return self.finish()
 
-    def _information(self) -> np.ndarray:
+    def _measure(self) -> None:
         """No row holds a parameter twice, so the squares add up without building the matrix."""
-        information = np.zeros(len(self.mode))
-        for effect, _, at, value in self.terms.fisher(self.values(self.mode)):
-            part = information[self.parts[effect]]
-            part += np.bincount(at, value**2, len(part))
-        return information
+        self.information = np.zeros(len(self.mode))
+        for effect, _, at, value in self.terms.information(self.values(self.mode)):
+            part = self.information[self.parts[effect]]
+            part += np.bincount(at, value, len(part))
 
     def estimates(self) -> Values:
         mode = self.values(self.mode)
@@ -100,31 +112,28 @@ class FastFit(Approximation):
             "position_bias": mode.get("first", np.zeros(len(self.data.workers))),
         }
 
-    def draws(self, n_pairs: int, rng: np.random.Generator) -> Iterator[Values]:
+    def draws(self, n_pairs: int, rng: np.random.Generator) -> Draws:
         """The answers fix the scores times the crowd's slope, so the two are drawn together."""
-        share = self.terms.share
-        around_the_mode = super().draws(n_pairs, rng)
-        for pair in zip(around_the_mode, around_the_mode, strict=True):
-            levels = rng.random(len(self.data.workers))
-            for values, level in zip(pair, (levels, 1 - levels), strict=True):
-                reliability = self.terms.workers.quantiles(level).clip(_TINY, 1 - _TINY)
-                slope = np.sqrt(share @ (2 * reliability - 1) ** 2)
-                score = design.centred(values["strength"], self.component)
-                score *= self.terms.slope / slope
-                yield values | {"strength": score, "reliability_shift": shift_of(reliability)}
+        found = super().draws(n_pairs, rng)
+        levels = rng.random((n_pairs, len(self.data.workers)))
+        reliability = self.terms.workers.quantiles(paired(levels, 1 - levels))
+        slope = np.sqrt((2 * reliability - 1) ** 2 @ self.terms.share)
+        score = design.centred(found["strength"], self.component)
+        score *= self.terms.slope / slope[:, None]
+        return found | {"strength": score, "reliability": reliability.clip(_TINY, 1 - _TINY)}
 
 
 class Terms:
-    """The weighted log-likelihood and the scores' prior. To tie and to win are two choices."""
+    """The weighted log-likelihood and the scores' prior."""
 
     def __init__(self, data: Comparisons, leads: np.ndarray, guide: Guide | None = None) -> None:
         self.data = data
-        self.leads = dict(zip(control_effects(data), leads.T, strict=True))
         self.guide = guide
-        self.is_decided = data.outcome != TIE
-        self.row = np.arange(data.n_votes, dtype=np.int32)
+        self.tastes = ["first", *control_effects(data)]
+        self.leads = np.ascontiguousarray(np.column_stack([np.ones(data.n_votes), leads]))
         self.items = np.arange(len(data.items), dtype=np.int32)
-        self.mimicry = design.mimicry(data) if design.sides_count(data) else 0 * self.row
+        self.component = design.components_of(data)
+        self.mimicry = design.mimicry(data) if design.sides_count(data) else np.zeros(data.n_votes)
         self.workers = Reliabilities.given(np.zeros((len(GRID), len(data.workers))))
         self.trust = np.full(data.n_votes, expit(CONSTANTS.typical_logit))
         """For each comparison, its worker's mean reliability in the others."""
@@ -134,6 +143,9 @@ class Terms:
         self.prior = design.ScorePrior(
             np.zeros(len(self.items)), design.even_matches(data, self.weight)
         )
+        # numba would compile again for each layout, and for arrays that are read-only.
+        self._codes = [np.array(x, np.int32) for x in (data.left, data.right, data.worker)]
+        self._seen = np.equal.outer(data.outcome, [LEFT, RIGHT, TIE]).astype(np.int8)
 
     @property
     def share(self) -> np.ndarray:
@@ -145,12 +157,12 @@ class Terms:
         score = self.slope * effect["strength"]
         variance = self.slope**2 * effect["strength_variance"]
         if self.guide is None:
-            return design.ScorePrior.fitted(self.data, weight, score, variance)
+            return design.ScorePrior.fitted(self.data, self.component, weight, score, variance)
         information = np.maximum(1 / variance - self.prior.precision, _TINY)
         is_seen = design.sum_by_item(self.data, weight) > 0
         unpooled = score + self.prior.precision * self._unexplained(effect) / information
         guided = self.guide.precision(unpooled * is_seen, information * is_seen)
-        return design.ScorePrior.fitted(self.data, weight, score, variance, guided)
+        return design.ScorePrior.fitted(self.data, self.component, weight, score, variance, guided)
 
     def weigh(self, weight: np.ndarray, effect: Values) -> None:
         self.weight = weight
@@ -161,38 +173,83 @@ class Terms:
         self.workers = Reliabilities(self.workers.chances[::-1], is_mirrored=False)
 
     def evaluate(self, effect: Values) -> tuple[float, list[Slopes]]:
-        gap, bias = self._gap_and_bias(effect)
-        p, slopes = self._winning(self.data.outcome, gap, bias)
-        total = np.log(p) @ (self.weight * self.is_decided)
-        slopes = _times(slopes, self.weight)  # those of a tie are 0
-        choices = [(*self._matching(effect, gap), self.prior.matches, 1 / 2)]
-        if "logit_tie" in effect:
-            choices.append((*self._tying(effect, gap), self.weight, ~self.is_decided))
-        for log_odds, more, weight, seen in choices:
-            total += weight @ (seen * log_odds - np.logaddexp(0, log_odds))
-            more = _times(more, weight * (seen - expit(log_odds)))
-            slopes |= {name: slopes.get(name, 0) + each for name, each in more.items()}
-        found = self._by_effect(effect, slopes, self.row)
+        total, sums = self._summed(effect)
+        found = self._by_effect(effect, sums.by_item, sums.by_worker)
         for standard, rows in self._pooling(effect):
             total -= standard @ standard / 2
             found += [each._replace(value=-standard * each.value) for each in rows]
         return total, found
 
+    def information(self, effect: Values) -> list[Slopes]:
+        """Terms that add up to the squares of `fisher`."""
+        sums = self._summed(effect, with_information=True)[1]
+        on_item = design.sum_by_item(self.data, sums.on_gap)
+        found = self._by_effect(effect, on_item, sums.on_worker.diagonal(axis1=1, axis2=2))
+        pooling = [each for _, rows in self._pooling(effect) for each in rows]
+        return found + [each._replace(value=each.value**2) for each in pooling]
+
     def fisher(self, effect: Values) -> list[Slopes]:
-        gap, bias = self._gap_and_bias(effect)
-        p, slopes = self._winning(LEFT, gap, bias)
-        odds = p / np.maximum(1 - p, _TINY)
-        parts = [_times(slopes, np.sqrt(self.weight * self.is_decided * odds))]
-        choices = [(*self._matching(effect, gap), self.prior.matches)]
-        if "logit_tie" in effect:
-            choices.append((*self._tying(effect, gap), self.weight))
-        for log_odds, slopes, weight in choices:
-            parts.append(_times(slopes, np.sqrt(weight * expit(log_odds) * expit(-log_odds))))
-        found = [each for _, rows in self._pooling(effect) for each in rows]
-        for k, part in enumerate(parts):
-            first_row = len(self.items) + 1 + k * len(self.row)
-            found += self._by_effect(effect, part, first_row + self.row)
+        """A row for each comparison holds all that involves its gap. The rest is on its worker
+        alone, and adds up to a few rows for each worker."""
+        data = self.data
+        sums = self._summed(effect, with_information=True)[1]
+        by_gap = np.sqrt(sums.on_gap)
+        by_habit = sums.across.T / np.maximum(by_gap, _TINY)
+        rest = sums.on_worker
+        for j, k in np.ndindex(rest.shape[1:]):
+            rest[:, j, k] -= np.bincount(data.worker, by_habit[j] * by_habit[k], len(rest))
+        sizes, directions = np.linalg.eigh(rest)
+        roots = directions * np.sqrt(sizes.clip(0))[:, None]
+
+        rows = len(self.items) + 1 + np.arange(data.n_votes, dtype=np.int32)
+        own_rows = rows[-1] + 1 + np.arange(sizes.size)
+        workers = np.arange(len(rest)).repeat(len(by_habit))
+        found = [each for _, pooling in self._pooling(effect) for each in pooling]
+        found.append(Slopes("strength", rows, data.left, by_gap))
+        found.append(Slopes("strength", rows, data.right, -by_gap))
+        for k, name in self._habits_in(effect):
+            found.append(Slopes(name, rows, data.worker, by_habit[k]))
+            found.append(Slopes(name, own_rows, workers, roots[:, k].ravel()))
         return found
+
+    def _summed(self, effect: Values, with_information: bool = False) -> tuple[float, Sums]:
+        """The log-likelihood with the prior's matches, but without its pooling."""
+        own = self.leads, self.mimicry, self.weight, self.trust, self.prior.matches
+        left, right, worker = self._codes
+        pairs = Pairs(left, right, worker, self._seen, *own)
+        strength = np.array(effect["strength"])
+        tastes, tie_odds = self._habits(effect)
+        roots = np.exp((strength / 2).clip(-_STRONGEST, _STRONGEST))
+        side_odds = np.exp(tastes[:, 0].clip(-_FARTHEST, _FARTHEST))
+        given = Given(strength, roots, tastes, side_odds, tie_odds, self.slope)
+        n_habits = len(self.tastes) + 1
+        n_pairs = self.data.n_votes * with_information
+        sums = Sums(
+            by_item=np.zeros(len(strength)),
+            by_worker=np.zeros((len(tastes), n_habits)),
+            on_gap=np.zeros(n_pairs),
+            across=np.zeros((n_pairs, n_habits)),
+            on_worker=np.zeros((len(tastes) * with_information, n_habits, n_habits)),
+        )
+        return add_choices(pairs, given, sums), sums
+
+    def _by_effect(
+        self, effect: Values, by_item: np.ndarray, by_worker: np.ndarray
+    ) -> list[Slopes]:
+        workers = np.arange(len(by_worker))
+        own = [
+            Slopes(name, workers, workers, by_worker[:, k]) for k, name in self._habits_in(effect)
+        ]
+        return [Slopes("strength", self.items, self.items, by_item), *own]
+
+    def _habits_in(self, effect: Values) -> list[tuple[int, str]]:
+        return [(k, name) for k, name in enumerate([*self.tastes, "logit_tie"]) if name in effect]
+
+    def _habits(self, effect: Values) -> tuple[np.ndarray, np.ndarray]:
+        """By worker: their tastes for the left side and each control, and their odds of a tie."""
+        none = np.zeros(len(self.data.workers))
+        tie_odds = np.exp(effect["logit_tie"].clip(-30, 30)) if "logit_tie" in effect else none
+        return np.column_stack([effect.get(name, none) for name in self.tastes]), tie_odds
 
     def _unexplained(self, effect: Values) -> np.ndarray:
         """The scores, less their prior mean."""
@@ -214,80 +271,64 @@ class Terms:
     def residuals(self, effect: Values) -> np.ndarray:
         """Pearson's, of the outcome as a number from -1 to 1."""
         gap, bias = self._gap_and_bias(effect)
-        decided = expit(-self._tying(effect, gap)[0]) if "logit_tie" in effect else 1
-        mean = decided * (2 * self._winning(LEFT, gap, bias)[0] - 1)
+        tie_odds = self._habits(effect)[1][self.data.worker]
+        decided = 1 / (1 + tie_odds / np.cosh(gap.clip(-_FARTHEST, _FARTHEST) / 2))
+        straight, backwards = _chances(gap, bias)
+        mean = decided * (2 * (backwards + self.trust * (straight - backwards)) - 1)
         return (self.data.outcome - mean) / np.sqrt(np.maximum(decided - mean**2, _TINY))
 
     def judge_workers(self, effect: Values) -> None:
+        """In single precision, whose logs and exponentials are several times as fast."""
         worker, n_workers = self.data.worker, len(self.data.workers)
-        weight = self.weight * self.is_decided
-        straight, backwards = self._forecasts(effect)
+        weight = (self.weight * (self.data.outcome != TIE)).astype(np.float32)
+        straight, backwards = self._forecasts(effect, weight)
+        lean = (straight - backwards) / (straight + backwards)
+        # Comparisons by cells: the log of each choice's chance, over that of a worker who guesses.
+        logs = np.outer(lean, 2 * _POWERS[1] - 1)
+        logs += 1
+        np.log(logs, out=logs)
+        starts = np.arange(len(worker) + 1, dtype=np.int32)
+        by_worker = sparse.csc_array((weight, worker, starts), (n_workers, len(worker)))
+        self.workers = Reliabilities.given((by_worker @ logs).T.astype(float))
 
-        def log_chance(reliability: float) -> np.ndarray:
-            return weight * np.log(backwards + reliability * (straight - backwards) + _TINY)
-
-        evidence = [np.bincount(worker, log_chance(each), n_workers) for each in GRID]
-        self.workers = Reliabilities.given(np.array(evidence))
-        total, moment = np.zeros((2, len(worker)))
-        for reliability, chances in zip(GRID, self.workers.chances, strict=True):
-            without_it = chances[worker] * np.exp(-log_chance(reliability))
-            total += without_it
-            moment += without_it * reliability
-        self.trust = moment / total
+        chances = np.maximum(self.workers.chances.T, _TINY).astype(np.float32, order="C")
+        self.trust = np.empty(len(worker))
+        for first in range(0, len(worker), _BLOCK):
+            some = slice(first, first + _BLOCK)
+            without_it = chances.take(worker[some], 0) * np.exp(-weight[some, None] * logs[some])
+            total, moment = (without_it @ powers for powers in _POWERS)
+            self.trust[some] = moment / total
         self.slope = float(np.sqrt(self.share @ self.workers.mean_square_slope()))
 
-    def _forecasts(self, effect: Values) -> tuple[np.ndarray, np.ndarray]:
+    def _forecasts(self, effect: Values, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The chance of each choice from a straight and a backwards worker, given the others."""
         data = self.data
-        gap, bias = self._gap_and_bias(effect)
-        variance = effect["strength_variance"][data.left] + effect["strength_variance"][data.right]
-        gap = gap - variance * self._winning(data.outcome, gap, bias)[1]["gap"]
+        gap, bias = ((data.outcome * x).astype(np.float32) for x in self._gap_and_bias(effect))
+        trust = self.trust.astype(np.float32)
+        variance = effect["strength_variance"].astype(np.float32)
+        variance = variance.take(data.left) + variance.take(data.right)
+        straight, backwards = _chances(gap, bias)
+        pull = trust * straight * (1 - straight) - (1 - trust) * backwards * (1 - backwards)
+        gap -= variance * pull / (trust * straight + (1 - trust) * backwards)
         gap /= np.sqrt(1 + np.pi / 8 * variance)  # to average over its error (MacKay 1992)
 
         def loss(stretch: float) -> float:
-            p = self._winning(data.outcome, stretch * gap, bias)[0]
-            return -np.log(p) @ (self.weight * self.is_decided)
+            straight, backwards = _chances(float(stretch) * gap, bias)
+            return -np.sum(weight * np.log(trust * straight + (1 - trust) * backwards), dtype=float)
 
         # Gaps that are too wide for everyone are the fault of the scores, and not of any worker.
         gap *= minimize_scalar(loss, bounds=_STRETCHES, options={"xatol": 0.01}).x
-        return expit(data.outcome * (bias + gap)), expit(data.outcome * (bias - gap))
+        return _chances(gap, bias)
 
     def _gap_and_bias(self, effect: Values) -> tuple[np.ndarray, np.ndarray]:
         """The bias is what the left item gains from its side and its controls."""
-        worker = self.data.worker
-        gap = effect["strength"][self.data.left] - effect["strength"][self.data.right]
-        bias = effect["first"][worker] if "first" in effect else 0 * gap
-        return gap, sum((effect[name][worker] * lead for name, lead in self.leads.items()), bias)
-
-    def _winning(
-        self, side: np.ndarray | int, gap: np.ndarray, bias: np.ndarray
-    ) -> tuple[np.ndarray, Values]:
-        """The chance that ``side`` wins if there is no tie, and the derivatives of its log."""
-        straight = expit(side * (bias + gap))
-        backwards = expit(side * (bias - gap))
-        p = np.maximum(backwards + self.trust * (straight - backwards), _TINY)
-        one = side * self.trust * straight * (1 - straight) / p
-        other = side * (1 - self.trust) * backwards * (1 - backwards) / p
-        by_bias = one + other
-        return p, {"gap": one - other, "first": by_bias} | _times(self.leads, by_bias)
-
-    def _tying(self, effect: Values, gap: np.ndarray) -> tuple[np.ndarray, Values]:
-        """The log-odds of a tie, and their derivatives."""
-        log_cosh = np.logaddexp(gap / 2, -gap / 2) - np.log(2)
-        log_odds = effect["logit_tie"][self.data.worker] - log_cosh
-        return log_odds, {"gap": -np.tanh(gap / 2) / 2, "logit_tie": 1}
-
-    def _matching(self, effect: Values, gap: np.ndarray) -> tuple[np.ndarray, Values]:
-        """The log-odds in the prior's even matches, and their derivatives."""
-        bias = effect["first"][self.data.worker] if "first" in effect else 0
-        return self.slope * gap + self.mimicry * bias, {"gap": self.slope, "first": self.mimicry}
-
-    def _by_effect(self, effect: Values, slopes: Values, rows: np.ndarray) -> list[Slopes]:
         data = self.data
-        own = [Slopes(name, rows, data.worker, x) for name, x in slopes.items() if name in effect]
-        left = Slopes("strength", rows, data.left, slopes["gap"])
-        return [*own, left, Slopes("strength", rows, data.right, -slopes["gap"])]
+        gap = effect["strength"].take(data.left) - effect["strength"].take(data.right)
+        tastes = self._habits(effect)[0].take(data.worker, axis=0)
+        return gap, np.einsum("vk,vk->v", tastes, self.leads)
 
 
-def _times(derivatives: Values, factor: np.ndarray) -> Values:
-    return {name: factor * each for name, each in derivatives.items()}
+def _chances(gap: np.ndarray, bias: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """That a straight and a backwards worker pick the item that has this gap and this bias."""
+    straight, backwards = (np.minimum(x, _FARTHEST) for x in (-gap - bias, gap - bias))
+    return 1 / (1 + np.exp(straight)), 1 / (1 + np.exp(backwards))

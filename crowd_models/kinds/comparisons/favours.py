@@ -10,7 +10,7 @@ from crowd_models._util.errors import named
 from crowd_models.core.fit import Fit, remembered
 from crowd_models.kinds.comparisons.constants import CONSTANTS
 from crowd_models.kinds.comparisons.data import Comparisons
-from crowd_models.kinds.comparisons.design import components_of, split
+from crowd_models.kinds.comparisons.design import split
 from crowd_models.kinds.comparisons.fast_fit import FastFit
 from crowd_models.kinds.comparisons.gold import crowd_ranking
 from crowd_models.stats.intervals import interval
@@ -80,11 +80,11 @@ def _favour_draws(fit: Fit[Comparisons]) -> tuple[pd.DataFrame, np.ndarray, np.n
     worker, item = np.divmod(codes, len(data.items))
     apart = replace(split(theirs, cell, len(codes)), periods=None)
     found = FastFit(apart, data.leads[is_used]).settled()
-    own = np.array([each["strength"] for each in found.draws(len(ours) // 2 + 1, rng)])[: len(ours)]
+    own = found.draws(len(ours) // 2 + 1, rng)["strength"][: len(ours)]
 
     # Without a reference the scores are the judges' own consensus, so their doubt is no excuse.
     ours = ours if data.has_judges else ours.mean(axis=0, keepdims=True)
-    component = components_of(apart)
+    component = found.component
     favour = np.empty_like(own)
     for judge in np.unique(worker):
         at = worker == judge

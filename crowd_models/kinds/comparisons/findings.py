@@ -12,7 +12,6 @@ from crowd_models.kinds.comparisons.data import LEFT, TIE, Comparisons
 from crowd_models.kinds.comparisons.design import mimicry, one_side_wins, sum_by_item
 from crowd_models.kinds.comparisons.favours import favours, in_words
 from crowd_models.kinds.comparisons.gold import crowd_ranking, gold_sample, ranking_of
-from crowd_models.kinds.comparisons.results import workers
 from crowd_models.reporting.tables import CI_PROB
 from crowd_models.stats.intervals import interval
 
@@ -138,11 +137,12 @@ def _control_notes(fit: Fit[Comparisons]) -> list[str]:
 
 
 def _camp_problems(fit: Fit[Comparisons]) -> list[Problem]:
-    table = workers(fit, CI_PROB).query("votes > 0")
-    is_reversed = table["flag"] == "reversed"
-    share = np.average(is_reversed, weights=table["votes"])
-    if max(share, is_reversed.mean()) >= CONSTANTS.second_camp:
-        camp = named("worker", table.index[is_reversed])
+    votes = np.bincount(fit.data.worker, minlength=len(fit.data.workers))
+    at_most = interval(fit.draws["reliability"], CONSTANTS.flag_ci_prob)[1]
+    is_reversed = (at_most < CONSTANTS.reversed_below) & (votes > 0)
+    share = np.average(is_reversed, weights=votes)
+    if max(share, is_reversed[votes > 0].mean()) >= CONSTANTS.second_camp:
+        camp = named("worker", fit.data.workers[is_reversed])
         text = (
             f"{share:.0%} of the comparisons, those of {camp}, prefer what the other workers "
             "reject. The scores follow the others, and could be upside down."

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from crowd_models.core.fit import Fit, remembered
+from crowd_models.inference.laplace import paired
 from crowd_models.kinds.comparisons.constants import CONSTANTS
 from crowd_models.kinds.comparisons.data import Comparisons
 from crowd_models.kinds.comparisons.design import centred, components_of
@@ -31,7 +32,7 @@ class Ranking(NamedTuple):
 def crowd_ranking(fit: Fit[Comparisons]) -> Ranking:
     component = components_of(fit.data)
     draws = fit.paired_draws(_WORK_PER_ITEM * len(component))
-    return Ranking(np.array([centred(each["score"], component) for each in draws]), component)
+    return Ranking(centred(np.array([each["score"] for each in draws]), component), component)
 
 
 @remembered
@@ -61,7 +62,7 @@ def with_gold(crowd: Ranking, data: Comparisons) -> Ranking:
 
     n_draws, n_items = crowd.draws.shape
     noise = np.random.default_rng(0).standard_normal((n_draws // 2 + 1, n_items))
-    noise = np.stack([noise, -noise], axis=1).reshape(-1, n_items)[:n_draws]
+    noise = paired(noise, -noise)[:n_draws]
     draws = agreement * crowd.draws + np.sqrt((1 - agreement**2) * np.mean(crowd.draws**2)) * noise
     for new, old in zip(draws, crowd.draws, strict=True):
         new[gold] = _in_gold_order(old[gold], data.known[gold], crowd.component[gold])
@@ -83,7 +84,7 @@ def _in_gold_order(score: np.ndarray, known: np.ndarray, among: np.ndarray) -> n
 def _agreement(crowd: Ranking, known: np.ndarray, gold: np.ndarray) -> float:
     """The posterior median of the correlation between the crowd's standard and the gold's."""
     sets, among = np.unique(crowd.component[gold], return_inverse=True)
-    draws = np.array([centred(draw, among) for draw in crowd.draws[:, gold]])
+    draws = centred(crowd.draws[:, gold], among)
     score = draws.mean(axis=0)
     best = _in_gold_order(score, known[gold], among)
     target = pd.Series(best).groupby([among, known[gold]]).transform("mean").to_numpy()

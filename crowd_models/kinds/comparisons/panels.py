@@ -1,11 +1,11 @@
 """With a reference, the judges and the reference are two panels, each with its own scores."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from crowd_models.core.fit import Draws
 from crowd_models.inference.effects import Values
 from crowd_models.kinds.comparisons.data import Comparisons
 from crowd_models.kinds.comparisons.design import centred, components_of
@@ -52,13 +52,12 @@ class Panels:
         votes = np.concatenate([panel.votes for panel in self.panels])
         return np.concatenate([panel.found.terms.weight for panel in self.panels])[votes.argsort()]
 
-    def draws(self, n_pairs: int, rng: np.random.Generator) -> Iterator[Values]:
-        for drawn in zip(*(panel.found.draws(n_pairs, rng) for panel in self.panels), strict=True):
-            yield {
-                panel.prefix + name: value
-                for panel, values in zip(self.panels, drawn, strict=True)
-                for name, value in values.items()
-            }
+    def draws(self, n_pairs: int, rng: np.random.Generator) -> Draws:
+        return {
+            panel.prefix + name: values
+            for panel in self.panels
+            for name, values in panel.found.draws(n_pairs, rng).items()
+        }
 
 
 def _fitted(
@@ -74,5 +73,5 @@ def _fitted(
 
 def _guide(judges: FastFit, component: np.ndarray) -> Guide:
     mode = judges.values(judges.mode)
-    score = centred(mode["strength"], components_of(judges.data))
+    score = centred(mode["strength"], judges.component)
     return Guide.of(score, mode["strength_variance"], component)

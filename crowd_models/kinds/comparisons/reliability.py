@@ -61,12 +61,11 @@ class Reliabilities(NamedTuple):
         return (2 * GRID - 1) ** 2 @ self.chances
 
     def quantiles(self, levels: np.ndarray) -> np.ndarray:
-        """One for each worker, as if their chances were even within each cell."""
-        cumulative = self.chances.cumsum(axis=0)
-        cell = np.minimum((cumulative < levels).sum(axis=0), _N_CELLS - 1)
-        at = cell, np.arange(len(levels))
-        beyond = (cumulative[at] - levels) / np.maximum(self.chances[at], _TINY)
-        return _EDGES[cell + 1] - beyond.clip(0, 1) * np.diff(_EDGES)[cell]
+        """For draws by workers, as if their chances were even within each cell."""
+        # One interpolation serves all the workers, each on a stretch of its own.
+        starts = 2 * np.arange(self.chances.shape[1])[:, None]
+        cumulative = np.pad(self.chances.cumsum(axis=0), [(1, 0), (0, 0)]).T + starts
+        return np.interp(levels.T + starts, cumulative.ravel(), np.tile(_EDGES, len(starts))).T
 
 
 def _priors(n_workers: int) -> tuple[np.ndarray, np.ndarray]:

@@ -36,11 +36,13 @@ _OUTCOMES = {"left": LEFT, "tie": TIE, "right": RIGHT}
 
 
 def ranks(scores: np.ndarray, component: np.ndarray) -> np.ndarray:
-    """1 for the best of each component."""
-    order = np.lexsort((-scores, component))
-    found = np.empty(len(order), np.int32)
-    found[order] = np.arange(len(order)) - component[order].searchsorted(component[order]) + 1
-    return found
+    """For scores, or draws by items: 1 for the best of each component."""
+    order = np.argsort(-scores, stable=scores.ndim == 1)  # draws do not tie, and this is slower
+    order = np.take_along_axis(order, np.argsort(component[order], stable=True), -1)
+    in_order = np.sort(component)
+    found = np.empty(scores.shape, np.int32)
+    np.put_along_axis(found, order, np.arange(len(in_order)) - in_order.searchsorted(in_order), -1)
+    return found + 1
 
 
 def scores(fit: Fit[Comparisons], by: Groups | None, ci_prob: float) -> pd.DataFrame:
@@ -66,8 +68,7 @@ def _leaderboard(ranking: Ranking, data: Comparisons, ci_prob: float) -> pd.Data
     score = ranking.draws.mean(axis=0)
     low, high = interval(ranking.draws, ci_prob)
     rank = ranks(score, component)
-    drawn = np.array([ranks(draw, component) for draw in ranking.draws])
-    best, worst = interval(drawn, ci_prob)
+    best, worst = interval(ranks(ranking.draws, component), ci_prob)
     columns = {
         "score": score,
         "low": low,
@@ -94,10 +95,13 @@ def _win_rates(ranking: Ranking) -> np.ndarray:
     first, size = component[order].searchsorted(component), np.bincount(component)[component]
     n_rivals = np.minimum(size, _MOST_RIVALS)
     odds = np.exp(ranking.draws.T.clip(-_FARTHEST, _FARTHEST), dtype=np.float32, order="C")
-    total = np.zeros_like(odds)
+    total, both = np.zeros((2, *odds.shape), np.float32)
     for k in range(n_rivals.max()):
         place = np.minimum((k + 0.5) * size // n_rivals, size - 1).astype(int)
-        total += odds / (odds + odds[order[first + place]]) * (k < n_rivals)[:, None]
+        odds.take(order[first + place], axis=0, out=both, mode="clip")
+        both += odds
+        both[k >= n_rivals] = np.inf
+        total += np.divide(odds, both, out=both)
     # An item is among its own rivals, and draws with itself.
     return 0.5 + (total.T / n_rivals - 0.5) * size / np.maximum(size - 1, 1)
 

@@ -25,9 +25,14 @@ class Grouping(NamedTuple):
     closeness: np.ndarray | float = 1.0
 
     @classmethod
-    def of(cls, codes: np.ndarray, more: np.ndarray) -> Self:
-        cells = pd.factorize(codes.astype(np.int64) * (int(more.max()) + 1) + more)[0]
+    def of(cls, cells: np.ndarray) -> Self:
         return cls(cells, np.bincount(cells)[cells] - 1)
+
+    def split(self, codes: np.ndarray) -> Self:
+        """Each group, in parts that share a code."""
+        if not codes.any():
+            return self
+        return self.of(pd.factorize(self.cells * (int(codes.max()) + 1) + codes)[0])
 
 
 class Clusters:
@@ -38,13 +43,14 @@ class Clusters:
     """
 
     def __init__(self, data: Comparisons) -> None:
-        self.item = np.append(data.left, data.right)
+        self.item = np.append(data.left, data.right).astype(np.int64)
         self.n_results = np.maximum(np.bincount(self.item), 1)
         prompt = np.tile(data.prompt, 2)
-        by_worker = Grouping.of(self.item, np.tile(data.worker, 2))
-        by_prompt = Grouping.of(self.item, prompt + 1)._replace(closeness=1.0 * (prompt >= 0))
-        by_both = Grouping.of(by_worker.cells, prompt + 1)
-        reruns = Grouping.of(by_both.cells, np.append(data.right, data.left))
+        by_item = Grouping.of(self.item)
+        by_worker = by_item.split(np.tile(data.worker, 2) + 1)
+        by_prompt = by_item.split(prompt + 1)._replace(closeness=1.0 * (prompt >= 0))
+        by_both = by_worker.split(prompt + 1)
+        reruns = by_both.split(np.append(data.right, data.left))
         # Where rows were copied, each has as many copies however often its pair came up.
         copies = reruns._replace(closeness=1 / np.maximum(reruns.n_others, 1))
         self.groupings = groupings = [by_worker, by_prompt, by_both, reruns, copies]

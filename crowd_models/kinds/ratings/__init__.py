@@ -24,13 +24,8 @@ from crowd_models.core.kind import (
 from crowd_models.data.ids import Column, match
 from crowd_models.data.item_tables import indexed
 from crowd_models.inference.choosing import ChoosesByVariance
-from crowd_models.inference.pooled import (
-    PooledKind,
-    approximate,
-    drawn,
-    pairs_wanted,
-    unit_log_likelihoods,
-)
+from crowd_models.inference.laplace import Approximation
+from crowd_models.inference.pooled import PooledKind, drawn, unit_log_likelihoods
 from crowd_models.kinds.ratings import findings, groups
 from crowd_models.kinds.ratings import results as tables
 from crowd_models.kinds.ratings.consensus import MODELS, model_file
@@ -116,8 +111,8 @@ class RatingsKind(
         return unit_log_likelihoods(fit, draws, fit.data.items, model_file(fit).log_likelihoods)
 
     def fast_fit(self, data: Ratings, rng: np.random.Generator) -> xr.DataTree:
-        found = approximate(MODEL, data, likelihood(data))
-        return with_scores(drawn(MODEL, data, {found: pairs_wanted(data, found)}, rng))
+        found = Approximation(MODEL.effects(data), MODEL.sizes(data), likelihood(data)).fit()
+        return with_scores(drawn(MODEL, data, found, rng))
 
     def blank(self, design: StudyDesign, rng: np.random.Generator) -> Ratings:
         """The scale runs from 1 to ``n_classes``. Gaussian Worker's ratings can leave it."""

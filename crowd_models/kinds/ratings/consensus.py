@@ -6,7 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from crowd_models._util.work import Budget
 from crowd_models.core.fit import Draws, Fit, remembered
+from crowd_models.inference.laplace import paired
 from crowd_models.kinds.ratings import gaussian_worker, ordinal_worker
 from crowd_models.kinds.ratings.constants import CONSTANTS
 from crowd_models.kinds.ratings.data import Ratings
@@ -18,6 +20,7 @@ _FILES = {file.MODEL.name: file for file in (gaussian_worker, ordinal_worker)}
 MODELS = {name: file.MODEL for name, file in _FILES.items()}
 _WORK_PER_RATING = 200
 _WORK_PER_WORKER = 2000
+_DRAWS_FOR_ITEMS = 100
 
 
 class Consensus(NamedTuple):
@@ -52,6 +55,7 @@ def rating_weights(fit: Fit[Ratings]) -> np.ndarray:
     return model_file(fit).rating_weights(lines, fit.data)
 
 
+@remembered
 def _typical(fit: Fit[Ratings], name: str) -> float:
     """A root mean square over the ratings, each as far as it counts."""
     counts = np.abs(rating_weights(fit)) * np.bincount(fit.data.worker, None, len(fit.data.workers))
@@ -69,13 +73,17 @@ def consensus_of(fit: Fit[Ratings], group: np.ndarray | None = None) -> Consensu
     """Scores are shrunk towards those of all items, or of their ``group``."""
     data = fit.data
     level, unit, _ = gaussian_worker.standard_of(data)
-    draws = fit.paired_draws(_WORK_PER_RATING * max(data.n_votes, len(data.items)))
-    rough, total = [], np.zeros((2, len(data.items)))
-    for found in model_file(fit).evidence(draws, data, rating_weights(fit) * data.in_crowd):
-        standard = Evidence(unit * found.beyond(level).pull, unit**2 * found.precision)
-        centre = standard.pull.sum() / (standard.precision.sum() + 1)
-        rough.append((standard.pull + centre) / (standard.precision + 1))
-        total += standard
+    work = _WORK_PER_RATING * max(data.n_votes, len(data.items))
+    if group is None:  # the workers' doubt is much of a group's, but little of one item's
+        work = max(work, Budget.summary // _DRAWS_FOR_ITEMS)
+    weights = rating_weights(fit) * data.in_crowd
+    blocks, total = [], np.zeros((2, len(data.items)))
+    for found in model_file(fit).evidence(fit.paired_draws(work), data, weights):
+        pull, precision = unit * found.beyond(level).pull, unit**2 * found.precision
+        centre = pull.sum(axis=1) / (precision.sum(axis=1) + 1)
+        blocks.append((pull + centre[:, None]) / (precision + 1))
+        total += pull.sum(axis=0), precision.sum(axis=0)
+    rough = np.vstack(blocks)
     evidence = Evidence(*total / len(rough))
 
     if group is None:
@@ -83,7 +91,7 @@ def consensus_of(fit: Fit[Ratings], group: np.ndarray | None = None) -> Consensu
         of_groups = np.zeros(1)
     else:
         mean, variance, of_groups = _within_groups(evidence, group)
-    means = level + unit * (mean + rough - np.mean(rough, axis=0))
+    means = level + unit * (mean - rough.mean(axis=0)) + unit * rough
     means += _unseen_offsets(fit, len(means))
     return Consensus(means, unit**2 * variance, unit**2 * of_groups)
 
@@ -111,5 +119,4 @@ def _unseen_offsets(fit: Fit[Ratings], n_draws: int) -> np.ndarray:
     )
     sd = _typical(fit, "offset") * np.sqrt(prior.confounded)
     offsets = np.random.default_rng(0).normal(0, sd, (n_draws // 2, len(sd)))
-    pairs = np.stack([offsets, -offsets], axis=1).reshape(-1, len(sd))
-    return np.pad(pairs, [(0, n_draws % 2), (0, 0)]) @ parts.T
+    return np.pad(paired(offsets, -offsets), [(0, n_draws % 2), (0, 0)]) @ parts.T

@@ -27,12 +27,10 @@ def with_scores(idata: xr.DataTree) -> xr.DataTree:
     found = consensus(fit)
     shared = found.means - found.mean
     shared *= np.sqrt(np.minimum(variance / np.maximum(shared.var(axis=0), 1e-300), 1))
-    rng = np.random.default_rng(0)
-    draws = rng.normal(
-        mean, np.sqrt((variance - shared.var(axis=0)).clip(0)), (fit.n_draws, n_items)
-    )
-    draws += shared[np.arange(fit.n_draws) * len(shared) // fit.n_draws]
-    by_chain = draws.astype(np.float32).reshape(fit.n_chains, -1, n_items)
+    draws = np.random.default_rng(0).standard_normal((fit.n_draws, n_items), np.float32)
+    draws *= np.sqrt((variance - shared.var(axis=0)).clip(0), dtype=np.float32)
+    draws += (mean + shared).astype(np.float32)[np.arange(fit.n_draws) * len(shared) // fit.n_draws]
+    by_chain = draws.reshape(fit.n_chains, -1, n_items)
     score = xr.DataArray(
         by_chain, {"item": idata["constant_data"]["item"]}, ("chain", "draw", "item")
     )

@@ -135,7 +135,7 @@ def diagnose(fit: Fit[Ratings]) -> Diagnosis:
             f"Some workers make the same errors, such as {listed(data.workers[pairs[0]])}. Their "
             "agreement is not taken for accuracy."
         )
-    too_low = contradiction(data, consensus(fit).mean)
+    too_low = contradiction(data, consensus(fit).mean) if is_gold.any() else None
     if too_low is not None:
         text = (
             f"The gold contradicts the workers: their correlation is {too_low:.2f}. It keeps "

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
+from itertools import batched
 from types import ModuleType
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -28,6 +29,7 @@ PLAIN = "plain_likelihood"
 """A constant that marks a user's model, in which all ratings and all items count alike."""
 _FISHER_RATINGS = 20_000
 _MOST_REPEATS = 8
+_DRAWS_AT_ONCE = 20
 _INFORMATION = 1.5  # that a rating gives on its worker, roughly
 
 
@@ -207,24 +209,28 @@ def rating_weights(lines: Values, data: Ratings) -> np.ndarray:
 
 
 def evidence(draws: Iterable[Values], data: Ratings, weights: np.ndarray) -> Iterator[Evidence]:
-    """What a weighted sum of its ratings says of each score, given each draw.
+    """What a weighted sum of its ratings says of each score, in blocks of draws by items.
 
     Workers who share errors still count in full in the sum, as in the plain mean, since they may
     simply be right. They count as fewer for its precision.
     """
     says = weights_of(data)
-    shape = len(data.items), len(data.workers)
-    at = data.item, data.worker
+    shape = len(data.workers), len(data.items)
+    at = data.worker, data.item
     weight = says.own * weights[data.worker]
-    sums = sparse.csr_array((weight, at), shape)
-    squares = sparse.csr_array((weight**2 / says.independent, at), shape)
+    sums = sparse.csc_array((weight, at), shape)
+    squares = sparse.csc_array((weight**2 / says.independent, at), shape)
     ratings = np.bincount(data.item, weight * data.value, len(data.items))
     earned = _earned(data)
-    for draw in draws:
-        signal = sums @ (1 + earned * (draw["slope"] - 1))
-        noise = squares @ draw["noise"] ** 2
-        gain = signal / np.where(noise > 0, noise, 1)
-        total = ratings - sums @ (draw["level"] + draw["offset"]) + signal * draw["level"]
+    for some in batched(draws, _DRAWS_AT_ONCE):
+        level, offset, slope, noise = (
+            np.array([draw[name] for draw in some])
+            for name in ("level", "offset", "slope", "noise")
+        )
+        signal = (1 + earned * (slope - 1)) @ sums
+        variance = noise**2 @ squares
+        gain = signal / np.where(variance > 0, variance, 1)
+        total = ratings - (level[:, None] + offset) @ sums + signal * level[:, None]
         yield Evidence(gain * total, gain * signal)
 
 

@@ -19,6 +19,7 @@ from scipy.linalg import cho_solve, solve_triangular
 from scipy.special import ndtri, softmax
 
 from crowd_models.data.ids import Column
+from crowd_models.inference.laplace import paired
 from crowd_models.kinds.ratings.consensus import Consensus
 from crowd_models.kinds.ratings.constants import CONSTANTS
 from crowd_models.kinds.ratings.data import Ratings
@@ -164,6 +165,6 @@ def _regression(
     for cell, n in zip(*np.unique(chosen, return_counts=True), strict=True):
         _, mean, root = solved(*cells[cell])
         steps = solve_triangular(root.T, rng.standard_normal((len(mean), n))).T
-        draws.append(np.stack([mean + steps, mean - steps], axis=1).reshape(2 * n, -1))
+        draws.append(paired(mean + steps, mean - steps))
     row, column = cells[chosen.repeat(2)].T
     return np.vstack(draws), shared[row], column

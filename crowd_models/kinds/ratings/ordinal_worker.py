@@ -170,10 +170,10 @@ def rating_weights(lines: Values, data: Ratings) -> np.ndarray:
 
 
 def evidence(draws: Iterable[Values], data: Ratings, weights: np.ndarray) -> Iterator[Evidence]:
-    """What the ratings alone say of each score, given each draw. Of the ``weights``, it uses only
-    that a worker with none is left out."""
+    """What the ratings alone say of each score, in blocks of one draw. Of the ``weights``, it uses
+    only that a worker with none is left out."""
     say = weights_of(data).own * (weights != 0)[data.worker]
-    return (_evidence(draw, data, say) for draw in draws)
+    return (Evidence(*np.atleast_2d(*_evidence(draw, data, say))) for draw in draws)
 
 
 def _evidence(draw: Values, data: Ratings, say: np.ndarray) -> Evidence:

@@ -12,7 +12,8 @@ from scipy.special import softmax
 from crowd_models._util.arrays import evenly_spaced
 from crowd_models.kinds.ratings.constants import CONSTANTS
 
-_ROUNDS = 80
+_MOST_ROUNDS = 80
+_SETTLED = 0.01  # a round's gain in log-likelihood
 _MOST_ITEMS = 5000
 _PARAMETERS_PER_HUMP = 3
 
@@ -75,8 +76,12 @@ def _fitted(evidence: Evidence, n_humps: int, narrowest: float) -> Mixture:
     ends = np.linspace(rough.min(), rough.max(), 2 * n_humps + 1)
     variance = np.full((n_humps, 1), (rough.var() + least) / n_humps)
     prior = Mixture(np.full((n_humps, 1), 1 / n_humps), ends[1::2, None], variance)
-    for _ in range(_ROUNDS):
-        share, mean, variance = prior.given(evidence)[0]
+    before = -np.inf
+    for _ in range(_MOST_ROUNDS):
+        (share, mean, variance), log_likelihood = prior.given(evidence)
+        if abs(log_likelihood - before) < _SETTLED:
+            break
+        before = log_likelihood
         size = share.sum(axis=1, keepdims=True) + 1e-9
         centre = np.sum(share * mean, axis=1, keepdims=True) / size
         squares = np.sum(share * (variance + (mean - centre) ** 2), axis=1, keepdims=True)

@@ -15,7 +15,7 @@ from scipy.special import expit
 
 from crowd_models.inference.effects import Values
 from crowd_models.inference.laplace import Approximation, Likelihood, Slopes
-from crowd_models.inference.pooled import drawn, pairs_wanted
+from crowd_models.inference.pooled import drawn
 from crowd_models.kinds.tags.constants import CONSTANTS
 from crowd_models.kinds.tags.data import Tags
 from crowd_models.kinds.tags.plain import tilts
@@ -45,9 +45,7 @@ _ROUNDS = 8  # after these, the two spreads by worker and tag only trade places
 
 def fast_fit(data: Tags, rng: np.random.Generator) -> xr.DataTree:
     found = Approximation(MODEL.effects(data), MODEL.sizes(data), likelihood(data))
-    found.most_rounds = _ROUNDS
-    found.fit()
-    return drawn(MODEL, data, {found: pairs_wanted(data, found)}, rng)
+    return drawn(MODEL, data, found.fit(_ROUNDS), rng)
 
 
 def likelihood(data: Tags) -> Likelihood:
