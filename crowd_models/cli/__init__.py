@@ -1,5 +1,6 @@
 """The ``crowd-models`` command. It only parses and prints; the work is the library's."""
 
+import atexit
 import gc
 import io
 import os
@@ -29,6 +30,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if argv is None:
         argv = sys.argv[1:]
         gc.set_threshold(_OBJECTS_PER_COLLECTION)
+        atexit.register(gc.freeze)  # or Python searches them once more as it exits
         _exit_soon_after_ctrl_c(reported)
     program = typer.main.get_command(app)  # calling `app` would give Typer's messages and statuses
     try:

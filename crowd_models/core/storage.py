@@ -1,10 +1,10 @@
 """A fit as one netCDF file."""
 
 import io
-import sys
-from contextlib import nullcontext
+from collections.abc import Hashable
 from pathlib import Path
 
+import h5netcdf
 import xarray as xr
 
 from crowd_models._util.arguments import File
@@ -33,23 +33,27 @@ def save(idata: xr.DataTree, path: File) -> None:
     """
     read_fit(idata, needs_votes=False)
     idata = with_info(idata)
-    # Checksums turn a damaged number into an error instead of a wrong answer. They need chunks,
-    # and those that HDF5 would choose are padded by up to half.
-    encoding = {
-        node.path: {
-            name: {"fletcher32": True, "chunksizes": _chunks(array)}
-            for name, array in node.dataset.variables.items()
-            if array.dtype.kind in "fi" and array.ndim and array.size
-        }
-        for node in idata.subtree
+    # HDF5 crashes the process when a write fails, so it writes to memory and Python to disk.
+    content = io.BytesIO()
+    with h5netcdf.File(content, "w") as file:
+        for node in idata.subtree:
+            # `to_netcdf` would import Dask if it is installed, and lock through its scheduler.
+            group = file if node.is_root else file.create_group(node.path)
+            store = xr.backends.H5NetCDFStore(group, mode="w", lock=False)
+            dataset = node.to_dataset(inherit=False)
+            dataset.dump_to_store(store, encoding=_checksummed(dataset))
+    with writing_file(path) as draft:
+        draft.write_bytes(content.getbuffer())
+
+
+def _checksummed(dataset: xr.Dataset) -> dict[Hashable, dict[str, object]]:
+    """Checksums turn a damaged number into an error instead of a wrong answer. They need chunks,
+    and those that HDF5 would choose are padded by up to half."""
+    return {
+        name: {"fletcher32": True, "chunksizes": _chunks(array)}
+        for name, array in dataset.variables.items()
+        if array.dtype.kind in "fi" and array.ndim and array.size
     }
-    # With a Dask client, xarray would lock the buffer through the scheduler, which fails.
-    dask = sys.modules.get("dask")
-    locally = dask.config.set(scheduler="sync") if dask else nullcontext()
-    with locally, writing_file(path) as draft:
-        # HDF5 crashes the process when a write fails, so it writes to memory and Python to disk.
-        idata.to_netcdf(content := io.BytesIO(), engine="h5netcdf", encoding=encoding)
-        draft.write_bytes(content.getvalue())
 
 
 def _chunks(array: xr.Variable) -> tuple[int, ...]:
