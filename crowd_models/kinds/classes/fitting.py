@@ -23,7 +23,7 @@ from crowd_models.kinds.classes.emissions import over_the_limit, refuse_if_too_l
 from crowd_models.kinds.classes.models.sturdy_worker import PRIORS, sturdy_worker
 from crowd_models.kinds.classes.partitioned import refuse_on_dask
 from crowd_models.kinds.classes.posterior import ClassFit, as_fit
-from crowd_models.kinds.classes.sampling import no_divergences, short_run
+from crowd_models.kinds.classes.sampling import Mode, no_divergences, short_run
 from crowd_models.kinds.classes.specification import read_class_prior
 
 METHODS = ("gibbs", "nuts", "em")
@@ -56,8 +56,8 @@ def aggregate(data: Annotations, run: RunOptions) -> xr.DataTree:
     given = {name: assessment.specification.settings[name] for name in priors}
     arguments = {"method": run.method} | run.sampling | given
     idata.attrs.update(replace(info_of(idata), aggregate=arguments).to_attrs())
-    covariates = default.screened.whole.covariates.arrays()
-    idata["constant_data"] = idata["constant_data"].to_dataset().assign(covariates)
+    if covariates := default.screened.whole.covariates.arrays():
+        idata["constant_data"] = idata["constant_data"].to_dataset().assign(covariates)
     fit = as_fit(idata)
     idata = with_default_calibration(fit, default)
     description = replace(fit, info=info_of(idata)).description
@@ -98,7 +98,8 @@ def _is_small(data: Annotations) -> bool:
 def _with_short_run(data: Annotations, assessment: Assessment, seed: Seed) -> xr.DataTree:
     specification = assessment.specification
     classes = assessment.point.classes(data, specification.weights)
-    posterior, options = short_run(data, specification, classes, seed)
+    mode = Mode(assessment.solution.estimate.parameters, classes)
+    posterior, options = short_run(data, specification, mode, seed)
     info = FitInfo(specification.worker_model.name, specification.settings, "gibbs", options)
     return lay_out(data, info, posterior, no_divergences(posterior))
 

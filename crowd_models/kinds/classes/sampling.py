@@ -23,7 +23,7 @@ from crowd_models._util.arguments import Seed, Settings, integer, shaped_like
 from crowd_models._util.arrays import drawn_classes
 from crowd_models._util.errors import InputError, warn
 from crowd_models._util.work import Budget, in_threads, report_progress, showing_progress
-from crowd_models.core.diagnosis import QUICK_CHECK, check_mixing
+from crowd_models.core.diagnosis import QUICK_CHECK, Mixing, check_mixing
 from crowd_models.core.fit import Draws
 from crowd_models.core.kind import Plan, Run, Simulation, StudyDesign
 from crowd_models.inference.labelling import posterior_of, shape_of
@@ -68,11 +68,25 @@ _PYTHON_COST = 500_000  # of leaving the compiled loop
 _WORK_PER_CALL = 100_000_000  # a fraction of a second, so that Ctrl-C is answered
 _SHORT_CHAINS = 4
 _SHORT_TUNE = 25  # the chains start where EM ended
-_SHORT_FEWEST_DRAWS = 100
 _SHORT_MOST_DRAWS = 500
-_SHORT_MOST_SWEEPS = 2
+_SHORT_TO_THIN = 200  # from this many sweeps on, a draw takes two, and the first over-relaxes
 _FACTORS_COST = 40  # for each cell of Sturdy Worker's, whose factors each take a gamma draw
 _NO_LIMIT = 1e12  # bytes. The short run has its own budget.
+
+
+class Mode(NamedTuple):
+    """Where EM ended."""
+
+    parameters: NamedTuple
+    classes: np.ndarray
+    """Each item's probabilities."""
+
+
+class Starts(NamedTuple):
+    guesses: list[np.ndarray]
+    """The items' classes, for each chain."""
+    parameters: NamedTuple | None = None
+    """For all the chains. Otherwise each gets those that go with its guess."""
 
 
 class Chain(NamedTuple):
@@ -100,9 +114,10 @@ def run_gibbs(
         limits = 1, min(Budget.gibbs_draw // sweep_work(data, specification), _MOST_SWEEPS)
     else:
         limits = integer("sweeps", sweeps, 1), 0
+    starts = Starts(list(dispersed_guesses(data, plan.chains, np.random.default_rng(plan.seed))))
     with showing_progress(plan.progressbar):
-        draws, attrs = run_chains(data, specification, plan, wanted, *limits)
-    mixing = check_mixing(draws.values(), QUICK_CHECK)
+        draws, attrs, mixing = run_chains(data, specification, plan, wanted, *limits, starts)
+    mixing = mixing or check_mixing(draws.values(), QUICK_CHECK)
     posterior = posterior_of(model, draws)
     if extras := [name for name in wanted if name not in draws]:
         added = pm.compute_deterministics(
@@ -113,19 +128,22 @@ def run_gibbs(
 
 
 def short_run(
-    data: Annotations, specification: Specification, classes: np.ndarray, seed: Seed
+    data: Annotations, specification: Specification, mode: Mode, seed: Seed
 ) -> tuple[xr.Dataset, dict[str, int]]:
-    """The posterior, and how it was sampled. Chains start at draws from the items' ``classes``."""
+    """The posterior, and how it was sampled. Each chain starts at a draw of the items' classes."""
     rng = np.random.default_rng(seed)
     cells = len(data.workers) * len(data.classes) ** 2
     work = _SHORT_CHAINS * (sweep_work(data, specification) + _FACTORS_COST * cells)
-    length = max(Budget.default_run // work, _SHORT_FEWEST_DRAWS)
-    sweeps = min(length // _SHORT_FEWEST_DRAWS, _SHORT_MOST_SWEEPS)
+    length = max(Budget.default_run // work, _FEWEST_DRAWS)
+    sweeps = 2 if length >= _SHORT_TO_THIN else 1
     draws = min(length // sweeps, _SHORT_MOST_DRAWS)
     chain_seed = int(rng.integers(2**63))
     plan = Plan(draws, _SHORT_TUNE, _SHORT_CHAINS, cpu_count(), chain_seed, False, _NO_LIMIT)
-    starts = [drawn_classes(classes, rng.random(len(classes))) for _ in range(_SHORT_CHAINS)]
-    found, options = run_chains(data, specification, plan, ["confusion"], sweeps, sweeps, starts)
+    guesses = [
+        drawn_classes(mode.classes, each) for each in rng.random((plan.chains, len(data.items)))
+    ]
+    starts = Starts(guesses, mode.parameters)
+    found, options, _ = run_chains(data, specification, plan, ["confusion"], sweeps, sweeps, starts)
     found = {**found, "confusion": found["confusion"].astype(np.float32)}
     return known_posterior(found), options | {"short": 1}
 
@@ -167,21 +185,19 @@ def run_chains(
     wanted: Collection[str],
     sweeps: int,
     most_sweeps: int,
-    guesses: list[np.ndarray] | None = None,
-) -> tuple[Draws, dict[str, int]]:
-    """Draws of the ``wanted`` variables, and how the chains were run.
+    starts: Starts,
+) -> tuple[Draws, dict[str, int], Mixing | None]:
+    """Draws of the ``wanted`` variables, how the chains were run, and their mixing, if judged.
 
     While they mix poorly, the sweeps per draw double, up to ``most_sweeps``: every other draw so
-    far is kept, and the chains run on to replace the rest. ``guesses`` are the items' classes at
-    the start of each chain.
+    far is kept, and the chains run on to replace the rest.
     """
     workers = specification.worker_model
     one_hot = np.eye(len(data.classes))
-    if guesses is None:
-        guesses = list(dispersed_guesses(data, plan.chains, np.random.default_rng(plan.seed)))
-    starts = [starting_state(data, specification, one_hot[each]) for each in guesses]
+    guesses, parameters = starts
+    states = [starting_state(data, specification, one_hot[each], parameters) for each in guesses]
     class_prior = specification.class_prior
-    terms, state = starts[0]
+    terms, state = states[0]
     stored = {**terms, **{k: v for k, v in state.parameters._asdict().items() if k in wanted}}
     bounds = np.cumsum([0, *(array.size for array in stored.values())])
     places = {name: slice(*bounds[i : i + 2]) for i, name in enumerate(stored)}
@@ -197,7 +213,7 @@ def run_chains(
     }
 
     seeds = np.random.SeedSequence(plan.seed).spawn(plan.chains)
-    chains = [_chain(*each, places) for each in zip(seeds, starts, guesses, strict=True)]
+    chains = [_chain(*each, places) for each in zip(seeds, states, guesses, strict=True)]
     assert workers.update
     loop = gibbs_loop(workers.update, workers.overrelax or workers.update)
     votes = workers.emission.votes(data, class_prior.row)
@@ -237,8 +253,9 @@ def run_chains(
             report_progress("Sampling longer" if kept else "Sampling", done / len(calls))
             in_threads(partial(run_chain, each, part), range(plan.chains), plan.cores)
         is_last = 2 * sweeps > most_sweeps
-        if is_last or not check_mixing(draws.values(), QUICK_CHECK).is_poor(plan.chains, n_draws):
-            return draws, {"tune": tune, "sweeps": sweeps, "thin": thin}
+        mixing = None if is_last else check_mixing(draws.values(), QUICK_CHECK)
+        if mixing is None or not mixing.is_poor(plan.chains, n_draws):
+            return draws, {"tune": tune, "sweeps": sweeps, "thin": thin}, mixing
         kept = n_draws // 2
         sweeps = 2 * sweeps
         calls = []

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -24,17 +24,23 @@ _REACH = 3  # on the unconstrained scale. A hierarchy's spread would otherwise c
 
 
 def starting_state(
-    data: Annotations, specification: Specification, classes: np.ndarray
+    data: Annotations,
+    specification: Specification,
+    classes: np.ndarray,
+    parameters: NamedTuple | None = None,
 ) -> tuple[Terms, State]:
     """The class prior's variables, and the counts and parameters, that go with a guess at the
-    items' classes. The table of vote probabilities is not filled."""
+    items' classes. ``parameters`` that are given are copied. The table of vote probabilities is
+    not filled."""
     emission = specification.worker_model.emission
     sizes = specification.class_prior.sizes(classes)
     refuse_if_too_large(len(data.workers), len(data.classes))
     shape = emission.shape(data)
     rows = emission.votes(data)[1]
     counts = by_row(data.codes, rows, shape[0] * shape[1], classes).reshape(shape)
-    fields = specification.worker_model.start(specification.prior, counts, emission.design(data))
+    fields = parameters or specification.worker_model.start(
+        specification.prior, counts, emission.design(data)
+    )
     parameters = fields._make(np.array(field, float, order="C") for field in fields)
     terms, shares, concentration, _ = specification.class_prior.m_step(sizes)
     return terms, State(shares, concentration, parameters, np.empty(shape), sizes, counts)
