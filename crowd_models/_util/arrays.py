@@ -10,19 +10,35 @@ _LEAST = 1e-12
 
 def mean_shares(concentration: np.ndarray) -> np.ndarray:
     """The mean of a Dirichlet along the last axis."""
-    return concentration / concentration.sum(axis=-1, keepdims=True)
+    return concentration / row_sums(concentration)
+
+
+def row_sums(values: np.ndarray) -> np.ndarray:
+    """Along the last axis, which is kept. On short rows, `numpy.sum` is several times slower."""
+    return np.einsum("...k->...", values, dtype=np.result_type(values, 1.0))[..., None]
+
+
+def row_maxima(values: np.ndarray) -> np.ndarray:
+    """Of a matrix, as a column. This too is quicker than the plain way."""
+    return np.take_along_axis(values, values.argmax(axis=1)[:, None], axis=1)
+
+
+def softmax_rows(scores: np.ndarray) -> np.ndarray:
+    odds = np.exp(scores - row_maxima(scores))
+    odds /= row_sums(odds)
+    return odds
 
 
 def never_certain(probabilities: np.ndarray, gold: np.ndarray) -> np.ndarray:
     """Keep probabilities off 0 and 1, in place, except for gold items."""
     np.maximum(probabilities, _LEAST, out=probabilities)
-    probabilities /= probabilities.sum(axis=1, keepdims=True)
+    probabilities /= row_sums(probabilities)
     probabilities[gold >= 0] = gold[gold >= 0, None] == np.arange(probabilities.shape[1])
     return probabilities
 
 
 def tied_for_best(probabilities: np.ndarray) -> np.ndarray:
-    return probabilities >= probabilities.max(axis=1, keepdims=True) - _TIE
+    return probabilities >= row_maxima(probabilities) - _TIE
 
 
 def drawn_classes(probabilities: np.ndarray, uniform: np.ndarray) -> np.ndarray:

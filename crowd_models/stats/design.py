@@ -88,7 +88,9 @@ def overlap_problems(data: Answers, item: np.ndarray, worker: np.ndarray) -> lis
     n_workers = len(data.workers)
     meeting = meetings(item, worker)
     on_gold = data.is_gold[item]
-    n_shared = len(np.union1d(item[meeting], item[on_gold]))
+    is_shared = np.zeros(n_items, bool)
+    is_shared[item[meeting]] = is_shared[item[on_gold]] = True
+    n_shared = int(is_shared.sum())
     # Gold is one more node, which meets everyone who answered a gold item.
     left = np.append(worker[meeting], worker[on_gold])
     right = np.append(worker[meeting + 1], np.full(on_gold.sum(), n_workers, np.int32))

@@ -26,7 +26,6 @@ from crowd_models.kinds.classes.calibration.assessment import (
     with_gold,
 )
 from crowd_models.kinds.classes.calibration.calibrated import (
-    CALIBRATED,
     CALIBRATED_WITHOUT_GOLD,
     Calibrated,
     Drift,
@@ -42,6 +41,7 @@ from crowd_models.kinds.classes.em import run_em
 from crowd_models.kinds.classes.emissions import ByWorker, Dense, Margins, margins_of
 from crowd_models.kinds.classes.models.sturdy_worker import weighted_guess
 from crowd_models.kinds.classes.posterior import (
+    CALIBRATED,
     ClassFit,
     Point,
     as_fit,

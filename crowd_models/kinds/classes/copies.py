@@ -100,12 +100,14 @@ class Pairs(NamedTuple):
     """What ``covariance`` would be if the two never differed. Both are sums over items."""
     lean: np.ndarray
     """The agreement that comes of favouring the same answers, from 0 to 1."""
-    presence: csc_array
-    """Who voted on what, items by workers."""
+    presence: csr_array
+    """Who voted on what, items by workers. It has only the items on which two of them met."""
 
     def pooled(self, first: np.ndarray, second: np.ndarray) -> float:
         """The correlation between the workers of two masks."""
-        return float(first @ self.covariance @ second / max(first @ self.scale @ second, 1e-12))
+        return _between(self.covariance, first, second) / max(
+            _between(self.scale, first, second), 1e-12
+        )
 
     def correlation(
         self, first: np.ndarray, second: np.ndarray, *, alike: bool = False
@@ -120,7 +122,7 @@ class Pairs(NamedTuple):
         )
         pairs = pairs.round()
         meetings = np.count_nonzero(pairs) if alike else np.sqrt(pairs).sum()
-        variety = first @ self.scale @ second / max(first @ self.items @ second, 1)
+        variety = _between(self.scale, first, second) / max(_between(self.items, first, second), 1)
         return Correlation(self.pooled(first, second), max(2 * variety * meetings, 1e-6))
 
     def without_pairs_in(self, group: np.ndarray) -> Pairs:
@@ -128,6 +130,15 @@ class Pairs(NamedTuple):
         return self._replace(
             items=self.items * kept, covariance=self.covariance * kept, scale=self.scale * kept
         )
+
+
+def _between(table: np.ndarray, first: np.ndarray, second: np.ndarray) -> float:
+    return float(_with(table, first) @ second)
+
+
+def _with(table: np.ndarray, group: np.ndarray) -> np.ndarray:
+    """Each worker's sum over the group. Most groups are too small for a product to pay."""
+    return table[group].sum(axis=0)
 
 
 def pairs_of(data: Annotations) -> Pairs:
@@ -159,7 +170,8 @@ def pairs_of(data: Annotations) -> Pairs:
     lean = (by_chance * per_item - 1 / n_classes) / (1 - 1 / n_classes)
     variance = np.maximum(items - (own * own).sum(axis=1).reshape(n, n) * per_item, 0)
     scale = np.sqrt(variance * variance.T)
-    return Pairs(workers, presence.sum(axis=0), items, matches - by_chance, scale, lean, presence)
+    meetings = presence.tocsr()[presence.count_nonzero(axis=1) > 1]
+    return Pairs(workers, presence.sum(axis=0), items, matches - by_chance, scale, lean, meetings)
 
 
 def _busiest(data: Annotations) -> np.ndarray:
@@ -212,21 +224,20 @@ def _verdict(pairs: Pairs, group: np.ndarray, one_truth: bool) -> Verdict:
     # Members who seldom meet may have had unlike batches, and two camps have no common yardstick.
     # Then only answers that are nearly identical show anything.
     comparable = one_truth * _ramp(_togetherness(pairs, group), CONSTANTS.together)
-    if (
-        pairs.pooled(group, group)
-        <= (CONSTANTS.large_overlap if comparable else CONSTANTS.identical)[0]
-    ):
+    closeness = pairs.pooled(group, group)
+    if closeness <= (CONSTANTS.large_overlap if comparable else CONSTANTS.identical)[0]:
+        return Verdict(0, 0)
+    distinct = _ramp(_distinctness(pairs, group), CONSTANTS.distinct)
+    if not distinct:
         return Verdict(0, 0)
     link_value, among_value = _yardstick(pairs, group)
-    if (
-        not _overlap(pairs.pooled(group, group), link_value, max(among_value, CONSTANTS.faint))
-        > CONSTANTS.large_overlap[0]
-    ):
+    among_value = max(among_value, CONSTANTS.faint)
+    overlap = _overlap(closeness, link_value, among_value)
+    if not overlap > CONSTANTS.large_overlap[0]:
         return Verdict(0, 0)
     within = pairs.correlation(group, group)
     link = pairs.correlation(group, ~group)._replace(value=link_value)
-    among = pairs.correlation(~group, ~group)._replace(value=max(among_value, CONSTANTS.faint))
-    overlap = _overlap(within.value, link.value, among.value)
+    among = pairs.correlation(~group, ~group)._replace(value=among_value)
     ratio = link.value / among.value
     explained = within._replace(value=ratio * link.value)
     variance = explained.variance + 4 * ratio**2 * link.variance + ratio**4 * among.variance
@@ -238,7 +249,7 @@ def _verdict(pairs: Pairs, group: np.ndarray, one_truth: bool) -> Verdict:
         * _ramp(overlap, CONSTANTS.large_overlap)
         * _ramp(significance, CONSTANTS.significant_overlap)
     )
-    apparent *= _ramp(_distinctness(pairs, group), CONSTANTS.distinct)
+    apparent *= distinct
     if not apparent or among.n < CONSTANTS.fewest_shared:
         return Verdict(0, 0)
 
@@ -256,8 +267,8 @@ def _verdict(pairs: Pairs, group: np.ndarray, one_truth: bool) -> Verdict:
 
 def _distinctness(pairs: Pairs, group: np.ndarray) -> float:
     """How far the members are closer to one another than the nearest other worker is to them."""
-    links = (group @ pairs.covariance) / (
-        group @ pairs.scale + CONSTANTS.fewest_shared * group.sum()
+    links = _with(pairs.covariance, group) / (
+        _with(pairs.scale, group) + CONSTANTS.fewest_shared * group.sum()
     )
     nearest = max(links[~group].max(), 0)
     return float((pairs.pooled(group, group) - nearest) / (1 - nearest))
@@ -265,19 +276,21 @@ def _distinctness(pairs: Pairs, group: np.ndarray) -> float:
 
 def _yardstick(pairs: Pairs, group: np.ndarray) -> tuple[float, float]:
     """R_go and R_oo, over the same pairs of others: those who meet each other and the group."""
-    met = ~group & (group @ pairs.scale > 0)
-    with_group = (group @ pairs.scale)[met]
-    links = (group @ pairs.covariance)[met] / with_group
-    others = np.ix_(met, met)
-    with np.errstate(divide="ignore"):  # a tetrad is as noisy as the three correlations in it
-        weights = 1 / (1 / pairs.scale[others] + 1 / with_group + 1 / with_group[:, None])
-    weights /= max(weights.sum(), 1e-12)
-    among = np.vdot(weights, pairs.covariance[others] / np.maximum(pairs.scale[others], 1e-12))
-    return math.sqrt(max(links @ weights @ links, 0)), float(among)
+    with_group = _with(pairs.scale, group)
+    met = ~group & (with_group > 0)
+    of_links = met / np.where(met, with_group, 1)
+    links = _with(pairs.covariance, group) * of_links
+    # A tetrad is as noisy as the three correlations in it.
+    per_item = 1 / (1 + pairs.scale * np.add.outer(of_links, of_links))
+    weights = pairs.scale * per_item
+    total = max(_between(weights, met, met), 1e-12)
+    among = _between(pairs.covariance * per_item * (pairs.scale > 0), met, met) / total
+    link = np.einsum("ab,b->a", weights, links) @ links / total
+    return math.sqrt(max(link, 0)), among
 
 
 def _togetherness(pairs: Pairs, group: np.ndarray) -> float:
-    return float(group @ pairs.items @ group / (group.sum() - 1) / (pairs.votes @ group))
+    return float(_between(pairs.items, group, group) / (group.sum() - 1) / (pairs.votes @ group))
 
 
 def _overlap(within: float, link: float, among: float) -> float:

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from itertools import pairwise
@@ -305,7 +304,7 @@ def m_step(
     and the class prior's ``terms``."""
     model = specification.worker_model
     counts = statistics.counts
-    parameters = deepcopy(parameters)
+    parameters = parameters._make(map(np.copy, parameters))
     table = np.empty(0 if isinstance(counts, Margins) else counts.shape)
     assert model.update
     maximise = model.maximise or maximiser(model.update)

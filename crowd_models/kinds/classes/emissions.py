@@ -65,13 +65,17 @@ class Dense:
 
     def log_columns(self, worker: np.ndarray, label: np.ndarray) -> np.ndarray:
         """Votes by true classes."""
-        return _log(self.values[worker, :, label])
+        return self._log_table.take(worker * np.int32(self.values.shape[-1]) + label, axis=0)
 
     def log_likelihood(self, codes: Codes, weights: np.ndarray) -> np.ndarray:
         """The weighted sum of `log_columns` over each item's votes."""
-        n_classes = self.values.shape[-1]
-        rows = codes.worker * np.int32(n_classes) + codes.label
-        return by_item(codes, rows, _log(self.values.mT).reshape(-1, n_classes), weights)
+        rows = codes.worker * np.int32(self.values.shape[-1]) + codes.label
+        return by_item(codes, rows, self._log_table, weights)
+
+    @property
+    def _log_table(self) -> np.ndarray:
+        """With a row for each worker and answer."""
+        return _log(self.values.mT).reshape(-1, self.values.shape[-1])
 
     def with_newcomer(self) -> Self:
         """With a last worker, who is typical of the rest."""

@@ -7,9 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy.special import softmax
 
-from crowd_models._util.arrays import mean_shares, never_certain
+from crowd_models._util.arrays import mean_shares, never_certain, softmax_rows
 from crowd_models._util.work import Budget, in_threads
 from crowd_models.core.fit import CUSTOM, Draws, Fit, remembered
 from crowd_models.core.kind import need_kind
@@ -39,6 +38,9 @@ from crowd_models.kinds.classes.specification import WorkerModel
 from crowd_models.kinds.classes.tallies import by_item, distinct_items
 from crowd_models.kinds.classes.weights import Weights, survey
 from crowd_models.stats.intervals import tails
+
+CALIBRATED = "calibrated"
+"""The group of a fit that holds its calibration."""
 
 _THREADS = 4
 _WEIGHTED_DRAWS = 100, 1000  # the fewest and the most
@@ -118,8 +120,14 @@ def factored_of(fit: ClassFit) -> Factored | None:
 
 @remembered
 def weights_of(fit: ClassFit) -> Weights | None:
-    """Of the votes, if the model has them."""
-    return survey(fit.data).weights if weighs_votes(fit) else None
+    """Of the votes, if the model has them. The default's calibration holds the same, and then a
+    newcomer's."""
+    if not weighs_votes(fit):
+        return None
+    if fit.info.aggregate is None or CALIBRATED not in fit.idata.children:
+        return survey(fit.data).weights
+    stored = fit.idata[CALIBRATED]
+    return Weights._make(stored[f"weight_{name}"].to_numpy()[:-1] for name in Weights._fields)
 
 
 def is_conditional(fit: ClassFit) -> bool:
@@ -191,7 +199,7 @@ class Point(NamedTuple):
     ) -> np.ndarray:
         """P(true class | votes), items by classes."""
         scores = self.evidence(data, weights, n_items) + log_priors(self.terms, data)
-        return never_certain(softmax(scores, axis=1), data.codes.gold)
+        return never_certain(softmax_rows(scores), data.codes.gold)
 
     def accuracy(self, weights: Weights | None = None) -> np.ndarray:
         """By worker."""
@@ -227,7 +235,7 @@ def prior_rows(terms: Terms, covariates: Covariates) -> tuple[np.ndarray, np.nda
     if lift is None:
         return shares, row
     logs = np.log(np.maximum(shares, FLOOR))
-    lifted = softmax(lift + (logs[row] if len(row) else logs), axis=1)
+    lifted = softmax_rows(lift + (logs[row] if len(row) else logs))
     return np.maximum(lifted, FLOOR), np.arange(len(lift), dtype=np.int32)
 
 

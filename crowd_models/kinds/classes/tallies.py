@@ -66,16 +66,22 @@ def count_votes(
 
 def runs(codes: Codes) -> tuple[np.ndarray, np.ndarray]:
     """Where each worker's votes on each item start, and how many there are: usually one."""
-    is_first = np.append(True, codes.worker[1:] != codes.worker[:-1])[: len(codes.worker)]
-    is_first[codes.offsets[codes.offsets < len(is_first)]] = True
-    starts = np.flatnonzero(is_first)
-    return starts, np.diff(starts, append=len(is_first))
+    starts = np.flatnonzero(_is_first(codes))
+    return starts, np.diff(starts, append=len(codes.worker))
 
 
 def repeats(codes: Codes) -> np.ndarray:
     """For each vote, how many its worker gave on its item."""
+    if _is_first(codes).all():
+        return np.ones(len(codes.worker), np.int32)
     lengths = runs(codes)[1]
-    return lengths if len(lengths) == len(codes.worker) else np.repeat(lengths, lengths)
+    return np.repeat(lengths, lengths)
+
+
+def _is_first(codes: Codes) -> np.ndarray:
+    is_first = np.append(True, codes.worker[1:] != codes.worker[:-1])[: len(codes.worker)]
+    is_first[codes.offsets[codes.offsets < len(is_first)]] = True
+    return is_first
 
 
 def vote_shares(data: Annotations, weights: np.ndarray | None = None) -> np.ndarray:

@@ -20,17 +20,23 @@ import xarray as xr
 from numpy.typing import ArrayLike
 from scipy.special import betaincinv, softmax
 
-from crowd_models._util.arrays import mean_shares, never_certain
+from crowd_models._util.arrays import mean_shares, never_certain, softmax_rows
 from crowd_models._util.errors import InputError
 from crowd_models.kinds.classes.constants import CONSTANTS, Calibration
 from crowd_models.kinds.classes.data import Annotations
 from crowd_models.kinds.classes.emissions import Dense, Factored
-from crowd_models.kinds.classes.posterior import ClassFit, Point, Posterior, as_fitted, log_priors
+from crowd_models.kinds.classes.posterior import (
+    CALIBRATED,
+    ClassFit,
+    Point,
+    Posterior,
+    as_fitted,
+    log_priors,
+)
 from crowd_models.kinds.classes.tallies import tally
 from crowd_models.kinds.classes.weights import Weights
 from crowd_models.stats.intervals import hull, tails
 
-CALIBRATED = "calibrated"
 CALIBRATED_WITHOUT_GOLD = "calibrated_without_gold"
 ROUGH = 20
 """Enough draws for a check or a ranking."""
@@ -123,7 +129,7 @@ class Calibrated:
         probabilities = self.combine(scores, count, priors)
         # The caution is about votes, so an item without any keeps its prior.
         blank = data.codes.sizes == 0
-        probabilities[blank] = softmax(scores[blank], axis=1)
+        probabilities[blank] = softmax_rows(scores[blank])
         return probabilities
 
     def sums(self, data: Annotations) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -138,9 +144,9 @@ class Calibrated:
         return scores, count, priors
 
     def combine(self, scores: np.ndarray, count: np.ndarray, priors: np.ndarray) -> np.ndarray:
-        shares = mean_shares(count + self.constants.smoothing * softmax(priors / 2, axis=1))
+        shares = mean_shares(count + self.constants.smoothing * softmax_rows(priors / 2))
         hedge = min(self.constants.hedging * (1 - self.freshness) * (1 - self.skill) ** 0.5, 1)
-        return (1 - hedge) * softmax(self.freshness * scores, axis=1) + hedge * shares
+        return (1 - hedge) * softmax_rows(self.freshness * scores) + hedge * shares
 
     def _corrected(self, unsupervised: np.ndarray, data: Annotations, gold: GoldFit) -> np.ndarray:
         codes = data.codes
@@ -154,7 +160,7 @@ class Calibrated:
         )
         if gold.record.size:
             logits += Dense(gold.record).log_likelihood(codes, weights)
-        return np.where(codes.sizes[:, None] > 0, softmax(logits, axis=1), unsupervised)
+        return np.where(codes.sizes[:, None] > 0, softmax_rows(logits), unsupervised)
 
     def lift(self, data: Annotations) -> np.ndarray:
         """What is known of each item, as a log-ratio to the class shares."""

@@ -77,6 +77,8 @@ def gold_sample(unsupervised: np.ndarray, data: Annotations) -> GoldSample:
     known = voted & data.is_gold
     undeclared, random, doubtful, by_class = (known & (data.chosen == how) for how in Chosen)
     rest = voted & ~(doubtful | by_class)
+    if not undeclared.any():
+        return GoldSample(known, random, doubtful, by_class)
     if not _looks_random(unsupervised[rest], undeclared[rest]):
         doubtful |= _least_sure(unsupervised, rest & ~random, undeclared)
         undeclared &= ~doubtful

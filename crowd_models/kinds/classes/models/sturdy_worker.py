@@ -12,10 +12,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import xarray as xr
-from scipy.special import softmax
 
 from crowd_models._util.arguments import ById, TableLike, numbers, positive
-from crowd_models._util.arrays import mean_shares, tied_for_best
+from crowd_models._util.arrays import mean_shares, softmax_rows, tied_for_best
 from crowd_models._util.errors import InputError
 from crowd_models.core.fit import Draws
 from crowd_models.data.item_tables import Groups
@@ -196,7 +195,7 @@ def weighted_guess(data: Annotations, weights: Weights, smoothing: np.ndarray) -
     of_votes = weights.of_votes(data.codes)
     guess = tally(data, of_votes * weights.answer_weight[codes.worker]) + smoothing
     if weights.exposure.any():
-        guess *= softmax(by_item(codes, codes.worker, weights.exposure, of_votes), axis=1)
+        guess *= softmax_rows(by_item(codes, codes.worker, weights.exposure, of_votes))
     return mean_shares(with_known(guess, codes.gold))
 
 
@@ -403,7 +402,8 @@ def _scale(factor: np.ndarray, prior: Gamma, seen: np.ndarray, due: np.ndarray) 
 def _log_density(factor: np.ndarray, prior: Gamma) -> float:
     """It is 0 at the mode."""
     ratio = factor * prior.rate / prior.shape
-    return float(np.vdot(prior.shape, np.log(ratio) - ratio + 1))
+    # Not a dot product, for which BLAS would wake threads that then spin beside the sampler's.
+    return float(np.sum(prior.shape * (np.log(ratio) - ratio + 1)))
 
 
 def _climb_ridges(p: Parameters, prior: Prior) -> None:

@@ -16,7 +16,9 @@ import pandas as pd
 from scipy.sparse import coo_array, csr_array
 from scipy.special import bdtr, bdtrc, betainc, ndtr, ndtri
 
+from crowd_models._util.arrays import row_maxima
 from crowd_models._util.errors import short
+from crowd_models._util.work import in_threads
 from crowd_models.core.fit import remembered
 from crowd_models.core.kind import Checked
 from crowd_models.data.ids import Column
@@ -111,6 +113,12 @@ class Checks(NamedTuple):
         n = np.broadcast_to(self.n * (True if among is None else among), cells.shape)
         return np.bincount(cells, n, size).astype(np.int64)
 
+    def among(self, kept: np.ndarray) -> Checks:
+        """Some of them, to be counted."""
+        n = np.broadcast_to(self.n, kept.shape)
+        columns = self.worker[kept], self.true[kept], self.given[kept]
+        return Checks(*columns, self.shape, np.ones(0, bool), self.sure[kept], n[kept])
+
     def counted(self) -> CheckCounts:
         n_workers, n_classes = self.shape
         cells = self.worker, self.true * n_classes + self.given
@@ -149,19 +157,20 @@ def check_votes(data: Annotations, point: Point, weights: Weights | None) -> Che
         # In a batch of one class, two stray votes must not pass for an item of another.
         of_votes = weights.of_answers(data.codes)
         logits += by_item(data.codes, worker, weights.exposure, of_votes)
-    logits -= logits.max(axis=1, keepdims=True)
+    logits -= row_maxima(logits)
     # Without a second vote or a classifier, there is only the commonest class to check against.
     alone = (data.codes.sizes == 1) & (not point.terms.keys() & {*TRUSTS, "coefficients"})
 
     def against(votes: slice) -> tuple[np.ndarray, np.ndarray]:
         items = item[votes]
-        odds = np.exp(logits[items] - point.matrices.log_columns(worker[votes], label[votes]))
+        own = point.matrices.log_columns(worker[votes], label[votes])
+        odds = np.exp(logits.take(items, axis=0) - own)
         best = odds.argmax(axis=1)
         sure = odds[np.arange(len(best)), best] / (odds @ np.ones(n_classes)) * ~alone[items]
         return np.where(gold[items] >= 0, gold[items], best), np.where(gold[items] >= 0, 1, sure)
 
     step = max(BLOCK_CELLS // n_classes, 1)
-    parts = (against(slice(v, v + step)) for v in range(0, max(data.n_votes, 1), step))
+    parts = in_threads(against, [slice(v, v + step) for v in range(0, max(data.n_votes, 1), step)])
     true, sure = map(np.concatenate, zip(*parts, strict=True))
     checked = sure >= CONSTANTS.clear_check
     shape = (len(data.workers), n_classes)
@@ -329,10 +338,9 @@ def _mix_up(checks: Checks, sizes: np.ndarray, level: float, names: list[str]) -
     """The commonest mistake that is the worker's own, if it stands out from their other ones."""
     n_workers, n_classes = checks.shape
     wrong = checks.true != checks.given
-    cells = checks.counted().expanded()
-    j, k, answer, counts = (
-        np.asarray(each)[cells.true != cells.given] for each in (*cells[:3], cells.n)
-    )
+    cells = checks.among(wrong).counted().expanded()
+    j, k, answer = cells[:3]
+    counts = np.asarray(cells.n)
     usual = smoothed_rate(checks.crowd()[k, answer] - counts, _others(sizes)[j, k])
     marked = np.flatnonzero(counts > sizes[j, k] * (usual + CONSTANTS.mix_up))
     marked = marked[np.argsort(-counts[marked], kind="stable")]
