@@ -81,6 +81,26 @@ def test_two_alike_in_a_panel_of_three_are_a_problem_that_gold_settles():
     assert cm.diagnose(quick(panel(0, accuracy=[1, 1, 0.8], n_gold=30)[0])).ok
 
 
+@pytest.mark.parametrize("n_names", [2, 3, 5])
+@pytest.mark.parametrize("seed", range(2))
+def test_a_panel_that_never_differs_is_unsure_until_gold_says_what_it_is(n_names, seed):
+    rng = np.random.default_rng(seed)
+    truth = rng.integers(2, size=600)
+
+    def fitted(rate, n_gold):
+        answers = np.where(rng.random(600) < rate, truth, 1 - truth)
+        gold = {"gold": dict(enumerate(truth[:n_gold])), "gold_chosen": "random"} if n_gold else {}
+        return quick(cm.Annotations.from_wide(np.tile(answers[:, None], n_names), **gold))
+
+    blind = fitted(0.7, 0)
+    assert "twins" in cm.diagnose(blind).codes
+    assert cm.labels(blind).probability.max() < 0.95
+    assert cm.labels(fitted(0.7, 100)).probability[100:].mean() < 0.85
+    flawless = fitted(1, 100)
+    assert cm.diagnose(flawless).ok
+    assert cm.labels(flawless).probability.min() > 0.95
+
+
 def test_loose_copies_are_a_problem_until_the_fit_is_calibrated():
     idata = cm.fit_em(cm.biased_worker(panel(6, copying=[range(5)], fidelity=0.85)[0]))
     before, after = cm.diagnose(idata), cm.diagnose(cm.calibrate(idata))

@@ -56,7 +56,7 @@ def describe(
     if correlated:
         worth = max(worth * assessment.calibrated(assessment.point).freshness, 1)
 
-    notes = [_correlation_note(data, correlated, worth)]
+    notes = [_correlation_note(data, correlated, worth, assessment.survey.groups.as_one)]
     if allowed_for:
         notes += _weight_notes(data, assessment.survey, copies)
     notes += _covariate_notes(data, assessment)
@@ -80,14 +80,14 @@ def describe(
     return Dependence(correlated, float(worth), tuple(notes), tuple(problems), gold_note)
 
 
-def _correlation_note(data: Annotations, correlated: bool, worth: float) -> str:
+def _correlation_note(data: Annotations, correlated: bool, worth: float, as_one: float) -> str:
     votes = data.n_votes / np.count_nonzero(data.codes.sizes)
     if correlated:
         return (
             "Workers' mistakes are correlated: they tend to go wrong on the same items. An item's "
             f"{votes:.1f} votes are worth about {worth:.1f} independent ones."
         )
-    if worth < CONSTANTS.votes_to_see_correlation:
+    if worth < CONSTANTS.votes_to_see_correlation or as_one > CONSTANTS.notable_overlap:
         return f"With {votes:.1f} votes per item, {_CANNOT_SEE}"
     return _NONE_SEEN
 
@@ -176,6 +176,12 @@ def _camp_problems(data: Annotations, assessment: Assessment) -> list[Problem]:
             f"Workers {_names(data, groups.twins)} seldom differ. They may be very "
             "good, or one source under several names, and the others cannot tell which. So "
             f"aggregate stays near the majority vote. {_ADD_GOLD}"
+        )
+        problems.append(Problem("twins", text))
+    if groups.as_one > CONSTANTS.notable_overlap:
+        text = (
+            "The workers hardly ever differ. They may be flawless, or one source under several "
+            f"names, and the votes cannot tell which. The probabilities allow for both. {_ADD_GOLD}"
         )
         problems.append(Problem("twins", text))
 
