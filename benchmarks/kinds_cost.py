@@ -1,4 +1,7 @@
-"""Ratings, comparisons and tags: time beside crowd-kit, a million answers, and NUTS."""
+"""Ratings, comparisons and tags: the time of each public set, and of a million answers.
+
+The long check of NUTS runs only when it is named: ``python -m benchmarks.kinds_cost kinds-nuts``.
+"""
 
 import resource
 import sys
@@ -8,12 +11,13 @@ from functools import partial
 from multiprocessing import get_context
 
 import arviz as az
+import evalica
 import pandas as pd
 from crowdkit.aggregation import NoisyBradleyTerry
 
 import crowd_models as cm
 from benchmarks.common import DATA, publish, timed
-from benchmarks.comparisons import comparisons_of
+from benchmarks.comparisons import SETS, comparisons_of
 
 # The model, its answers per item, and its result.
 SCALED = {
@@ -21,7 +25,8 @@ SCALED = {
     "Comparisons": ("bradley_terry", 20, cm.scores),
     "Tags": ("tag_worker", 5, cm.label_probabilities),
 }
-
+WINNERS = {"left": evalica.Winner.X, "right": evalica.Winner.Y, "tie": evalica.Winner.Draw}
+RESAMPLES = 1000  # evalica's default
 
 fit = partial(cm.aggregate, progressbar=False)
 
@@ -30,24 +35,43 @@ def answers_of(folder: str) -> pd.DataFrame:
     return pd.read_csv(DATA.parent / folder / "label.csv")
 
 
-def for_crowd_kit(frame: pd.DataFrame) -> pd.DataFrame:
-    return frame.assign(label=frame["left"].where(frame["winner"] == "left", frame["right"]))
+def our_seconds(data_type: type[cm.Comparisons | cm.Ratings], frame: pd.DataFrame) -> float:
+    """From the frame to scores with intervals. The best of three runs leaves out the compiling."""
+    return min(timed(lambda: cm.scores(fit(data_type.from_long(frame))))[0] for _ in range(3))
 
 
-def beside_crowd_kit() -> pd.DataFrame:
+def by_evalica(frame: pd.DataFrame) -> None:
+    """Percentile intervals: the default, BCa, also fits once without each comparison."""
+    pairs = frame["left"], frame["right"], frame["winner"].map(WINNERS)
+    options = {"n_resamples": RESAMPLES, "bootstrap_method": "percentile", "random_state": 0}
+    evalica.bootstrap(evalica.bradley_terry, *pairs, **options)
+
+
+def by_crowd_kit(frame: pd.DataFrame) -> None:
+    """It takes no ties, and gives no intervals."""
+    label = frame["left"].where(frame["winner"] == "left", frame["right"])
+    NoisyBradleyTerry().fit_predict(frame.assign(label=label)[frame["winner"] != "tie"])
+
+
+def comparison_sets() -> pd.DataFrame:
     rows = {}
-    for name in "readability", "geography":
+    for name in *SETS, "llmfao":
         frame = comparisons_of(name)
-        ours = min(
-            timed(lambda f=frame: cm.scores(fit(cm.Comparisons.from_long(f))))[0] for _ in range(2)
-        )
-        theirs = timed(lambda f=frame: NoisyBradleyTerry().fit_predict(for_crowd_kit(f)))[0]
-        rows[name] = {
-            "`aggregate` and `scores`, s": ours,
-            "`NoisyBradleyTerry`, s": theirs,
-            "Ratio": ours / theirs,
+        rows[name, f"{len(frame):,}"] = {
+            "`aggregate` and `scores`, s": our_seconds(cm.Comparisons, frame),
+            "evalica's bootstrap, s": timed(partial(by_evalica, frame))[0],
+            "`NoisyBradleyTerry`, s": timed(partial(by_crowd_kit, frame))[0],
         }
-    return pd.DataFrame(rows).T.rename_axis("Set")
+    return pd.DataFrame(rows).T.rename_axis(["Set", "Comparisons"])
+
+
+def rating_sets() -> pd.DataFrame:
+    rows = {}
+    for folder in sorted((DATA.parent / "ratings").iterdir()):
+        frame = answers_of(f"ratings/{folder.name}")
+        seconds = our_seconds(cm.Ratings, frame)
+        rows[folder.name, f"{len(frame):,}"] = {"`aggregate` and `scores`, s": seconds}
+    return pd.DataFrame(rows).T.rename_axis(["Set", "Ratings"])
 
 
 def cost(kind: str, n_answers: int) -> tuple[float, float]:
@@ -98,9 +122,14 @@ def nuts() -> pd.DataFrame:
     return pd.DataFrame(rows).T.rename_axis(["Model", "Set"])
 
 
-TABLES = {"comparisons-speed": beside_crowd_kit, "kinds-scale": at_scale, "kinds-nuts": nuts}
+TIMES = {
+    "comparisons-speed": comparison_sets,
+    "ratings-speed": rating_sets,
+    "kinds-scale": at_scale,
+}
+TABLES = TIMES | {"kinds-nuts": nuts}
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    for title in sys.argv[1:] or TABLES:
+    for title in sys.argv[1:] or TIMES:
         publish(title, TABLES[title]())
