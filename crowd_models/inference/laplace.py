@@ -44,6 +44,7 @@ class Slopes(NamedTuple):
 
 class Likelihood(NamedTuple):
     evaluate: Callable[[Values], tuple[float, list[Slopes]]]
+    """The log-likelihood, and slopes that add up to its gradient, in whatever rows."""
     fisher: Callable[[Values], list[Slopes]]
     """Rows whose outer products add up to the Fisher information."""
     refresh: Callable[[Values], None] = lambda values: None

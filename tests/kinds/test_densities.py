@@ -86,6 +86,17 @@ def test_the_fast_fit_has_the_same_density_and_its_gradient():
         assert (up - down) / 2 == pytest.approx(expected, rel=1e-5)
 
 
+def test_the_slopes_of_the_items_add_up_to_the_gradient(monkeypatch):
+    model = gaussian_worker.MODEL
+    data = small(model.name)
+    effect = typical_crowd(model.effects(data), model.sizes(data), np.random.default_rng(0))
+    monkeypatch.setattr(gaussian_worker, "_MOST_REPEATS", 1)
+    monkeypatch.setattr(gaussian_worker, "_draw", lambda *_: (data.value, None))
+    evaluate, fisher, *_ = gaussian_worker.likelihood(data)
+    for rows, total in zip(fisher(effect), evaluate(effect)[1], strict=True):
+        np.testing.assert_allclose(np.bincount(rows.at, rows.value), total.value)
+
+
 def test_partial_centring_leaves_the_prior_as_it_is():
     with pm.Model(coords={"worker": range(3)}):
         values = add_effects({"x": Effect(("worker",), 0.5, 2, 1)}, {"x": np.array([0, 4, 1e4])})

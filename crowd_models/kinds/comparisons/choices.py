@@ -12,6 +12,7 @@ import numpy as np
 
 from crowd_models.kernels.compilation import compiled, inlined
 
+_BLOCK = 512  # short loops over this many comparisons wait less for memory than one long loop
 _MOST_ODDS = 1e40  # so that no product of odds overflows
 
 
@@ -33,8 +34,6 @@ class Pairs(NamedTuple):
 
 class Given(NamedTuple):
     strength: np.ndarray
-    roots: np.ndarray
-    """The exponential of half of each item's strength."""
     tastes: np.ndarray
     """Workers by leads, in log-odds."""
     side_odds: np.ndarray
@@ -76,59 +75,78 @@ def _winning(odds: float, pull: float, trust: float) -> tuple[float, float, floa
 
 @compiled
 def add_choices(pairs: Pairs, given: Given, sums: Sums) -> float:
-    """Returns the log-likelihood. Exponentials are by item and worker where they can be."""
-    tie_at = given.tastes.shape[1]
+    """Returns the log-likelihood."""
     total = 0.0
-    for v in range(len(pairs.left)):
-        left, right, worker = pairs.left[v], pairs.right[v], pairs.worker[v]
-        weight, mimicry, matches = pairs.weight[v], pairs.mimicry[v], pairs.matches[v]
-        won, lost, tied = pairs.seen[v, 0], pairs.seen[v, 1], pairs.seen[v, 2]
-        root = _bounded(given.roots[left] / given.roots[right])
-        odds = root * root
-        pull = given.side_odds[worker]
-        for k in range(1, tie_at):
-            pull *= _bounded(exp(given.tastes[worker, k] * pairs.leads[v, k]))
+    gaps, by_gap = np.empty(_BLOCK), np.empty(_BLOCK)
+    for first in range(0, len(pairs.left), _BLOCK):
+        left, right = pairs.left[first : first + _BLOCK], pairs.right[first : first + _BLOCK]
+        for k in range(len(left)):
+            gaps[k] = given.strength[left[k]] - given.strength[right[k]]
+        for k in range(len(left)):
+            log_chance, by_gap[k] = _add_answer(first + k, gaps[k], pairs, given, sums)
+            total += log_chance
+        for k in range(len(left)):
+            if pairs.matches[first + k]:
+                log_chance, pull = _add_match(first + k, gaps[k], pairs, given, sums)
+                total += log_chance
+                by_gap[k] += pull
+        for k in range(len(left)):
+            sums.by_item[left[k]] += by_gap[k]
+            sums.by_item[right[k]] -= by_gap[k]
+    return total
 
-        wins, loses, win_by_gap, win_by_bias = _winning(odds, _bounded(pull), pairs.trust[v])
-        win_precision = weight * (1 - tied) / (wins * loses)
-        win_pull = win_precision * (won - wins)
 
-        share = 1 / (odds + 1 + 2 * root * given.tie_odds[worker])
-        decided = share * (odds + 1)
-        tie = share * 2 * root * given.tie_odds[worker]
-        tie_by_gap = 1 / (odds + 1) - 0.5
-        tie_precision = weight * tie * decided
-        tie_pull = weight * (tied - tie)
-        total += weight * log(tied * tie + decided * (won * wins + lost * loses))
+@inlined
+def _add_answer(v: int, gap: float, pairs: Pairs, given: Given, sums: Sums) -> tuple[float, float]:
+    """Returns the weighted log-chance of comparison ``v``, and its derivative by the gap."""
+    worker, weight = pairs.worker[v], pairs.weight[v]
+    won, lost, tied = pairs.seen[v, 0], pairs.seen[v, 1], pairs.seen[v, 2]
+    n_tastes = given.tastes.shape[1]
+    root = _bounded(exp(gap / 2))
+    odds = root * root
+    pull = given.side_odds[worker]
+    for k in range(1, n_tastes):
+        pull = _bounded(pull * exp(given.tastes[worker, k] * pairs.leads[v, k]))
 
-        match_precision = match_pull = 0.0
-        if matches:
-            log_odds = given.slope * (given.strength[left] - given.strength[right])
-            log_odds += mimicry * given.tastes[worker, 0]
-            likelier = 1 / (1 + exp(-abs(log_odds)))
-            match_precision = matches * likelier * (1 - likelier)
-            match_pull = matches * copysign(likelier - 0.5, -log_odds)
-            total += matches * (log(likelier) - abs(log_odds) / 2)
+    wins, loses, win_by_gap, win_by_bias = _winning(odds, pull, pairs.trust[v])
+    win_precision = weight * (1 - tied) / (wins * loses)
+    win_pull = win_precision * (won - wins)
+    for k in range(n_tastes):
+        sums.by_worker[worker, k] += win_pull * win_by_bias * pairs.leads[v, k]
 
-        by_gap = win_pull * win_by_gap + tie_pull * tie_by_gap + match_pull * given.slope
-        sums.by_item[left] += by_gap
-        sums.by_item[right] -= by_gap
-        sums.by_worker[worker, 0] += win_pull * win_by_bias + match_pull * mimicry
-        for k in range(1, tie_at):
-            sums.by_worker[worker, k] += win_pull * win_by_bias * pairs.leads[v, k]
-        sums.by_worker[worker, tie_at] += tie_pull
-        if not len(sums.on_gap):
-            continue
+    share = 1 / (odds + 1 + 2 * root * given.tie_odds[worker])
+    decided = share * (odds + 1)
+    tie = share * 2 * root * given.tie_odds[worker]
+    tie_by_gap = 1 / (odds + 1) - 0.5
+    tie_precision = weight * tie * decided
+    tie_pull = weight * (tied - tie)
+    sums.by_worker[worker, n_tastes] += tie_pull
 
-        on_gap = win_precision * win_by_gap**2 + tie_precision * tie_by_gap**2
-        sums.on_gap[v] = on_gap + match_precision * given.slope**2
-        for k in range(tie_at):
+    if len(sums.on_gap):
+        sums.on_gap[v] = win_precision * win_by_gap**2 + tie_precision * tie_by_gap**2
+        for k in range(n_tastes):
             by_taste = win_precision * win_by_bias * pairs.leads[v, k]
             sums.across[v, k] = by_taste * win_by_gap
-            for j in range(tie_at):
+            for j in range(n_tastes):
                 sums.on_worker[worker, k, j] += by_taste * win_by_bias * pairs.leads[v, j]
-        sums.across[v, 0] += match_precision * given.slope * mimicry
-        sums.across[v, tie_at] = tie_precision * tie_by_gap
-        sums.on_worker[worker, 0, 0] += match_precision * mimicry**2
-        sums.on_worker[worker, tie_at, tie_at] += tie_precision
-    return total
+        sums.across[v, n_tastes] = tie_precision * tie_by_gap
+        sums.on_worker[worker, n_tastes, n_tastes] += tie_precision
+    chance = tied * tie + decided * (won * wins + lost * loses)
+    return weight * log(chance), win_pull * win_by_gap + tie_pull * tie_by_gap
+
+
+@inlined
+def _add_match(v: int, gap: float, pairs: Pairs, given: Given, sums: Sums) -> tuple[float, float]:
+    """The same for the even match that goes with it, which is half won and half lost."""
+    worker, weight, mimicry = pairs.worker[v], pairs.matches[v], pairs.mimicry[v]
+    log_odds = given.slope * gap + mimicry * given.tastes[worker, 0]
+    total_odds = 1 + exp(-abs(log_odds))
+    likelier = 1 / total_odds
+    pull = weight * copysign(likelier - 0.5, -log_odds)
+    sums.by_worker[worker, 0] += pull * mimicry
+    if len(sums.on_gap):
+        precision = weight * likelier * (1 - likelier)
+        sums.on_gap[v] += precision * given.slope**2
+        sums.across[v, 0] += precision * given.slope * mimicry
+        sums.on_worker[worker, 0, 0] += precision * mimicry**2
+    return -weight * (log(total_odds) + abs(log_odds) / 2), pull * given.slope

@@ -33,7 +33,6 @@ _SETTLED = 0.03  # the mean change in a log weight, a reliability and a score's 
 _STRETCHES = (0.05, 2)
 _TINY = 1e-12
 _FARTHEST = 50  # log-odds whose exponential fits single precision
-_STRONGEST = 700  # the same, in double precision
 _POWERS = np.array([GRID**0, GRID], np.float32)
 _BLOCK = 4096  # comparisons, whose cells stay in the processor's cache
 
@@ -219,9 +218,8 @@ class Terms:
         pairs = Pairs(left, right, worker, self._seen, *own)
         strength = np.array(effect["strength"])
         tastes, tie_odds = self._habits(effect)
-        roots = np.exp((strength / 2).clip(-_STRONGEST, _STRONGEST))
         side_odds = np.exp(tastes[:, 0].clip(-_FARTHEST, _FARTHEST))
-        given = Given(strength, roots, tastes, side_odds, tie_odds, self.slope)
+        given = Given(strength, tastes, side_odds, tie_odds, self.slope)
         n_habits = len(self.tastes) + 1
         n_pairs = self.data.n_votes * with_information
         sums = Sums(

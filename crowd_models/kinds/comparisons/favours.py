@@ -31,8 +31,8 @@ def judges_in(data: Comparisons) -> np.ndarray:
     votes = np.bincount(data.worker, minlength=len(data.workers))
 
     def distinct(codes: np.ndarray, worker: np.ndarray = data.worker) -> np.ndarray:
-        seen = pd.unique(codes.astype(np.int64) * len(votes) + worker)
-        return np.bincount(seen % len(votes), minlength=len(votes))
+        seen = np.sort(codes.astype(np.int64) * len(votes) + worker)  # quicker than hashing
+        return np.bincount(seen[np.diff(seen, prepend=-1) > 0] % len(votes), minlength=len(votes))
 
     n_seen = distinct(np.append(data.left, data.right), np.tile(data.worker, 2))
     pair = np.minimum(data.left, data.right) * np.int64(len(data.items))

@@ -148,44 +148,74 @@ def _log_density[T: (np.ndarray, TensorVariable)](
 
 def likelihood(data: Ratings) -> Likelihood:
     """`log_density` of the standardised ratings, less a constant, with its derivatives."""
-    item, worker = data.item, data.worker
     mean, sd, least = standard_of(data)
     say = weights_of(data).independent
-    centre = score_prior(data).centre[item]
-    prior_precision = score_prior(data).width ** -2
+    centre, width, *_ = score_prior(data)
     observed = (data.value - mean) / sd
+    # Items by workers. The ratings enter the likelihood only through these and their sums.
+    at, shape = (data.item, data.worker), (len(data.items), len(data.workers))
+    says, ratings = (sparse.csr_array((x, at), shape) for x in (say, say * observed))
+    says_by_worker, ratings_by_worker = says.T, ratings.T
+    n, totals, squares = (np.bincount(data.worker, say * observed**k, shape[1]) for k in range(3))
+    workers = np.arange(shape[1])
 
-    def evaluate(effect: Values, rating: np.ndarray = observed) -> tuple[float, list[Slopes]]:
-        own_variance = np.exp(2 * np.clip(effect["log_noise"], -30, 30))
-        variance = own_variance + least**2
-        weight = say / variance[worker]
-        loading = effect["loading"][worker]
-        residual = rating - effect["intercept"][worker] - loading * centre
-        precision = prior_precision + np.bincount(item, weight * loading**2, len(prior_precision))
-        above = np.bincount(item, weight * loading * residual, len(precision)) / precision
-        total = -say @ np.log(variance)[worker] - weight @ residual**2
-        total += (above**2 * precision - np.log(precision)).sum()
+    def variances(effect: Values) -> tuple[np.ndarray, np.ndarray]:
+        """By worker: that of their noise, and the part of it that is not from rounding."""
+        own = np.exp(2 * np.clip(effect["log_noise"], -30, 30))
+        return own + least**2, own / (own + least**2)
 
-        error = residual - loading * above[item]
-        unknown = loading / precision[item]
-        excess = (error**2 + loading * unknown) * weight - say
+    def scores(effect: Values, weighted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each item's posterior mean and variance, from its ratings times loading / variance."""
+        gain = effect["loading"] / variances(effect)[0]
+        unknown = 1 / (width**-2 + says @ (gain * effect["loading"]))
+        return (
+            centre / width**2 + weighted - says @ (gain * effect["intercept"])
+        ) * unknown, unknown
+
+    def evaluate(effect: Values) -> tuple[float, list[Slopes]]:
+        intercept, loading = effect["intercept"], effect["loading"]
+        variance, own_part = variances(effect)
+        score, unknown = scores(effect, ratings @ (loading / variance))
+        # By worker: sums of their ratings less their intercept, of the scores, and of products.
+        left = totals - n * intercept
+        left_squares = squares - intercept * (totals + left)
+        total = np.sum(score**2 / unknown + np.log(unknown))
+        total -= np.sum(n * np.log(variance) + left_squares / variance)
+        seen = says_by_worker @ score
+        seen_squares = says_by_worker @ (score**2 + unknown)
+        products = ratings_by_worker @ score - intercept * seen
+        errors = left_squares - 2 * loading * products + loading**2 * seen_squares
         return total / 2, [
-            Slopes("intercept", item, worker, weight * error),
-            Slopes("loading", item, worker, weight * (error * (centre + above[item]) - unknown)),
-            Slopes("log_noise", item, worker, (own_variance / variance)[worker] * excess),
+            Slopes("intercept", workers, workers, (left - loading * seen) / variance),
+            Slopes("loading", workers, workers, (products - loading * seen_squares) / variance),
+            Slopes("log_noise", workers, workers, own_part * (errors / variance - n)),
         ]
 
     def fisher(effect: Values) -> list[Slopes]:
-        """From ratings drawn from the model: a constant worker's own would have no slopes."""
+        """The slopes of each item, with ratings drawn from the model: a constant worker's own would
+        have none."""
+        item, worker = at
         given = variables(effect, data, np)
+        variance, own_part = variances(effect)
+        weight = say / variance[worker]
+        loading = effect["loading"][worker]
         rng = np.random.default_rng(0)
         repeats = int(np.clip(_FISHER_RATINGS // data.n_votes, 1, _MOST_REPEATS))
         slopes = []
         for k in range(repeats):
-            rows = item + k * len(data.items)
-            drawn = _draw(given, data, rng, 1 / np.sqrt(say))[0]
-            for name, _, at, value in evaluate(effect, (drawn - mean) / sd)[1]:
-                slopes.append(Slopes(name, rows, at, value / np.sqrt(repeats)))
+            drawn = (_draw(given, data, rng, 1 / np.sqrt(say))[0] - mean) / sd
+            score, unknown = scores(effect, np.bincount(item, weight * loading * drawn, shape[0]))
+            error = drawn - effect["intercept"][worker] - loading * score[item]
+            doubt = loading * unknown[item]
+            found = {
+                "intercept": weight * error,
+                "loading": weight * (error * score[item] - doubt),
+                "log_noise": own_part[worker] * ((error**2 + loading * doubt) * weight - say),
+            }
+            rows = item + k * shape[0]
+            slopes += [
+                Slopes(name, rows, worker, x / np.sqrt(repeats)) for name, x in found.items()
+            ]
         return slopes
 
     return Likelihood(evaluate, fisher)
