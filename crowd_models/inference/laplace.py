@@ -25,7 +25,7 @@ _SETTLED = 0.01  # the largest change in a log spread
 _STEPS_PER_ROUND, _LAST_STEPS = 25, 500
 _NEAR = 0.03  # standard deviations from the mode, at which a round may stop
 _MOST_CG_STEPS, _CG_TOLERANCE = 300, 2e-3
-_BLOCK_CELLS = 30_000_000
+_BLOCK_CELLS, _BLOCKS_AT_ONCE = 12_000_000, 2  # these bound the memory that drawing takes
 # The time of each way to draw, in multiplications of dense matrices.
 _PER_SPARSE_PRODUCT, _PER_CG_ENTRY = 50, 400
 
@@ -93,12 +93,14 @@ class Approximation:
     def approach(self, most_rounds: int = _MOST_ROUNDS) -> None:
         """Settle the spreads, with the effects near their mode."""
         self._measure()
+        changes = dict.fromkeys(self.effects, 0.0)
         for done in range(1, most_rounds + 1):
             report_progress("Fitting", (done - 1) / most_rounds)
             self.likelihood.refresh(self.values(self.mode))
             self._climb(_STEPS_PER_ROUND, _NEAR)
             self._measure()
-            if self._update_spreads() < _SETTLED and done >= _FEWEST_ROUNDS:
+            changes = self._update_spreads(changes)
+            if max(map(abs, changes.values())) < _SETTLED and done >= _FEWEST_ROUNDS:
                 break
 
     def finish(self) -> Self:
@@ -192,19 +194,22 @@ class Approximation:
         self.mode = start + unit * result.x
         return bool(np.abs(result.jac).max() < 0.1)
 
-    def _update_spreads(self) -> float:
-        """The effects move with their spread. Returns the largest change of a log spread."""
+    def _update_spreads(self, last: dict[str, float]) -> dict[str, float]:
+        """Returns the change of each log spread, given the ``last``. Effects move with theirs."""
         deviation = self.deviations @ (self.mode - self.centre)
-        changes = []
+        changes = {}
         for name, effect in self.effects.items():
             part = self.parts[name]
             information = self.information[part]
             before = self.spreads[name]
             pull = deviation[part] * (information + before**-2)
-            self.spreads[name] = after = _spread(pull, information, effect, before)
+            change = np.log(_spread(pull, information, effect, before) / before)
+            if change * last[name] < 0:  # the last went too far, so a secant finds the way back
+                change *= last[name] / (last[name] - change)
+            self.spreads[name] = after = before * np.exp(change)
             self.mode[part] += pull / (information + after**-2) - deviation[part]
-            changes.append(abs(np.log(after / before)))
-        return max(changes)
+            changes[name] = change
+        return changes
 
 
 def paired(one: np.ndarray, other: np.ndarray) -> np.ndarray:
@@ -250,14 +255,15 @@ def _normal_steps(rows: sparse.csr_array, n_draws: int, rng: np.random.Generator
     scale = (_column_squares(rows) ** -0.5).astype(np.float32)
     rows.data *= scale[rows.indices]
 
-    def solved(block: tuple[np.ndarray, np.random.Generator]) -> np.ndarray:
-        columns, own_rng = block
-        pull = rows.T @ own_rng.standard_normal((n_rows, len(columns)), np.float32)
-        return _conjugate_gradients(rows, pull)
+    def solved(block: tuple[np.ndarray, int]) -> np.ndarray:
+        columns, seed = block
+        noise = np.random.default_rng(seed).standard_normal((n_rows, len(columns)), np.float32)
+        return _conjugate_gradients(rows, rows.T @ noise)
 
     n_blocks = min(n_rows * n_draws // _BLOCK_CELLS + 1, n_draws)
-    blocks = zip(np.array_split(np.arange(n_draws), n_blocks), rng.spawn(n_blocks), strict=True)
-    return np.hstack(in_threads(solved, blocks, cores=2), dtype=float) * scale[:, None]
+    seeds = rng.integers(2**63, size=n_blocks)
+    blocks = zip(np.array_split(np.arange(n_draws), n_blocks), seeds, strict=True)
+    return np.hstack(in_threads(solved, blocks, _BLOCKS_AT_ONCE), dtype=float) * scale[:, None]
 
 
 def _conjugate_gradients(rows: sparse.csr_array, residual: np.ndarray) -> np.ndarray:

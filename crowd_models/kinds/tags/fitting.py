@@ -40,7 +40,7 @@ from crowd_models.kinds.tags.tally import Tally, believed_gold, tick_counts, wit
 _STEPS = 4000
 _MOST_PARTS = 32
 _FEWEST_UNTICKED = 100
-_ROUNDS = 8  # after these, the two spreads by worker and tag only trade places
+_ROUNDS = 4  # after these, the two spreads by worker and tag only trade places
 
 
 def fast_fit(data: Tags, rng: np.random.Generator) -> xr.DataTree:
