@@ -4,7 +4,6 @@ from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
-from scipy.stats import kendalltau
 
 from crowd_models._util.arguments import Truth
 from crowd_models._util.errors import InputError, listed, short
@@ -232,6 +231,8 @@ def evaluate(fit: Fit[Comparisons], truth: Truth) -> Scores:
 
 def _pairs(score: pd.Series, truth: pd.Series) -> tuple[float, float]:
     """Pairs in order less pairs out of order, and the number of pairs that differ in truth."""
+    from scipy.stats import kendalltau  # half a second, which every command would pay
+
     by_truth, by_score = (
         (len(x) ** 2 - (x.value_counts().astype(float) ** 2).sum()) / 2 for x in (truth, score)
     )
