@@ -92,7 +92,6 @@ class Constants(NamedTuple):
     rival: Ramp = (0.25, 0.35)  # guessed: the others' overlap, with the group as yardstick
     together: Ramp = (0.3, 0.7)  # guessed: the share of the members on a member's item
     identical: Ramp = (0.92, 0.98)  # guessed: an overlap that no good workers would reach
-    flawless: Ramp = (0.96, 0.99)  # guessed: a correlation that people's slips would prevent
     swaying_share: Ramp = (0.1, 0.2)  # guessed: a share of the votes that can sway a fit
     faint: float = 0.01  # guessed: the least correlation that the others are taken to have
     cohesive: float = 0.2  # guessed: the correlation within a camp

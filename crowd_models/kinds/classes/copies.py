@@ -24,6 +24,7 @@ from scipy.spatial.distance import squareform
 from crowd_models.kinds.classes.constants import CONSTANTS
 from crowd_models.kinds.classes.data import Annotations
 from crowd_models.kinds.classes.tallies import repeats, tally
+from crowd_models.stats.twins import Twins, find_twins
 
 _MOST_WORKERS = 150  # the busiest
 
@@ -46,8 +47,8 @@ class Groups(NamedTuple):
     """From 0 to 1: how far that is so."""
     camps: list[np.ndarray]
     """Two sets of workers, if the votes cannot show that they follow one truth. Otherwise none."""
-    as_one: float
-    """From 0 to 1: how far all the workers are twins, so that nobody is left to check them."""
+    as_one: Twins
+    """How far all the workers are twins, so that nobody is left to check them."""
 
 
 def find_groups(data: Annotations) -> Groups:
@@ -76,7 +77,8 @@ def find_groups(data: Annotations) -> Groups:
     ]
     unresolved, twins = max(unclear, key=lambda each: each[0])
 
-    return Groups(copies, pairs.workers[twins], unresolved, sorted(sides, key=len), _as_one(pairs))
+    as_one = find_twins(data.codes.item, data.codes.worker, data.codes.label)
+    return Groups(copies, pairs.workers[twins], unresolved, sorted(sides, key=len), as_one)
 
 
 class Correlation(NamedTuple):
@@ -362,13 +364,3 @@ def _are_twins(pairs: Pairs, group: np.ndarray) -> bool:
     return bool(
         matches >= CONSTANTS.fewest_matches and link < CONSTANTS.twins_link and not are_experts
     )
-
-
-def _as_one(pairs: Pairs) -> float:
-    """One source under several names would answer the same items, and alike."""
-    everybody = np.ones(len(pairs.workers), bool)
-    within = pairs.correlation(everybody, everybody, alike=True)
-    if within.n * (len(everybody) - 1) < CONSTANTS.fewest_matches:
-        return 0.0
-    are_together = _togetherness(pairs, everybody) > CONSTANTS.together[1]
-    return are_together * _ramp(within.value, CONSTANTS.flawless)

@@ -26,7 +26,12 @@ from crowd_models.kinds.comparisons.constants import CONSTANTS
 from crowd_models.kinds.comparisons.data import LEFT, RIGHT, TIE, Comparisons
 from crowd_models.kinds.comparisons.reliability import GRID, Reliabilities
 from crowd_models.kinds.comparisons.tracking import Guide
-from crowd_models.kinds.comparisons.weights import Clusters, beyond_reliability, late_weights
+from crowd_models.kinds.comparisons.weights import (
+    Clusters,
+    beyond_reliability,
+    late_weights,
+    twins_of,
+)
 
 _MOST_PASSES = 8
 _SETTLED = 0.03  # the mean change in a log weight, a reliability and a score's shrinkage
@@ -70,10 +75,11 @@ class FastFit(Approximation):
         """
         terms = self.terms
         clusters = Clusters(self.data)
+        most = 1 / (1 + twins_of(self.data).echoes)
 
         def weights(score: np.ndarray, residuals: np.ndarray) -> np.ndarray:
             late = late_weights(self.data, score)
-            return late * clusters.weights(late * residuals)
+            return late * np.minimum(clusters.weights(late * residuals), most)
 
         self.approach()
         mode = self.values(self.mode)

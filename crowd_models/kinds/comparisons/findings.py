@@ -12,6 +12,7 @@ from crowd_models.kinds.comparisons.data import LEFT, TIE, Comparisons
 from crowd_models.kinds.comparisons.design import mimicry, one_side_wins, sum_by_item
 from crowd_models.kinds.comparisons.favours import favours, in_words
 from crowd_models.kinds.comparisons.gold import crowd_ranking, gold_sample, ranking_of
+from crowd_models.kinds.comparisons.weights import twins_of
 from crowd_models.reporting.tables import CI_PROB
 from crowd_models.stats.intervals import interval
 
@@ -29,6 +30,8 @@ def diagnose(fit: Fit[Comparisons]) -> Diagnosis:
         *(_camp_problems(fit) or _judge_problems(fit)),
         *_gold_problems(fit),
     ]
+    if not fit.data.is_gold.any():
+        problems += twins_of(fit.data).problems()
     notes = [
         *_reference_notes(fit),
         *_position_notes(fit),

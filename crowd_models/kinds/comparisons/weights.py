@@ -11,6 +11,7 @@ from scipy.special import expit
 from crowd_models.kinds.comparisons.constants import CONSTANTS
 from crowd_models.kinds.comparisons.data import TIE, Comparisons
 from crowd_models.stats.drift import Declines, declines
+from crowd_models.stats.twins import Twins, find_twins
 
 _RIDGE = 1e-4  # two groupings can be the same
 _LEAST_WEIGHT = 1e-3
@@ -117,6 +118,23 @@ class Clusters:
         """By item, the sum of the products of each two values in a group."""
         others = np.bincount(cells, values)[cells] - values
         return np.bincount(self.item, closeness * values * others)
+
+
+def twins_of(data: Comparisons) -> Twins:
+    """A question is a pair of items on one prompt, whichever was shown first. A worker's second
+    answer to it stands beside the others' second answers."""
+    low, high = np.sort([data.left, data.right], axis=0)
+    pair = pd.factorize(low.astype(np.int64) * len(data.items) + high)[0]
+    asked = pd.factorize(pair * (len(data.prompts) + 1) + data.prompt)[0]
+    own = pd.Series(asked * len(data.workers) + data.worker)
+    turn = own.groupby(own, sort=False).cumcount().to_numpy()
+    question = pd.factorize(asked * data.n_votes + turn)[0]
+    order = np.argsort(question * len(data.workers) + data.worker)
+    answer = np.where(data.left == low, data.outcome, -data.outcome)
+    twins = find_twins(question[order], data.worker[order], answer[order])
+    echoes = np.empty(data.n_votes)
+    echoes[order] = twins.echoes
+    return twins._replace(echoes=echoes)
 
 
 def beyond_reliability(data: Comparisons, score: np.ndarray, residual: np.ndarray) -> np.ndarray:

@@ -129,6 +129,8 @@ def diagnose(fit: Fit[Ratings]) -> Diagnosis:
         )
         problems.append(Problem("no_signal", text))
     problems += gold_problems
+    if is_gold.sum() < ENOUGH_GOLD:
+        problems += weights_of(data).twins.problems()
     pairs = weights_of(data).pairs
     if pairs:
         notes.append(

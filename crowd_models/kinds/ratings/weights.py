@@ -15,6 +15,7 @@ from crowd_models.kinds.ratings.constants import CONSTANTS
 from crowd_models.kinds.ratings.data import Ratings
 from crowd_models.stats.agreement import say_numbers
 from crowd_models.stats.drift import Declines, declines
+from crowd_models.stats.twins import Twins, find_twins
 
 _BUSIEST = 40
 _MOST_ITEMS = 20_000
@@ -32,6 +33,7 @@ class Weights(NamedTuple):
     """Workers whose errors notably go together, the closest first."""
     declines: Declines
     """Their ``before`` and ``after`` are minus the mean distance from the other workers."""
+    twins: Twins
 
 
 @once_each
@@ -59,7 +61,9 @@ def weights_of(data: Ratings) -> Weights:
     first, second = np.nonzero(np.triu(correlation) > CONSTANTS.notable_correlation)
     closest = np.argsort(-correlation[first, second], kind="stable")
     pairs = np.sort(busiest[np.column_stack([first, second])[closest]]).tolist()
-    return Weights(own, own / (1 + echoes), pairs, declined)
+    twins = find_twins(data.item, data.worker, data.value)
+    independent = own / (1 + np.maximum(echoes, twins.echoes))
+    return Weights(own, independent, pairs, declined, twins)
 
 
 def _misses(data: Ratings, once: np.ndarray) -> np.ndarray:

@@ -20,7 +20,7 @@ from crowd_models.kinds.tags.results import (
     workers,
 )
 from crowd_models.kinds.tags.tag_worker import outline
-from crowd_models.kinds.tags.tally import contradicted_gold, tick_counts, without_reruns
+from crowd_models.kinds.tags.tally import contradicted_gold, tick_counts, twins_of, without_reruns
 from crowd_models.reporting.tables import (
     CI_PROB,
     MOST_ROWS,
@@ -119,6 +119,8 @@ def diagnose(fit: Fit[Tags]) -> Diagnosis:
         )
         problems.append(Problem("unidentified", text))
     problems += gold.problems
+    if n_gold < ENOUGH_GOLD:
+        problems += twins_of(data).problems()
     contradicted = data.items[contradicted_gold(data)]
     if len(contradicted):
         text = (

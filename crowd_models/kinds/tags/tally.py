@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from crowd_models._util.work import once_each
@@ -12,6 +13,7 @@ from crowd_models.kinds.tags.constants import CONSTANTS
 from crowd_models.kinds.tags.data import Tags
 from crowd_models.stats.agreement import say_numbers
 from crowd_models.stats.drift import Declines, declines
+from crowd_models.stats.twins import Twins, find_twins
 
 
 def without_reruns(data: Tags) -> Tags:
@@ -53,11 +55,20 @@ def late_weights(data: Tags) -> np.ndarray:
     return np.where(found.since >= 0, kept, 1)
 
 
+@once_each
+def twins_of(data: Tags) -> Twins:
+    sets = pd.DataFrame(np.packbits(data.ticks, axis=1))
+    hashes = pd.util.hash_pandas_object(sets, index=False).to_numpy()
+    return find_twins(data.item, data.worker, hashes)
+
+
 def answer_weights(data: Tags) -> np.ndarray:
-    """A worker's answers to one item share one say. Those given after a decline count for less."""
+    """A worker's answers to one item share one say, as do twins'. Those given after a decline count
+    for less."""
     say = say_numbers(data.item, data.worker)
     is_late = worse_over_time(data).is_late(data.worker, data.periods)
-    return np.where(is_late, late_weights(data)[data.worker], 1) / np.bincount(say)[say]
+    n_alike = np.bincount(say)[say] * (1 + twins_of(data).echoes)
+    return np.where(is_late, late_weights(data)[data.worker], 1) / n_alike
 
 
 @once_each

@@ -144,7 +144,7 @@ def assess(study: Study, priors: Settings, most_trust: Mapping[str, float] = {})
     pilot = max(map(from_votes_of, starts), key=lambda solution: solution.objective[-1])
     correlation = residual_correlation(data, point_of(pilot), surveyed.weights)
     # Mistakes that everybody shares leave no residual, and a panel that is as one has no others.
-    expected = max(correlation.expected, surveyed.groups.as_one)
+    expected = max(correlation.expected, surveyed.groups.as_one.belief)
     correlation = correlation._replace(expected=float(priors.get("correlation", expected)))
     specification = specified(correlation=correlation.expected)
     solution = _continued(pilot, specification, e_step, n_votes)

@@ -56,7 +56,8 @@ def describe(
     if correlated:
         worth = max(worth * assessment.calibrated(assessment.point).freshness, 1)
 
-    notes = [_correlation_note(data, correlated, worth, assessment.survey.groups.as_one)]
+    are_one = bool(assessment.survey.groups.as_one.problems())
+    notes = [_correlation_note(data, correlated, worth, are_one)]
     if allowed_for:
         notes += _weight_notes(data, assessment.survey, copies)
     notes += _covariate_notes(data, assessment)
@@ -80,14 +81,14 @@ def describe(
     return Dependence(correlated, float(worth), tuple(notes), tuple(problems), gold_note)
 
 
-def _correlation_note(data: Annotations, correlated: bool, worth: float, as_one: float) -> str:
+def _correlation_note(data: Annotations, correlated: bool, worth: float, are_one: bool) -> str:
     votes = data.n_votes / np.count_nonzero(data.codes.sizes)
     if correlated:
         return (
             "Workers' mistakes are correlated: they tend to go wrong on the same items. An item's "
             f"{votes:.1f} votes are worth about {worth:.1f} independent ones."
         )
-    if worth < CONSTANTS.votes_to_see_correlation or as_one > CONSTANTS.notable_overlap:
+    if worth < CONSTANTS.votes_to_see_correlation or are_one:
         return f"With {votes:.1f} votes per item, {_CANNOT_SEE}"
     return _NONE_SEEN
 
@@ -178,12 +179,7 @@ def _camp_problems(data: Annotations, assessment: Assessment) -> list[Problem]:
             f"aggregate stays near the majority vote. {_ADD_GOLD}"
         )
         problems.append(Problem("twins", text))
-    if groups.as_one > CONSTANTS.notable_overlap:
-        text = (
-            "The workers hardly ever differ. They may be flawless, or one source under several "
-            f"names, and the votes cannot tell which. The probabilities allow for both. {_ADD_GOLD}"
-        )
-        problems.append(Problem("twins", text))
+    problems += groups.as_one.problems()
 
     accuracy = assessment.point.matrices.diagonal.mean(axis=1)
     contrary = accuracy + 1 / np.sqrt(assessment.votes + 1) < 1 / len(data.classes)
