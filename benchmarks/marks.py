@@ -3,7 +3,6 @@
 The constants are fitted here. Each set is scored with those fitted to the other studies.
 """
 
-import tracemalloc
 import warnings
 from functools import cache
 
@@ -12,7 +11,7 @@ import pandas as pd
 from sklearn.linear_model import LogisticRegression
 
 import crowd_models as cm
-from benchmarks.common import DATA, publish, timed
+from benchmarks.common import DATA, publish
 from crowd_models.core.fit import Fit
 from crowd_models.core.layout import read_fit
 from crowd_models.kinds._marks.regions.building import true_marks, truth_sheet, with_gold
@@ -104,24 +103,7 @@ def accuracy(name: str) -> dict[str, float]:
     }
 
 
-def cost(name: str, copies: int) -> dict[str, float]:
-    """Of reading, fitting and labelling a set that is repeated under new item ids."""
-    answers = table_of(name, "answers")
-    items = answers["item"].astype("str")
-    frame = pd.concat([answers.assign(item=f"{n}/" + items) for n in range(copies)])
-
-    def run() -> pd.DataFrame:
-        return cm.labels(cm.aggregate(data_type(name).from_long(frame), progressbar=False))
-
-    seconds, _ = timed(run)
-    tracemalloc.start()
-    run()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return {"rows": len(frame), "seconds": seconds, "MiB": peak / 2**20}
-
-
-def publish_accuracy() -> None:
+def main() -> None:
     print("COEFFICIENTS, for kinds/_marks/weighing.py:", coefficients(list(STUDIES)).round(2))
     table = pd.DataFrame({name: accuracy(name) for name in STUDIES}).T
     publish("marks", table.rename_axis("Set"))
@@ -129,7 +111,4 @@ def publish_accuracy() -> None:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", UserWarning)
-    publish_accuracy()
-    sizes = [(name, copies) for name in ("spans/conll", "boxes/canary") for copies in (1, 10)]
-    costs = pd.DataFrame({size: cost(*size) for size in sizes}).T
-    publish("marks-cost", costs.rename_axis(["set", "copies"]))
+    main()

@@ -19,22 +19,6 @@ import xarray as xr
 import crowd_models as cm
 from benchmarks.common import publish, timed
 
-FITS = {
-    "`aggregate`": lambda votes: cm.aggregate(votes, random_seed=1, progressbar=False),
-    "`biased_worker`, 100 EM iterations": lambda votes: cm.fit_em(
-        cm.biased_worker(votes), max_iter=100, tol=0
-    ),
-    "`biased_worker`, Gibbs, 4 × 240 draws": lambda votes: cm.sample(
-        cm.biased_worker(votes),
-        method="gibbs",
-        draws=240,
-        tune=100,
-        random_seed=1,
-        progressbar=False,
-    ),
-}
-DEFAULT = "`aggregate`"
-
 
 def simulated(n_votes: int, n_workers: int, n_classes: int) -> pd.DataFrame:
     """Five votes per item, by workers who are right two times in three on average."""
@@ -53,9 +37,9 @@ def write(path: Path, *sizes: int) -> None:
     simulated(*sizes).to_parquet(path)
 
 
-def run(path: Path, fit: str) -> dict[str, str]:
+def run(path: Path) -> dict[str, str]:
     def job(votes: pd.DataFrame) -> xr.DataTree:
-        idata = FITS[fit](votes)
+        idata = cm.aggregate(votes, random_seed=1, progressbar=False)
         cm.labels(idata), cm.workers(idata)
         return idata
 
@@ -63,7 +47,7 @@ def run(path: Path, fit: str) -> dict[str, str]:
     page = path.with_suffix(".html")
     cm.report(job(simulated(200, 10, 2)), page)  # loads the kernels
     seconds, idata = timed(lambda: job(pd.read_parquet(path)))
-    writing = f"{timed(lambda: cm.report(idata, page))[0]:.1f}" if fit == DEFAULT else ""
+    writing = f"{timed(lambda: cm.report(idata, page))[0]:.1f}"
     return {"Method": idata.attrs["method"], "`report`, s": writing} | cost(seconds)
 
 
@@ -106,28 +90,21 @@ def alone(function: Any, *args: Any) -> Any:
         return pool.submit(function, *args).result()
 
 
-def measure(fit: str, *sizes: int) -> dict[str, str]:
+def measure(*sizes: int) -> dict[str, str]:
     with tempfile.TemporaryDirectory() as folder:
         alone(write, path := Path(folder, "votes.parquet"), *sizes)
         about = {
             name: f"{n:,}" for name, n in zip(("Votes", "Workers", "Classes"), sizes, strict=True)
         }
-        return about | alone(run, path, fit)
+        return about | alone(run, path)
 
 
 def main() -> None:
-    growing = [
-        (n, 500, 5) for n in (20_000, 100_000, 200_000, 400_000, 500_000, 1_000_000, 2_000_000)
-    ]
-    classes = [(15_000, 300, n) for n in (100, 200, 1000)]
-    cases = [*growing, (10**7, 5000, 5), *classes, (500_000, 500, 100)]
-    publish("scale", pd.DataFrame([measure(DEFAULT, *sizes) for sizes in cases]))
-    jobs = (with_features, 10**4), (with_features, 10**5), (agreement, 10**7)
+    growing = [(n, 500, 5) for n in (100_000, 400_000, 1_000_000)]
+    cases = [*growing, (10**7, 5000, 5), (500_000, 500, 100), (15_000, 300, 1000)]
+    publish("scale", pd.DataFrame([measure(*sizes) for sizes in cases]))
+    jobs = (with_features, 10**5), (agreement, 10**7)
     publish("scale-jobs", pd.DataFrame([alone(*job) for job in jobs]))
-    others = [
-        {"Fit": fit} | measure(fit, n, 5000, 5) for fit in list(FITS)[1:] for n in (10**6, 10**7)
-    ]
-    publish("scale-models", pd.DataFrame(others)[["Fit", "Votes", "Seconds", "Peak GB"]])
 
 
 if __name__ == "__main__":
