@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import crowd_models as cm
+from benchmarks.panels import panel
 from tests.crowds import accuracy, by_default, independent, quick, seeds, sure_and_wrong, thinned
 
 pytestmark = pytest.mark.slow
@@ -32,6 +33,16 @@ def test_a_rare_class_stays_rare(n_items, share):
         judged.append(cm.workers(idata).accuracy.mean())
     assert np.abs(rates).mean() < 0.012
     assert np.mean(judged) == pytest.approx(0.95, abs=0.015)
+    assert sum(covered) >= 5
+
+
+@pytest.mark.parametrize(("accuracy", "share"), [([0.75] * 9, 0.005), ([0.65] * 15, 0.02)])
+def test_the_interval_of_a_rare_class_allows_that_weak_workers_invent_it(accuracy, share):
+    covered = []
+    for seed in seeds(8):
+        data, _ = panel(seed, shares=(share, 1 - share), accuracy=accuracy)
+        row = cm.prevalence(cm.aggregate(data, random_seed=seed)).loc[0]
+        covered.append(row.low <= share <= row.high)
     assert sum(covered) >= 5
 
 

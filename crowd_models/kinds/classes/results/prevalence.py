@@ -45,6 +45,7 @@ _DIMS = {
     "right": ("worker",),
     "class_sizes": ("true_class",),
     "labelled": ("true_class",),
+    "doubt": ("true_class",),
 }
 
 
@@ -57,6 +58,8 @@ class Totals(NamedTuple):
     """The expected number of items of each class, among those that have votes."""
     labelled: np.ndarray
     """The number of those items that get each label."""
+    doubt: np.ndarray
+    """By class: the sum of p (1 - p) over those items."""
 
     def to_dataset(self) -> xr.Dataset:
         return xr.Dataset({name: (_DIMS[name], value) for name, value in self._asdict().items()})
@@ -68,7 +71,8 @@ def add_up(predictor: Predictor, data: Annotations) -> Totals:
     right = np.bincount(codes.worker, classes[codes.item, codes.label], len(data.workers))
     voted = codes.sizes > 0
     labelled = np.bincount(classes.argmax(axis=1)[voted], minlength=len(data.classes))
-    return Totals(answers_by_worker(data), right, voted @ classes, labelled)
+    doubt = voted @ (classes * (1 - classes))
+    return Totals(answers_by_worker(data), right, voted @ classes, labelled, doubt)
 
 
 def totals_of(fit: ClassFit) -> Totals:
@@ -76,6 +80,8 @@ def totals_of(fit: ClassFit) -> Totals:
         return add_up(predictor_of(fit, most_draws=ROUGH), fit.data)
     stored = fit.idata[TOTALS].dataset if TOTALS in fit.idata.children else xr.Dataset()
     shape = len(fit.data.workers), len(fit.data.classes)
+    if "doubt" not in stored:  # format 2 did not record it
+        stored = stored.assign(doubt=("true_class", np.zeros(shape[1])))
     if not set(_DIMS) <= set(stored) or stored["answers"].shape != shape:
         raise InputError("This is not a whole fit of a crowd model: it lacks its votes' totals.")
     return Totals._make(stored[name].to_numpy() for name in Totals._fields)
@@ -122,10 +128,15 @@ def _widened(fit: ClassFit, calibrated: Calibrated, ci_prob: float) -> np.ndarra
     # A point estimate has no posterior to say how well the votes pin the shares down.
     worth = n_items * max(skill**2, CONSTANTS.least_worth) if fit.is_point else n_items
     bounds = widened_interval(share, worth, lean, 0, ci_prob)
-    # Workers may err evenly, and not in proportion to the shares as the prior has it.
+    # Workers may err evenly, and not in proportion to the shares as the prior has it. That matters
+    # as far as the votes leave the items' classes open, which is EM's missing information: a rare
+    # class that workers see plainly then looks like a commoner one that they often miss.
+    sizes = totals.class_sizes
+    missing = np.minimum(totals.doubt / np.maximum(sizes * (1 - sizes / n_items), 1e-9), 1)
     voted = mean_shares(totals.answers.sum(axis=0))
     even = mean_shares(np.maximum(voted - (1 - skill) / len(share), 1e-9))
-    shifted = share + calibrated.misspecification * (even - share)
+    shifted = share + np.maximum(calibrated.misspecification, missing) * (even - share)
+    worth = np.minimum(worth, 1 + n_items * (1 - missing) ** 2)
     bounds = hull(bounds, widened_interval(shifted, worth, lean / 2, 0, ci_prob))
     return hull(bounds, widened_interval(mean_shares(totals.labelled), n_items, 0, 0, ci_prob))
 
