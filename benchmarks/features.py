@@ -74,7 +74,9 @@ def main() -> None:
         }
         each["mean"] = pd.DataFrame(each).mean(axis=1)
         rows |= {(per_item or "All", name): row for name, row in each.items()}
-    publish("features", pd.DataFrame(rows).T.rename_axis(["Votes per item", "Set"]))
+    table = pd.DataFrame(rows).T.rename_axis(["Votes per item", "Set"])
+    publish("features-by-set", table)
+    publish("features", table.xs("mean", level="Set"))
 
 
 if __name__ == "__main__":
