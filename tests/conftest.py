@@ -1,7 +1,9 @@
 import os
 import signal
+from copy import deepcopy
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import settings
 
@@ -41,3 +43,11 @@ def pytest_collection_modifyitems(items):
         is_comparison = item.name.startswith("test_gibbs_draws_from_the_posterior_that_nuts_does")
         if is_comparison and not item.name.endswith(("[biased_worker]", "[sturdy_worker]")):
             item.add_marker(pytest.mark.nightly)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_call(item):
+    """Parametrized tests share generators, so their data would depend on their order."""
+    for name, value in getattr(item, "funcargs", {}).items():
+        if isinstance(value, np.random.Generator):
+            item.funcargs[name] = deepcopy(value)

@@ -55,7 +55,7 @@ class Constants(NamedTuple):
     """Guessed, all five. A worker is flagged if such an interval lies past such a limit."""
     second_camp: float = 1 / 3
     """Guessed. Reversed workers are a camp if they are this share of the workers or answers."""
-    clear_preferences: float = 2.5
+    clear_preferences: float = 2
     """Guessed. Workers have those if their net wins vary this many times more than by luck."""
     strong_bias: float = 0.5
     """Guessed. A position bias or a favour is flagged only if its estimate is this large, too."""
