@@ -128,16 +128,18 @@ def _widened(fit: ClassFit, calibrated: Calibrated, ci_prob: float) -> np.ndarra
     # A point estimate has no posterior to say how well the votes pin the shares down.
     worth = n_items * max(skill**2, CONSTANTS.least_worth) if fit.is_point else n_items
     bounds = widened_interval(share, worth, lean, 0, ci_prob)
-    # Workers may err evenly, and not in proportion to the shares as the prior has it. That matters
-    # as far as the votes leave the items' classes open, which is EM's missing information: a rare
-    # class that workers see plainly then looks like a commoner one that they often miss.
-    sizes = totals.class_sizes
-    missing = np.minimum(totals.doubt / np.maximum(sizes * (1 - sizes / n_items), 1e-9), 1)
+    # Workers may err evenly, and not in proportion to the shares as the prior has it.
     voted = mean_shares(totals.answers.sum(axis=0))
     even = mean_shares(np.maximum(voted - (1 - skill) / len(share), 1e-9))
-    shifted = share + np.maximum(calibrated.misspecification, missing) * (even - share)
-    worth = np.minimum(worth, 1 + n_items * (1 - missing) ** 2)
+    shifted = share + calibrated.misspecification * (even - share)
     bounds = hull(bounds, widened_interval(shifted, worth, lean / 2, 0, ci_prob))
+    # Even the right model cannot show which, as far as the votes leave the items' classes open
+    # (EM's missing information). A rare class that is plain then looks like a commoner, faint one.
+    sizes = totals.class_sizes
+    missing = np.minimum(totals.doubt / np.maximum(sizes * (1 - sizes / n_items), 1e-9), 1)
+    shifted = share + missing * (even - share)
+    low, high = widened_interval(shifted, 1 + n_items * (1 - missing) ** 2, lean / 2, 0, ci_prob)
+    bounds = hull(bounds, np.where(even < share, low, high))
     return hull(bounds, widened_interval(mean_shares(totals.labelled), n_items, 0, 0, ci_prob))
 
 
