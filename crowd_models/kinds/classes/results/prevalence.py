@@ -138,8 +138,8 @@ def _widened(fit: ClassFit, calibrated: Calibrated, ci_prob: float) -> np.ndarra
     sizes = totals.class_sizes
     missing = np.minimum(totals.doubt / np.maximum(sizes * (1 - sizes / n_items), 1e-9), 1)
     shifted = share + missing * (even - share)
-    low, high = widened_interval(shifted, 1 + n_items * (1 - missing) ** 2, lean / 2, 0, ci_prob)
-    bounds = hull(bounds, np.where(even < share, low, high))
+    reach = widened_interval(shifted, 1 + n_items * (1 - missing) ** 2, lean / 2, 0, ci_prob)
+    bounds = hull(bounds, np.where(even < share, reach[0], reach[1]))
     return hull(bounds, widened_interval(mean_shares(totals.labelled), n_items, 0, 0, ci_prob))
 
 
