@@ -123,9 +123,9 @@ def nuts() -> pd.DataFrame:
 
 
 TIMES = {
+    "kinds-scale": at_scale,  # first, since a process inherits its parent's peak memory
     "comparisons-speed": comparison_sets,
     "ratings-speed": rating_sets,
-    "kinds-scale": at_scale,
 }
 TABLES = TIMES | {"kinds-nuts": nuts}
 
