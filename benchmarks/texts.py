@@ -1,6 +1,5 @@
 """Texts: word error rates and calibration on the public sets, the constants, and cost."""
 
-import tracemalloc
 import warnings
 from functools import cache
 
@@ -9,7 +8,7 @@ import pandas as pd
 from scipy.optimize import minimize
 
 import crowd_models as cm
-from benchmarks.common import DATA, publish, timed
+from benchmarks.common import DATA, publish
 from crowd_models.core.layout import read_fit
 from crowd_models.kinds.texts.data import TRANSCRIPTS
 from crowd_models.kinds.texts.slots import RIGHT, find_candidates, slots_of, style
@@ -83,26 +82,7 @@ def calibration(n_answers: int) -> dict[str, float]:
     }
 
 
-def cost(copies: int) -> dict[str, float]:
-    """Of reading, fitting and labelling the speech, repeated under new item ids."""
-    answers = table_of("speech", "answers")
-    items = answers["item"].astype("str")
-    frame = pd.concat([answers.assign(item=f"{n}/" + items) for n in range(copies)])
-    seconds, _ = timed(lambda: cm.labels(fitted(frame)))
-    tracemalloc.start()
-    cm.labels(fitted(frame))
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return {"answers": len(frame), "seconds": seconds, "MiB": peak / 2**20}
-
-
-def rover_cost(rover: type) -> dict[str, float]:
-    answers = table_of("speech", "answers").rename(columns={"item": "task"})
-    seconds, _ = timed(lambda: rover(words_of, " ".join).fit(answers))
-    return {"answers": len(answers), "seconds": seconds}
-
-
-def publish_accuracy() -> None:
+def main() -> None:
     print("SHARPNESS and NOBODY, for kinds/texts/constants.py:", constants().round(2))
     rates = pd.DataFrame.from_dict({name: accuracy(name) for name in SETS}, "index")
     publish("texts", rates.rename_axis("Set"))
@@ -111,14 +91,5 @@ def publish_accuracy() -> None:
 
 
 if __name__ == "__main__":
-    from crowdkit.aggregation import ROVER
-
     warnings.simplefilter("ignore", UserWarning)
-    publish_accuracy()
-    costs = {
-        "aggregate": cost(1),
-        "aggregate, ten copies": cost(10),
-        "estimators.ROVER": rover_cost(cm.estimators.ROVER),
-        "crowd-kit's ROVER": rover_cost(ROVER),
-    }
-    publish("texts-cost", pd.DataFrame(costs).T.rename_axis("method"))
+    main()
