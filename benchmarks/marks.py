@@ -1,4 +1,4 @@
-"""Spans and boxes: F1 and calibration on the public sets, the calibration's constants, and cost.
+"""Spans and boxes: F1 and calibration on the public sets, and the calibration's constants.
 
 The constants are fitted here. Each set is scored with those fitted to the other studies.
 """

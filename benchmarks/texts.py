@@ -1,4 +1,4 @@
-"""Texts: word error rates and calibration on the public sets, the constants, and cost."""
+"""Texts: word error rates and calibration on the public sets, and the constants."""
 
 import warnings
 from functools import cache
